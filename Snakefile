@@ -1,0 +1,34 @@
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/agents.smk"
+include: "workflow/rules/reports.smk"
+
+
+rule datasets:
+    input:
+        project.manifests("datasets"),
+
+
+rule exports:
+    input:
+        project.manifests("exports"),
+
+
+rule agents:
+    input:
+        project.manifests("agents"),
+
+
+rule reports:
+    input:
+        project.manifests("reports"),
+        str(METRICS),
+
+
+rule all:
+    default_target: True
+    input:
+        rules.datasets.input,
+        rules.exports.input,
+        rules.agents.input,
+        rules.reports.input,

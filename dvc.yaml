@@ -1,0 +1,36 @@
+# DVC versions the results; Snakemake decides what to compute.
+#   always_changed: artifact keys also cover code, simulator versions and instruction files, which
+#     DVC cannot all see. Snakemake returns at once when nothing is stale.
+#   persist: DVC would otherwise delete a stage's outputs before it runs.
+#   mkdir: an output must exist even when the parameters leave it empty.
+stages:
+  datasets:
+    cmd: mkdir -p data/datasets && snakemake datasets
+    always_changed: true
+    params:
+      - params.yaml:
+    outs:
+      - data/episodes: {persist: true}
+      - data/datasets: {persist: true}
+      - data/validation: {persist: true}
+  exports:
+    cmd: snakemake exports
+    always_changed: true
+    deps: [data/episodes, data/datasets, data/validation]
+    outs:
+      - data/rlds: {persist: true}
+  agents:
+    cmd: mkdir -p data/models data/evaluations && snakemake agents
+    always_changed: true
+    deps: [data/episodes, data/validation]
+    outs:
+      - data/models: {persist: true}
+      - data/evaluations: {persist: true}
+  reports:
+    cmd: snakemake reports
+    always_changed: true
+    deps: [data/episodes, data/validation, data/evaluations]
+    outs:
+      - reports/summary: {persist: true}
+    metrics:
+      - reports/metrics.json: {persist: true}

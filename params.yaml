@@ -1,0 +1,54 @@
+# Every parameter of the pipeline. docs/parameters.md has the details.
+
+# Names, MT10 or MT50.
+tasks: [reach-v3, door-open-v3, drawer-open-v3, pick-place-v3]
+
+collect:
+  episodes: 20 # successful episodes for each task
+  seed: 0 # fixes every start
+  max_attempts: null # null: 20 + 5 * episodes
+  keep_failures: false # true: store failed attempts too, labelled
+  noise:
+    share: 0.5 # the share of attempts whose actions get noise
+    std: 0.2 # its standard deviation; actions lie in [-1, 1]
+  instructions:
+    file: null # a JSON file of your own wordings; null: the built-in catalogue
+    pick: first # first, random (one for the task) or per_episode
+
+render:
+  # From topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV; []: states only.
+  cameras: [corner4, gripperPOV]
+  size: 256 # one side, or [height, width]
+  backend: mujoco # MuJoCo's own OpenGL renderer
+  quality: stock # fast: coarser shadows and no reflections
+  orientation: upright # upright, raw or flip_vertical
+  goal_marker: correct # correct, hidden or upstream
+  layout: chw # chw or hwc
+
+validate:
+  tolerance: 1.0e-5 # how far a stored value may lie from its simulated one
+  max_idle_share: 0.5 # the largest share of steps in which nothing moves
+
+export:
+  val_share: 0.1 # the share of episodes in the val split
+  jpeg_quality: 95 # 1 to 100
+
+# Any of the four sections above, for one task. For example:
+#   overrides:
+#     pick-place-v3:
+#       collect: {episodes: 50}
+overrides: {}
+
+agents:
+  state_bc: # any name
+    kind: bc # behaviour cloning from states
+    tasks: null # null: all of the tasks above
+    seeds: [0] # trained and scored once for each
+    steps: 4000 # gradient steps
+    batch_size: 256 # samples a step
+    learning_rate: 1.0e-3 # the peak of the schedule
+    width: 256 # units a layer
+    depth: 3 # residual blocks
+    evaluate:
+      episodes: 50 # unseen starts for each task
+      seed: 0 # fixes those starts

@@ -1,0 +1,8 @@
+cores: all
+# A job is due when its manifest is missing, and for no other reason: the key in its name covers
+# parameters and code, and every input is ancient().
+rerun-triggers: [mtime]
+rerun-incomplete: true
+show-failed-logs: true
+# The default scheduler starts a solver for each decision, which takes longer than small jobs do.
+scheduler: greedy

@@ -1,0 +1,33 @@
+"""Reproducible data for robot learning. Each name below is imported when it is first used."""
+
+import importlib
+from typing import Any
+
+_NAMES_BY_MODULE = {
+    "agents.bc.checkpoint": ["load_policy"],
+    "agents.bc.config": ["BcConfig"],
+    "collection.config": ["CollectConfig"],
+    "core.episode": ["Episode"],
+    "core.errors": ["DataError", "RollbookError", "UsageError"],
+    "core.manifest": ["read_manifest"],
+    "core.policy": ["Policy"],
+    "evaluation.config": ["EvaluateConfig"],
+    "export.config": ["ExportConfig"],
+    "pipeline.standalone": ["collect", "evaluate", "export_rlds", "render", "train_bc"],
+    "rendering.config": ["RenderConfig"],
+    "store.reader": ["Store"],
+    "validation.config": ["ValidateConfig"],
+    "validation.validate": ["validate"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = sorted(_MODULE_OF)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'rollbook' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rollbook.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The train stage: learning algorithms and their checkpoints."""

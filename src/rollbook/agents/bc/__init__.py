@@ -1,0 +1,1 @@
+"""Multi-task behaviour cloning from states."""

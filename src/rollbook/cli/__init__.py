@@ -1,0 +1,1 @@
+"""The `rollbook` command. Commands import their stage only when they run."""

@@ -1,0 +1,70 @@
+"""The table of commands, and the turning of errors into messages and exit codes."""
+
+import json
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from rollbook.cli import agents, data, project
+from rollbook.core.errors import RollbookError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+train = typer.Typer(help="Train an agent.", no_args_is_help=True)
+train.command("bc")(agents.train_bc)
+
+app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    options_metavar="[OPTIONS] [TARGET] [SNAKEMAKE ARGS]",
+)(project.run)
+app.command()(project.status)
+app.command()(project.doctor)
+app.command(hidden=True)(project.job)
+for command in (data.collect, data.render, data.validate, data.export, agents.evaluate):
+    app.command()(command)
+app.add_typer(train, name="train")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"rollbook {metadata.version('rollbook')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Reproducible data for robot learning."""
+
+
+def main() -> None:
+    """Run the command line."""
+    # Schedulers end jobs with SIGTERM. Leaving through Python lets a job clear its staging folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="rollbook")
+    except RollbookError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        _fail("out of memory; try fewer workers, or smaller frames or batches", 1)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"ok": False, "error": message}))
+    sys.exit(exit_code)

@@ -1,0 +1,170 @@
+"""Commands that make and check data. An option left at None takes its config's default."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.machine import usable_cpus
+
+StorePath = Annotated[Path, Argument(help="One task's .zarr folder.")]
+OutStore = Annotated[Path, Option(help="The store to write.")]
+
+
+def collect(
+    task: Annotated[str, Argument(help="A Meta-World task, such as reach-v3.")],
+    *,
+    out: OutStore,
+    episodes: Annotated[int | None, Option(help="Successes to gather.", show_default="10")] = None,
+    seed: Annotated[int | None, Option(help="Fixes every start.", show_default="0")] = None,
+    max_attempts: Annotated[
+        int | None, Option(help="Give up after these.", show_default="20 + 5 * episodes")
+    ] = None,
+    keep_failures: Annotated[
+        bool, Option("--keep-failures", help="Store failed attempts too, labelled.")
+    ] = False,
+    noise_share: Annotated[
+        float | None, Option(help="The share of attempts with action noise.", show_default="0")
+    ] = None,
+    noise_std: Annotated[
+        float | None, Option(help="The noise's standard deviation.", show_default="0.2")
+    ] = None,
+    instructions: Annotated[
+        Path | None, Option(help="A JSON file of wordings.", show_default="built in")
+    ] = None,
+    pick: Annotated[
+        str | None,
+        Option(help="Which wording: first, random or per_episode.", show_default="first"),
+    ] = None,
+    workers: Workers = 1,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Gather successful expert episodes of one task."""
+    from rollbook.collection.config import CollectConfig
+    from rollbook.pipeline import standalone
+
+    if noise_std is not None and noise_share is None:
+        raise UsageError("--noise-std needs --noise-share, the share of attempts that get noise")
+    config = CollectConfig.parse(
+        {
+            "episodes": episodes,
+            "seed": seed,
+            "max_attempts": max_attempts,
+            "keep_failures": keep_failures,
+            "noise": {"share": noise_share, "std": noise_std},
+            "instructions": {"file": instructions, "pick": pick},
+        }
+    )
+    manifest = standalone.collect(task, out, config, workers=workers, force=force)
+    text = "{episodes} episodes, {steps} steps; {successes} of {attempts} attempts succeeded"
+    result = {"path": str(out), "key": manifest.key, **manifest.summary}
+    emit(as_json, result, f"{out}: {text.format(**result)}")
+
+
+def render(
+    store: StorePath,
+    *,
+    out: OutStore,
+    cameras: Annotated[
+        str | None,
+        Option(
+            help="Any of topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV.",
+            show_default="corner4,gripperPOV",
+        ),
+    ] = None,
+    size: Annotated[
+        str | None, Option(help="One side, or HEIGHTxWIDTH.", show_default="256")
+    ] = None,
+    backend: Annotated[str | None, Option(help="mujoco.", show_default="mujoco")] = None,
+    quality: Annotated[str | None, Option(help="stock or fast.", show_default="stock")] = None,
+    orientation: Annotated[
+        str | None, Option(help="upright, raw or flip_vertical.", show_default="upright")
+    ] = None,
+    goal_marker: Annotated[
+        str | None, Option(help="correct, hidden or upstream.", show_default="correct")
+    ] = None,
+    layout: Annotated[str | None, Option(help="chw or hwc.", show_default="chw")] = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=256, help="Cores to use.", show_default="all, up to 8")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Copy a store, with camera frames for every step."""
+    from rollbook.pipeline import standalone
+    from rollbook.rendering.config import RenderConfig
+
+    config = RenderConfig.parse(
+        {
+            "cameras": cameras,
+            "size": size,
+            "backend": backend,
+            "quality": quality,
+            "orientation": orientation,
+            "goal_marker": goal_marker,
+            "layout": layout,
+        }
+    )
+    workers = workers or min(usable_cpus(), 8)
+    manifest = standalone.render(store, out, config, workers=workers, force=force)
+    result = {"path": str(out), "key": manifest.key, **manifest.summary}
+    pictures = f"{', '.join(config.cameras)} at {config.size[0]}x{config.size[1]}"
+    emit(as_json, result, f"{out}: {result['episodes']} episodes with {pictures}")
+
+
+def validate(
+    path: StorePath,
+    *,
+    tolerance: Tolerance = None,
+    max_idle_share: MaxIdleShare = None,
+    workers: Workers = 1,
+    as_json: Json = False,
+) -> None:
+    """Check a store, and simulate every episode again."""
+    from rollbook.validation.config import ValidateConfig
+    from rollbook.validation.validate import validate as run_checks
+
+    config = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
+    report = run_checks(path, config, workers)
+    lines = [
+        *(f"{check:<14} {outcome}" for check, outcome in report.checks.items()),
+        report.describe_findings(),
+        f"{path} {'is valid' if report.ok else 'is not valid'}",
+    ]
+    emit(as_json, report.as_json(), "\n".join(line for line in lines if line))
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def export(
+    path: StorePath,
+    *,
+    out: Annotated[Path, Option(help="A TFDS data folder; the dataset goes in <task>/1.0.0.")],
+    to: Annotated[str, Option("--format", help="The format to write.")] = "rlds",
+    val_share: Annotated[
+        float | None, Option(help="The share of episodes in the val split.", show_default="0.1")
+    ] = None,
+    jpeg_quality: Annotated[int | None, Option(help="1 to 100.", show_default="95")] = None,
+    tolerance: Tolerance = None,
+    max_idle_share: MaxIdleShare = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Validate a store, then write it as RLDS."""
+    from rollbook.export.config import ExportConfig
+    from rollbook.formats.rlds.writer import VERSION
+    from rollbook.pipeline import standalone
+    from rollbook.validation.config import ValidateConfig
+
+    if to != "rlds":
+        raise unknown_name("format", to, ["rlds"])
+    config = ExportConfig.parse({"val_share": val_share, "jpeg_quality": jpeg_quality})
+    checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
+    manifest = standalone.export_rlds(path, out, config, validation=checks, force=force)
+    folder = out / manifest.summary["name"] / VERSION
+    splits = ", ".join(f"{count} in {name}" for name, count in manifest.summary["splits"].items())
+    result = {"path": str(folder), "key": manifest.key, **manifest.summary}
+    emit(as_json, result, f"{folder}: {result['episodes']} episodes, {splits}")

@@ -1,0 +1,28 @@
+"""Options that several commands share, and the printing of their results."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace a folder that rollbook did not write.")
+]
+Workers = Annotated[
+    int, typer.Option(min=1, max=256, help="Processes to use. The result is the same for any.")
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(help="How far a value may lie from its simulated one.", show_default="1e-5"),
+]
+MaxIdleShare = Annotated[
+    float | None,
+    typer.Option(help="The largest share of steps in which nothing moves.", show_default="0.5"),
+]
+
+
+def emit(as_json: bool, document: Mapping[str, Any], text: str) -> None:
+    """Print a command's result for a program or for a person."""
+    print(json.dumps(document) if as_json else text)

@@ -1,0 +1,1 @@
+"""The collect stage: scripted experts in, a store of episodes out."""

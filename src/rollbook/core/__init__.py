@@ -1,0 +1,1 @@
+"""What every stage shares: the episode record, the policy protocol, seeds, manifests, errors."""

@@ -1,0 +1,131 @@
+"""The manifest inside each artifact: what made it, and a digest of every file."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rollbook.core.documents import read_json, write_json
+from rollbook.core.errors import DataError, shorten
+from rollbook.core.settings import explain
+
+FORMAT_VERSION = 1
+KEY_LENGTH = 16
+MAX_BYTES = 64 * 1024 * 1024
+
+_NAME_PATTERN = "manifest-*.json"
+# File browsers leave these in any folder that they show.
+_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Recipe(_Record):
+    """All that decides an artifact's content."""
+
+    stage: str
+    params: dict[str, Any]
+    upstream: list[str]  # keys
+    source: str  # digest of the code that the stage runs
+    simulators: dict[str, str]  # versions
+
+    @property
+    def key(self) -> str:
+        """Name the recipe: equal keys mean that nothing needs to run again."""
+        return digest_of(self.model_dump(include=set(Recipe.model_fields)))[:KEY_LENGTH]
+
+
+class Manifest(Recipe):
+    """A recipe and what came of it. It holds no time, host or path: equal runs give equal bytes."""
+
+    format_version: int = FORMAT_VERSION
+    upstream_digests: list[str]  # of the very bytes that were read, in the order of `upstream`
+    libraries: dict[str, str]
+    summary: dict[str, Any]
+    files: dict[str, str]  # SHA-256 by relative path
+
+    @property
+    def digest(self) -> str:
+        """Name the content."""
+        return digest_of(self.files)
+
+    def write(self, folder: Path) -> None:
+        """Write the manifest, which marks `folder` as finished."""
+        derived = {"key": self.key, "digest": self.digest}
+        write_json(manifest_path(folder, self.key), self.model_dump() | derived)
+
+    def faults(self, folder: Path) -> list[str]:
+        """Describe each file in `folder` that is lost, changed or added."""
+        found = digest_files(folder)
+        return [
+            f"{name} is missing" if name not in found else f"{name} has changed"
+            for name, digest in self.files.items()
+            if found.get(name) != digest
+        ] + [f"{name} is not in the manifest" for name in found if name not in self.files]
+
+
+def manifest_path(folder: Path, key: str) -> Path:
+    """Give the place of the manifest for `key`."""
+    return folder / _NAME_PATTERN.replace("*", key)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read an artifact's manifest, and refuse one that is absent, damaged or too new."""
+    paths = sorted(folder.glob(_NAME_PATTERN))
+    if len(paths) != 1:
+        raise DataError(
+            f"{folder} has {len(paths) or 'no'} manifests, where a finished rollbook artifact "
+            f"has one {_NAME_PATTERN}"
+        )
+    document = read_json(paths[0], DataError, MAX_BYTES)
+    check_format_version(document, FORMAT_VERSION, paths[0])
+    try:
+        manifest = Manifest.model_validate(document)
+    except ValidationError as error:
+        raise DataError(explain(error, str(paths[0]))) from None
+    stated = (paths[0], document.get("key"), document.get("digest"))
+    if stated != (manifest_path(folder, manifest.key), manifest.key, manifest.digest):
+        raise DataError(f"{paths[0]} was edited: its key or digest does not match its content")
+    return manifest
+
+
+def check_format_version(document: object, supported: int, path: Path) -> None:
+    """Refuse a stored record whose `format_version` this code cannot read."""
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version is None:
+        raise DataError(f"{path} has no format_version, so rollbook did not write it")
+    if version != supported:
+        raise DataError(
+            f"{path} has format_version {shorten(version)}, and this rollbook reads "
+            f"{supported}; upgrade rollbook"
+        )
+
+
+def list_files(folder: Path) -> list[str]:
+    """List an artifact's files by relative path, without its manifest."""
+    manifests = set(folder.glob(_NAME_PATTERN))
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sorted(
+        path.relative_to(folder).as_posix()
+        for path in paths
+        if path not in manifests and path.name not in _LITTER and path.is_file()
+    )
+
+
+def digest_files(folder: Path) -> dict[str, str]:
+    """Hash each of an artifact's files."""
+    digests = {}
+    for name in list_files(folder):
+        with (folder / name).open("rb") as file:
+            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+def digest_of(document: object) -> str:
+    """Hash a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,31 @@
+"""Seeds that follow from names and numbers alone, never from what ran before."""
+
+import hashlib
+import json
+from enum import IntEnum
+
+import numpy as np
+
+# With the purpose above them, seeds stay under 2**53 and so survive any JSON reader.
+_START_BITS = 50
+
+
+class Purpose(IntEnum):
+    """What a start is for. Each purpose owns a range of seeds, so two never share one."""
+
+    DATA = 0
+    TEST = 1
+
+
+def start_seed(purpose: Purpose, seed: int, task: str, index: int) -> int:
+    """Give the simulator's seed for the `index`-th start of a task."""
+    return purpose << _START_BITS | _hash(purpose.value, seed, task, index) % (1 << _START_BITS)
+
+
+def generator(*names: int | str) -> np.random.Generator:
+    """Give a random stream of its own to each combination of `names`."""
+    return np.random.Generator(np.random.PCG64(_hash(*names)))
+
+
+def _hash(*parts: int | str) -> int:
+    return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:16], "big")

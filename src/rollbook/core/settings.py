@@ -1,0 +1,70 @@
+"""The base of every config model: frozen, closed to unknown keys, with readable errors."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from rollbook.core.errors import UsageError, shorten, unknown_name
+
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """A group of parameters."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    @classmethod
+    def parse(cls, values: object, where: str = "") -> Self:
+        """Check `values`, and raise a `UsageError` that names each bad one after `where`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UsageError(explain(error, where)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key, value in values.items():
+            if key not in fields:
+                raise unknown_name("key", key, fields)
+            kind = fields[key].annotation
+            # Python counts True as 1, which would let `episodes: true` through.
+            if isinstance(value, bool) and kind is not bool:
+                raise UsageError(f"{key} cannot be {str(value).lower()}")
+            is_choice = get_origin(kind) is Literal and value is not None
+            if is_choice and value not in get_args(kind):
+                raise unknown_name(key, value, get_args(kind))
+        # YAML reads a key with nothing after it as null: that asks for the default.
+        return {key: value for key, value in values.items() if value is not None}
+
+
+def explain(error: ValidationError, where: str = "") -> str:
+    """Turn pydantic's report into one line for each of the first ten faults."""
+    lines = []
+    for fault in error.errors()[:10]:
+        if fault["type"] == "value_error":
+            text = str(fault["ctx"]["error"])
+        elif fault["type"] == "missing":
+            text = "is missing"
+        elif fault["type"] in ("model_type", "dict_type"):
+            text = f"expected `key: value` pairs, found {shorten(fault['input'])}"
+        else:
+            text = f"{fault['msg']}, found {shorten(fault['input'])}"
+        path = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+        lines.append(": ".join(part for part in (where, path, text) if part))
+    return "\n".join(lines)
+
+
+def as_list(value: Any) -> Any:
+    """Let one value, or names joined by commas, stand for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value

@@ -1,0 +1,101 @@
+"""Build a folder out of sight and swap it in whole, so that a failed job loses nothing."""
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rollbook.core.errors import DataError, RollbookError, UsageError
+from rollbook.core.manifest import list_files, read_manifest
+
+# The manifest cannot be the proof of ownership: deleting it is how one asks for a rebuild.
+OWNER_MARK = ".rollbook"
+
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+
+@contextmanager
+def staged(target: Path, *, scratch: Path | None = None, force: bool = False) -> Iterator[Path]:
+    """Yield an empty folder that replaces `target` if the block ends without an error.
+
+    The work happens under `scratch` where that is on the target's file system, and otherwise
+    beside the target. Files that rollbook did not write are replaced only with `force`.
+    """
+    target = target.resolve()
+    check_replaceable(target, force=force)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(_work_folder(target, scratch), target) as work:
+        new, old = work / "new", work / "old"
+        if old.exists() and not target.exists():  # killed between the two renames of `_swap`
+            old.rename(target)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        new.mkdir()
+        (new / OWNER_MARK).write_text("rollbook replaces this folder when it builds it again.\n")
+        yield new
+        _swap(new, target, old)
+
+
+def check_replaceable(target: Path, *, force: bool) -> None:
+    """Raise a `UsageError` unless `target` is free, empty or wholly rollbook's own."""
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise UsageError(f"{target} is a file; name a folder to write")
+    if Path.cwd().is_relative_to(target.resolve()):
+        raise UsageError(f"{target} holds the working directory; name a folder of its own")
+    if force or not any(target.iterdir()):
+        return
+    advice = "move it away, or pass --force to replace the folder"
+    if not (target / OWNER_MARK).exists():
+        raise UsageError(f"{target} exists and rollbook did not write it; {advice}")
+    with suppress(DataError):
+        added = set(list_files(target)) - set(read_manifest(target).files)
+        if added:
+            raise UsageError(f"rollbook did not write {target / min(added)}; {advice}")
+
+
+def _work_folder(target: Path, scratch: Path | None) -> Path:
+    if scratch is not None:
+        scratch.mkdir(parents=True, exist_ok=True)
+        if scratch.stat().st_dev == target.parent.stat().st_dev:
+            return scratch / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+    return target.with_name(f".{target.name}.staging")
+
+
+@contextmanager
+def _locked(work: Path, target: Path) -> Iterator[Path]:
+    """Hold `work` for one process. The system drops the lock when its owner dies."""
+    work.mkdir(exist_ok=True)
+    with (work / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RollbookError(f"another process is writing {target}") from None
+        except OSError:
+            pass  # some cluster file systems are mounted without locks
+        try:
+            yield work
+        finally:
+            if target.exists() or not (work / "old").exists():
+                shutil.rmtree(work, ignore_errors=True)
+
+
+def _swap(new: Path, target: Path, old: Path) -> None:
+    if target.exists():
+        if _exchange(new, target):
+            return
+        target.rename(old)
+    new.rename(target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Trade two folders in one step, where the kernel and the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    arguments = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0

@@ -1,0 +1,70 @@
+"""Meta-World's names and sizes, without the second that importing the simulator takes."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from rollbook.core.errors import unknown_name
+
+
+def _tasks(names: str) -> tuple[str, ...]:
+    return tuple(f"{name}-v3" for name in names.split())
+
+
+MT10 = _tasks("""
+    reach push pick-place door-open drawer-open drawer-close button-press-topdown
+    peg-insert-side window-open window-close
+""")
+MT50 = _tasks("""
+    assembly basketball bin-picking box-close button-press button-press-topdown
+    button-press-topdown-wall button-press-wall coffee-button coffee-pull coffee-push dial-turn
+    disassemble door-close door-lock door-open door-unlock drawer-close drawer-open faucet-close
+    faucet-open hammer hand-insert handle-press handle-press-side handle-pull handle-pull-side
+    lever-pull peg-insert-side peg-unplug-side pick-out-of-hole pick-place pick-place-wall
+    plate-slide plate-slide-back plate-slide-back-side plate-slide-side push push-back push-wall
+    reach reach-wall shelf-place soccer stick-pull stick-push sweep sweep-into window-close
+    window-open
+""")
+SUITES = {"MT10": MT10, "MT50": MT50}
+
+# In the order of MuJoCo's camera ids.
+CAMERAS = ("topview", "corner", "corner2", "corner3", "corner4", "behindGripper", "gripperPOV")
+UPSIDE_DOWN_CAMERAS = frozenset({"corner", "corner2", "corner3", "corner4"})
+
+MAX_STEPS = 500
+ACTION_WIDTH = 4
+STATE_WIDTH = 39
+# None: the width depends on the task.
+OBSERVATION_WIDTHS = {
+    "state": STATE_WIDTH,
+    "qpos": None,
+    "qvel": None,
+    "proprio": 7,
+    "hand_target": 3,
+}
+
+# Columns of `state`. The present holds the hand, the gripper's opening and two object poses.
+HAND = slice(0, 3)
+OBJECT = slice(4, 7)
+SECOND_OBJECT = slice(11, 14)
+PRESENT = slice(0, 18)
+PREVIOUS = slice(18, 36)
+GOAL = slice(36, 39)
+
+
+def check_task(name: str) -> str:
+    """Return `name` if it is a task, and otherwise raise an error with the nearest one."""
+    if name not in MT50:
+        raise unknown_name("task", name, MT50)
+    return name
+
+
+def check_camera(name: str) -> str:
+    """Return `name` if it is a camera, and otherwise raise an error with the nearest one."""
+    if name not in CAMERAS:
+        raise unknown_name("camera", name, CAMERAS)
+    return name
+
+
+TaskName = Annotated[str, AfterValidator(check_task)]
+CameraName = Annotated[str, AfterValidator(check_camera)]

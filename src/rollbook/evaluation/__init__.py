@@ -1,0 +1,1 @@
+"""The evaluate stage: closed-loop scores for any policy."""

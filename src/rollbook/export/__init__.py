@@ -1,0 +1,1 @@
+"""The export stage: a validated store in, an outside format out."""

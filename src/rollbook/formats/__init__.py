@@ -1,0 +1,1 @@
+"""Outside formats. Each converts episodes and knows no other format."""

@@ -1,0 +1,1 @@
+"""Parameters, artifact keys and the jobs that Snakemake and the command line run."""

@@ -1,0 +1,123 @@
+"""One run of one stage: its key, and the building of its artifact."""
+
+import functools
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.manifest import Manifest, Recipe, digest_files, manifest_path, read_manifest
+from rollbook.core.staging import staged
+from rollbook.pipeline.source import source_digest
+from rollbook.pipeline.stages import STAGES
+
+
+class Artifact(NamedTuple):
+    """A folder, and the key that it has once it is up to date."""
+
+    path: Path
+    key: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Artifact":
+        """Take a finished artifact as it is."""
+        if not path.is_dir():
+            raise UsageError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}")
+        return cls(path, read_manifest(path).key)
+
+    @property
+    def manifest(self) -> Path:
+        """The file whose presence means "up to date"."""
+        return manifest_path(self.path, self.key)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A stage with its parameters and inputs."""
+
+    stage: str
+    out: Path
+    params: Mapping[str, object]
+    inputs: tuple[Artifact, ...] = ()  # read by the stage
+    gates: tuple[Artifact, ...] = ()  # validation reports that must vouch for inputs
+
+    @property
+    def upstream(self) -> tuple[Artifact, ...]:
+        """All that must exist before the job starts."""
+        return self.inputs + self.gates
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        """All that decides what the job makes."""
+        stage = STAGES[self.stage]
+        return Recipe(
+            stage=self.stage,
+            params=to_jsonable_python(self.params),
+            upstream=[artifact.key for artifact in self.upstream],
+            source=source_digest(stage.module),
+            simulators=_versions(stage.simulators),
+        )
+
+    @functools.cached_property
+    def artifact(self) -> Artifact:
+        """What the job makes."""
+        return Artifact(self.out, self.recipe.key)
+
+    def run(
+        self, *, workers: int = 1, scratch: Path | None = None, force: bool = False
+    ) -> Manifest:
+        """Build the artifact and swap it in. On any failure, what was there stays."""
+        stage = STAGES[self.stage]
+        self._check_out_is_apart()
+        with staged(self.out, scratch=scratch, force=force) as folder:
+            upstream = self._read_upstream()
+            function = getattr(importlib.import_module(stage.module), stage.function)
+            options = {"workers": workers} if stage.parallel else {}
+            paths = [artifact.path for artifact in self.inputs]
+            summary = function(folder, *paths, **self.params, **options)
+            manifest = Manifest(
+                **self.recipe.model_dump(),
+                upstream_digests=[each.digest for each in upstream],
+                libraries=_versions(stage.libraries),
+                summary=summary,
+                files=digest_files(folder),
+            )
+            manifest.write(folder)
+        return manifest
+
+    def _check_out_is_apart(self) -> None:
+        out = self.out.resolve()
+        for artifact in self.upstream:
+            source = artifact.path.resolve()
+            if out.is_relative_to(source) or source.is_relative_to(out):
+                raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
+
+    def _read_upstream(self) -> list[Manifest]:
+        """Read the upstream manifests, and make sure that the files are still what they name."""
+        manifests = [read_manifest(artifact.path) for artifact in self.upstream]
+        for artifact, manifest in zip(self.upstream, manifests, strict=True):
+            if manifest.key != artifact.key:
+                raise DataError(f"{artifact.path} is out of date; build it first")
+            if not STAGES[self.stage].checks_inputs and (faults := manifest.faults(artifact.path)):
+                raise DataError(
+                    f"{artifact.path} was changed after it was written ({faults[0]}); "
+                    "restore it, or delete it and build it again"
+                )
+        digests = {manifest.digest for manifest in manifests}
+        for gate, report in zip(self.gates, manifests[len(self.inputs) :], strict=True):
+            if not digests.issuperset(report.upstream_digests):
+                raise DataError(
+                    f"{gate.path} vouches for other bytes than are stored now; "
+                    "delete it to validate again"
+                )
+        return manifests
+
+
+@functools.cache
+def _versions(packages: tuple[str, ...]) -> dict[str, str]:
+    return {package: metadata.version(package) for package in packages}

@@ -1,0 +1,122 @@
+"""The schema of `params.yaml`, composed from each stage's own config."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from rollbook.agents.bc.config import BcConfig
+from rollbook.collection.config import CollectConfig
+from rollbook.core.documents import read_yaml
+from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.settings import Seed, Settings, as_list
+from rollbook.envs.metaworld.catalogue import MT50, SUITES, TaskName
+from rollbook.evaluation.config import EvaluateConfig
+from rollbook.export.config import ExportConfig
+from rollbook.rendering.config import RenderConfig
+from rollbook.validation.config import ValidateConfig
+
+PARAMS_FILE = Path("params.yaml")
+# Part of a path and of a metric's name.
+AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+
+
+def _expand_tasks(names: Any) -> Any:
+    """Unfold suites. The order in which tasks are listed changes nothing."""
+    names = as_list(names)
+    if not isinstance(names, list | tuple):
+        raise UsageError(
+            f"expected task names, MT10 or MT50, found {shorten(names)}; "
+            "settings for one task go under `overrides`"
+        )
+    tasks: set[str] = set()
+    for name in names:
+        if isinstance(name, Mapping):
+            raise UsageError(f"found {shorten(name)}; settings for one task go under `overrides`")
+        word = str(name).strip()
+        if word not in MT50 and word.upper() not in SUITES:
+            raise unknown_name("task", name, [*MT50, *SUITES])
+        tasks.update(SUITES.get(word.upper(), [word]))
+    if not tasks:
+        raise UsageError("name at least one task")
+    return sorted(tasks)
+
+
+Tasks = Annotated[tuple[str, ...], BeforeValidator(_expand_tasks)]
+
+
+class TaskParams(Settings):
+    """The stages that run once for each task."""
+
+    collect: CollectConfig = CollectConfig()
+    render: RenderConfig = RenderConfig()
+    validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
+    export: ExportConfig = ExportConfig()
+
+
+class AgentParams(BcConfig):
+    """An agent, trained and scored once for each seed."""
+
+    tasks: Tasks | None = None
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
+    evaluate: EvaluateConfig = EvaluateConfig()
+
+    @property
+    def training(self) -> BcConfig:
+        """The part that decides the weights."""
+        return BcConfig(**self.model_dump(include=set(BcConfig.model_fields)))
+
+    @field_validator("seeds")
+    @classmethod
+    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if not 0 < len(set(seeds)) == len(seeds):
+            raise UsageError(f"expected one or more different seeds, found {shorten(list(seeds))}")
+        return tuple(sorted(seeds))
+
+
+class _ParamsFile(TaskParams):
+    tasks: Tasks
+    overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
+    agents: dict[str, AgentParams] = Field(default_factory=dict)
+
+
+class Params(Settings):
+    """A project's parameters, with each task's overrides applied."""
+
+    tasks: dict[str, TaskParams]
+    agents: dict[str, AgentParams]
+
+
+def load_params(path: Path = PARAMS_FILE) -> Params:
+    """Read and check a parameter file."""
+    document = read_yaml(path)
+    file = _ParamsFile.parse({} if document is None else document, str(path))
+    mentions = {"overrides": tuple(file.overrides)}
+    for name, agent in file.agents.items():
+        if not re.fullmatch(AGENT_NAME, name):
+            raise UsageError(
+                f"{path}: agents: {shorten(name)} cannot be a name; "
+                "use up to 64 letters, digits, _ and -"
+            )
+        mentions[f"agents.{name}.tasks"] = agent.tasks or ()
+    for where, names in mentions.items():
+        if absent := [name for name in names if name not in file.tasks]:
+            raise UsageError(f"{path}: {where}: {absent[0]} is not among `tasks`")
+    shared = {k: v for k, v in document.items() if k not in ("tasks", "overrides", "agents")}
+    tasks = {
+        task: TaskParams.parse(
+            _merged(shared, file.overrides.get(task) or {}), f"{path}: overrides.{task}"
+        )
+        for task in file.tasks
+    }
+    return Params(tasks=tasks, agents=file.agents)
+
+
+def _merged(base: Any, override: Any) -> Any:
+    if not isinstance(base, Mapping):
+        return override
+    if not isinstance(override, Mapping):
+        return base if override is None else override
+    return {**base, **{key: _merged(base.get(key), value) for key, value in override.items()}}

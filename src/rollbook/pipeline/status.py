@@ -1,0 +1,58 @@
+"""Which artifacts a run would build, and why."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from rollbook.core.errors import DataError, shorten
+from rollbook.core.manifest import Manifest, read_manifest
+from rollbook.pipeline.job import Job
+from rollbook.pipeline.plan import METRICS, SUMMARY, Plan
+
+
+class Status(NamedTuple):
+    """The state of one artifact."""
+
+    path: str
+    stage: str
+    key: str
+    state: Literal["fresh", "stale", "missing"]
+    reasons: list[str]
+
+
+def status(plan: Plan) -> list[Status]:
+    """Compare each planned artifact with what is on disk."""
+    return [_status_of(job) for job in plan.jobs.values()]
+
+
+def _status_of(job: Job) -> Status:
+    names = (str(job.out), job.stage, job.artifact.key)
+    if job.artifact.manifest.exists():
+        if job.out == SUMMARY and not METRICS.exists():
+            return Status(*names, "stale", [f"{METRICS} is missing"])
+        return Status(*names, "fresh", [])
+    if not job.out.is_dir() or not any(job.out.iterdir()):
+        return Status(*names, "missing", ["not built yet"])
+    try:
+        reasons = list(_reasons(job, read_manifest(job.out)))
+    except DataError as error:
+        reasons = [str(error)]
+    return Status(*names, "stale", reasons)
+
+
+def _reasons(job: Job, built: Manifest) -> Iterator[str]:
+    yield from _changes(built.params, job.recipe.params)
+    yield from _changes(built.simulators, job.recipe.simulators)
+    if built.source != job.recipe.source:
+        yield f"the code of {job.stage} changed"
+    if built.upstream != job.recipe.upstream:
+        changed = [str(each.path) for each in job.upstream if each.key not in built.upstream]
+        more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+        yield f"upstream changed: {changed[0]}{more}" if changed else "an input was removed"
+
+
+def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from _changes(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+    elif old != new:
+        yield f"{name.removeprefix('config.')}: {shorten(old, 40)} -> {shorten(new, 40)}"

@@ -1,0 +1,79 @@
+"""What the Snakemake rules ask of the plan: inputs, cores, memory, and the running of a job."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from rollbook.core.machine import usable_cpus, usable_memory_mb
+from rollbook.envs.metaworld.catalogue import MAX_STEPS
+from rollbook.pipeline.job import Job
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import METRICS, SCRATCH, SUMMARY, Plan
+from rollbook.pipeline.stages import STAGES
+from rollbook.rendering.config import RenderConfig
+
+# Peak resident memory of one process with headroom, before frames.
+_BASE_MB = {
+    "collect": 600,
+    "render": 1200,
+    "validate": 600,
+    "export": 300,
+    "train": 1000,
+    "evaluate": 1000,
+    "report": 300,
+}
+_MAX_THREADS = 8
+
+
+class Workflow:
+    """A project as the rules see it. Making one writes nothing."""
+
+    def __init__(self, params_file: Path) -> None:
+        self.params_file = params_file
+        self.plan = Plan(load_params(params_file))
+        self.cpus = usable_cpus()
+        self.memory_mb = int(0.8 * usable_memory_mb())
+        self._jobs_in_stage = Counter(job.stage for job in self.plan.jobs.values())
+
+    def manifests(self, target: str) -> list[str]:
+        """List what a target rule asks for."""
+        return [str(job.artifact.manifest) for job in self.plan.under(target)]
+
+    def inputs(self, manifest: str) -> list[str]:
+        """List the manifests that a job waits for."""
+        job = self.plan.job_for(Path(manifest))
+        upstream = [artifact.manifest for artifact in job.upstream]
+        # Snakemake reruns a finished job whose input is being rebuilt, though its key is unchanged.
+        is_finished = job.artifact.manifest.exists()
+        return [str(path) for path in upstream if not is_finished or path.exists()]
+
+    def threads(self, manifest: str) -> int:
+        """Give a job the cores that the other jobs of its stage leave free."""
+        stage = self.plan.job_for(Path(manifest)).stage
+        share = self.cpus // self._jobs_in_stage[stage] if STAGES[stage].parallel else 1
+        return max(1, min(share, _MAX_THREADS))
+
+    def mem_mb(self, manifest: str, threads: int) -> int:
+        """Estimate a job's peak memory."""
+        job = self.plan.job_for(Path(manifest))
+        processes = 1 if threads == 1 or job.stage == "render" else threads + 1
+        return min(processes * (_BASE_MB[job.stage] + self._frames_mb(job)), self.memory_mb)
+
+    def run(self, manifest: Path, workers: int) -> None:
+        """Run the job that writes `manifest`."""
+        job = self.plan.job_for(manifest)
+        job.run(workers=workers, scratch=SCRATCH)
+        if job.out == SUMMARY:
+            # `reports/` also holds tracked files, so it cannot be swapped in whole.
+            partial = METRICS.with_name(f".{METRICS.name}.partial")
+            shutil.copyfile(SUMMARY / METRICS.name, partial)
+            partial.replace(METRICS)
+
+    def _frames_mb(self, job: Job) -> int:
+        maker = self.plan.jobs[job.inputs[0].path] if job.stage in ("validate", "export") else job
+        config = maker.params.get("config")
+        if not isinstance(config, RenderConfig):
+            return 0
+        # Render holds a few frames; the others hold the longest episode, and a copy while reading.
+        frames = 10 if job is maker else MAX_STEPS
+        return frames * (len(config.cameras) + 2) * config.size[0] * config.size[1] * 3 // 10**6

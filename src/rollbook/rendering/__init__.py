@@ -1,0 +1,1 @@
+"""The render stage: stored episodes in, the same episodes with camera frames out."""

@@ -1,0 +1,57 @@
+"""Find a way to OpenGL without a screen."""
+
+import functools
+import importlib
+import os
+import subprocess
+import sys
+from typing import Any
+
+from rollbook.core.errors import RollbookError
+
+_PLATFORMS = ("cgl",) if sys.platform == "darwin" else ("egl", "osmesa")
+_PROBE = """
+import importlib, sys
+context = importlib.import_module("mujoco." + sys.argv[1]).GLContext(8, 8)
+context.make_current()
+from OpenGL import GL
+print(GL.glGetString(GL.GL_RENDERER).decode())
+context.free()
+"""
+
+
+@functools.cache
+def find_opengl() -> tuple[str, str]:
+    """Name the first platform that works and the device behind it.
+
+    EGL comes first, since it is the one that reaches a GPU. `MUJOCO_GL` overrides the choice.
+    """
+    wanted = os.environ.get("MUJOCO_GL", "").strip().lower()
+    failures = []
+    for platform in [wanted] if wanted in _PLATFORMS else _PLATFORMS:
+        # In a process of its own: PyOpenGL binds to one platform for good, and drivers crash.
+        environment = {k: v for k, v in os.environ.items() if k != "PYOPENGL_PLATFORM"}
+        probe = subprocess.run(
+            [sys.executable, "-c", _PROBE, platform],
+            env=environment | {"MUJOCO_GL": platform},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if probe.returncode == 0:
+            return platform, probe.stdout.strip()
+        failures.append(f"{platform}: {probe.stderr.strip().rpartition(chr(10))[2] or 'crashed'}")
+    raise RollbookError(
+        f"the mujoco back end needs OpenGL, and none works here ({'; '.join(failures)}). "
+        "Install EGL (Debian: libegl1 libopengl0 libgl1 libgl1-mesa-dri; conda-forge: mesalib "
+        "libopengl libgl) or OSMesa (Debian: libosmesa6)"
+    )
+
+
+def create_context(width: int, height: int, threads: int) -> Any:
+    """Make an OpenGL context. A software driver gets `threads` threads."""
+    platform, _ = find_opengl()
+    os.environ.setdefault("LP_NUM_THREADS", str(threads))
+    if platform != "cgl":
+        os.environ["PYOPENGL_PLATFORM"] = platform
+    return importlib.import_module(f"mujoco.{platform}").GLContext(width, height)

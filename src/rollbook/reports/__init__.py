@@ -1,0 +1,1 @@
+"""The report stage: saved records in, summaries out."""

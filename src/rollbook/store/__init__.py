@@ -1,0 +1,1 @@
+"""The zarr store: one group a task."""

@@ -1,0 +1,157 @@
+"""Read a store one episode at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.documents import read_json
+from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.errors import DataError, UsageError, shorten
+from rollbook.core.manifest import check_format_version
+from rollbook.envs.metaworld import catalogue
+from rollbook.store.arrays import StoredArray
+from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, LAYOUT_NAMES, META_TYPES
+
+MAX_EPISODES = 10**6
+
+
+class Store:
+    """One task's episodes. Opening it checks that its arrays fit together."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        check_is_store(self.path)
+        self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
+        self._check_attributes()
+        self.task: str = self.attributes["env_name"]
+        cameras = self.attributes["cameras"]
+        self.cameras: tuple[str, ...] = tuple(sorted(cameras, key=lambda c: cameras[c]["index"]))
+        self._channels_first = self.attributes.get("image_layout") == LAYOUT_NAMES["chw"]
+        self._arrays: dict[str, StoredArray] = {}
+        self.meta = self._read_meta()
+        self._bounds = np.concatenate([[0], self.meta["episode_ends"]])
+        self.steps = int(self._bounds[-1])
+        self._check_episodes()
+        self._open_step_arrays()
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
+        """Yield every episode, with frames from `cameras` (by default all)."""
+        return (self.episode(index, cameras) for index in range(len(self)))
+
+    def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
+        """Read one episode, with frames from `cameras` (by default all)."""
+        index = range(len(self))[index]
+        start, stop = self._bounds[index : index + 2]
+        rows = {key: self._arrays[f"data/{key}"].read(start, stop) for key in ACTION_KEYS}
+        return Episode(
+            observations={key: self._observed(key, index) for key in catalogue.OBSERVATION_WIDTHS},
+            action=rows["action"],
+            expert_action=rows["expert_action"],
+            reward=rows["reward"],
+            success=bool(self.meta["success"][index]),
+            seed=int(self.meta["seed"][index]),
+            rand_vec=self.meta["rand_vec"][index],
+            attempt=int(self.meta["attempt"][index]),
+            noisy=bool(self.meta["noisy"][index]),
+            instruction=self.attributes["instructions"][self.meta["instruction"][index]],
+            frames={
+                camera: self.frames(index, camera)
+                for camera in (self.cameras if cameras is None else cameras)
+            },
+        )
+
+    def frames(self, index: int, camera: str) -> Frames:
+        """Read an episode's frames from one camera as (T + 1, H, W, 3), whatever the layout."""
+        if camera not in self.cameras:
+            raise UsageError(f"{self.path} has no camera {camera!r}; it has {list(self.cameras)}")
+        frames = self._observed(camera, index)
+        return frames.transpose(0, 2, 3, 1) if self._channels_first else frames
+
+    def _observed(self, key: str, index: int) -> Array:
+        steps = self._arrays[f"data/{key}"].read(*self._bounds[index : index + 2])
+        return np.concatenate([steps, self._arrays[f"final/{key}"].read(index, index + 1)])
+
+    def _check_attributes(self) -> None:
+        check_format_version(self.attributes, FORMAT_VERSION, self.path)
+        found = self.attributes.get
+        texts, cameras = found("instructions"), found("cameras")
+        is_usable = {
+            "env_name": found("env_name") in catalogue.MT50,
+            "instructions": isinstance(texts, list) and all(isinstance(t, str) for t in texts),
+            "cameras": isinstance(cameras, dict)
+            and all(
+                name in catalogue.CAMERAS
+                and isinstance(camera, dict)
+                and isinstance(camera.get("index"), int)
+                for name, camera in cameras.items()
+            ),
+            "image_layout": not cameras or found("image_layout") in LAYOUT_NAMES.values(),
+        }
+        for name, usable in is_usable.items():
+            if not usable:
+                raise DataError(f"{self.path}: the attribute {name} is {shorten(found(name))}")
+
+    def _read_meta(self) -> dict[str, Array]:
+        count = StoredArray(self.path, "meta/episode_ends").shape[0]
+        if not 0 < count <= MAX_EPISODES:
+            raise DataError(f"{self.path} has {count} episodes; expected 1 to {MAX_EPISODES}")
+        return {
+            key: self._open(
+                f"meta/{key}", (count, None) if key == "rand_vec" else (count,), dtype
+            ).read(0, count)
+            for key, dtype in META_TYPES.items()
+        }
+
+    def _check_episodes(self) -> None:
+        lengths, wording = np.diff(self._bounds), self.meta["instruction"]
+        faults = {
+            f"meta/episode_ends gives a length outside 1 to {catalogue.MAX_STEPS}": (lengths < 1)
+            | (lengths > catalogue.MAX_STEPS),
+            "meta/seed is negative": self.meta["seed"] < 0,
+            "meta/instruction names no instruction": (wording < 0)
+            | (wording >= len(self.attributes["instructions"])),
+        }
+        for fault, is_affected in faults.items():
+            if is_affected.any():
+                raise DataError(f"{self.path}, episode {is_affected.argmax()}: {fault}")
+
+    def _open_step_arrays(self) -> None:
+        for key in ACTION_KEYS:
+            row = () if key == "reward" else (catalogue.ACTION_WIDTH,)
+            self._open(f"data/{key}", (self.steps, *row), np.float32)
+        for key, width in catalogue.OBSERVATION_WIDTHS.items():
+            self._open_observed(key, (width,), np.float32)
+        for camera in self.cameras:
+            frame = (3, None, None) if self._channels_first else (None, None, 3)
+            self._open_observed(camera, frame, np.uint8)
+
+    def _open_observed(self, key: str, row: tuple[int | None, ...], dtype: type) -> None:
+        steps = self._open(f"data/{key}", (self.steps, *row), dtype)
+        self._open(f"final/{key}", (len(self), *steps.shape[1:]), dtype)
+
+    def _open(self, name: str, shape: tuple[int | None, ...], dtype: type) -> StoredArray:
+        """Open an array that must have this shape, where None stands for any size."""
+        array = self._arrays[name] = StoredArray(self.path, name)
+        fits = len(shape) == len(array.shape) and all(
+            found == wanted or (wanted is None and found > 0)
+            for found, wanted in zip(array.shape, shape, strict=True)
+        )
+        if not fits or array.dtype != dtype:
+            expected = f"{np.dtype(dtype)} {shape}".replace("None", "any")
+            raise DataError(
+                f"{self.path}: {name} is {array.dtype} {array.shape}; expected {expected}"
+            )
+        return array
+
+
+def check_is_store(path: Path) -> None:
+    """Raise a `UsageError` if `path` is not even a zarr group."""
+    if not path.exists():
+        raise UsageError(f"{path} does not exist")
+    if not any((path / name).exists() for name in (".zgroup", ".zattrs", "meta/episode_ends")):
+        raise UsageError(f"{path} is not a store; name one task's .zarr folder")

@@ -1,0 +1,115 @@
+"""Write a store as a stream, in zarr format 2 so that zarr 2.18 opens it too."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+import zarr
+
+from rollbook.core.episode import Array, Episode, Frames
+from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, META_TYPES, ImageLayout
+
+# Large enough that DVC has few files to track, small enough to read one frame quickly.
+_CHUNK_BYTES = 8 * 1024 * 1024
+_MAX_CHUNK_ROWS = 4096
+_MAX_CHUNK_FRAMES = 256
+# Not Blosc, whose bytes depend on how its threads were scheduled.
+_COMPRESSOR = numcodecs.Zstd(level=3)
+
+
+class StoreWriter:
+    """Appends to a new store, holding at most one chunk of each array in memory."""
+
+    def __init__(self, path: Path, layout: ImageLayout = "chw") -> None:
+        self._root = zarr.open_group(path, mode="a", zarr_format=2)
+        self._layout = layout
+        self._arrays: dict[str, _GrowingArray] = {}
+        self._instructions: dict[str, int] = {}
+        self.steps = 0
+        self.episodes = 0
+
+    def add(self, episode: Episode) -> None:
+        """Append an episode, with whatever frames it carries."""
+        for key, rows in episode.observations.items():
+            self._append(f"data/{key}", rows[:-1])
+            self._append(f"final/{key}", rows[-1:])
+        for camera, frames in episode.frames.items():
+            self.add_frames(camera, frames[:-1])
+            self.add_frames(camera, frames[-1:], final=True)
+        for key in ACTION_KEYS:
+            self._append(f"data/{key}", getattr(episode, key))
+        self.steps += len(episode)
+        self.episodes += 1
+        derived = {
+            "episode_ends": self.steps,
+            "instruction": self._instructions.setdefault(
+                episode.instruction, len(self._instructions)
+            ),
+        }
+        for key, dtype in META_TYPES.items():
+            value = derived[key] if key in derived else getattr(episode, key)
+            self._append(f"meta/{key}", np.array([value], dtype))
+
+    def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
+        """Append frames, (N, H, W, 3), for episodes that are too large to hold with them."""
+        if self._layout == "chw":
+            frames = frames.transpose(0, 3, 1, 2)
+        self._append(f"{'final' if final else 'data'}/{camera}", frames)
+
+    def finish(
+        self,
+        attributes: Mapping[str, Any],
+        array_attributes: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Write the last chunks and the attributes of the root and of arrays, by their path."""
+        for array in self._arrays.values():
+            array.flush()
+        for name, values in (array_attributes or {}).items():
+            self._root[name].attrs.update(values)
+        instructions = list(self._instructions)
+        own: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "description": instructions[0],
+            "instructions": instructions,
+        }
+        self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
+
+    def _append(self, name: str, rows: Array) -> None:
+        if name not in self._arrays:
+            self._arrays[name] = _GrowingArray(self._root, name, rows)
+        self._arrays[name].append(rows)
+
+
+class _GrowingArray:
+    def __init__(self, root: zarr.Group, name: str, like: Array) -> None:
+        most_rows = _MAX_CHUNK_FRAMES if like.ndim == 4 else _MAX_CHUNK_ROWS
+        chunk = (int(np.clip(_CHUNK_BYTES // like[0].nbytes, 1, most_rows)), *like.shape[1:])
+        self._array = root.create_array(
+            name,
+            shape=(0, *chunk[1:]),
+            chunks=chunk,
+            dtype=like.dtype,
+            compressors=_COMPRESSOR,
+            fill_value=0,
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+            # Left out, an all-zero chunk would look just like a lost one.
+            config={"write_empty_chunks": True},
+        )
+        self._buffer = np.empty(chunk, like.dtype)
+        self._filled = 0
+
+    def append(self, rows: Array) -> None:
+        while len(rows):
+            count = min(len(rows), len(self._buffer) - self._filled)
+            self._buffer[self._filled : self._filled + count] = rows[:count]
+            self._filled += count
+            rows = rows[count:]
+            if self._filled == len(self._buffer):
+                self.flush()
+
+    def flush(self) -> None:
+        if self._filled:
+            self._array.append(self._buffer[: self._filled])
+            self._filled = 0

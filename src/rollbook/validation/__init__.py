@@ -1,0 +1,1 @@
+"""The validate stage: the gate between data and whatever reads it."""

@@ -1,0 +1,64 @@
+import shlex
+import sys
+from pathlib import Path
+
+from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.manifest import KEY_LENGTH
+from rollbook.pipeline.params import AGENT_NAME, PARAMS_FILE
+from rollbook.pipeline.plan import METRICS
+from rollbook.pipeline.workflow import Workflow
+
+
+def load_project():
+    """Check the parameters before any job starts."""
+    files = workflow.config_settings.configfiles or [PARAMS_FILE]
+    try:
+        if len(files) > 1 or workflow.config_settings.config:
+            raise UsageError(
+                "parameters come from one file: edit params.yaml, name another with "
+                "--configfile, or use `dvc exp run -S`"
+            )
+        return Workflow(Path(files[0]))
+    except RollbookError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+project = load_project()
+
+# `-j 16` overrides a profile's cores, but not a resource.
+if not workflow.non_local_exec:
+    for name, amount in {"cpus": project.cpus, "mem_mb": project.memory_mb}.items():
+        if name not in workflow.resource_settings.resources:
+            workflow.register_resource(name, amount)
+
+# Snakemake formats the command, so braces in a path are doubled.
+JOB = shlex.join([sys.executable, "-m", "rollbook", "job", "--params", str(project.params_file)])
+JOB = JOB.replace("{", "{{").replace("}", "}}")
+BUILD = JOB + " --workers {threads} {output[0]:q} > {log:q} 2>&1"
+
+
+wildcard_constraints:
+    key=f"[0-9a-f]{{{KEY_LENGTH}}}",
+    task="[a-z0-9-]+",
+    dataset="[a-z0-9_]+",
+    store="episodes|datasets",
+    agent=AGENT_NAME,
+    seed="[0-9]+",
+
+
+def upstream(manifest):
+    """The inputs of the rule that writes `manifest`. Their file times mean nothing."""
+    return lambda wildcards: [ancient(p) for p in project.inputs(manifest.format(**wildcards))]
+
+
+def cores(manifest):
+    return lambda wildcards: project.threads(manifest.format(**wildcards))
+
+
+def memory(manifest):
+    return lambda wildcards, threads: project.mem_mb(manifest.format(**wildcards), threads)
+
+
+def cpus(wildcards, threads):
+    return threads
