@@ -1,5 +1,5 @@
 # No wildcard for the key: all outputs of a rule must share their wildcards.
-(SUMMARY,) = project.manifests("reports")
+SUMMARY = project.manifests("reports")[0]
 
 
 rule report:

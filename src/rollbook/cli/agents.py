@@ -53,7 +53,7 @@ def evaluate(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Score a policy in closed loop, on starts that are not in its data."""
+    """Score a policy in closed loop, on unseen starts."""
     from rollbook.evaluation.config import EvaluateConfig
     from rollbook.pipeline import standalone
 

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+# TensorFlow 2.14 and zarr 2.18 read our files in the integration tests. They need Python 3.11.
+READERS_PYTHON ?= python3.11
+READERS = .venv-readers
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export DVC_NO_ANALYTICS = 1
+PYTEST = $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: run setup test test-slow test-all lint format
+
+run: setup
+	$(VENV)/bin/rollbook run $(ARGS)
+
+setup: $(VENV)/.installed
+
+test: setup
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: setup $(READERS)/.installed
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: test test-slow
+
+lint: setup
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/snakefmt --check Snakefile workflow
+
+format: setup
+	$(VENV)/bin/ruff check --fix-only .
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/snakefmt Snakefile workflow
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rollbook needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(READERS)/.installed: tests/integration/readers/requirements.txt
+	test -x $(READERS)/bin/pip || $(READERS_PYTHON) -m venv $(READERS)
+	$(READERS)/bin/pip install --quiet --requirement $<
+	touch $@

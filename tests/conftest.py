@@ -1,0 +1,48 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import rollbook
+
+os.environ["DVC_NO_ANALYTICS"] = "1"
+settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def episodes(tmp_path_factory):
+    """Three short episodes of handle-press, the second with action noise."""
+    path = tmp_path_factory.mktemp("stores") / "episodes.zarr"
+    config = rollbook.CollectConfig(episodes=3, noise={"share": 0.5})
+    rollbook.collect("handle-press-v3", path, config)
+    return path
+
+
+@pytest.fixture(scope="session")
+def dataset(episodes):
+    """The same episodes with two cameras, 32 high and 48 wide."""
+    path = episodes.with_name("dataset.zarr")
+    rollbook.render(episodes, path, rollbook.RenderConfig(size=(32, 48), quality="fast"))
+    return path
+
+
+@pytest.fixture
+def dataset_copy(dataset, tmp_path):
+    return Path(shutil.copytree(dataset, tmp_path / "copy.zarr"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(episodes):
+    path = episodes.with_name("checkpoint")
+    rollbook.train_bc([episodes], path, rollbook.BcConfig(steps=400, width=64, depth=1))
+    return path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "ROLLBOOK_SHARED" not in os.environ:
+        pytest.skip("ROLLBOOK_SHARED names no folder of samples and legacy scripts")
+    return Path(os.environ["ROLLBOOK_SHARED"])

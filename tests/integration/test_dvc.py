@@ -1,0 +1,55 @@
+"""Snakemake and the real DVC agree on what is up to date."""
+
+import json
+
+import pytest
+
+from tests.integration.project import AGENT_JOBS, ALL_JOBS, Project
+
+pytestmark = pytest.mark.slow
+
+
+def test_either_tool_after_the_other_recomputes_nothing_and_both_give_one_result(built, tmp_path):
+    project = Project.create(tmp_path / "project")  # `built` went the other way round
+    assert project.jobs_run_by("dvc repro") == ALL_JOBS
+    assert project.jobs_run_by("snakemake -j 16") == set()
+    assert project.artifacts() == built.artifacts()
+    assert "agents.bc.success" in project.run("dvc metrics show")
+
+
+def test_a_fresh_clone_pulls_and_runs_nothing(built, clone):
+    clone.run("dvc pull")
+    assert clone.jobs_run_by("snakemake -j 16") == set()
+    assert clone.artifacts() == built.artifacts()
+
+
+def test_a_fresh_clone_pulls_and_runs_what_a_parameter_made_stale(clone):
+    clone.run("dvc pull")
+    clone.edit("params.yaml", "jpeg_quality: 95", "jpeg_quality: 80")
+    assert clone.jobs_run_by("dvc repro") == {"export/handle_press_v3", "export/coffee_button_v3"}
+
+
+def test_an_older_commit_checks_out_and_runs_nothing(built, project):
+    project.edit("params.yaml", "1e-3", "3e-4")
+    assert project.jobs_run_by("dvc repro") == AGENT_JOBS
+    project.commit()
+    project.run("git checkout HEAD~1")
+    project.run("dvc checkout")
+    assert project.jobs_run_by("snakemake -j 16") == set()
+    assert project.artifacts() == built.artifacts()
+
+
+@pytest.mark.parametrize("flag", ["", "--temp"])
+def test_an_experiment_has_its_own_metrics(project, flag):
+    project.run(f"dvc exp run {flag} --name more -S agents.bc.evaluate.episodes=2")
+    shown = json.loads(project.run("dvc metrics diff HEAD more --json"))
+    episodes = shown["reports/metrics.json"]["agents.bc.episodes"]
+    assert (episodes["old"], episodes["new"]) == (2, 4)
+
+
+def test_a_project_without_cameras_or_agents_reproduces(tmp_path):
+    project = Project.create(tmp_path / "project")
+    params = "\ufefftasks: reach-v3\r\ncollect: {episodes: 1}\r\nrender: {cameras: []}\r\n"
+    (project.root / "params.yaml").write_bytes(params.encode())
+    expected = {"collect/reach-v3", "validate/episodes/reach-v3", "export/reach_v3", "report"}
+    assert project.jobs_run_by("dvc repro") == expected

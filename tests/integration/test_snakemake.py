@@ -1,0 +1,105 @@
+"""What runs after each kind of change, on the real Snakemake and simulator."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.folders import array, contents
+from tests.integration.project import AGENT_JOBS, Project, task_jobs
+
+pytestmark = pytest.mark.slow
+
+SNAKEMAKE = "snakemake -j 16"
+
+
+def test_an_override_runs_its_task_and_the_aggregates(project):
+    override = "overrides: {coffee-button-v3: {collect: {episodes: 2}}}\n"
+    project.edit("params.yaml", "agents:", override + "agents:")
+    assert project.jobs_run_by(SNAKEMAKE) == task_jobs("coffee-button-v3") | AGENT_JOBS
+    metrics = json.loads((project.root / "reports/metrics.json").read_text())
+    assert [task["episodes"] for task in metrics["tasks"].values()] == [2, 1]
+
+
+def test_a_new_task_runs_itself_and_the_aggregates(project):
+    project.edit("params.yaml", "tasks: [", "tasks: [door-unlock-v3, ")
+    assert project.jobs_run_by("rollbook run") == task_jobs("door-unlock-v3") | AGENT_JOBS
+
+
+def test_a_learning_rate_runs_its_agent_and_the_report(project):
+    project.edit("params.yaml", "1e-3", "3e-4")
+    assert project.jobs_run_by(SNAKEMAKE) == AGENT_JOBS
+
+
+def test_a_stages_code_runs_that_stage_and_what_follows(project):
+    project.edit("src/rollbook/rendering/render.py", "About a millimetre", "A millimetre or so")
+    assert project.jobs_run_by(SNAKEMAKE) == set()
+    project.edit("src/rollbook/rendering/render.py", "_MAX_DRIFT = 1e-3", "_MAX_DRIFT = 2e-3")
+    jobs = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3")
+    expected = {job for job in jobs if not job.startswith(("collect", "validate/episodes"))}
+    assert project.jobs_run_by(SNAKEMAKE) == expected
+
+
+def test_a_failed_job_leaves_the_old_artifact_and_the_next_run_finishes(project):
+    before = project.artifacts()
+    fault = ("            advance(1)", "            raise OSError('planted')")
+    project.edit("src/rollbook/export/rlds.py", *fault)
+    result = project.attempt("rollbook run")
+    assert result.returncode == 1
+    assert "error: planted" in result.stdout + result.stderr
+    assert project.artifacts() == before
+    project.edit("src/rollbook/export/rlds.py", fault[1], "            advance(+1)")
+    assert project.jobs_run_by(SNAKEMAKE) == {"export/handle_press_v3", "export/coffee_button_v3"}
+    assert project.is_up_to_date()
+
+
+def test_a_forced_job_that_fails_keeps_its_manifest(project):
+    array(project.root / "data/datasets/handle-press-v3.zarr", "data/action")[0] = 0
+    before = contents(project.root / "data/rlds")
+    assert project.attempt("snakemake --forcerun export").returncode == 1
+    assert contents(project.root / "data/rlds") == before
+
+
+@pytest.mark.parametrize(
+    ("path", "job"),
+    [
+        ("data/episodes/handle-press-v3.zarr", "collect/handle-press-v3"),
+        ("data/rlds/handle_press_v3/manifest-*.json", "export/handle_press_v3"),
+        ("reports/metrics.json", "report"),
+    ],
+)
+def test_what_is_deleted_is_rebuilt_to_the_same_bytes(project, path, job):
+    before = project.artifacts()
+    (victim,) = project.root.glob(path)
+    shutil.rmtree(victim) if victim.is_dir() else victim.unlink()
+    assert not project.is_up_to_date()
+    assert project.jobs_run_by(SNAKEMAKE) == {job}
+    assert project.artifacts() == before
+
+
+def test_the_gate_holds_back_what_follows_a_damaged_dataset(project):
+    array(project.root / "data/datasets/handle-press-v3.zarr", "data/action")[5, 0] *= 0.5
+    for folder in ("data/validation/datasets", "data/rlds"):
+        shutil.rmtree(project.root / folder)
+    result = project.attempt("snakemake --keep-going")
+    assert result.returncode == 1
+    assert "resimulation, episode 0, step 5" in result.stdout + result.stderr
+    assert [path.name for path in project.root.glob("data/rlds/*")] == ["coffee_button_v3"]
+
+
+@pytest.mark.parametrize("command", [SNAKEMAKE, "rollbook run"])
+def test_bad_parameters_stop_the_run_before_any_job(tmp_path, command):
+    project = Project.create(tmp_path)
+    project.edit("params.yaml", "corner4", "korner4")
+    result = project.attempt(command)
+    assert result.returncode == 2
+    assert "unknown camera 'korner4'; did you mean 'corner4'?" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_j_16_starts_no_more_jobs_than_there_are_cores(tmp_path):
+    project = Project.create(tmp_path)
+    result = project.attempt("taskset --cpu-list 0 snakemake -j 16 --until collect")
+    starts = [line for line in result.stderr.splitlines() if line.startswith("Execute ")]
+    assert starts == ["Execute 1 jobs..."] * 2

@@ -1,0 +1,84 @@
+import pytest
+
+from rollbook.core.errors import UsageError
+from rollbook.pipeline.params import load_params
+from tests.folders import REPOSITORY
+
+ONE_TASK = "tasks: reach-v3\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "params.yaml").write_bytes(text.encode())
+        return load_params(tmp_path / "params.yaml")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("tasks", "count"), [("MT10", 10), ("mt50", 50), ("[MT10, reach-v3, soccer-v3]", 11)]
+)
+def test_suites_unfold(load, tasks, count):
+    assert len(load(f"tasks: {tasks}").tasks) == count
+
+
+def test_an_override_changes_only_what_it_names(load):
+    params = load("""
+tasks: MT10
+collect: {episodes: 7, noise: {share: 0.5, std: 0.1}}
+overrides:
+  push-v3:
+    collect: {noise: {std: 0.3}}
+    validate: {tolerance: 1e-3}
+""")
+    push, reach = params.tasks["push-v3"], params.tasks["reach-v3"]
+    assert (push.collect.episodes, push.collect.noise.share) == (7, 0.5)
+    assert (push.collect.noise.std, reach.collect.noise.std) == (0.3, 0.1)
+    assert push.validation.tolerance == 0.001
+
+
+def test_a_file_saved_on_windows_means_the_same(load):
+    text = (REPOSITORY / "params.yaml").read_text()
+    assert load("\ufeff" + text.replace("1.0e-3", "1e-3").replace("\n", "\r\n")) == load(text)
+
+
+@pytest.mark.parametrize("size", ["[180, 320]", "180x320", "'180, 320'"])
+def test_a_size_is_height_then_width(load, size):
+    assert load(f"{ONE_TASK}render:\n  size: {size}").tasks["reach-v3"].render.size == (180, 320)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "tasks: is missing"),
+        ("- a list", "expected `key: value` pairs"),
+        ("tasks: [reach-v3, pik-place-v3]", "task 'pik-place-v3'; did you mean 'pick-place-v3'"),
+        ("tasks: []", "at least one task"),
+        ("tasks: {reach-v3: {episodes: 3}}", "go under `overrides`"),
+        (ONE_TASK + "colect: {}", "unknown key 'colect'; did you mean 'collect'"),
+        (ONE_TASK + "collect: {episods: 3}", "collect: unknown key 'episods'; .* 'episodes'"),
+        (ONE_TASK + "collect: {episodes: 0}", "collect.episodes: .* 1, found 0"),
+        (ONE_TASK + "collect: {episodes: true}", "episodes cannot be true"),
+        (ONE_TASK + "collect: {episodes: 5, max_attempts: 4}", "less than episodes"),
+        (ONE_TASK + "collect: {}\ncollect: {}", 'line 3: duplicate key "collect"'),
+        (ONE_TASK + "render: {cameras: [gripperpov]}", "did you mean 'gripperPOV'"),
+        (ONE_TASK + "render: {cameras: [corner, corner]}", "listed twice"),
+        (ONE_TASK + "render: {orientation: uprite}", "did you mean 'upright'"),
+        (ONE_TASK + "render: {size: 100000}", "4096"),
+        (ONE_TASK + "validate: {tolerance: .nan}", "finite"),
+        (ONE_TASK + "overrides: {push-v3: {}}", "push-v3 is not among `tasks`"),
+        (ONE_TASK + "overrides: {reach-v3: {render: {siz: 1}}}", "overrides.reach-v3: render: .*"),
+        (ONE_TASK + "agents: {../up: {}}", "cannot be a name"),
+        (ONE_TASK + "agents: {a: {learning_rat: 1}}", "agents.a: .*'learning_rate'"),
+        (ONE_TASK + "agents: {a: {seeds: [1, 1]}}", "different seeds"),
+    ],
+)
+def test_a_fault_names_itself(load, text, message):
+    with pytest.raises(UsageError, match=message):
+        load(text)
+
+
+@pytest.mark.parametrize("preset", sorted(REPOSITORY.glob("workflow/presets/*.yaml")), ids=str)
+def test_presets_load(preset):
+    assert len(load_params(preset).tasks) >= 10

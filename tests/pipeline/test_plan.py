@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import pytest
+
+import rollbook
+from rollbook.core.documents import read_yaml
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import METRICS, TARGETS, Plan
+from rollbook.pipeline.status import status
+from rollbook.pipeline.workflow import Workflow
+from tests.folders import REPOSITORY, array, contents
+
+PARAMS = """
+tasks: [handle-press-v3]
+collect: {episodes: 3, noise: {share: 0.5}}
+render: {cameras: [corner4]}
+agents: {bc: {steps: 5}}
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def project(text=PARAMS):
+        Path("params.yaml").write_text(text)
+        return Workflow(Path("params.yaml"))
+
+    return project
+
+
+def build(workflow, *stages):
+    for stage in stages:
+        job = next(job for job in workflow.plan.jobs.values() if job.stage == stage)
+        workflow.run(job.artifact.manifest, workers=1)
+
+
+def changed_stages(before, after):
+    old = {job.artifact for job in before.plan.jobs.values()}
+    return [job.stage for job in after.plan.jobs.values() if job.artifact not in old]
+
+
+def test_a_camera_change_collects_and_trains_nothing(project):
+    after = project(PARAMS.replace("corner4", "topview"))
+    assert changed_stages(project(), after) == ["render", "validate", "export"]
+
+
+def test_spelling_out_a_default_changes_no_key(project):
+    assert changed_stages(project(), project(PARAMS + "validate: {tolerance: 1e-5}")) == []
+
+
+def test_keys_follow_the_wordings_and_not_their_file(project):
+    def with_file(name, text):
+        Path(name).write_text(f'[{{"env": "handle-press-v3", "description": "{text}"}}]')
+        return project(PARAMS.replace("episodes: 3", f"instructions: {{file: {name}}}"))
+
+    first = with_file("a.json", "press")
+    assert changed_stages(first, with_file("b.json", "press")) == []
+    assert "collect" in changed_stages(first, with_file("a.json", "push"))
+
+
+def test_the_workflow_writes_what_the_command_writes(project, episodes):
+    build(project(), "collect")
+    assert contents(Path("data/episodes/handle-press-v3.zarr")) == contents(episodes)
+
+
+def test_a_job_refuses_a_key_that_no_longer_matches(project):
+    manifest = Path(project().manifests("datasets")[0])
+    with pytest.raises(rollbook.UsageError, match="start the run again"):
+        project(PARAMS.replace("episodes: 3", "episodes: 4")).run(manifest, workers=1)
+
+
+def test_data_that_changed_after_its_validation_is_not_read(project):
+    workflow = project()
+    build(workflow, "collect", "validate")
+    array(Path("data/episodes/handle-press-v3.zarr"), "data/action")[0] = 0
+    with pytest.raises(rollbook.DataError, match="changed after it was written"):
+        build(workflow, "train")
+
+
+def test_status_says_what_is_stale_and_why(project):
+    build(project(), "collect", "validate")
+    assert [each.state for each in status(project().plan)[:3]] == ["fresh", "fresh", "missing"]
+    collect, validate, *_ = status(project(PARAMS.replace("episodes: 3", "episodes: 4")).plan)
+    assert (collect.state, collect.reasons) == ("stale", ["episodes: 3 -> 4"])
+    assert validate.reasons == [f"upstream changed: {collect.path}"]
+
+
+def test_dvc_yaml_matches_the_workflow():
+    stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
+    plan = Plan(load_params(REPOSITORY / "params.yaml"))
+    assert list(stages) == list(TARGETS)
+    assert sum(len(plan.under(target)) for target in TARGETS) == len(plan.jobs)
+    for target, stage in stages.items():
+        assert stage["cmd"].endswith(f"snakemake {target}")
+        outs = {path: flags for out in stage["outs"] for path, flags in out.items()}
+        assert list(map(Path, outs)) == list(TARGETS[target])
+        assert all(flags == {"persist": True} for flags in outs.values())
+        known = [*outs, *stage.get("deps", [])]
+        for needed in (artifact for job in plan.under(target) for artifact in job.upstream):
+            assert any(map(needed.path.is_relative_to, known))
+    assert stages["reports"]["metrics"] == [{str(METRICS): {"persist": True}}]

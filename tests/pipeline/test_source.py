@@ -1,0 +1,35 @@
+import shutil
+
+import pytest
+
+from rollbook.pipeline.source import source_digest
+from rollbook.pipeline.stages import STAGES
+from tests.folders import REPOSITORY
+
+PACKAGE = REPOSITORY / "src/rollbook"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "stages"),
+    [
+        ("collection/collect.py", "Evenly spaced", "Spread evenly", set()),
+        ("collection/collect.py", "Let a task's", "Have a task's", set()),
+        ("collection/collect.py", "attempts = successes = 0", "attempts = successes = (0)", set()),
+        ("collection/collect.py", "attempts += 1", "attempts += 2", {"collect"}),
+        ("formats/rlds/tfrecord.py", "0xA282EAD8", "0", {"export"}),
+        ("rendering/mujoco_backend.py", "= 1024", "= 512", {"render"}),
+        ("agents/bc/network.py", "nn.GELU", "nn.ReLU", {"train", "evaluate"}),
+        ("cli/data.py", "is valid", "is fine", set()),
+    ],
+)
+def test_an_edit_reaches_the_stages_that_run_it(tmp_path, file, old, new, stages):
+    copy = shutil.copytree(PACKAGE, tmp_path / "rollbook", ignore=lambda *_: ["__pycache__"])
+    text = (copy / file).read_text()
+    assert old in text
+    (copy / file).write_text(text.replace(old, new))
+    changed = {
+        name
+        for name, stage in STAGES.items()
+        if source_digest(stage.module, copy) != source_digest(stage.module)
+    }
+    assert changed == stages

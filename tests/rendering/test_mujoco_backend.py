@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+# In a process of its own, since a process is bound to the first OpenGL platform that it loads.
+COMPARE_WITH_STOCK = """
+import numpy as np
+from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
+from rollbook.envs.metaworld.catalogue import CAMERAS
+from rollbook.envs.metaworld.pose import PoseReader
+from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.renderer import make_renderer
+
+simulator = Simulator("door-lock-v3")
+simulator.reset(0)
+simulator.step(simulator.expert_action())
+config = RenderConfig(cameras=CAMERAS, size=(48, 64), backend="mujoco")
+renderer = make_renderer(simulator.model, config)
+ours = renderer.draw([PoseReader(simulator, "upstream").read()])
+renderer.close()
+stock = MujocoRenderer(simulator.model, simulator.data, width=64, height=48)
+for stock.camera_id, camera in enumerate(CAMERAS):
+    print(np.array_equal(stock.render("rgb_array"), ours[camera][0]))
+stock.close()
+"""
+
+
+@pytest.mark.parametrize("platform", ["egl", "osmesa"])
+def test_every_camera_gives_the_pixels_of_the_stock_renderer(platform):
+    environment = {k: v for k, v in os.environ.items() if k != "PYOPENGL_PLATFORM"}
+    result = subprocess.run(
+        [sys.executable, "-c", COMPARE_WITH_STOCK],
+        env=environment | {"MUJOCO_GL": platform},
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout.split() == ["True"] * 7, result.stderr
