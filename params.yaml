@@ -19,7 +19,7 @@ render:
   # From topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV; []: states only.
   cameras: [corner4, gripperPOV]
   size: 256 # one side, or [height, width]
-  backend: mujoco # MuJoCo's own OpenGL renderer
+  backend: cpu # cpu needs no OpenGL; mujoco is MuJoCo's own renderer, on a GPU if there is one
   quality: stock # fast: coarser shadows and no reflections
   orientation: upright # upright, raw or flip_vertical
   goal_marker: correct # correct, hidden or upstream

@@ -25,7 +25,7 @@ def episodes(tmp_path_factory):
 def dataset(episodes):
     """The same episodes with two cameras, 32 high and 48 wide."""
     path = episodes.with_name("dataset.zarr")
-    rollbook.render(episodes, path, rollbook.RenderConfig(size=(32, 48), quality="fast"))
+    rollbook.render(episodes, path, rollbook.RenderConfig(size=(32, 48)))
     return path
 
 

@@ -12,7 +12,7 @@ from tests.folders import array, contents
 
 
 def render(source, out, workers=1, **config):
-    config = rollbook.RenderConfig(**{"size": (32, 48), "quality": "fast"} | config)
+    config = rollbook.RenderConfig(**{"size": (32, 48)} | config)
     rollbook.render(source, out, config, workers=workers)
     return rollbook.Store(out)
 
@@ -49,10 +49,13 @@ def test_a_dataset_can_be_rendered_again_with_other_cameras(dataset, tmp_path):
     assert not (tmp_path / "other/data/corner4").exists()
 
 
-def test_the_goal_marker_can_be_hidden():
+@pytest.mark.parametrize("backend", ["cpu", "mujoco"])
+def test_the_goal_marker_can_be_hidden(backend):
     simulator = Simulator("push-v3")
     simulator.reset(0)
-    renderer = make_renderer(simulator.model, rollbook.RenderConfig(cameras="topview", size=128))
+    renderer = make_renderer(
+        simulator.model, rollbook.RenderConfig(cameras="topview", size=128, backend=backend)
+    )
     poses = [PoseReader(simulator, mode).read() for mode in ("correct", "hidden")]
     frames = renderer.draw(poses)["topview"].astype(int)
     renderer.close()
@@ -61,8 +64,16 @@ def test_the_goal_marker_can_be_hidden():
     assert green[1].sum() == 0
 
 
+def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("rollbook.rendering.render._BATCH_PIXELS", 1)
+    render(episodes, tmp_path / "again")
+    assert contents(tmp_path / "again") == contents(dataset)
+
+
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "_MAX_CHUNK_FRAMES", 16)
+
+    monkeypatch.setattr("rollbook.rendering.render._BATCH_PIXELS", 2**18)
 
     def peak(count):
         source = tmp_path / f"{count}.zarr"

@@ -1,6 +1,7 @@
 """The table of commands, and the turning of errors into messages and exit codes."""
 
 import json
+import os
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -53,6 +54,10 @@ def main() -> None:
     """Run the command line."""
     # Schedulers end jobs with SIGTERM. Leaving through Python lets a job clear its staging folder.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # `import mujoco` fails if MUJOCO_GL names a library that is not there. Only the mujoco back
+    # end needs one, and it loads its own.
+    os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
+    os.environ["MUJOCO_GL"] = "disable"
     try:
         app(prog_name="rollbook")
     except RollbookError as error:

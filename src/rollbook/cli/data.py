@@ -79,7 +79,7 @@ def render(
     size: Annotated[
         str | None, Option(help="One side, or HEIGHTxWIDTH.", show_default="256")
     ] = None,
-    backend: Annotated[str | None, Option(help="mujoco.", show_default="mujoco")] = None,
+    backend: Annotated[str | None, Option(help="cpu or mujoco.", show_default="cpu")] = None,
     quality: Annotated[str | None, Option(help="stock or fast.", show_default="stock")] = None,
     orientation: Annotated[
         str | None, Option(help="upright, raw or flip_vertical.", show_default="upright")

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -26,7 +27,8 @@ def examine() -> list[Diagnosis]:
     probes: list[tuple[str, Callable[[], str], bool]] = [
         ("machine", _machine, True),
         ("simulator", _simulator, True),
-        ("opengl", _opengl, True),
+        ("renderer", _renderer, True),
+        ("opengl", _opengl, False),
         ("torch", _torch, True),
         ("snakemake", lambda: metadata.version("snakemake"), True),
         ("dvc", _dvc, False),
@@ -61,6 +63,20 @@ def _simulator() -> str:
         raise RollbookError("an episode of reach-v3 failed, or did not repeat")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("metaworld", "mujoco"))
     return f"{versions}; an episode succeeds and repeats"
+
+
+def _renderer() -> str:
+    from rollbook.envs.metaworld.pose import PoseReader
+    from rollbook.envs.metaworld.simulator import Simulator
+    from rollbook.rendering.config import RenderConfig
+    from rollbook.rendering.cpu.compiler import cache_folder
+    from rollbook.rendering.renderer import make_renderer
+
+    simulator = Simulator("reach-v3")
+    simulator.reset(0)
+    with closing(make_renderer(simulator.model, RenderConfig())) as renderer:
+        renderer.draw([PoseReader(simulator, "correct").read()])
+    return f"the cpu back end draws; compiled code is kept in {cache_folder() or 'no folder'}"
 
 
 def _opengl() -> str:

@@ -20,7 +20,9 @@ class Stage:
 
 STAGES = {
     "collect": Stage("rollbook.collection.collect", "collect", _METAWORLD, _ZARR, parallel=True),
-    "render": Stage("rollbook.rendering.render", "render", _METAWORLD, _ZARR, parallel=True),
+    "render": Stage(
+        "rollbook.rendering.render", "render", _METAWORLD, (*_ZARR, "numba"), parallel=True
+    ),
     "validate": Stage(
         "rollbook.validation.validate", "gate", _METAWORLD, _ZARR, parallel=True, checks_inputs=True
     ),

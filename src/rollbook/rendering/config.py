@@ -19,7 +19,7 @@ class RenderConfig(Settings):
 
     cameras: Annotated[tuple[CameraName, ...], BeforeValidator(as_list)] = ("corner4", "gripperPOV")
     size: tuple[_Side, _Side] = (256, 256)  # height, width
-    backend: Literal["mujoco"] = "mujoco"
+    backend: Literal["cpu", "mujoco"] = "cpu"
     quality: Literal["stock", "fast"] = "stock"
     orientation: Literal["upright", "raw", "flip_vertical"] = "upright"
     goal_marker: Literal["correct", "hidden", "upstream"] = "correct"

@@ -24,9 +24,10 @@ context.free()
 def find_opengl() -> tuple[str, str]:
     """Name the first platform that works and the device behind it.
 
-    EGL comes first, since it is the one that reaches a GPU. `MUJOCO_GL` overrides the choice.
+    EGL comes first, since it is the one that reaches a GPU. `MUJOCO_GL` overrides the choice;
+    the command line hands it on as `ROLLBOOK_GL`.
     """
-    wanted = os.environ.get("MUJOCO_GL", "").strip().lower()
+    wanted = (os.environ.get("ROLLBOOK_GL") or os.environ.get("MUJOCO_GL", "")).strip().lower()
     failures = []
     for platform in [wanted] if wanted in _PLATFORMS else _PLATFORMS:
         # In a process of its own: PyOpenGL binds to one platform for good, and drivers crash.
@@ -44,7 +45,7 @@ def find_opengl() -> tuple[str, str]:
     raise RollbookError(
         f"the mujoco back end needs OpenGL, and none works here ({'; '.join(failures)}). "
         "Install EGL (Debian: libegl1 libopengl0 libgl1 libgl1-mesa-dri; conda-forge: mesalib "
-        "libopengl libgl) or OSMesa (Debian: libosmesa6)"
+        "libopengl libgl) or OSMesa (Debian: libosmesa6), or use `backend: cpu`"
     )
 
 

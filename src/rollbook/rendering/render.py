@@ -1,13 +1,15 @@
 """Play stored episodes again and write them to a new store together with their frames."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.episode import Episode
+from rollbook.core.episode import Episode, Frames
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
 from rollbook.envs.metaworld.catalogue import CAMERAS
@@ -30,24 +32,53 @@ def render(out: Path, episodes: Path, *, config: RenderConfig, workers: int = 1)
         raise UsageError("name at least one camera to render")
     store = Store(episodes)
     simulator = Simulator(store.task)
-    reader = PoseReader(simulator, config.goal_marker)
     writer = StoreWriter(out, config.layout)
-    batch = max(1, _BATCH_PIXELS // (config.size[0] * config.size[1] * len(config.cameras)))
     with (
         closing(make_renderer(simulator.model, config, workers)) as renderer,
         progress(f"render {store.task}", store.steps + len(store)) as advance,
+        # Simulating and compressing go on beside the drawing, each at most one batch away from it.
+        ThreadPoolExecutor(2) as beside,
     ):
-        for index, episode in enumerate(store.episodes(cameras=())):
-            poses = list(_poses(episode, simulator, reader, f"{episodes}, episode {index}"))
-            steps = [poses[:-1][start : start + batch] for start in range(0, len(episode), batch)]
-            for part in [*steps, final := poses[-1:]]:
-                for camera, frames in renderer.draw(part).items():
-                    turned = orient(frames, camera, config.orientation)
-                    writer.add_frames(camera, turned, final=part is final)
-                advance(len(part))
-            writer.add(episode)
+        batches = _batches(store, simulator, config)
+        upcoming, writing = beside.submit(next, batches, None), beside.submit(lambda: None)
+        while batch := upcoming.result():
+            upcoming = beside.submit(next, batches, None)
+            frames = renderer.draw(batch.poses)
+            writing.result()
+            writing = beside.submit(_write, writer, batch, frames, config.orientation)
+            advance(len(batch.poses))
+            if workers == 1:
+                upcoming.result()
+                writing.result()
+        writing.result()
     writer.finish(store.attributes | _root_attributes(config), _array_attributes(config))
     return {"task": store.task, "episodes": writer.episodes, "steps": writer.steps}
+
+
+class _Batch(NamedTuple):
+    poses: list[Pose]
+    ends: Episode | None  # the episode whose final observation is the last of the poses
+
+
+def _batches(store: Store, simulator: Simulator, config: RenderConfig) -> Iterator[_Batch]:
+    reader = PoseReader(simulator, config.goal_marker)
+    size = max(1, _BATCH_PIXELS // (config.size[0] * config.size[1] * len(config.cameras)))
+    for index, episode in enumerate(store.episodes(cameras=())):
+        poses = _poses(episode, simulator, reader, f"{store.path}, episode {index}")
+        for start in range(0, len(episode) + 1, size):
+            yield _Batch(
+                list(islice(poses, size)), episode if start + size > len(episode) else None
+            )
+
+
+def _write(writer: StoreWriter, batch: _Batch, frames: dict[str, Frames], orientation: str) -> None:
+    steps = len(batch.poses) - (batch.ends is not None)
+    for camera, raw in frames.items():
+        turned = orient(raw, camera, orientation)
+        writer.add_frames(camera, turned[:steps])
+        writer.add_frames(camera, turned[steps:], final=True)
+    if batch.ends is not None:
+        writer.add(batch.ends)
 
 
 def _poses(episode: Episode, simulator: Simulator, reader: PoseReader, name: str) -> Iterator[Pose]:

@@ -23,6 +23,10 @@ class Renderer(Protocol):
 
 def make_renderer(model: mujoco.MjModel, config: RenderConfig, workers: int = 1) -> Renderer:
     """Start the back end that `config` names, on at most `workers` cores."""
+    if config.backend == "cpu":
+        from rollbook.rendering.cpu.backend import CpuRenderer
+
+        return CpuRenderer(model, config, workers)
     from rollbook.rendering.mujoco_backend import MujocoRenderer
 
     return MujocoRenderer(model, config, workers)

@@ -1,5 +1,6 @@
 """Write a store as a stream, in zarr format 2 so that zarr 2.18 opens it too."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, META_TYPES, Image
 _CHUNK_BYTES = 8 * 1024 * 1024
 _MAX_CHUNK_ROWS = 4096
 _MAX_CHUNK_FRAMES = 256
-# Not Blosc, whose bytes depend on how its threads were scheduled.
-_COMPRESSOR = numcodecs.Zstd(level=3)
+# Not Blosc, whose bytes depend on how its threads were scheduled. Level 3 would save a
+# quarter of the size, and take two and a half times as long.
+_COMPRESSOR = numcodecs.Zstd(level=1)
 
 
 class StoreWriter:
@@ -84,8 +86,9 @@ class StoreWriter:
 
 class _GrowingArray:
     def __init__(self, root: zarr.Group, name: str, like: Array) -> None:
+        row_bytes = math.prod(like.shape[1:]) * like.itemsize
         most_rows = _MAX_CHUNK_FRAMES if like.ndim == 4 else _MAX_CHUNK_ROWS
-        chunk = (int(np.clip(_CHUNK_BYTES // like[0].nbytes, 1, most_rows)), *like.shape[1:])
+        chunk = (int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows)), *like.shape[1:])
         self._array = root.create_array(
             name,
             shape=(0, *chunk[1:]),

@@ -1,0 +1,29 @@
+"""What the benchmarks share: a CPU clock, and the saving of their figures."""
+
+import json
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rollbook.core.machine import usable_cpus
+
+ROOT = Path(__file__).parents[1]
+
+
+def timed(work: Callable[[], object]) -> tuple[float, float]:
+    """Give the CPU and wall seconds that `work` takes, all threads and child processes counted."""
+    before, start = sum(os.times()[:4]), time.perf_counter()
+    work()
+    return sum(os.times()[:4]) - before, time.perf_counter() - start
+
+
+def publish(name: str, figures: dict[str, object]) -> None:
+    """Print the figures, and save them with a description of the machine."""
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc").exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    machine = f"{names[0] if names else platform.machine()}, {usable_cpus()} cores"
+    text = json.dumps({"machine": machine, **figures}, indent=2)
+    (ROOT / "reports/benchmarks" / f"{name}.json").write_text(text + "\n")
+    print(text)

@@ -1,0 +1,1 @@
+"""The `cpu` back end: MuJoCo's picture from a rasteriser in numba, without OpenGL."""

@@ -1,0 +1,139 @@
+"""Triangles for each kind of shape.
+
+MuJoCo lights corners and not pixels, so the picture depends on where the corners are: these
+grids have its slices, stacks and diagonals.
+"""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rollbook.core.episode import Array
+
+_CREASE_COSINE = 0.8  # a corner's normal further than this from its face's gives way to the face's
+_MAX_PLANE_GRID = 200
+
+
+class Triangles(NamedTuple):
+    """Each field is (triangles, 3 corners, 3), anticlockwise from outside, in the shape's frame."""
+
+    corners: Array
+    normals: Array
+    unscaled: Array  # the corners before the shape's size is applied; textures follow these
+
+    def stretched(self, size: ArrayLike, shift: ArrayLike = 0) -> "Triangles":
+        """Scale along the axes, then move."""
+        normals = _unit(self.normals / size)
+        return Triangles(self.corners * size + np.asarray(shift), normals, self.unscaled)
+
+
+def joined(*parts: Triangles) -> Triangles:
+    """Put several sets of triangles together."""
+    return Triangles(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def box(size: ArrayLike, quads: int) -> Triangles:
+    """Make a box from its half-sizes, each face `quads` by `quads`."""
+    u, v = np.meshgrid(*[np.linspace(-1, 1, quads + 1)] * 2, indexing="ij")
+    faces = []
+    for axis in range(3):
+        for side in (1, -1):
+            points = np.insert(np.stack([u, v], axis=-1), axis, side, axis=-1)
+            is_reversed = (side < 0) != (axis == 1)
+            faces.append(_grid(points, side * np.eye(3)[axis], is_reversed))
+    return joined(*faces).stretched(size)
+
+
+def plane(size: Array) -> Triangles:
+    """Make a finite plane from its half-sizes and its grid spacing."""
+    lines = []
+    for half in size[:2]:
+        spacing = max(size[2], half / (_MAX_PLANE_GRID - 2))
+        cells = int(half / spacing) // 2 * 2
+        lines.append([-half, *spacing * np.arange(-cells, cells + 1, 2), half])
+    x, y = np.meshgrid(*lines, indexing="ij")
+    return _grid(np.stack([x, y, np.zeros_like(x)], axis=-1), [0, 0, 1])
+
+
+def ellipsoid(size: Array, slices: int, stacks: int) -> Triangles:
+    """Make an ellipsoid from its radii."""
+    return joined(_dome(1, slices, stacks), _dome(-1, slices, stacks)).stretched(size)
+
+
+def cylinder(size: Array, slices: int, stacks: int) -> Triangles:
+    """Make a closed cylinder from its radii and half-height."""
+    radii = np.linspace(1, 0, stacks // 2 + 1)
+    lids = [
+        _grid(_revolved(radii, np.full_like(radii, side), slices), [0, 0, side], side < 0)
+        for side in (-1, 1)
+    ]
+    return joined(_tube(slices, stacks), *lids).stretched(size)
+
+
+def capsule(size: Array, slices: int, stacks: int) -> Triangles:
+    """Make a capsule from its radii and the half-height of its straight part."""
+    radii = [size[0], size[1], (size[0] + size[1]) / 2]
+    caps = []
+    for side in (1, -1):
+        dome = _dome(side, slices, stacks).stretched(radii, [0, 0, side * size[2]])
+        caps.append(dome._replace(unscaled=dome.unscaled + np.array([0, 0, side])))
+    return joined(_tube(slices, stacks).stretched(size), *caps)
+
+
+def mesh(model: mujoco.MjModel, index: int) -> Triangles:
+    """Take a mesh from the model."""
+    faces = slice(model.mesh_faceadr[index], model.mesh_faceadr[index] + model.mesh_facenum[index])
+    corners = model.mesh_vert[model.mesh_vertadr[index] + model.mesh_face[faces]]
+    smooth = model.mesh_normal[model.mesh_normaladr[index] + model.mesh_facenormal[faces]]
+    flat = face_normals(corners)[:, None]
+    is_creased = (smooth * flat).sum(axis=-1, keepdims=True) < _CREASE_COSINE
+    return Triangles(corners, np.where(is_creased, flat, smooth), corners)
+
+
+def face_normals(corners: Array) -> Array:
+    """Give each triangle's outward direction, (triangles, 3)."""
+    return _unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+
+
+def is_convex(corners: Array) -> bool:
+    """Say whether no corner lies outside any face."""
+    points = np.unique(corners.reshape(-1, 3), axis=0)
+    slack = 1e-3 * np.ptp(points, axis=0).max()
+    normals = face_normals(corners)
+    return all(((points - c[0]) @ n).max() <= slack for c, n in zip(corners, normals, strict=True))
+
+
+def _tube(slices: int, stacks: int) -> Triangles:
+    points = _revolved(np.ones(stacks + 1), np.linspace(-1, 1, stacks + 1), slices)
+    return _grid(points, points * [1, 1, 0])
+
+
+def _dome(side: int, slices: int, stacks: int) -> Triangles:
+    elevation = side * np.linspace(0, np.pi / 2, stacks // 2 + 1)
+    points = _revolved(np.cos(elevation).round(12), np.sin(elevation), slices)
+    return _grid(points, points, side < 0)
+
+
+def _revolved(radii: Array, heights: Array, slices: int) -> Array:
+    """Turn a profile about z, into (slices + 1, profile, 3)."""
+    azimuth = (np.arange(slices + 1) % slices)[:, None] * 2 * np.pi / slices
+    x, y = np.cos(azimuth) * radii, np.sin(azimuth) * radii
+    return np.stack([x, y, np.broadcast_to(heights, x.shape)], axis=-1)
+
+
+def _grid(points: Array, normals: ArrayLike, is_reversed: bool = False) -> Triangles:
+    """Split the cells of a grid, (U, V, 3), in two, and drop the halves that have no area."""
+    both = np.concatenate([points, np.broadcast_to(normals, points.shape)], axis=-1)
+    quad = [both[:-1, :-1], both[1:, :-1], both[1:, 1:], both[:-1, 1:]]
+    a, b, c, d = quad[::-1] if is_reversed else quad
+    triangles = np.stack([a, b, d, b, c, d], axis=2).reshape(-1, 3, 6)
+    triangles = triangles[face_normals(triangles[..., :3]).any(axis=1)]
+    return Triangles(triangles[..., :3], triangles[..., 3:], triangles[..., :3])
+
+
+def _unit(vectors: Array) -> Array:
+    length = np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True))
+    unit: Array = vectors / np.maximum(length, 1e-30)
+    return unit

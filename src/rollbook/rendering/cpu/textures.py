@@ -1,0 +1,163 @@
+"""Mipmapped textures in one flat array, and their trilinear look-up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rollbook.core.episode import Array
+from rollbook.rendering.cpu.compiler import inlined, kernel
+from rollbook.rendering.cpu.lanes import (
+    ALL_LANES,
+    Lanes,
+    absolute,
+    floor,
+    gather,
+    select,
+    to_floats,
+    to_ints,
+    true_lanes,
+)
+from rollbook.rendering.cpu.maths import Vector, added, clamp, maximum, rough_log2, scaled
+
+NO_TEXTURE = 0  # one white texel
+_MAX_LEVELS = 16
+
+
+class Image(NamedTuple):
+    """A texture as MuJoCo holds it."""
+
+    faces: Array  # (1 or 6, H, W, 3) uint8
+    is_cube: bool  # looked up by direction, and clamped; otherwise by (s, t), and repeated
+
+
+class Textures(NamedTuple):
+    """Every level of every texture, each with a border, so that look-ups never wrap."""
+
+    texels: Array  # int32: red, green and blue in the low three bytes
+    starts: Array  # (textures, levels) int32
+    traits: Array  # (textures, 5) int32: width, height, last level, is a cube, has six faces
+
+
+def pack_textures(images: Sequence[Image]) -> Textures:
+    """Build the mipmaps. Image i becomes texture i + 1."""
+    images = [Image(np.full((1, 1, 1, 3), 255, np.uint8), is_cube=False), *images]
+    starts = np.zeros((len(images), _MAX_LEVELS), np.int32)
+    traits = np.zeros((len(images), 5), np.int32)
+    parts: list[Array] = []
+    for index, (faces, is_cube) in enumerate(images):
+        count, height, width, _ = faces.shape
+        last = max(height, width).bit_length() - 1
+        traits[index] = width, height, last, is_cube, count == 6
+        for level in range(last + 1):
+            starts[index, level:] = sum(map(len, parts))
+            rgba = np.zeros((*faces.shape[:3], 4), np.uint8)
+            rgba[..., :3] = faces
+            packed, border = rgba.view("<i4")[..., 0], ((0, 0), (1, 1), (1, 1))
+            parts.append(np.pad(packed, border, "edge" if is_cube else "wrap").ravel())
+            smaller = (count, max(1, height >> level + 1), max(1, width >> level + 1), 3)
+            larger, faces = faces, np.empty(smaller, np.uint8)
+            _shrink(larger, faces)
+    return Textures(np.concatenate(parts), starts, traits)
+
+
+@kernel
+def _shrink(larger: Array, smaller: Array) -> None:
+    """Sample `larger` bilinearly at the centres of `smaller`, as OpenGL makes mipmaps."""
+    faces, height, width, _ = smaller.shape
+    for face in range(faces):
+        for y in range(height):
+            v = (y + 0.5) * larger.shape[1] / height - 0.5
+            top, low, down = int(v), min(int(v) + 1, larger.shape[1] - 1), v - int(v)
+            for x in range(width):
+                u = (x + 0.5) * larger.shape[2] / width - 0.5
+                left, right, across = int(u), min(int(u) + 1, larger.shape[2] - 1), u - int(u)
+                for c in range(3):
+                    upper = larger[face, top, left, c] * (1 - across)
+                    upper += larger[face, top, right, c] * across
+                    lower = larger[face, low, left, c] * (1 - across)
+                    lower += larger[face, low, right, c] * across
+                    smaller[face, y, x, c] = int(upper * (1 - down) + lower * down + 0.5)
+
+
+@inlined
+def look_up(textures: Textures, texture: Lanes, x: Vector, y: Vector, z: Vector) -> Vector:
+    """Give the colour, 0 to 255, at the direction (x, y, z) or the point (x / z, y / z).
+
+    Each coordinate comes with its change per pixel across and down, which choose the level.
+    """
+    row = texture * 5
+    width, height = gather(textures.traits, row, 0), gather(textures.traits, row, 1)
+    is_cube = gather(textures.traits, row, 3) > 0
+    size_x, size_y, size_z = absolute(x[0]), absolute(y[0]), absolute(z[0])
+    on_x = is_cube & (size_x > size_y) & (size_x > size_z)
+    on_y = is_cube & (size_y >= size_x) & (size_y > size_z)
+    major = _choose(on_x, x, _choose(on_y, y, z))
+    u, u_across, u_down = _ratio(_choose(on_x, z, x), major)
+    v, v_across, v_down = _ratio(_choose(on_y, z, y), major)
+
+    # OpenGL's table of cube faces.
+    sign = select(major[0] < 0, -1.0, 1.0)
+    s = select(is_cube, 0.5 + 0.5 * u * select(on_x, -1.0, select(on_y, sign, 1.0)), u - floor(u))
+    t = select(is_cube, 0.5 + 0.5 * v * select(on_y, 1.0, 0 - sign), v - floor(v))
+    face = select(on_x, 0, select(on_y, 2, 4)) + select(major[0] < 0, 1, 0)
+    face *= gather(textures.traits, row, 4)
+    place = clamp(s, 0, 1), clamp(t, 0, 1), face
+
+    span = select(is_cube, 0.5, 1.0)
+    texels_u, texels_v = span * to_floats(width), span * to_floats(height)
+    across = _square(u_across * texels_u) + _square(v_across * texels_v)
+    down = _square(u_down * texels_u) + _square(v_down * texels_v)
+    last = gather(textures.traits, row, 2)
+    detail = clamp(0.5 * rough_log2(maximum(across, down)), 0, to_floats(last))
+    level, blend = to_ints(detail), detail - floor(detail)
+    colour = _bilinear(textures, texture, level, width, height, place)
+    if true_lanes(blend == 0) == ALL_LANES:
+        return colour
+    coarser = _bilinear(textures, texture, level + 1, width, height, place)
+    return added(scaled(colour, 1 - blend), scaled(coarser, blend))
+
+
+@inlined
+def _bilinear(
+    textures: Textures, texture: Lanes, level: Lanes, width: Lanes, height: Lanes, place: Vector
+) -> Vector:
+    width, height = maximum(width >> level, 1), maximum(height >> level, 1)
+    s, t, face = place
+    x, y = s * to_floats(width) + 0.5, t * to_floats(height) + 0.5  # counted from the border
+    right, down = x - floor(x), y - floor(y)
+    start = gather(textures.starts, texture * _MAX_LEVELS + level, 0)
+    upper = start + (face * (height + 2) + to_ints(y)) * (width + 2) + to_ints(x)
+    return added(
+        scaled(_between(textures.texels, upper, right), 1 - down),
+        scaled(_between(textures.texels, upper + width + 2, right), down),
+    )
+
+
+@inlined
+def _between(texels: Array, index: Lanes, right: Lanes) -> Vector:
+    first, second = _unpack(gather(texels, index, 0)), _unpack(gather(texels, index, 1))
+    return added(scaled(first, 1 - right), scaled(second, right))
+
+
+@inlined
+def _unpack(texel: Lanes) -> Vector:
+    return to_floats(texel & 255), to_floats(texel >> 8 & 255), to_floats(texel >> 16)
+
+
+@inlined
+def _choose(mask: Lanes, a: Vector, b: Vector) -> Vector:
+    return select(mask, a[0], b[0]), select(mask, a[1], b[1]), select(mask, a[2], b[2])
+
+
+@inlined
+def _ratio(top: Vector, bottom: Vector) -> Vector:
+    """Divide two values, and carry their changes across and down through the quotient rule."""
+    inverse = 1 / bottom[0]
+    value = top[0] * inverse
+    return value, (top[1] - value * bottom[1]) * inverse, (top[2] - value * bottom[2]) * inverse
+
+
+@inlined
+def _square(value: Lanes) -> Lanes:
+    return value * value

@@ -1,0 +1,139 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from rollbook.core.errors import UsageError
+from rollbook.envs.metaworld.pose import PoseReader
+from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.rendering.cpu import camera, compiler, lighting, raster, shading, textures
+from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
+
+CAMERAS = ("corner2", "gripperPOV")
+STEP = """<mesh name="step" vertex="0 0 0  1 0 0  0 1 0  0 0 1  .1 .1 .1"
+    face="0 2 1  0 1 3  0 3 2  1 2 4  2 3 4  3 1 4"/>"""
+
+
+@pytest.fixture(scope="module")
+def window():
+    """A model, and poses from two episodes between which its fixed shapes move."""
+    simulator = Simulator("window-open-v3")
+    reader, poses = PoseReader(simulator, "correct"), []
+    for seed in (0, 1):
+        simulator.reset(seed)
+        for step in range(60):
+            if step % 20 == 0:
+                poses.append(reader.read())
+            simulator.step(simulator.expert_action())
+    return simulator.model, poses
+
+
+def test_a_frame_depends_neither_on_threads_nor_on_earlier_frames(window):
+    model, poses = window
+    frames = draw(model, poses, cameras=CAMERAS)
+    np.testing.assert_array_equal(draw(model, poses, workers=3, cameras=CAMERAS), frames)
+    np.testing.assert_array_equal(draw(model, poses[::-1], cameras=CAMERAS)[:, ::-1], frames)
+
+
+def test_a_backdrop_gives_the_picture_that_drawing_everything_gives(window, monkeypatch):
+    with_backdrop = draw(*window, cameras="corner2")
+    monkeypatch.setattr(camera, "is_fixed_body", lambda *_: False)
+    assert psnr(draw(*window, cameras="corner2"), with_backdrop) > 65
+
+
+@pytest.mark.parametrize("size", [1, (3, 9), (200, 2)])
+def test_the_smallest_sizes_draw(window, size):
+    model, poses = window
+    stock = draw(model, poses[:1], cameras=CAMERAS, size=size, backend="mujoco")
+    assert psnr(draw(model, poses[:1], cameras=CAMERAS, size=size), stock) > 25
+
+
+@pytest.mark.parametrize(
+    ("parts", "feature"),
+    [
+        ({"world": "<light/>"}, "a spotlight"),
+        ({"world": SUN + SUN}, "shadows from more than one light"),
+        ({"world": '<geom name="g" type="plane" size="0 0 1"/>'}, "infinite plane of geom g"),
+        ({"world": '<geom type="plane" size="1 1 1" pos="0 0 2"/>'}, "a plane from behind"),
+        ({"world": '<geom type="box" size="1 1 .1" material="floor"/>'}, "the reflections of"),
+        (
+            {"world": '<geom type="mesh" mesh="step" rgba="1 1 1 .5"/>', "assets": STEP},
+            "transparent, concave mesh",
+        ),
+        (
+            {
+                "world": '<geom type="hfield" hfield="h"/>',
+                "assets": '<hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/>',
+            },
+            "the hfield of",
+        ),
+        (
+            {
+                "world": '<site name="a"/><site name="b" pos="1 0 0"/>',
+                "extra": '<tendon><spatial><site site="a"/><site site="b"/></spatial></tendon>',
+            },
+            "tendon 0",
+        ),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(parts, feature):
+    model = model_of(**parts)
+    with pytest.raises(UsageError, match=f"{feature}.*`backend: mujoco`"):
+        draw(model, [pose_of(model)])
+
+
+def test_each_kernel_has_one_signature_as_its_cache_needs(window):
+    draw(*window, cameras=CAMERAS)
+    model = model_of(FLOOR)
+    draw(model, [pose_of(model)], size=1, quality="fast")
+    kernels = {
+        value
+        for module in (lighting, raster, shading, textures)
+        for value in vars(module).values()
+        if isinstance(value, Dispatcher) and not value.targetoptions.get("forceinline")
+    }
+    assert len(kernels) > 10
+    assert {len(each.signatures) for each in kernels} == {1}
+
+
+def test_the_cache_moves_on_when_a_folder_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert compiler.cache_folder.__wrapped__().parent == tmp_path / "cache/rollbook"
+
+
+def test_rendering_loads_no_opengl_even_if_mujoco_gl_names_one(episodes, tmp_path):
+    script = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/maps").read()))
+from rollbook.cli.app import main
+main()
+"""
+    arguments = ["render", episodes, "--size", "16", "--out", tmp_path / "out"]
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", script, *arguments], env=os.environ | {"MUJOCO_GL": "egl"}, text=True
+    )
+    assert "libmujoco" in loaded
+    assert not [name for name in ("libGL", "libEGL", "libOpenGL", "libOSMesa") if name in loaded]
+
+
+@pytest.mark.slow
+def test_parallel_jobs_share_an_empty_cache_and_a_later_job_compiles_nothing(episodes, tmp_path):
+    def start(name):
+        command = ["rollbook", "render", episodes, "--size", "16", "--out", tmp_path / name]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.Popen([sys.executable, "-m", *command], env=environment)
+
+    def cache():
+        return {path: path.stat().st_ino for path in (tmp_path / "cache").rglob("*.nb?")}
+
+    assert [job.wait() for job in [start("a"), start("b")]] == [0, 0]
+    before = cache()
+    assert start("c").wait() == 0
+    assert before
+    assert cache() == before
+    assert len({next(tmp_path.glob(f"{name}/manifest-*")).read_text() for name in "abc"}) == 1
