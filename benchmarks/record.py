@@ -1,4 +1,4 @@
-"""What the benchmarks share: a CPU clock, and the saving of their figures."""
+"""What the benchmarks share: a CPU clock, the closing of a baseline, and the saving of their figures."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rollbook.core.machine import usable_cpus
 
@@ -17,6 +18,15 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     before, start = sum(os.times()[:4]), time.perf_counter()
     work()
     return sum(os.times()[:4]) - before, time.perf_counter() - start
+
+
+def close_stock(env: Any) -> None:
+    """Close an environment that rendered.
+
+    Left to the garbage collector, its textures would be deleted from the next one's context.
+    """
+    env.unwrapped.mujoco_renderer.viewer.con.free()
+    env.close()
 
 
 def publish(name: str, figures: dict[str, object]) -> None:

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import OffScreenViewer
 from PIL import Image, ImageDraw
-from record import ROOT, publish
+from record import ROOT, close_stock, publish
 
 from rollbook.collection.collect import Demonstrator
 from rollbook.collection.config import CollectConfig
@@ -64,12 +64,12 @@ def compare(task: str, size: tuple[int, int], shapes: list[float] | None = None)
                 yield from pairs
             if step < len(episode):
                 simulator.step(episode.action[step])
-    env.close()
+    close_stock(env)
 
 
 def segment(viewer: OffScreenViewer) -> dict[tuple[int, int], Array]:
     """Ask the stock renderer which pixels of its last picture belong to which shape."""
-    flags = [mujoco.mjtRndFlag.mjRND_SEGMENT, mujoco.mjtRndFlag.mjRND_IDCOLOR]
+    flags = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
     colours = np.empty((viewer.viewport.height, viewer.viewport.width, 3), np.uint8)
     viewer.scn.flags[flags] = True
     mujoco.mjr_render(viewer.viewport, viewer.scn, viewer.con)

@@ -12,7 +12,7 @@ os.environ.setdefault("MUJOCO_GL", "egl")
 
 import gymnasium
 from metaworld.policies import ENV_POLICY_MAP
-from record import publish, timed
+from record import close_stock, publish, timed
 
 import rollbook
 from rollbook.envs.metaworld.catalogue import CAMERAS
@@ -52,7 +52,7 @@ def plain_seconds(task: str) -> float:
             observation, *_ = env.step(expert.get_action(observation))
 
     seconds, _ = timed(loop)
-    env.close()
+    close_stock(env)
     return seconds
 
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 import rollbook
+from rollbook.rendering.opengl import find_opengl
 
 os.environ["DVC_NO_ANALYTICS"] = "1"
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
@@ -39,6 +40,17 @@ def checkpoint(episodes):
     path = episodes.with_name("checkpoint")
     rollbook.train_bc([episodes], path, rollbook.BcConfig(steps=400, width=64, depth=1))
     return path
+
+
+@pytest.fixture
+def opengl():
+    """Skip on a machine without OpenGL, but never in CI."""
+    try:
+        find_opengl()
+    except rollbook.RollbookError as error:
+        if "CI" in os.environ:
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

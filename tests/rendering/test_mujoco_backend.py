@@ -1,8 +1,12 @@
+import ctypes.util
 import os
 import subprocess
 import sys
 
 import pytest
+
+import rollbook
+from tests.folders import contents
 
 # In a process of its own, since a process is bound to the first OpenGL platform that it loads.
 COMPARE_WITH_STOCK = """
@@ -30,6 +34,9 @@ stock.close()
 
 @pytest.mark.parametrize("platform", ["egl", "osmesa"])
 def test_every_camera_gives_the_pixels_of_the_stock_renderer(platform):
+    library = {"egl": "EGL", "osmesa": "OSMesa"}[platform]
+    if not ctypes.util.find_library(library) and "CI" not in os.environ:
+        pytest.skip(f"lib{library} is not installed")
     environment = {k: v for k, v in os.environ.items() if k != "PYOPENGL_PLATFORM"}
     result = subprocess.run(
         [sys.executable, "-c", COMPARE_WITH_STOCK],
@@ -38,3 +45,14 @@ def test_every_camera_gives_the_pixels_of_the_stock_renderer(platform):
         text=True,
     )
     assert result.stdout.split() == ["True"] * 7, result.stderr
+
+
+def test_a_store_from_the_mujoco_back_end_is_valid_and_repeats(opengl, tmp_path):
+    rollbook.collect("coffee-button-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
+    options = "--backend mujoco --quality fast --cameras gripperPOV --size 32"
+    for workers in "12":
+        line = f"rollbook render e {options} --workers {workers} --out {workers}"
+        environment = {k: v for k, v in os.environ.items() if k != "LP_NUM_THREADS"}
+        subprocess.run([sys.executable, "-m", *line.split()], cwd=tmp_path, env=environment)
+    assert rollbook.validate(tmp_path / "1").ok
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")

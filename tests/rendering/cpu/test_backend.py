@@ -45,7 +45,7 @@ def test_a_backdrop_gives_the_picture_that_drawing_everything_gives(window, monk
 
 
 @pytest.mark.parametrize("size", [1, (3, 9), (200, 2)])
-def test_the_smallest_sizes_draw(window, size):
+def test_the_smallest_sizes_draw(window, size, opengl):
     model, poses = window
     stock = draw(model, poses[:1], cameras=CAMERAS, size=size, backend="mujoco")
     assert psnr(draw(model, poses[:1], cameras=CAMERAS, size=size), stock) > 25

@@ -8,6 +8,8 @@ from rollbook.envs.metaworld.pose import PoseReader
 from rollbook.envs.metaworld.simulator import Simulator
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
+pytestmark = pytest.mark.usefixtures("opengl")
+
 TILTED = 'euler="20 30 40" rgba=".3 .8 .4 1"'
 FEATURES = {
     "sphere": '<geom type="sphere" size=".25"/>',

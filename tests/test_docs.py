@@ -1,0 +1,58 @@
+"""The manual's examples run as they are written."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rollbook.collection.instructions import read_instructions
+from rollbook.pipeline.params import load_params
+from tests.folders import REPOSITORY
+
+PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
+
+
+def examples(language):
+    return [
+        pytest.param(text, id=page.name)
+        for page in sorted(REPOSITORY.glob("docs/*.md"))
+        for text in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+    ]
+
+
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}).returncode
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("text", examples("yaml"))
+def test_parameter_examples_load(text, tmp_path):
+    (tmp_path / "params.yaml").write_text(text)
+    assert load_params(tmp_path / "params.yaml").tasks
+
+
+@pytest.mark.parametrize("text", examples("json"))
+def test_instruction_examples_load(text, tmp_path):
+    (tmp_path / "mine.json").write_text(text)
+    assert read_instructions(tmp_path / "mine.json")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", examples("python"))
+def test_python_examples_run(text, tmp_path):
+    assert run([sys.executable, "-c", text], tmp_path) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", examples("sh"))
+def test_shell_examples_run(text, tmp_path):
+    assert run(["bash", "-e", "-c", text], tmp_path) == 0
