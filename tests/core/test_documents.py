@@ -24,6 +24,7 @@ def test_encodings_and_line_ends_do_not_matter(tmp_path, encoding, line_end):
         (read_yaml, "a: 1\nb: 2\na: 3\n", 'line 3: duplicate key "a"'),
         (read_yaml, "a:\n\tb: 1\n", "line 2: a tab"),
         (read_yaml, "a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        (read_yaml, "a:\xa01\nb: 2\n", "line 1 has a no-break space"),
         (read_yaml, "[" * 5000, "nested more than 20"),
         (read_yaml, LAUGHS, "more than 20000 values"),
         (read_yaml, "&a [*a]", "more than 20000 values"),

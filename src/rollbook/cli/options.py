@@ -1,6 +1,7 @@
 """Options that several commands share, and the printing of their results."""
 
 import json
+import sys
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -25,4 +26,6 @@ MaxIdleShare = Annotated[
 
 def emit(as_json: bool, document: Mapping[str, Any], text: str) -> None:
     """Print a command's result for a program or for a person."""
-    print(json.dumps(document) if as_json else text)
+    encoding = sys.stdout.encoding or "utf-8"
+    shown = text.encode(encoding, "backslashreplace").decode(encoding)
+    print(json.dumps(document) if as_json else shown)

@@ -39,6 +39,9 @@ def read_yaml(path: Path) -> Any:
         problem = " ".join(part for part in (error.context, error.problem) if part)
         if "\\t" in problem:
             problem = "a tab, where YAML allows only spaces"
+        elif "\xa0" in text:
+            line = text.count("\n", 0, text.index("\xa0")) + 1
+            problem += f"; line {line} has a no-break space, which is no space to YAML"
         raise UsageError(f"{path}, line {mark.line + 1}: {problem}") from None
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         raise UsageError(f"{path}: {error}") from None
