@@ -29,6 +29,9 @@ TASKS_AT_OTHER_SIZES = MT50[4::15]
 LEAST_PIXELS, LEAST_CONTRAST = 3, 10
 
 
+Share = tuple[float, str]
+
+
 class Pair(NamedTuple):
     """One state, drawn by both."""
 
@@ -44,7 +47,7 @@ class Pair(NamedTuple):
         return float(10 * np.log10(255**2 / max(error, 1e-3)))
 
 
-def compare(task: str, size: tuple[int, int], shapes: list[float] | None = None) -> Iterator[Pair]:
+def compare(task: str, size: tuple[int, int], shapes: list[Share] | None = None) -> Iterator[Pair]:
     """Draw the start, middle and end of an episode. Add each shape's error share to `shapes`."""
     episode = Demonstrator(task, CollectConfig(), [""])(0)
     simulator = Simulator(task)
@@ -81,7 +84,7 @@ def segment(viewer: OffScreenViewer) -> dict[tuple[int, int], Array]:
 
 def error_shares(
     simulator: Simulator, renderer: Renderer, pairs: list[Pair], masks: list[dict]
-) -> Iterator[float]:
+) -> Iterator[Share]:
     """For each object and marker in view: our error on its pixels, over the error without it.
 
     A shape that we do not draw would score 1.
@@ -101,7 +104,9 @@ def error_shares(
                 contrast = np.abs(without[pair.camera][0][mask] - stock).mean()
                 error = np.abs(pair.ours[mask] - stock).mean()
                 if contrast >= LEAST_CONTRAST:
-                    yield float(error / contrast)
+                    name = mujoco.mj_id2name(model, kind, index) or f"geom {index}"
+                    where = f"{pair.task} {pair.camera}: {name}, {mask.sum()} pixels"
+                    yield float(error / contrast), where
 
 
 def summarise(pairs: list[Pair]) -> dict[str, object]:
@@ -135,14 +140,15 @@ def save_worst(pairs: list[Pair]) -> None:
 
 
 def main() -> None:
-    shares: list[float] = []
+    shares: list[Share] = []
     pairs = [pair for task in MT50 for pair in compare(task, (256, 256), shares)]
     save_worst(pairs)
     figures: dict[str, object] = {"256x256": summarise(pairs)}
     figures["objects_and_markers"] = {
         "views": len(shares),
-        "median_error_share": round(np.median(shares), 3),
-        "worst_error_share": round(max(shares), 3),
+        "median_error_share": round(np.median([share for share, _ in shares]), 3),
+        "worst_error_share": round(max(shares)[0], 3),
+        "worst": max(shares)[1],
     }
     for size in OTHER_SIZES:
         pairs = [pair for task in TASKS_AT_OTHER_SIZES for pair in compare(task, size)]

@@ -52,9 +52,7 @@ def test_a_dataset_can_be_rendered_again_with_other_cameras(dataset, tmp_path):
 def test_the_goal_marker_can_be_hidden():
     simulator = Simulator("push-v3")
     simulator.reset(0)
-    renderer = make_renderer(
-        simulator.model, rollbook.RenderConfig(cameras="topview", size=128)
-    )
+    renderer = make_renderer(simulator.model, rollbook.RenderConfig(cameras="topview", size=128))
     poses = [PoseReader(simulator, mode).read() for mode in ("correct", "hidden")]
     frames = renderer.draw(poses)["topview"].astype(int)
     renderer.close()
