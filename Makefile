@@ -3,6 +3,9 @@ VENV ?= .venv
 # TensorFlow 2.14 and zarr 2.18 read our files in the integration tests. They need Python 3.11.
 READERS_PYTHON ?= python3.11
 READERS = .venv-readers
+# So does lerobot, on conda-forge's CPU builds of torch and torchvision.
+CONDA ?= $(or $(shell command -v micromamba mamba conda | head -n 1),micromamba)
+LEROBOT = .venv-lerobot
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS = 1
@@ -18,7 +21,7 @@ setup: $(VENV)/.installed
 test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: setup $(READERS)/.installed
+test-slow: setup $(READERS)/.installed $(LEROBOT)/.installed
 	$(PYTEST) -m slow $(ARGS)
 
 test-all: test test-slow
@@ -44,4 +47,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(READERS)/.installed: tests/integration/readers/requirements.txt
 	test -x $(READERS)/bin/pip || $(READERS_PYTHON) -m venv $(READERS)
 	$(READERS)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt
+	$(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --override-channels \
+		--channel conda-forge python=3.11 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*'
+	$(LEROBOT)/bin/pip install --quiet --requirement $<
+	$(LEROBOT)/bin/pip install --quiet --no-deps lerobot==0.4.4
 	touch $@

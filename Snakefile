@@ -1,5 +1,6 @@
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
+include: "workflow/rules/exports.smk"
 include: "workflow/rules/agents.smk"
 include: "workflow/rules/reports.smk"
 

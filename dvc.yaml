@@ -1,11 +1,11 @@
 # DVC versions the results; Snakemake decides what to compute.
-#   always_changed: artifact keys also cover code, simulator versions and instruction files, which
-#     DVC cannot all see. Snakemake returns at once when nothing is stale.
+#   always_changed: artifact keys also cover code, simulator versions, instruction files and outside
+#     datasets, which DVC cannot see. Snakemake returns at once when nothing is stale.
 #   persist: DVC would otherwise delete a stage's outputs before it runs.
 #   mkdir: an output must exist even when the parameters leave it empty.
 stages:
   datasets:
-    cmd: mkdir -p data/datasets && snakemake datasets
+    cmd: mkdir -p data/episodes data/datasets && snakemake datasets
     always_changed: true
     params:
       - params.yaml:
@@ -14,11 +14,13 @@ stages:
       - data/datasets: {persist: true}
       - data/validation: {persist: true}
   exports:
-    cmd: snakemake exports
+    cmd: mkdir -p data/rlds data/lerobot data/zarr && snakemake exports
     always_changed: true
     deps: [data/episodes, data/datasets, data/validation]
     outs:
       - data/rlds: {persist: true}
+      - data/lerobot: {persist: true}
+      - data/zarr: {persist: true}
   agents:
     cmd: mkdir -p data/models data/evaluations && snakemake agents
     always_changed: true

@@ -28,16 +28,27 @@ render:
 validate:
   tolerance: 1.0e-5 # how far a stored value may lie from its simulated one
   max_idle_share: 0.5 # the largest share of steps in which nothing moves
+  action_limit: null # the largest size of an action; null: 1 for Meta-World, else unchecked
+  accept: [] # checks whose failures only warn
 
 export:
+  formats: [rlds] # for each task: any of rlds, lerobot, zarr
+  merged: [lerobot] # formats in which all tasks are also written as one dataset
   val_share: 0.1 # the share of episodes in the val split
-  jpeg_quality: 95 # 1 to 100
+  jpeg_quality: 95 # RLDS images: 1 to 100
+  video_crf: 18 # LeRobot videos: 1 (best) to 51
+  fps: null # LeRobot's steps a second; null: the source's own
 
 # Any of the four sections above, for one task. For example:
 #   overrides:
 #     pick-place-v3:
 #       collect: {episodes: 50}
 overrides: {}
+
+# Other people's datasets (RLDS, zarr or LeRobot), to validate and export. For example:
+#   sources:
+#     bridge: {path: ~/tensorflow_datasets/bridge_dataset, validate: {accept: [flags]}}
+sources: {}
 
 agents:
   state_bc: # any name

@@ -1,5 +1,6 @@
 """CPU time of `collect`, writing included, over that of bare reset and step calls."""
 
+import math
 import tempfile
 from functools import partial
 
@@ -10,7 +11,7 @@ from rollbook.envs.metaworld.simulator import Simulator
 
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "button-press-v3")
 EPISODES = 50
-ROUNDS = 2
+ROUNDS = 3
 
 
 def bare(task: str, episodes: list[rollbook.Episode]) -> None:
@@ -24,12 +25,13 @@ def bare(task: str, episodes: list[rollbook.Episode]) -> None:
 
 def main() -> None:
     config = rollbook.CollectConfig(episodes=EPISODES, keep_failures=True)
-    seconds = {task: [0.0, 0.0] for task in TASKS}
+    seconds = {task: [math.inf, math.inf] for task in TASKS}  # the best round of each
     for task in TASKS * ROUNDS:
         with tempfile.TemporaryDirectory() as out:
-            seconds[task][0] += timed(partial(rollbook.collect, task, out, config))[0]
+            collecting, _ = timed(partial(rollbook.collect, task, out, config))
             episodes = list(rollbook.Store(out).episodes())
-        seconds[task][1] += timed(partial(bare, task, episodes))[0]
+        stepping, _ = timed(partial(bare, task, episodes))
+        seconds[task] = list(map(min, seconds[task], (collecting, stepping)))
     ours, theirs = (sum(column) for column in zip(*seconds.values(), strict=True))
     by_task = {task: round(a / b, 2) for task, (a, b) in seconds.items()}
     publish("collect_speed", {"ratio": round(ours / theirs, 2), "ratio_by_task": by_task})

@@ -1,4 +1,4 @@
-"""What the benchmarks share: a CPU clock, the closing of a baseline, and the saving of their figures."""
+"""What the benchmarks share: a CPU clock, closing a baseline, and saving figures."""
 
 import json
 import os

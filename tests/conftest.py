@@ -30,6 +30,16 @@ def dataset(episodes):
     return path
 
 
+@pytest.fixture(scope="session")
+def exports(dataset):
+    """The dataset in each format, by name. In RLDS its second episode is in `val`."""
+    config = rollbook.ExportConfig(val_share=0.3)
+    paths = {name: dataset.with_name(f"as-{name}") for name in ("rlds", "lerobot", "zarr")}
+    for name, path in paths.items():
+        rollbook.export_dataset(dataset, path, name, config)
+    return paths | {"rlds": paths["rlds"] / "handle_press_v3/1.0.0"}
+
+
 @pytest.fixture
 def dataset_copy(dataset, tmp_path):
     return Path(shutil.copytree(dataset, tmp_path / "copy.zarr"))

@@ -50,7 +50,7 @@ def test_bad_data_exits_with_1_and_its_findings(dataset_copy):
         ("collect reach-v3 --instructions none.json --out x", "cannot read none.json"),
         ("render x --cameras corner5 --out y", "unknown camera 'corner5'"),
         ("render x --out y", "x does not exist"),
-        ("validate .", "is not a store"),
+        ("validate .", "is not a dataset"),
         ("export x --format hdf5 --out y", "unknown format"),
         ("evaluate .", "not a checkpoint"),
         ("status", "cannot read params.yaml"),

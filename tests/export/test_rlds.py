@@ -4,7 +4,7 @@ import json
 import pytest
 
 import rollbook
-from rollbook.export.rlds import split_of
+from rollbook.datasets.splits import split_of
 from rollbook.formats.rlds import writer
 from rollbook.formats.rlds.schema import episode_features
 from tests.folders import contents
@@ -25,7 +25,7 @@ def test_val_gets_both_noisy_and_clean_episodes():
 @pytest.mark.parametrize("success", [True, False])
 def test_the_flags_follow_the_rlds_specification(episodes, success):
     episode = dataclasses.replace(rollbook.Store(episodes).episode(0), success=success)
-    features = episode_features(episode, task="t", episode_id=0, jpeg_quality=95)
+    features = episode_features(episode, episode_id=0, jpeg_quality=95)
     ordinary = len(episode) - 1
     assert features["steps/is_first"].values.tolist() == [True] + [False] * len(episode)
     assert features["steps/is_last"].values.tolist() == [False] * len(episode) + [True]
@@ -36,7 +36,9 @@ def test_the_flags_follow_the_rlds_specification(episodes, success):
 def test_an_export_repeats_and_is_sharded_by_size(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "SHARD_BYTES", 1000)
     for name in ("first", "second"):
-        rollbook.export_rlds(dataset, tmp_path / name, rollbook.ExportConfig(val_share=0.3))
+        rollbook.export_dataset(
+            dataset, tmp_path / name, "rlds", rollbook.ExportConfig(val_share=0.3)
+        )
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
     folder = tmp_path / "first/handle_press_v3/1.0.0"
     info = json.loads((folder / "dataset_info.json").read_text())

@@ -1,10 +1,13 @@
+import os
 import subprocess
 
 import numpy as np
 import pytest
 
 import rollbook
+from rollbook.formats.lerobot import writer as lerobot_writer
 from rollbook.formats.rlds import writer
+from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array
 
 pytestmark = pytest.mark.slow
@@ -12,13 +15,14 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def read_back(tmp_path):
-    python = REPOSITORY / ".venv-readers/bin/python"
-    assert python.exists(), "`make test-all` installs the readers"
-
     def read_back(reader, *paths):
+        environment = ".venv-lerobot" if "lerobot" in reader else ".venv-readers"
+        python = REPOSITORY / environment / "bin/python"
+        assert python.exists(), "`make test-all` installs the readers"
         script = REPOSITORY / "tests/integration/readers/read_back.py"
         command = [python, script, reader, tmp_path / "read.npz", *paths]
-        result = subprocess.run(command, capture_output=True, text=True)
+        variables = os.environ | {"HF_HOME": str(tmp_path / "hub")}
+        result = subprocess.run(command, env=variables, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr[-3000:]
         return dict(np.load(tmp_path / "read.npz"))
 
@@ -36,7 +40,9 @@ def test_zarr_2_reads_every_array_of_the_store(dataset, read_back):
 
 def test_tensorflow_datasets_reads_back_every_field(dataset, read_back, tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "SHARD_BYTES", 1000)
-    rollbook.export_rlds(dataset, tmp_path / "rlds", rollbook.ExportConfig(val_share=0.3))
+    rollbook.export_dataset(
+        dataset, tmp_path / "rlds", "rlds", rollbook.ExportConfig(val_share=0.3)
+    )
     read = read_back("read_tfds", tmp_path / "rlds", "handle_press_v3")
     for index, episode in enumerate(rollbook.Store(dataset).episodes()):
         got = {key[2:]: values for key, values in read.items() if key.startswith(f"{index}/")}
@@ -46,6 +52,7 @@ def test_tensorflow_datasets_reads_back_every_field(dataset, read_back, tmp_path
             "episode_id": index,
             "seed": episode.seed,
             "success": True,
+            "has_final": True,
             "task": b"handle-press-v3",
             "action": [*episode.action, [0] * 4],
             "expert_action": [*episode.expert_action, [0] * 4],
@@ -73,9 +80,12 @@ def test_the_legacy_loader_mixes_two_tasks(dataset, read_back, shared, tmp_path)
     rollbook.render(tmp_path / "e", tmp_path / "d", rollbook.RenderConfig(size=(32, 48)))
     stores = [rollbook.Store(dataset), rollbook.Store(tmp_path / "d")]
     for store in stores:
-        rollbook.export_rlds(store.path, tmp_path / "rlds", rollbook.ExportConfig(val_share=0.3))
+        rollbook.export_dataset(
+            store.path, tmp_path / "rlds", "rlds", rollbook.ExportConfig(val_share=0.3)
+        )
     folders = sorted(tmp_path.glob("rlds/*/1.0.0"))
-    read = read_back("read_with_legacy_loader", shared / "legacy/rlds_loader.txt", *folders)
+    script = shared / "legacy/rlds_loader.txt"
+    read = read_back("read_with_legacy_loader", script, "32", "48", *folders)
     train = [stores[0].episode(0), stores[0].episode(2), stores[1].episode(0)]
     targets = np.concatenate([episode.observations["hand_target"] for episode in train])
     assert read["train_observation/image"].shape == (len(targets), 3, 32, 48, 3)
@@ -83,3 +93,88 @@ def test_the_legacy_loader_mixes_two_tasks(dataset, read_back, shared, tmp_path)
     assert read["action_lable/terminate_episode"][:, -1, 1].sum() == len(train)
     newest = read["action_lable/effector_target_translation"][:, -1]
     assert sorted(newest.tolist()) == sorted(targets.tolist())
+
+
+def test_the_legacy_layout_gives_the_legacy_loaders_batches(dataset, read_back, shared, tmp_path):
+    rollbook.export_dataset(dataset, tmp_path, "rlds", rollbook.ExportConfig(val_share=0))
+    folder, script = tmp_path / "handle_press_v3/1.0.0", shared / "legacy/rlds_loader.txt"
+    theirs = read_back("read_with_legacy_loader", script, "45", "40", folder)
+    options = {"sequence_length": 3, "size": (45, 40), "batch_size": 1000, "drop_last": False}
+    config = rollbook.LoaderConfig(layout="legacy", shuffle=False, **options)
+    (batch,) = rollbook.Loader(folder, config)
+    ours = {f"{group}/{key}": v.numpy() for group in batch for key, v in batch[group].items()}
+    assert ours.keys() == theirs.keys()
+    # TensorFlow decodes JPEG with a quicker, rougher DCT.
+    error = np.abs(ours.pop("train_observation/image") - theirs["train_observation/image"]) * 255
+    assert error.mean() < 1.5
+    assert error.max() < 12
+    for key, values in ours.items():
+        np.testing.assert_array_equal(values, theirs[key], strict=True)
+
+
+def test_tensorflow_datasets_reads_a_converted_buffer(read_back, tmp_path):
+    source = pusht_buffer(tmp_path / "push.zarr")
+    rollbook.export_dataset(tmp_path / "push.zarr", tmp_path / "rlds")
+    read = read_back("read_tfds", tmp_path / "rlds", "push")
+    for ours, theirs in {"action": "action", "observation/keypoint": "keypoint"}.items():
+        values = np.concatenate([read[f"{index}/{ours}"] for index in range(3)])
+        np.testing.assert_array_equal(values, source[theirs], strict=True)
+
+
+def test_lerobot_reads_back_two_merged_tasks(dataset, read_back, tmp_path, monkeypatch):
+    monkeypatch.setattr(lerobot_writer, "MAX_SECONDS", 1)  # so that there are several files
+    rollbook.collect("reach-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
+    rollbook.render(tmp_path / "e", tmp_path / "d", rollbook.RenderConfig(size=(32, 48)))
+    rollbook.export_dataset([dataset, tmp_path / "d"], tmp_path / "out", "lerobot")
+    assert len(list(tmp_path.glob("out/data/*/*.parquet"))) > 1
+    read = read_back("read_lerobot", tmp_path / "out")
+    episodes = [e for path in (dataset, tmp_path / "d") for e in rollbook.Store(path).episodes()]
+    expected = {
+        "action": [e.action for e in episodes],
+        "next.reward": [e.reward for e in episodes],
+        "next.success": [e.terminal[1:] for e in episodes],
+        "observation.state": [e.observations["state"][:-1] for e in episodes],
+        "task": [[e.instruction] * len(e) for e in episodes],
+        "episode_index": [[index] * len(e) for index, e in enumerate(episodes)],
+    }
+    for key, parts in expected.items():
+        np.testing.assert_array_equal(read[key], np.concatenate(parts), err_msg=key)
+    np.testing.assert_allclose(read["stats/action/q99"], np.quantile(read["action"], 0.99, axis=0))
+    for camera in ("corner4", "gripperPOV"):
+        frames = np.concatenate([e.frames[camera][:-1] for e in episodes])
+        error = read[f"observation.images.{camera}"].transpose(0, 2, 3, 1) * 255 - frames
+        assert np.abs(error).mean(axis=(1, 2, 3)).max() < 10  # colour has half of 32x48 pixels
+        mean = read[f"stats/observation.images.{camera}/mean"].ravel()
+        np.testing.assert_allclose(mean, frames.mean(axis=(0, 1, 2)) / 255)
+
+
+def test_we_read_what_tensorflow_datasets_wrote(read_back, tmp_path):
+    written = read_back("write_tfds", tmp_path / "tfds")
+    dataset = rollbook.open_dataset(tmp_path / "tfds")
+    assert dataset.splits == ["train"] * 3 + ["test"] * 2
+    assert dataset.left_out == ["steps/observation/depth"]
+    for episode in dataset.episodes():
+        number = episode.instruction.removeprefix("go ")
+        np.testing.assert_array_equal(episode.action, written[f"{number}/action"][:-1])
+        np.testing.assert_array_equal(episode.frames["top"], written[f"{number}/image"])
+        np.testing.assert_array_equal(
+            episode.observations["robot_state"], written[f"{number}/state"]
+        )
+    assert rollbook.validate(tmp_path / "tfds").ok
+    batch = next(iter(rollbook.Loader(tmp_path / "tfds", rollbook.LoaderConfig(batch_size=15))))
+    assert set(batch["instruction"]) == {"go 0", "go 1", "go 2"}
+    assert batch["images"][0].shape == (15, 1, 64, 96, 3)
+
+
+def test_we_read_what_lerobot_wrote(read_back, tmp_path):
+    written = read_back("write_lerobot", tmp_path / "lerobot")
+    dataset = rollbook.open_dataset(tmp_path / "lerobot")
+    assert (len(dataset), dataset.fps) == (5, 15)
+    for number, episode in enumerate(dataset.episodes()):
+        images = written[f"{number}/image"]
+        assert episode.instruction == f"go {number}"
+        np.testing.assert_array_equal(episode.action, written[f"{number}/action"])
+        np.testing.assert_array_equal(episode.frames["side"], images)
+        assert np.abs(episode.frames["top"].astype(int) - images).mean() < 4
+        assert np.abs(dataset.frames(number, "top", 3, 4).astype(int) - images[3]).mean() < 4
+    assert rollbook.validate(tmp_path / "lerobot").ok

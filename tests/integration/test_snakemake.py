@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.buffers import pusht_buffer
 from tests.folders import array, contents
 from tests.integration.project import AGENT_JOBS, Project, task_jobs
 
@@ -42,13 +43,13 @@ def test_a_stages_code_runs_that_stage_and_what_follows(project):
 
 def test_a_failed_job_leaves_the_old_artifact_and_the_next_run_finishes(project):
     before = project.artifacts()
-    fault = ("            advance(1)", "            raise OSError('planted')")
+    fault = ("        count += 1", "        raise OSError('planted')")
     project.edit("src/rollbook/export/rlds.py", *fault)
     result = project.attempt("rollbook run")
     assert result.returncode == 1
     assert "error: planted" in result.stdout + result.stderr
     assert project.artifacts() == before
-    project.edit("src/rollbook/export/rlds.py", fault[1], "            advance(+1)")
+    project.edit("src/rollbook/export/rlds.py", fault[1], "        count += +1")
     assert project.jobs_run_by(SNAKEMAKE) == {"export/handle_press_v3", "export/coffee_button_v3"}
     assert project.is_up_to_date()
 
@@ -96,6 +97,22 @@ def test_bad_parameters_stop_the_run_before_any_job(tmp_path, command):
     assert "unknown camera 'korner4'; did you mean 'corner4'?" in result.stderr
     assert "Traceback" not in result.stderr
     assert not (tmp_path / "data").exists()
+
+
+def test_an_outside_dataset_joins_at_the_gate(tmp_path):
+    project = Project.create(tmp_path)
+    pusht_buffer(tmp_path / "my data.zarr")
+    (tmp_path / "params.yaml").write_text(
+        "sources: {push: my data.zarr}\n"
+        "validate: {action_limit: 1}\n"
+        "export: {formats: [rlds, lerobot, zarr]}\n"
+    )
+    assert "action_range" in project.attempt("snakemake exports").stderr
+    assert not list(tmp_path.glob("data/rlds/*/manifest-*"))
+    project.edit("params.yaml", "action_limit: 1", "action_limit: 1, accept: [action_range]")
+    exports = {"export/push", "export_lerobot/push", "export_zarr/push"}
+    assert project.jobs_run_by("dvc repro") == {"validate/sources/push", *exports, "report"}
+    assert project.jobs_run_by(SNAKEMAKE) == set()
 
 
 def test_j_16_starts_no_more_jobs_than_there_are_cores(tmp_path):

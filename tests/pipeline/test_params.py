@@ -51,7 +51,7 @@ def test_a_size_is_height_then_width(load, size):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "tasks: is missing"),
+        ("", "at least one task"),
         ("- a list", "expected `key: value` pairs"),
         ("tasks: [reach-v3, pik-place-v3]", "task 'pik-place-v3'; did you mean 'pick-place-v3'"),
         ("tasks: []", "at least one task"),
@@ -69,6 +69,10 @@ def test_a_size_is_height_then_width(load, size):
         (ONE_TASK + "validate: {tolerance: .nan}", "finite"),
         (ONE_TASK + "overrides: {push-v3: {}}", "push-v3 is not among `tasks`"),
         (ONE_TASK + "overrides: {reach-v3: {render: {siz: 1}}}", "overrides.reach-v3: render: .*"),
+        (ONE_TASK + "export: {formats: [lerobit]}", "did you mean 'lerobot'"),
+        (ONE_TASK + "validate: {accept: [digests]}", "cannot be accepted"),
+        ("sources: {reach_v3: x}", "cannot be a name"),
+        ("sources: {mine: {pth: x}}", "sources.mine: .*did you mean 'path'"),
         (ONE_TASK + "agents: {../up: {}}", "cannot be a name"),
         (ONE_TASK + "agents: {a: {learning_rat: 1}}", "agents.a: .*'learning_rate'"),
         (ONE_TASK + "agents: {a: {seeds: [1, 1]}}", "different seeds"),

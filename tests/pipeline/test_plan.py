@@ -8,6 +8,7 @@ from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import METRICS, TARGETS, Plan
 from rollbook.pipeline.status import status
 from rollbook.pipeline.workflow import Workflow
+from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array, contents
 
 PARAMS = """
@@ -57,6 +58,23 @@ def test_keys_follow_the_wordings_and_not_their_file(project):
     first = with_file("a.json", "press")
     assert changed_stages(first, with_file("b.json", "press")) == []
     assert "collect" in changed_stages(first, with_file("a.json", "push"))
+
+
+def test_an_outside_dataset_is_keyed_by_its_content(project):
+    pusht_buffer(Path("push.zarr"))
+    text = PARAMS + "sources: {push: push.zarr}"
+    before = project(text)
+    Path("push.zarr/data/action/0.0").touch()
+    assert changed_stages(before, project(text)) == []
+    array(Path("push.zarr"), "data/action")[0] = 1
+    assert changed_stages(before, project(text)) == ["validate", "export"]
+    with pytest.raises(rollbook.DataError, match="changed during the run"):
+        before.plan.jobs[Path("data/validation/sources/push")].run()
+
+
+def test_a_format_is_rebuilt_only_for_its_own_parameters(project):
+    text = PARAMS + "export: {formats: [rlds, lerobot, zarr], merged: [rlds], video_crf: 18}"
+    assert changed_stages(project(text), project(text.replace("18", "20"))) == ["export_lerobot"]
 
 
 def test_the_workflow_writes_what_the_command_writes(project, episodes):

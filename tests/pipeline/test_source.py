@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from rollbook.pipeline.source import source_digest
-from rollbook.pipeline.stages import STAGES
+from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
 from tests.folders import REPOSITORY
 
 PACKAGE = REPOSITORY / "src/rollbook"
@@ -19,7 +19,7 @@ PACKAGE = REPOSITORY / "src/rollbook"
         ("formats/rlds/tfrecord.py", "0xA282EAD8", "0", {"export"}),
         ("rendering/mujoco_backend.py", "= 1024", "= 512", {"render"}),
         ("agents/bc/network.py", "nn.GELU", "nn.ReLU", {"train", "evaluate"}),
-        ("cli/data.py", "is valid", "is fine", set()),
+        ("cli/datasets.py", "is valid", "is fine", set()),
     ],
 )
 def test_an_edit_reaches_the_stages_that_run_it(tmp_path, file, old, new, stages):
@@ -30,6 +30,7 @@ def test_an_edit_reaches_the_stages_that_run_it(tmp_path, file, old, new, stages
     changed = {
         name
         for name, stage in STAGES.items()
-        if source_digest(stage.module, copy) != source_digest(stage.module)
+        if source_digest(stage.module, OUTSIDE_READERS, copy)
+        != source_digest(stage.module, OUTSIDE_READERS)
     }
     assert changed == stages

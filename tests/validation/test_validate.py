@@ -30,7 +30,8 @@ def row(store, episode, step):
 def test_a_clean_dataset_passes_every_check_exactly(dataset):
     report = rollbook.validate(dataset, rollbook.ValidateConfig(tolerance=0))
     assert report.as_json()["findings"] == []
-    assert set(report.checks.values()) == {"passed"}
+    not_passed = {check: state for check, state in report.checks.items() if state != "passed"}
+    assert not_passed == {"flags": "skipped", "split_leak": "skipped"}
 
 
 def test_frame_checks_are_skipped_without_frames(episodes):
@@ -151,7 +152,7 @@ def test_idle_steps_warn_of_an_episode_and_fail_a_store(dataset_copy):
 def test_nothing_downstream_reads_a_store_that_fails(dataset_copy, tmp_path):
     array(dataset_copy, "data/action")[7, 0] *= 0.9
     with pytest.raises(rollbook.DataError, match="resimulation, episode 0, step 7"):
-        rollbook.export_rlds(dataset_copy, tmp_path / "rlds")
+        rollbook.export_dataset(dataset_copy, tmp_path / "rlds")
     with pytest.raises(rollbook.DataError, match="failed validation"):
         rollbook.train_bc([dataset_copy], tmp_path / "model")
     assert list(tmp_path.iterdir()) == [dataset_copy]

@@ -42,7 +42,8 @@ wildcard_constraints:
     key=f"[0-9a-f]{{{KEY_LENGTH}}}",
     task="[a-z0-9-]+",
     dataset="[a-z0-9_]+",
-    store="episodes|datasets",
+    name="[a-z0-9_-]+",
+    store="episodes|datasets|sources",
     agent=AGENT_NAME,
     seed="[0-9]+",
 

@@ -1,7 +1,6 @@
 EPISODES = "data/episodes/{task}.zarr/manifest-{key}.json"
 DATASET = "data/datasets/{task}.zarr/manifest-{key}.json"
-VALIDATION = "data/validation/{store}/{task}/manifest-{key}.json"
-RLDS = "data/rlds/{dataset}/manifest-{key}.json"
+VALIDATION = "data/validation/{store}/{name}/manifest-{key}.json"
 
 
 rule collect:
@@ -38,25 +37,10 @@ rule validate:
     output:
         update(VALIDATION),
     log:
-        "logs/validate/{store}/{task}-{key}.log",
+        "logs/validate/{store}/{name}-{key}.log",
     threads: cores(VALIDATION)
     resources:
         cpus=cpus,
         mem_mb=memory(VALIDATION),
-    shell:
-        BUILD
-
-
-rule export:
-    input:
-        upstream(RLDS),
-    output:
-        update(RLDS),
-    log:
-        "logs/export/{dataset}-{key}.log",
-    threads: cores(RLDS)
-    resources:
-        cpus=cpus,
-        mem_mb=memory(RLDS),
     shell:
         BUILD

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollbook.cli import agents, data, project
+from rollbook.cli import agents, data, datasets, project
 from rollbook.core.errors import RollbookError
 
 app = typer.Typer(
@@ -28,8 +28,9 @@ app.command(
 app.command()(project.status)
 app.command()(project.doctor)
 app.command(hidden=True)(project.job)
-for command in (data.collect, data.render, data.validate, data.export, agents.evaluate):
+for command in (data.collect, data.render, datasets.inspect, datasets.validate, datasets.export):
     app.command()(command)
+app.command()(agents.evaluate)
 app.add_typer(train, name="train")
 
 

@@ -1,13 +1,12 @@
-"""Commands that make and check data. An option left at None takes its config's default."""
+"""Commands that make data. An option left at None takes its config's default."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
-from rollbook.core.errors import UsageError, unknown_name
+from rollbook.cli.options import Force, Json, Workers, emit
+from rollbook.core.errors import UsageError
 from rollbook.core.machine import usable_cpus
 
 StorePath = Annotated[Path, Argument(help="One task's .zarr folder.")]
@@ -114,57 +113,3 @@ def render(
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     pictures = f"{', '.join(config.cameras)} at {config.size[0]}x{config.size[1]}"
     emit(as_json, result, f"{out}: {result['episodes']} episodes with {pictures}")
-
-
-def validate(
-    path: StorePath,
-    *,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    workers: Workers = 1,
-    as_json: Json = False,
-) -> None:
-    """Check a store, and simulate every episode again."""
-    from rollbook.validation.config import ValidateConfig
-    from rollbook.validation.validate import validate as run_checks
-
-    config = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
-    report = run_checks(path, config, workers)
-    lines = [
-        *(f"{check:<14} {outcome}" for check, outcome in report.checks.items()),
-        report.describe_findings(),
-        f"{path} {'is valid' if report.ok else 'is not valid'}",
-    ]
-    emit(as_json, report.as_json(), "\n".join(line for line in lines if line))
-    raise typer.Exit(0 if report.ok else 1)
-
-
-def export(
-    path: StorePath,
-    *,
-    out: Annotated[Path, Option(help="A TFDS data folder; the dataset goes in <task>/1.0.0.")],
-    to: Annotated[str, Option("--format", help="The format to write.")] = "rlds",
-    val_share: Annotated[
-        float | None, Option(help="The share of episodes in the val split.", show_default="0.1")
-    ] = None,
-    jpeg_quality: Annotated[int | None, Option(help="1 to 100.", show_default="95")] = None,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    force: Force = False,
-    as_json: Json = False,
-) -> None:
-    """Validate a store, then write it as RLDS."""
-    from rollbook.export.config import ExportConfig
-    from rollbook.formats.rlds.writer import VERSION
-    from rollbook.pipeline import standalone
-    from rollbook.validation.config import ValidateConfig
-
-    if to != "rlds":
-        raise unknown_name("format", to, ["rlds"])
-    config = ExportConfig.parse({"val_share": val_share, "jpeg_quality": jpeg_quality})
-    checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
-    manifest = standalone.export_rlds(path, out, config, validation=checks, force=force)
-    folder = out / manifest.summary["name"] / VERSION
-    splits = ", ".join(f"{count} in {name}" for name, count in manifest.summary["splits"].items())
-    result = {"path": str(folder), "key": manifest.key, **manifest.summary}
-    emit(as_json, result, f"{folder}: {result['episodes']} episodes, {splits}")

@@ -32,10 +32,10 @@ def collect(
     with closing(episodes), progress(f"collect {task}", config.episodes) as advance:
         for episode in episodes:
             attempts += 1
-            successes += episode.success
+            successes += bool(episode.success)
             if episode.success or config.keep_failures:
                 writer.add(episode)
-            advance(episode.success)
+            advance(bool(episode.success))
             if successes == config.episodes:
                 break
         else:
@@ -98,6 +98,7 @@ class Demonstrator:
             rand_vec=simulator.rand_vec,
             attempt=attempt,
             noisy=noisy,
+            task=simulator.task,
             instruction=self._instruction(attempt),
         )
 

@@ -48,26 +48,29 @@ def read_yaml(path: Path) -> Any:
 
 
 def read_json(
-    path: Path, fault: type[RollbookError] = UsageError, max_bytes: int = MAX_JSON_BYTES
+    path: Path,
+    fault: type[RollbookError] = UsageError,
+    max_bytes: int = MAX_JSON_BYTES,
+    max_depth: int = MAX_DEPTH,
 ) -> Any:
     """Read a JSON file, raising `fault` if it is not one. A key given twice is refused."""
     text = _read_text(path, max_bytes, fault)
     try:
         document = json.loads(text, object_pairs_hook=_without_duplicates)
-        _check_json_depth(document)
+        _check_json_depth(document, max_depth)
     except json.JSONDecodeError as error:
         place = f"{path}, line {error.lineno}, column {error.colno}"
         raise fault(f"{place}: not valid JSON: {error.msg}") from None
     except RecursionError:
-        raise fault(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+        raise fault(f"{path}: nested more than {max_depth} levels deep") from None
     except ValueError as error:
         raise fault(f"{path}: {error}") from None
     return document
 
 
-def write_json(path: Path, document: object) -> None:
+def write_json(path: Path, document: object, *, sort_keys: bool = True) -> None:
     """Write JSON whose bytes depend on the values alone."""
-    text = json.dumps(document, indent=2, sort_keys=True, allow_nan=False)
+    text = json.dumps(document, indent=2, sort_keys=sort_keys, allow_nan=False)
     path.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
@@ -106,12 +109,12 @@ def _check_yaml_extent(stream: Iterable[events.Event]) -> None:
             raise ValueError(f"holds more than {MAX_YAML_VALUES} values, counting aliases in full")
 
 
-def _check_json_depth(value: object, depth: int = 0) -> None:
-    if depth > MAX_DEPTH:
+def _check_json_depth(value: object, levels_left: int) -> None:
+    if levels_left < 0:
         raise RecursionError
     if isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
-            _check_json_depth(child, depth + 1)
+            _check_json_depth(child, levels_left - 1)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

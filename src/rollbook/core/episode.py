@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,54 @@ Floats = NDArray[np.float32]
 Frames = NDArray[np.uint8]
 
 
+class Flags(NamedTuple):
+    """RLDS's marks on each row, as a file states them."""
+
+    is_first: Array
+    is_last: Array
+    is_terminal: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """T actions and the T + 1 observations around them: row t is what action t was chosen on."""
+    """T actions and the observations around them: row t is what action t was chosen on.
 
-    observations: Mapping[str, Floats]  # each (T + 1, width)
+    rollbook's own episodes have T + 1 rows and all fields. None is a field that a dataset lacks.
+    """
+
+    observations: Mapping[str, Array]  # each (rows, ...)
     action: Floats  # (T, A), as executed
-    expert_action: Floats  # (T, A), what the expert asked for, clipped
-    reward: Floats  # (T,)
-    success: bool  # true: the task ended it; false: the step limit cut it off
-    seed: int  # fixes the start
-    rand_vec: NDArray[np.float64]  # the numbers that the simulator drew from the seed
-    attempt: int
-    noisy: bool
-    instruction: str
-    frames: Mapping[str, Frames] = field(default_factory=dict)  # by camera, (T + 1, H, W, 3)
+    frames: Mapping[str, Frames] = field(default_factory=dict)  # by camera, (rows, H, W, 3)
+    has_final: bool = True  # whether a row follows the last action
+    instruction: str = ""
+    task: str = ""
+    expert_action: Floats | None = None  # (T, A), what the expert asked for, clipped
+    reward: Floats | None = None  # (T,)
+    success: bool | None = None  # true: the task ended it; false: the step limit cut it off
+    seed: int | None = None  # fixes the start
+    rand_vec: NDArray[np.float64] | None = None  # what the simulator drew from the seed
+    attempt: int | None = None
+    noisy: bool | None = None
+    flags: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.action)
+
+    @property
+    def rows(self) -> int:
+        """The number of observations."""
+        return len(self) + self.has_final
+
+    @property
+    def terminal(self) -> Array:
+        """For each row, whether the task is over there. With nothing said, it is at the last."""
+        if self.flags is not None:
+            return self.flags.is_terminal
+        is_last: Array = np.arange(self.rows) == self.rows - 1
+        return is_last & (self.success is not False)
+
+    @property
+    def per_action(self) -> dict[str, Floats]:
+        """The fields with a row for each action, by name."""
+        named = {"action": self.action, "expert_action": self.expert_action, "reward": self.reward}
+        return {name: rows for name, rows in named.items() if rows is not None}

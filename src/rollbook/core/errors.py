@@ -34,4 +34,4 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
     nearest = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, 1, cutoff)
     if nearest:
         return UsageError(f"{message}; did you mean {by_lower_case[nearest[0]]!r}?")
-    return UsageError(f"{message}; choose from {', '.join(by_lower_case.values())}")
+    return UsageError(f"{message}; choose from {', '.join(by_lower_case.values()) or 'none'}")

@@ -1,14 +1,29 @@
 """The base of every config model: frozen, closed to unknown keys, with readable errors."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rollbook.core.errors import UsageError, shorten, unknown_name
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Share = Annotated[float, Field(ge=0, le=1)]
+MAX_SIDE = 4096
+
+
+def _read_size(size: Any) -> Any:
+    sides = re.split(r"[x\u00d7,]", size.lower()) if isinstance(size, str) else size
+    if not isinstance(sides, list | tuple):
+        sides = [sides]
+    if len(sides) not in (1, 2):
+        raise UsageError(f"expected one side or HEIGHTxWIDTH, found {shorten(size)}")
+    return sides[0], sides[-1]
+
+
+_Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_read_size)]  # height, width
 
 
 class Settings(BaseModel):

@@ -68,15 +68,18 @@ def _simulator() -> str:
 def _renderer() -> str:
     from rollbook.envs.metaworld.pose import PoseReader
     from rollbook.envs.metaworld.simulator import Simulator
+    from rollbook.kernels.compiler import cache_folder
     from rollbook.rendering.config import RenderConfig
-    from rollbook.rendering.cpu.compiler import cache_folder
     from rollbook.rendering.renderer import make_renderer
 
     simulator = Simulator("reach-v3")
     simulator.reset(0)
     with closing(make_renderer(simulator.model, RenderConfig())) as renderer:
         renderer.draw([PoseReader(simulator, "correct").read()])
-    return f"the cpu back end draws; compiled code is kept in {cache_folder() or 'no folder'}"
+    folder = cache_folder(Path(__file__).parent)
+    return (
+        f"the cpu back end draws; compiled code is kept in {folder.parent if folder else 'memory'}"
+    )
 
 
 def _opengl() -> str:

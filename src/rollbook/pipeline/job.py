@@ -11,10 +11,18 @@ from typing import NamedTuple
 from pydantic_core import to_jsonable_python
 
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import Manifest, Recipe, digest_files, manifest_path, read_manifest
+from rollbook.core.manifest import (
+    KEY_LENGTH,
+    Manifest,
+    Recipe,
+    digest_files,
+    manifest_path,
+    read_manifest,
+)
 from rollbook.core.staging import staged
+from rollbook.pipeline.content import content_digest
 from rollbook.pipeline.source import source_digest
-from rollbook.pipeline.stages import STAGES
+from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
 
 
 class Artifact(NamedTuple):
@@ -22,6 +30,12 @@ class Artifact(NamedTuple):
 
     path: Path
     key: str
+    is_outside: bool = False  # a dataset that no job makes, whose key is the digest of its files
+
+    @classmethod
+    def outside(cls, path: Path) -> "Artifact":
+        """Take somebody else's dataset as it is."""
+        return cls(path, content_digest(path)[:KEY_LENGTH], is_outside=True)
 
     @classmethod
     def at(cls, path: Path) -> "Artifact":
@@ -55,11 +69,12 @@ class Job:
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
         stage = STAGES[self.stage]
+        reads_outside = any(artifact.is_outside for artifact in self.inputs)
         return Recipe(
             stage=self.stage,
             params=to_jsonable_python(self.params),
             upstream=[artifact.key for artifact in self.upstream],
-            source=source_digest(stage.module),
+            source=source_digest(stage.module, () if reads_outside else OUTSIDE_READERS),
             simulators=_versions(stage.simulators),
         )
 
@@ -75,14 +90,14 @@ class Job:
         stage = STAGES[self.stage]
         self._check_out_is_apart()
         with staged(self.out, scratch=scratch, force=force) as folder:
-            upstream = self._read_upstream()
+            digests = self._check_upstream()
             function = getattr(importlib.import_module(stage.module), stage.function)
             options = {"workers": workers} if stage.parallel else {}
             paths = [artifact.path for artifact in self.inputs]
             summary = function(folder, *paths, **self.params, **options)
             manifest = Manifest(
                 **self.recipe.model_dump(),
-                upstream_digests=[each.digest for each in upstream],
+                upstream_digests=digests,
                 libraries=_versions(stage.libraries),
                 summary=summary,
                 files=digest_files(folder),
@@ -97,25 +112,32 @@ class Job:
             if out.is_relative_to(source) or source.is_relative_to(out):
                 raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
 
-    def _read_upstream(self) -> list[Manifest]:
-        """Read the upstream manifests, and make sure that the files are still what they name."""
-        manifests = [read_manifest(artifact.path) for artifact in self.upstream]
-        for artifact, manifest in zip(self.upstream, manifests, strict=True):
-            if manifest.key != artifact.key:
-                raise DataError(f"{artifact.path} is out of date; build it first")
-            if not STAGES[self.stage].checks_inputs and (faults := manifest.faults(artifact.path)):
-                raise DataError(
-                    f"{artifact.path} was changed after it was written ({faults[0]}); "
-                    "restore it, or delete it and build it again"
-                )
-        digests = {manifest.digest for manifest in manifests}
-        for gate, report in zip(self.gates, manifests[len(self.inputs) :], strict=True):
-            if not digests.issuperset(report.upstream_digests):
+    def _check_upstream(self) -> list[str]:
+        """Make sure that the inputs are what their keys and gates name, and give their digests."""
+        digests = [self._digest_of(artifact) for artifact in self.upstream]
+        for gate in self.gates:
+            if not set(digests).issuperset(read_manifest(gate.path).upstream_digests):
                 raise DataError(
                     f"{gate.path} vouches for other bytes than are stored now; "
                     "delete it to validate again"
                 )
-        return manifests
+        return digests
+
+    def _digest_of(self, artifact: Artifact) -> str:
+        if artifact.is_outside:
+            digest = content_digest(artifact.path, fresh=True)
+            if not digest.startswith(artifact.key):
+                raise DataError(f"{artifact.path} changed during the run; start it again")
+            return digest
+        manifest = read_manifest(artifact.path)
+        if manifest.key != artifact.key:
+            raise DataError(f"{artifact.path} is out of date; build it first")
+        if not STAGES[self.stage].checks_inputs and (faults := manifest.faults(artifact.path)):
+            raise DataError(
+                f"{artifact.path} was changed after it was written ({faults[0]}); "
+                "restore it, or delete it and build it again"
+            )
+        return manifest.digest
 
 
 @functools.cache

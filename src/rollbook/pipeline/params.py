@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from rollbook.agents.bc.config import BcConfig
 from rollbook.collection.config import CollectConfig
+from rollbook.core.dataset import plain_name
 from rollbook.core.documents import read_yaml
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.settings import Seed, Settings, as_list
@@ -21,6 +22,9 @@ from rollbook.validation.config import ValidateConfig
 PARAMS_FILE = Path("params.yaml")
 # Part of a path and of a metric's name.
 AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+# As TensorFlow Datasets wants it.
+SOURCE_NAME = r"[a-z][a-z0-9_]{0,63}"
+MERGED = "merged"
 
 
 def _expand_tasks(names: Any) -> Any:
@@ -39,8 +43,6 @@ def _expand_tasks(names: Any) -> Any:
         if word not in MT50 and word.upper() not in SUITES:
             raise unknown_name("task", name, [*MT50, *SUITES])
         tasks.update(SUITES.get(word.upper(), [word]))
-    if not tasks:
-        raise UsageError("name at least one task")
     return sorted(tasks)
 
 
@@ -76,8 +78,17 @@ class AgentParams(BcConfig):
         return tuple(sorted(seeds))
 
 
+class SourceParams(Settings):
+    """Somebody else's dataset, which joins the DAG at `validate`."""
+
+    path: Path
+    validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
+    export: ExportConfig = ExportConfig()
+
+
 class _ParamsFile(TaskParams):
-    tasks: Tasks
+    tasks: Tasks = ()
+    sources: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, AgentParams] = Field(default_factory=dict)
 
@@ -86,6 +97,8 @@ class Params(Settings):
     """A project's parameters, with each task's overrides applied."""
 
     tasks: dict[str, TaskParams]
+    sources: dict[str, SourceParams]
+    export: ExportConfig  # for the merged datasets
     agents: dict[str, AgentParams]
 
 
@@ -93,6 +106,8 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
     """Read and check a parameter file."""
     document = read_yaml(path)
     file = _ParamsFile.parse({} if document is None else document, str(path))
+    if not file.tasks and (file.agents or not file.sources):
+        raise UsageError(f"{path}: tasks: name at least one task")
     mentions = {"overrides": tuple(file.overrides)}
     for name, agent in file.agents.items():
         if not re.fullmatch(AGENT_NAME, name):
@@ -104,14 +119,35 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
     for where, names in mentions.items():
         if absent := [name for name in names if name not in file.tasks]:
             raise UsageError(f"{path}: {where}: {absent[0]} is not among `tasks`")
-    shared = {k: v for k, v in document.items() if k not in ("tasks", "overrides", "agents")}
+    shared = {k: v for k, v in document.items() if k in ("collect", "render", "validate", "export")}
     tasks = {
         task: TaskParams.parse(
             _merged(shared, file.overrides.get(task) or {}), f"{path}: overrides.{task}"
         )
         for task in file.tasks
     }
-    return Params(tasks=tasks, agents=file.agents)
+    for task, params in tasks.items():
+        if params.export.merged != file.export.merged:
+            raise UsageError(f"{path}: overrides.{task}: export.merged is for all tasks at once")
+    inherited = {key: shared.get(key) for key in ("validate", "export")}
+    sources = {
+        _check_source_name(name, path): SourceParams.parse(
+            _merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
+            f"{path}: sources.{name}",
+        )
+        for name, entry in file.sources.items()
+    }
+    return Params(tasks=tasks, sources=sources, export=file.export, agents=file.agents)
+
+
+def _check_source_name(name: str, path: Path) -> str:
+    taken = {MERGED, *map(plain_name, MT50)}
+    if not re.fullmatch(SOURCE_NAME, name) or name in taken:
+        raise UsageError(
+            f"{path}: sources: {shorten(name)} cannot be a name; use up to 64 lower-case letters, "
+            f"digits and _, and neither a task's name nor {MERGED!r}"
+        )
+    return name
 
 
 def _merged(base: Any, override: Any) -> Any:

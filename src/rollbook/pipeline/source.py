@@ -11,13 +11,17 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 @functools.cache
-def source_digest(module: str, package: Path = _PACKAGE) -> str:
-    """Hash `module` and its imports. Comments, docstrings and layout do not count."""
+def source_digest(module: str, unused: tuple[str, ...] = (), package: Path = _PACKAGE) -> str:
+    """Hash `module` and its imports, but `unused`. Comments, docstrings and layout do not count."""
     digests: dict[str, str] = {}
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name not in digests and (path := _path_of(name, package)):
+        if (
+            name not in digests
+            and not name.startswith(unused)
+            and (path := _path_of(name, package))
+        ):
             digests[name], imports = _read(path)
             waiting += [*imports, name.rpartition(".")[0]]
     return digest_of(digests)

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 _METAWORLD = ("metaworld", "mujoco")
 _ZARR = ("numpy", "zarr", "numcodecs")
 
+# A job whose inputs are all stores never imports these, so they stay out of its key.
+OUTSIDE_READERS = (
+    "rollbook.formats.lerobot.reader",
+    "rollbook.formats.rlds.reader",
+    "rollbook.store.buffer",
+)
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -27,6 +34,8 @@ STAGES = {
         "rollbook.validation.validate", "gate", _METAWORLD, _ZARR, parallel=True, checks_inputs=True
     ),
     "export": Stage("rollbook.export.rlds", "export_rlds", (), ("simplejpeg", "protobuf")),
+    "export_lerobot": Stage("rollbook.export.lerobot", "export_lerobot", (), ("av", "pyarrow")),
+    "export_zarr": Stage("rollbook.export.zarr", "export_zarr", (), _ZARR),
     "train": Stage("rollbook.agents.bc.train", "train_bc", (), ("torch", "safetensors")),
     "evaluate": Stage(
         "rollbook.agents.scoring", "evaluate_checkpoint", _METAWORLD, ("torch",), parallel=True

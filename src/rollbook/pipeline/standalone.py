@@ -1,5 +1,7 @@
 """The stages on plain paths, outside any project. They write what the workflow writes."""
 
+import re
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +12,14 @@ from rollbook.collection.config import CollectConfig
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import Manifest
 from rollbook.core.staging import check_replaceable
+from rollbook.datasets.opening import locate, open_dataset
 from rollbook.evaluation.config import EvaluateConfig
-from rollbook.export.config import ExportConfig, dataset_name
+from rollbook.export.config import ExportConfig, check_format
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.plan import collect_job
+from rollbook.pipeline.params import MERGED, SOURCE_NAME
+from rollbook.pipeline.plan import collect_job, export_job
 from rollbook.rendering.config import RenderConfig
-from rollbook.store.reader import Store, check_is_store
-from rollbook.validation.config import ValidateConfig
+from rollbook.validation.config import UNWAIVABLE, ValidateConfig
 
 PathLike = Path | str
 
@@ -46,19 +49,38 @@ def render(
     return job.run(workers=workers, force=force)
 
 
-def export_rlds(
-    store: PathLike,
-    data_dir: PathLike,
+def export_dataset(
+    datasets: PathLike | Sequence[PathLike],
+    out: PathLike,
+    format: str = "rlds",
     config: ExportConfig | None = None,
     *,
+    name: str | None = None,
     validation: ValidateConfig | None = None,
+    strict: bool = False,
     force: bool = False,
 ) -> Manifest:
-    """Validate a store, then write it to `data_dir/<task>/1.0.0`, where TFDS looks for it."""
-    source = _store_at(store)
-    out = Path(data_dir, dataset_name(Store(store).task))
-    job = Job("export", out, {"config": config or ExportConfig()}, (source,))
-    return _run_if_valid(job, validation, force=force)
+    """Validate datasets of any format, then write their episodes as one dataset.
+
+    RLDS goes to `out/<name>/1.0.0`, where TFDS looks for it. Unless `strict`, somebody else's
+    dataset is converted as it is if it can be read, and its faults are only reported.
+    """
+    paths = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
+    check_format(format)
+    if not paths:
+        raise UsageError("name at least one dataset to export")
+    sources = tuple(
+        _store_at(folder) if kind == "store" else Artifact.outside(folder)
+        for kind, folder in map(locate, paths)
+    )
+    if name is None:
+        name = MERGED if len(paths) > 1 else open_dataset(paths[0]).name.lower()[:60]
+        name = name if name[0].isalpha() else f"data_{name}"[:64]
+    if not re.fullmatch(SOURCE_NAME, name):
+        raise UsageError(f"{name!r} cannot be a name; use lower-case letters, digits and _")
+    folder = Path(out, name) if format == "rlds" else Path(out)
+    job = export_job(format, name, config or ExportConfig(), folder, sources)
+    return _run_if_valid(job, validation, force=force, strict=strict)
 
 
 def train_bc(
@@ -100,14 +122,22 @@ def evaluate(
 
 
 def _store_at(path: PathLike) -> Artifact:
-    check_is_store(Path(path))
+    if locate(Path(path))[0] != "store":
+        raise UsageError(f"{path} is not a store from `rollbook collect`, which this stage needs")
     return Artifact.at(Path(path))
 
 
-def _run_if_valid(job: Job, validation: ValidateConfig | None, *, force: bool) -> Manifest:
+def _run_if_valid(
+    job: Job, validation: ValidateConfig | None, *, force: bool, strict: bool = True
+) -> Manifest:
     from rollbook.validation.validate import validate
 
     check_replaceable(job.out, force=force)
-    for store in job.inputs:
-        validate(store.path, validation).require_ok()
+    for source in job.inputs:
+        report = validate(source.path, validation)
+        is_damaged = any(report.checks[check] == "failed" for check in UNWAIVABLE)
+        if strict or is_damaged or not source.is_outside:
+            report.require_ok()
+        if report.findings:
+            print(f"{source.path} has faults:\n{report.describe_findings()}", file=sys.stderr)
     return job.run(force=force)

@@ -18,10 +18,13 @@ _BASE_MB = {
     "render": 1200,
     "validate": 600,
     "export": 300,
+    "export_lerobot": 600,
+    "export_zarr": 400,
     "train": 1000,
     "evaluate": 1000,
     "report": 300,
 }
+_OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
 _MAX_THREADS = 8
 
 
@@ -42,7 +45,7 @@ class Workflow:
     def inputs(self, manifest: str) -> list[str]:
         """List the manifests that a job waits for."""
         job = self.plan.job_for(Path(manifest))
-        upstream = [artifact.manifest for artifact in job.upstream]
+        upstream = [artifact.manifest for artifact in job.upstream if not artifact.is_outside]
         # Snakemake reruns a finished job whose input is being rebuilt, though its key is unchanged.
         is_finished = job.artifact.manifest.exists()
         return [str(path) for path in upstream if not is_finished or path.exists()]
@@ -70,7 +73,10 @@ class Workflow:
             partial.replace(METRICS)
 
     def _frames_mb(self, job: Job) -> int:
-        maker = self.plan.jobs[job.inputs[0].path] if job.stage in ("validate", "export") else job
+        reads_frames = job.stage.startswith(("validate", "export"))
+        if reads_frames and job.inputs[0].is_outside:
+            return _OUTSIDE_EPISODE_MB
+        maker = self.plan.jobs[job.inputs[0].path] if reads_frames else job
         config = maker.params.get("config")
         if not isinstance(config, RenderConfig):
             return 0

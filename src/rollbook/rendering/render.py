@@ -82,7 +82,7 @@ def _write(writer: StoreWriter, batch: _Batch, frames: dict[str, Frames], orient
 
 
 def _poses(episode: Episode, simulator: Simulator, reader: PoseReader, name: str) -> Iterator[Pose]:
-    observation = simulator.reset(episode.seed)
+    observation = simulator.reset(episode.seed or 0)
     for step, stored in enumerate(episode.observations["state"]):
         if not np.abs(observation["state"] - stored).max() <= _MAX_DRIFT:
             raise DataError(

@@ -1,33 +1,35 @@
 """Read a store one episode at a time."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rollbook.core.dataset import MAX_EPISODES, Dataset, plain_name
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import check_format_version
 from rollbook.envs.metaworld import catalogue
-from rollbook.store.arrays import StoredArray
+from rollbook.store.arrays import StoredArray, channels_last, read_observed
 from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, LAYOUT_NAMES, META_TYPES
 
-MAX_EPISODES = 10**6
 
-
-class Store:
+class Store(Dataset):
     """One task's episodes. Opening it checks that its arrays fit together."""
+
+    format = "store"
+    fps = catalogue.STEPS_PER_SECOND
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         check_is_store(self.path)
         self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
         self._check_attributes()
-        self.task: str = self.attributes["env_name"]
+        self.task = self.attributes["env_name"]
+        self.name = plain_name(self.task)
         cameras = self.attributes["cameras"]
-        self.cameras: tuple[str, ...] = tuple(sorted(cameras, key=lambda c: cameras[c]["index"]))
+        self.cameras = tuple(sorted(cameras, key=lambda c: cameras[c]["index"]))
         self._channels_first = self.attributes.get("image_layout") == LAYOUT_NAMES["chw"]
         self._arrays: dict[str, StoredArray] = {}
         self.meta = self._read_meta()
@@ -39,13 +41,7 @@ class Store:
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
-        """Yield every episode, with frames from `cameras` (by default all)."""
-        return (self.episode(index, cameras) for index in range(len(self)))
-
-    def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
-        """Read one episode, with frames from `cameras` (by default all)."""
-        index = range(len(self))[index]
+    def _record(self, index: int) -> Episode:
         start, stop = self._bounds[index : index + 2]
         rows = {key: self._arrays[f"data/{key}"].read(start, stop) for key in ACTION_KEYS}
         return Episode(
@@ -59,22 +55,16 @@ class Store:
             attempt=int(self.meta["attempt"][index]),
             noisy=bool(self.meta["noisy"][index]),
             instruction=self.attributes["instructions"][self.meta["instruction"][index]],
-            frames={
-                camera: self.frames(index, camera)
-                for camera in (self.cameras if cameras is None else cameras)
-            },
+            task=self.task,
         )
 
-    def frames(self, index: int, camera: str) -> Frames:
-        """Read an episode's frames from one camera as (T + 1, H, W, 3), whatever the layout."""
-        if camera not in self.cameras:
-            raise UsageError(f"{self.path} has no camera {camera!r}; it has {list(self.cameras)}")
-        frames = self._observed(camera, index)
-        return frames.transpose(0, 2, 3, 1) if self._channels_first else frames
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames = self._observed(camera, index, rows)
+        return channels_last(frames) if self._channels_first else frames
 
-    def _observed(self, key: str, index: int) -> Array:
-        steps = self._arrays[f"data/{key}"].read(*self._bounds[index : index + 2])
-        return np.concatenate([steps, self._arrays[f"final/{key}"].read(index, index + 1)])
+    def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
+        steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
+        return read_observed(steps, final, self._bounds, index, rows)
 
     def _check_attributes(self) -> None:
         check_format_version(self.attributes, FORMAT_VERSION, self.path)
@@ -154,4 +144,6 @@ def check_is_store(path: Path) -> None:
     if not path.exists():
         raise UsageError(f"{path} does not exist")
     if not any((path / name).exists() for name in (".zgroup", ".zattrs", "meta/episode_ends")):
-        raise UsageError(f"{path} is not a store; name one task's .zarr folder")
+        raise UsageError(
+            f"{path} is not a store; name one task's .zarr folder from `rollbook collect`"
+        )

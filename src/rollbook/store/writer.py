@@ -10,7 +10,7 @@ import numpy as np
 import zarr
 
 from rollbook.core.episode import Array, Episode, Frames
-from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, META_TYPES, ImageLayout
+from rollbook.store.layout import FORMAT_VERSION, META_TYPES, ImageLayout
 
 # Large enough that DVC has few files to track, small enough to read one frame quickly.
 _CHUNK_BYTES = 8 * 1024 * 1024
@@ -28,31 +28,37 @@ class StoreWriter:
         self._root = zarr.open_group(path, mode="a", zarr_format=2)
         self._layout = layout
         self._arrays: dict[str, _GrowingArray] = {}
-        self._instructions: dict[str, int] = {}
+        self._labels: dict[str, dict[str, int]] = {}
         self.steps = 0
         self.episodes = 0
 
     def add(self, episode: Episode) -> None:
         """Append an episode, with whatever frames it carries."""
+        count = len(episode)
         for key, rows in episode.observations.items():
-            self._append(f"data/{key}", rows[:-1])
-            self._append(f"final/{key}", rows[-1:])
+            self._append(f"data/{key}", rows[:count])
+            if episode.has_final:
+                self._append(f"final/{key}", rows[count:])
         for camera, frames in episode.frames.items():
-            self.add_frames(camera, frames[:-1])
-            self.add_frames(camera, frames[-1:], final=True)
-        for key in ACTION_KEYS:
-            self._append(f"data/{key}", getattr(episode, key))
-        self.steps += len(episode)
+            self.add_frames(camera, frames[:count])
+            if episode.has_final:
+                self.add_frames(camera, frames[count:], final=True)
+        for key, rows in episode.per_action.items():
+            if rows.size:
+                self._append(f"data/{key}", rows)
+        self.steps += count
         self.episodes += 1
-        derived = {
-            "episode_ends": self.steps,
-            "instruction": self._instructions.setdefault(
-                episode.instruction, len(self._instructions)
-            ),
-        }
+        self._append("meta/episode_ends", np.array([self.steps], np.int64))
+        self.add_label("instruction", episode.instruction)
         for key, dtype in META_TYPES.items():
-            value = derived[key] if key in derived else getattr(episode, key)
-            self._append(f"meta/{key}", np.array([value], dtype))
+            value = None if key in ("episode_ends", "instruction") else getattr(episode, key)
+            if value is not None:
+                self._append(f"meta/{key}", np.array([value], dtype))
+
+    def add_label(self, name: str, text: str) -> None:
+        """Append an episode's text to `meta/<name>`, as an index into the attribute `<name>s`."""
+        indices = self._labels.setdefault(name, {})
+        self._append(f"meta/{name}", np.array([indices.setdefault(text, len(indices))], np.int64))
 
     def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
         """Append frames, (N, H, W, 3), for episodes that are too large to hold with them."""
@@ -70,12 +76,8 @@ class StoreWriter:
             array.flush()
         for name, values in (array_attributes or {}).items():
             self._root[name].attrs.update(values)
-        instructions = list(self._instructions)
-        own: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "description": instructions[0],
-            "instructions": instructions,
-        }
+        own: dict[str, Any] = {f"{name}s": list(texts) for name, texts in self._labels.items()}
+        own |= {"format_version": FORMAT_VERSION, "description": own["instructions"][0]}
         self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
 
     def _append(self, name: str, rows: Array) -> None:

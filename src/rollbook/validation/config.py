@@ -1,8 +1,18 @@
 """Parameters of the validate stage."""
 
-from pydantic import Field
+from typing import Annotated
 
-from rollbook.core.settings import Settings, Share
+from pydantic import BeforeValidator, Field, field_validator
+
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.settings import Settings, Share, as_list
+
+CHECKS = (
+    *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
+    *("split_leak", "blank_frames", "frozen_frames", "idle_steps", "resimulation"),
+)
+# Data that fails these cannot be read, or is not what its manifest says.
+UNWAIVABLE = ("digests", "structure")
 
 
 class ValidateConfig(Settings):
@@ -11,3 +21,15 @@ class ValidateConfig(Settings):
     # A value passes if |simulated - stored| <= tolerance * (1 + |stored|).
     tolerance: float = Field(default=1e-5, ge=0)
     max_idle_share: Share = 0.5
+    action_limit: float | None = Field(default=None, gt=0)  # Meta-World's is known to be 1
+    accept: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()  # checks that only warn
+
+    @field_validator("accept")
+    @classmethod
+    def _check_accepted(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
+        for check in checks:
+            if check not in CHECKS:
+                raise unknown_name("check", check, CHECKS)
+            if check in UNWAIVABLE:
+                raise UsageError(f"a failure of {check} cannot be accepted")
+        return tuple(sorted(set(checks)))

@@ -1,23 +1,14 @@
 """What validation has to say."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from rollbook.core.errors import DataError
+from rollbook.validation.config import CHECKS
 
-CHECKS = (
-    "digests",
-    "structure",
-    "finite",
-    "action_range",
-    "duplicates",
-    "blank_frames",
-    "frozen_frames",
-    "idle_steps",
-    "resimulation",
-)
-_MOST_LINES = 20
+_MOST_LINES = 5
 
 
 @dataclass(frozen=True)
@@ -39,11 +30,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """The outcome of all checks on one store."""
+    """The outcome of all checks on one dataset."""
 
     path: str
     findings: Sequence[Finding]
     skipped: frozenset[str]
+    accepted: frozenset[str] = frozenset()
 
     @property
     def ok(self) -> bool:
@@ -52,12 +44,10 @@ class Report:
 
     @property
     def checks(self) -> dict[str, str]:
-        """Each check's outcome: `passed`, `failed` or `skipped`."""
-        failed = {finding.check for finding in self.findings if finding.severity == "error"}
-        return {
-            check: "failed" if check in failed else "skipped" if check in self.skipped else "passed"
-            for check in CHECKS
-        }
+        """Each check's outcome: `passed`, `failed`, `accepted` or `skipped`."""
+        outcomes = {check: "skipped" if check in self.skipped else "passed" for check in CHECKS}
+        outcomes |= {f.check: "accepted" for f in self.findings if f.check in self.accepted}
+        return outcomes | {f.check: "failed" for f in self.findings if f.severity == "error"}
 
     def as_json(self) -> dict[str, Any]:
         """Give the report as plain values."""
@@ -65,11 +55,16 @@ class Report:
         return {"ok": self.ok, "checks": self.checks, "findings": findings}
 
     def describe_findings(self) -> str:
-        """List the first findings, errors before warnings."""
-        lines = [str(f) for f in sorted(self.findings, key=lambda f: f.severity)[:_MOST_LINES]]
-        if len(self.findings) > _MOST_LINES:
-            rest = len(self.findings) - _MOST_LINES
-            lines.append(f"and {rest} more; `rollbook validate --json` lists all")
+        """List the first findings of each check, errors before warnings."""
+        groups = defaultdict(list)
+        for finding in sorted(self.findings, key=lambda finding: finding.severity):
+            groups[finding.severity, finding.check].append(finding)
+        lines: list[str] = []
+        for (_, check), group in groups.items():
+            lines += map(str, group[:_MOST_LINES])
+            if len(group) > _MOST_LINES:
+                rest = len(group) - _MOST_LINES
+                lines.append(f"  and {rest} more of {check}; `rollbook validate --json` lists all")
         return "\n".join(lines)
 
     def require_ok(self) -> None:

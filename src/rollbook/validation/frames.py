@@ -13,12 +13,20 @@ MIN_SIDE = 16  # a smaller picture can be plain or still with nothing wrong
 _UNSEEN_TRAVEL = 1.0
 
 
-def check_blank(frames: Frames, camera: str, index: int) -> Iterator[Finding]:
-    """Find frames, (T + 1, H, W, 3), of a single colour."""
+def check_blank(
+    frames: Frames, camera: str, index: int, *, may_be_absent: bool
+) -> Iterator[Finding]:
+    """Find frames, (T + 1, H, W, 3), of a single colour.
+
+    Open X-Embodiment fills an episode with them for a camera that `may_be_absent`: that only warns.
+    """
     blank = [step for step, frame in enumerate(frames) if _is_plain(frame)]
     if blank:
         message = f"{camera} shows a single colour in {len(blank)} of {len(frames)} frames"
-        yield Finding("blank_frames", "error", message, index, blank[0], camera)
+        is_padding = may_be_absent and len(blank) == len(frames)
+        yield Finding(
+            "blank_frames", "warning" if is_padding else "error", message, index, blank[0], camera
+        )
 
 
 def check_frozen(frames: Frames, hand: Floats, camera: str, index: int) -> Iterator[Finding]:
@@ -35,6 +43,14 @@ def check_frozen(frames: Frames, hand: Floats, camera: str, index: int) -> Itera
             )
             yield Finding("frozen_frames", "error", message, index, last_change + 1, camera)
             return
+
+
+def check_still(frames: Frames, camera: str, index: int) -> Iterator[Finding]:
+    """Find an episode that is one picture throughout, where the hand's place is not known."""
+    is_still = all(np.array_equal(frame, frames[0]) for frame in frames[1:])
+    if len(frames) > 2 and is_still and not _is_plain(frames[0]):
+        message = f"{camera} shows one picture in all {len(frames)} frames, although the robot acts"
+        yield Finding("frozen_frames", "error", message, index, 1, camera)
 
 
 def _is_plain(frame: Frames) -> bool:

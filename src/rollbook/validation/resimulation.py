@@ -15,7 +15,7 @@ from rollbook.validation.findings import Finding
 class _Pair(NamedTuple):
     step: int
     field: str
-    stored: ArrayLike
+    stored: ArrayLike | None
     simulated: ArrayLike
 
 
@@ -34,7 +34,7 @@ def check_resimulation(
 
 def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
     """Yield each stored value beside the simulator's, in the order in which they arise."""
-    observation = simulator.reset(episode.seed)
+    observation = simulator.reset(episode.seed or 0)
     yield _Pair(0, "rand_vec", episode.rand_vec, simulator.rand_vec)
     for key, values in observation.items():
         yield _Pair(0, key, episode.observations[key][0], values)
@@ -43,13 +43,13 @@ def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
         if not episode.noisy:
             # The physics alone would miss a change to an action that pushes against a limit.
             yield _Pair(step, "action", action, expert_action)
-        yield _Pair(step, "expert_action", episode.expert_action[step], expert_action)
+        yield _Pair(step, "expert_action", episode.per_action["expert_action"][step], expert_action)
         if not np.isfinite(action).all():
             raise DataError(f"the action of step {step} is not finite and cannot be simulated")
         observation, reward, success = simulator.step(action)
         for key, values in observation.items():
             yield _Pair(step + 1, key, episode.observations[key][step + 1], values)
-        yield _Pair(step, "reward", episode.reward[step], np.float32(reward))
+        yield _Pair(step, "reward", episode.per_action["reward"][step], np.float32(reward))
         yield _Pair(step, "success", episode.success and step == len(episode) - 1, success)
 
 

@@ -1,7 +1,7 @@
-"""Run every check on a store."""
+"""Run every check on a dataset."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,93 +11,50 @@ from rollbook.core.errors import DataError
 from rollbook.core.manifest import read_manifest
 from rollbook.core.progress import progress
 from rollbook.core.workers import map_in_order
-from rollbook.envs.metaworld.catalogue import HAND
-from rollbook.envs.metaworld.simulator import Simulator
-from rollbook.store.reader import Store, check_is_store
-from rollbook.validation import frames, values
-from rollbook.validation.config import ValidateConfig
-from rollbook.validation.findings import CHECKS, Finding, Report
-from rollbook.validation.resimulation import check_resimulation
-
-_FRAME_CHECKS = frozenset({"blank_frames", "frozen_frames"})
-_CONTENT_CHECKS = frozenset(CHECKS) - {"digests", "structure"}
+from rollbook.datasets.opening import artifact_folder, open_dataset
+from rollbook.validation.config import CHECKS, ValidateConfig
+from rollbook.validation.episodes import EpisodeChecker, Outcome
+from rollbook.validation.findings import Finding, Report
 
 
 def validate(path: Path | str, config: ValidateConfig | None = None, workers: int = 1) -> Report:
-    """Check a store. Faults in the data come back as findings, not as exceptions."""
+    """Check a dataset. Faults in the data come back as findings, not as exceptions."""
     path, config = Path(path), config or ValidateConfig()
-    check_is_store(path)
-    findings = list(_check_digests(path))
+    artifact = artifact_folder(path)
+    findings = list(_check_digests(artifact)) if artifact else []
+    ran = {"structure", "digests"} if artifact else {"structure"}
     try:
-        store = Store(path)
+        dataset = open_dataset(path)
     except DataError as error:
         findings.append(Finding("structure", "error", str(error)))
-        return Report(str(path), findings, _CONTENT_CHECKS)
+        return Report(str(path), findings, frozenset(CHECKS) - ran)
     outcomes = []
-    make_checker = partial(_EpisodeChecker, path, config)
-    with progress(f"validate {store.task}", len(store)) as advance:
-        for outcome in map_in_order(make_checker, range(len(store)), workers):
+    make_checker = partial(EpisodeChecker, path, config)
+    with progress(f"validate {dataset.task or dataset.name}", len(dataset)) as advance:
+        for outcome in map_in_order(make_checker, range(len(dataset)), workers):
             outcomes.append(outcome)
             findings += outcome.findings
             advance(1)
-    findings += [*_check_duplicates(outcomes), *_check_idle_share(outcomes, config)]
-    return Report(str(path), findings, frozenset().union(*(o.skipped for o in outcomes)))
+    findings += [
+        *_check_duplicates(outcomes),
+        *_check_split_leak(outcomes, dataset.splits or ()),
+        *_check_idle_share(outcomes, config),
+    ]
+    findings = [
+        dataclasses.replace(each, severity="warning") if each.check in config.accept else each
+        for each in findings
+    ]
+    # A check passes only if it saw every episode.
+    ran |= set.intersection(*(outcome.ran for outcome in outcomes))
+    return Report(str(path), findings, frozenset(CHECKS) - ran, frozenset(config.accept))
 
 
-def gate(out: Path, store: Path, *, config: ValidateConfig, workers: int = 1) -> dict[str, Any]:
-    """Save the report on `store` to `out` if it passes, and otherwise raise its findings."""
-    report = validate(store, config, workers)
+def gate(out: Path, dataset: Path, *, config: ValidateConfig, workers: int = 1) -> dict[str, Any]:
+    """Save the report on `dataset` to `out` if it passes, and otherwise raise its findings."""
+    report = validate(dataset, config, workers)
     report.require_ok()
     write_json(out / "report.json", report.as_json())
     return {"ok": True, "warnings": len(report.findings)}
-
-
-@dataclass
-class _Outcome:
-    findings: list[Finding] = field(default_factory=list)
-    skipped: frozenset[str] = frozenset()
-    fingerprint: bytes | None = None
-    # Of successes only: a kept failure mostly stands still until the step limit.
-    steps: int = 0
-    idle_steps: int = 0
-
-
-class _EpisodeChecker:
-    def __init__(self, path: Path, config: ValidateConfig) -> None:
-        self._store = Store(path)
-        self._simulator = Simulator(self._store.task)
-        self._tolerance = config.tolerance
-
-    def __call__(self, index: int) -> _Outcome:
-        outcome = _Outcome(skipped=_CONTENT_CHECKS)
-        try:
-            self._check(index, outcome)
-        except DataError as error:
-            outcome.findings.append(Finding("structure", "error", str(error), index))
-        return outcome
-
-    def _check(self, index: int, outcome: _Outcome) -> None:
-        episode = self._store.episode(index, cameras=())
-        outcome.findings += [
-            *values.check_finite(episode, index),
-            *values.check_action_range(episode, index),
-            *check_resimulation(episode, index, self._simulator, self._tolerance),
-        ]
-        outcome.fingerprint = values.fingerprint(episode)
-        if episode.success:
-            outcome.steps, outcome.idle_steps = len(episode), values.count_idle_steps(episode)
-        outcome.skipped = _FRAME_CHECKS
-        hand = episode.observations["state"][:, HAND]
-        for camera in self._store.cameras:
-            pictures = self._store.frames(index, camera)
-            if min(pictures.shape[1:3]) < frames.MIN_SIDE:
-                return
-            outcome.findings += [
-                *frames.check_blank(pictures, camera, index),
-                *frames.check_frozen(pictures, hand, camera, index),
-            ]
-        if self._store.cameras:
-            outcome.skipped = frozenset()
 
 
 def _check_digests(path: Path) -> Iterator[Finding]:
@@ -108,17 +65,31 @@ def _check_digests(path: Path) -> Iterator[Finding]:
     return (Finding("digests", "error", fault) for fault in faults)
 
 
-def _check_duplicates(outcomes: list[_Outcome]) -> Iterator[Finding]:
+def _repeats(fingerprints: Sequence[bytes | None]) -> Iterator[tuple[int, int]]:
+    """Pair each episode that repeats an earlier one with the first of its kind."""
     first_seen: dict[bytes, int] = {}
-    for index, outcome in enumerate(outcomes):
-        if outcome.fingerprint is not None:
-            first = first_seen.setdefault(outcome.fingerprint, index)
-            if first != index:
-                message = f"the states and actions repeat those of episode {first}"
-                yield Finding("duplicates", "error", message, index)
+    for index, fingerprint in enumerate(fingerprints):
+        if fingerprint is not None and first_seen.setdefault(fingerprint, index) != index:
+            yield index, first_seen[fingerprint]
 
 
-def _check_idle_share(outcomes: list[_Outcome], config: ValidateConfig) -> Iterator[Finding]:
+def _check_duplicates(outcomes: list[Outcome]) -> Iterator[Finding]:
+    for index, first in _repeats([outcome.fingerprint for outcome in outcomes]):
+        message = f"the states and actions repeat those of episode {first}"
+        yield Finding("duplicates", "error", message, index)
+
+
+def _check_split_leak(outcomes: list[Outcome], splits: Sequence[str]) -> Iterator[Finding]:
+    for index, first in _repeats([outcome.action_fingerprint for outcome in outcomes]):
+        if splits[index] != splits[first]:
+            message = (
+                f"this episode of {splits[index]} repeats the actions of episode {first}, "
+                f"which is in {splits[first]}"
+            )
+            yield Finding("split_leak", "error", message, index, field="action")
+
+
+def _check_idle_share(outcomes: list[Outcome], config: ValidateConfig) -> Iterator[Finding]:
     limit = config.max_idle_share
     for index, outcome in enumerate(outcomes):
         if outcome.idle_steps > limit * outcome.steps:

@@ -1,49 +1,43 @@
 """Checks on one episode's numbers that need no simulator."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rollbook.core.episode import Episode
-from rollbook.envs.metaworld.catalogue import PRESENT
+from rollbook.core.episode import Array, Episode
 from rollbook.validation.findings import Finding
 
-_IDLE_MOVEMENT = 1e-4  # in every coordinate of the hand, gripper and objects: 0.1 mm
+_IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
 
 
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
     """Find the first NaN or infinity in each field."""
-    fields = {
-        **episode.observations,
-        "action": episode.action,
-        "expert_action": episode.expert_action,
-        "reward": episode.reward,
-    }
-    for name, rows in fields.items():
+    for name, rows in {**episode.observations, **episode.per_action}.items():
         steps = np.nonzero(~np.isfinite(rows))[0]
         if steps.size:
             yield Finding("finite", "error", f"{name} is not finite", index, int(steps[0]), name)
 
 
-def check_action_range(episode: Episode, index: int) -> Iterator[Finding]:
-    """Find the first action outside [-1, 1]."""
-    for name, rows in (("action", episode.action), ("expert_action", episode.expert_action)):
-        outside = np.argwhere(np.abs(rows) > 1)
-        if len(outside):
+def check_action_range(episode: Episode, index: int, limit: float) -> Iterator[Finding]:
+    """Find the first action outside [-limit, limit]."""
+    for name, rows in episode.per_action.items():
+        outside = np.argwhere(np.abs(rows) > limit)
+        if len(outside) and name != "reward":
             step, column = outside[0]
-            message = f"{name}[{column}] is {rows[step, column]:.6g}, outside [-1, 1]"
+            message = (
+                f"{name}[{column}] is {rows[step, column]:.6g}, outside [-{limit:g}, {limit:g}]"
+            )
             yield Finding("action_range", "error", message, index, int(step), name)
 
 
-def fingerprint(episode: Episode) -> bytes:
-    """Hash what makes two episodes the same demonstration."""
-    content = episode.observations["state"].tobytes() + episode.action.tobytes()
-    return hashlib.sha256(content).digest()
+def fingerprint(*arrays: Array) -> bytes:
+    """Hash arrays, to tell whether two episodes share them."""
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
-def count_idle_steps(episode: Episode) -> int:
-    """Count the actions after which nothing had moved."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        movement = np.abs(np.diff(episode.observations["state"][:, PRESENT], axis=0))
-    return int((movement < _IDLE_MOVEMENT).all(axis=1).sum())
+def count_idle_steps(observations: Sequence[Array]) -> int:
+    """Count the steps after which none of the observations, each (rows, ...), had moved."""
+    columns = np.hstack([rows.reshape(len(rows), -1) for rows in observations]).astype(float)
+    with np.errstate(invalid="ignore"):
+        return int((np.abs(np.diff(columns, axis=0)) < _IDLE_MOVEMENT).all(axis=1).sum())

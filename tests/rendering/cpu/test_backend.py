@@ -9,7 +9,8 @@ from numba.core.dispatcher import Dispatcher
 from rollbook.core.errors import UsageError
 from rollbook.envs.metaworld.pose import PoseReader
 from rollbook.envs.metaworld.simulator import Simulator
-from rollbook.rendering.cpu import camera, compiler, lighting, raster, shading, textures
+from rollbook.kernels import compiler
+from rollbook.rendering.cpu import camera, lighting, raster, shading, textures
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
 CAMERAS = ("corner2", "gripperPOV")
@@ -103,7 +104,7 @@ def test_the_cache_moves_on_when_a_folder_cannot_be_written(tmp_path, monkeypatc
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    assert compiler.cache_folder.__wrapped__().parent == tmp_path / "cache/rollbook"
+    assert compiler.cache_folder.__wrapped__(tmp_path).parent == tmp_path / "cache/rollbook"
 
 
 def test_rendering_loads_no_opengl_even_if_mujoco_gl_names_one(episodes, tmp_path):

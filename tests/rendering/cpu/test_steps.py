@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 
+from rollbook.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures
 from rollbook.rendering.cpu.canvas import Canvas
-from rollbook.rendering.cpu.lanes import load, spread, store
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.views import Placement
 from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, pose_of

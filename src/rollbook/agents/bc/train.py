@@ -64,7 +64,7 @@ def _read(stores: Sequence[Store], tasks: list[str]) -> _Demonstrations:
                 states.append(state[:-1])
                 indices.append(np.full(len(episode), tasks.index(store.task)))
                 # Under action noise, the expert's label shows the way back to the path.
-                actions.append(episode.expert_action)
+                actions.append(episode.per_action["expert_action"])
     state_rows, task_rows, action_rows = (
         torch.from_numpy(np.concatenate(rows)) for rows in (states, indices, actions)
     )

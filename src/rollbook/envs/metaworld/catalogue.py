@@ -32,6 +32,7 @@ CAMERAS = ("topview", "corner", "corner2", "corner3", "corner4", "behindGripper"
 UPSIDE_DOWN_CAMERAS = frozenset({"corner", "corner2", "corner3", "corner4"})
 
 MAX_STEPS = 500
+STEPS_PER_SECOND = 80
 ACTION_WIDTH = 4
 STATE_WIDTH = 39
 # None: the width depends on the task.

@@ -1,5 +1,6 @@
 """One task with a start for every seed. Only this file uses Meta-World's private names."""
 
+import math
 import warnings
 from typing import NamedTuple
 
@@ -49,6 +50,13 @@ class Simulator:
         self.data: mujoco.MjData = self.env.data
         self._expert = ENV_POLICY_MAP[task]()
         self._arm = np.array([self.model.joint(name).qposadr[0] for name in _ARM_JOINTS])
+        # Views into the simulator's memory: asking for them anew costs more than copying them.
+        self._live = {
+            "qpos": self.data.qpos,
+            "qvel": self.data.qvel,
+            "hand_target": self.data.mocap_pos[0],
+        }
+        self._instabilities = self.data.warning.number[_INSTABILITIES]
         self._seed = 0
         self._state = np.empty(0)
 
@@ -68,9 +76,9 @@ class Simulator:
         """Ask the scripted expert what to do now."""
         # The door experts write into the observation that they are given.
         action: Floats = self._expert.get_action(self._state.copy()).astype(np.float32)
-        if not np.isfinite(action).all():
+        if not math.isfinite(sum(action.tolist())):
             raise self._not_finite("the expert's action")
-        return action.clip(-1, 1)
+        return np.minimum(np.maximum(action, -1), 1)
 
     @property
     def rand_vec(self) -> NDArray[np.float64]:
@@ -82,20 +90,18 @@ class Simulator:
         return {name: np.array(place) for name, place in self.env._target_site_config}
 
     def _observe(self, reward: float) -> Observation:
-        qpos = self.data.qpos.astype(np.float32)
-        observation = {
-            "state": self._state.astype(np.float32),
-            "qpos": qpos,
-            "qvel": self.data.qvel.astype(np.float32),
-            "proprio": qpos[self._arm],
-            "hand_target": self.data.mocap_pos[0].astype(np.float32),
-        }
-        if not np.isfinite(np.concatenate([*observation.values(), [reward]])).all():
-            bad = (key for key, values in observation.items() if not np.isfinite(values).all())
-            raise self._not_finite(next(bad, "the reward"))
-        # MuJoCo answers a NaN by resetting itself, and leaves only this counter to tell of it.
-        if self.data.warning.number[_INSTABILITIES].any():
+        observation = {"state": self._state.astype(np.float32)}
+        for key, values in self._live.items():
+            observation[key] = values.astype(np.float32)
+        observation["proprio"] = observation["qpos"][self._arm]
+        # MuJoCo answers a NaN in its state by resetting itself, and only a counter tells of it.
+        if any(self._instabilities.tolist()):
             raise self._not_finite("the physics")
+        for key, values in observation.items():
+            if not math.isfinite(sum(values.tolist())):
+                raise self._not_finite(key)
+        if not math.isfinite(reward):
+            raise self._not_finite("the reward")
         return observation
 
     def _not_finite(self, what: str) -> DataError:

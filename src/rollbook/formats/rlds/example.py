@@ -1,11 +1,15 @@
 """The `tf.train.Example` message, declared here so that protobuf can code it without TensorFlow."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 from rollbook.core.episode import Array
+from rollbook.core.errors import DataError
 
 Values = Array | list[bytes]
 
@@ -57,3 +61,20 @@ def encode_example(features: Mapping[str, Values]) -> bytes:
         else:
             feature.int64_list.value.extend(values.astype("int64").ravel().tolist())
     return bytes(example.SerializeToString())
+
+
+def decode_example(payload: bytes, where: str) -> dict[str, Callable[[], Values]]:
+    """Parse a record. Each feature's values are converted only when its function is called."""
+    try:
+        example = _Example.FromString(payload)
+    except DecodeError as error:
+        raise DataError(f"{where} is not a tf.train.Example: {error}") from None
+    return {entry.key: partial(_values, entry.value) for entry in example.features.feature}
+
+
+def _values(feature: Any) -> Values:
+    if feature.HasField("bytes_list"):
+        return list(feature.bytes_list.value)
+    if feature.HasField("float_list"):
+        return np.array(feature.float_list.value, np.float32)
+    return np.array(feature.int64_list.value, np.int64)

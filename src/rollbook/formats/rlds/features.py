@@ -24,9 +24,16 @@ class Feature:
 
 def tensor(rows: Array, description: str) -> Feature:
     """Make a feature of numbers, (N, ...)."""
-    kind = "tensor_feature.Tensor" if rows.ndim > 1 else "scalar.Scalar"
-    layout = {"shape": _shape(rows), "dtype": rows.dtype.name, "encoding": "none"}
-    return Feature(rows, _spec(kind, tensor=layout, description=description))
+    # A record's floats have 32 bits, so wider ones go in as bytes, which TFDS allows for tensors.
+    is_wide = rows.dtype == np.float64
+    kind = "tensor_feature.Tensor" if rows.ndim > 1 or is_wide else "scalar.Scalar"
+    layout = {
+        "shape": _shape(rows),
+        "dtype": rows.dtype.name,
+        "encoding": "bytes" if is_wide else "none",
+    }
+    values = [row.tobytes() for row in rows] if is_wide else rows
+    return Feature(values, _spec(kind, tensor=layout, description=description))
 
 
 def text(rows: list[str], description: str) -> Feature:

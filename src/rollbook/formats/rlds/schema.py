@@ -3,67 +3,80 @@
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.errors import DataError, shorten
 from rollbook.formats.rlds.features import STEPS, Feature, jpeg, tensor, text
 
 INSTRUCTION_WIDTH = 512
 
+_RENAMED = {"hand_target": "effector_target_translation"}
+_DESCRIPTIONS = {
+    "action": "The action executed.",
+    "expert_action": "The action without noise.",
+    "reward": "The reward for this step's action.",
+    "proprio": "The robot's joints.",
+    "effector_target_translation": "The hand's commanded position in metres, before the action.",
+}
 
-def episode_features(
-    episode: Episode, *, task: str, episode_id: int, jpeg_quality: int
-) -> dict[str, Feature]:
-    """Lay out T actions as T + 1 steps, of which the last holds only the final observation."""
-    count = len(episode) + 1
+
+def episode_features(episode: Episode, *, episode_id: int, jpeg_quality: int) -> dict[str, Feature]:
+    """Lay out a step for each observation. A final observation gets zeros for its action."""
+    count = episode.rows
     step = np.arange(count)
     is_last = step == count - 1
-    is_terminal = is_last & episode.success
+    is_terminal = is_last & episode.terminal[-1]
+    discount = np.ones(len(episode), np.float32)
+    discount[-1] = not is_terminal[-1]
     steps = {
-        "action": tensor(_padded(episode.action), "Executed: hand x, y, z and grip, in [-1, 1]."),
-        "expert_action": tensor(_padded(episode.expert_action), "The action without noise."),
-        "reward": tensor(_padded(episode.reward), "The reward for this step's action."),
-        "discount": tensor(
-            _padded(np.float32(1) - is_terminal[1:]), "0 if the action ends the task, else 1."
-        ),
+        **{
+            name: tensor(_padded(rows, count), _DESCRIPTIONS[name])
+            for name, rows in episode.per_action.items()
+            if rows.size
+        },
+        "discount": tensor(_padded(discount, count), "0 if the action ends the task, else 1."),
         "is_first": tensor(step == 0, "The first step."),
-        "is_last": tensor(is_last, "The final observation; action, reward and discount are 0."),
-        "is_terminal": tensor(is_terminal, "The last step of a successful episode."),
+        "is_last": tensor(is_last, "The last step."),
+        "is_terminal": tensor(is_terminal, "The last step of an episode whose task is over."),
         "language_instruction": text([episode.instruction] * count, "The task in words."),
-    }
-    metadata = {
-        "episode_id": tensor(np.array([episode_id], np.int64), "Index in the source store."),
-        "seed": tensor(np.array([episode.seed], np.int64), "The simulator's seed."),
-        "success": tensor(np.array([episode.success]), "Whether the task was achieved."),
-        "task": text([task], "The Meta-World task."),
     }
     groups = {
         STEPS: steps,
         f"{STEPS}/observation": _observation(episode, jpeg_quality),
-        "episode_metadata": metadata,
+        "episode_metadata": _metadata(episode, episode_id),
     }
     return {f"{group}/{key}": f for group, members in groups.items() for key, f in members.items()}
 
 
+def instruction_bytes(instruction: str) -> Array:
+    """Give an instruction as 512 int32: its UTF-8 bytes, cut at a whole letter or padded."""
+    cut = instruction.encode()[:INSTRUCTION_WIDTH].decode(errors="ignore").encode()
+    return np.frombuffer(cut.ljust(INSTRUCTION_WIDTH, b"\0"), np.uint8).astype(np.int32)
+
+
 def _observation(episode: Episode, jpeg_quality: int) -> dict[str, Feature]:
-    observed = episode.observations
-    letters = np.frombuffer(episode.instruction.encode(), np.uint8)
-    if len(letters) > INSTRUCTION_WIDTH:
-        raise DataError(f"{shorten(episode.instruction)} is over {INSTRUCTION_WIDTH} bytes long")
-    instruction = np.zeros((len(episode) + 1, INSTRUCTION_WIDTH), np.int32)
-    instruction[:, : len(letters)] = letters
+    numbers = {_RENAMED.get(key, key): rows for key, rows in episode.observations.items()}
     images = {
-        f"rgb_{camera}" if index else "rgb": jpeg(frames, jpeg_quality, f"The camera {camera}.")
+        f"rgb_{camera.removeprefix('rgb_')}" if index else "rgb": jpeg(
+            frames, jpeg_quality, f"The camera {camera}."
+        )
         for index, (camera, frames) in enumerate(episode.frames.items())
     }
+    instruction = np.tile(instruction_bytes(episode.instruction), (episode.rows, 1))
     return {
+        **{key: tensor(rows, _DESCRIPTIONS.get(key, "")) for key, rows in numbers.items()},
         **images,
-        "state": tensor(observed["state"], "Meta-World's observation, with the goal."),
-        "proprio": tensor(observed["proprio"], "The arm's joint angles in radians."),
-        "effector_target_translation": tensor(
-            observed["hand_target"], "The hand's commanded position in metres, before the action."
-        ),
         "instruction": tensor(instruction, "The task in words: UTF-8 bytes, padded with zeros."),
     }
 
 
-def _padded(rows: Array) -> Array:
-    return np.concatenate([rows, np.zeros_like(rows[:1])])
+def _metadata(episode: Episode, episode_id: int) -> dict[str, Feature]:
+    known = {
+        "episode_id": (episode_id, "The episode's index in the source."),
+        "seed": (episode.seed, "The simulator's seed."),
+        "success": (episode.success, "Whether the task was achieved."),
+        "has_final": (episode.has_final, "If false, the last step's action is a real one."),
+    }
+    numbers = {k: tensor(np.array([v]), about) for k, (v, about) in known.items() if v is not None}
+    return numbers | {"task": text([episode.task], "The Meta-World task, if it is one.")}
+
+
+def _padded(rows: Array, count: int) -> Array:
+    return np.concatenate([rows, np.zeros_like(rows[: count - len(rows)])])

@@ -1,17 +1,71 @@
 """TFRecord framing: a length and a payload, each followed by its masked CRC32C."""
 
 import struct
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import google_crc32c
 
+from rollbook.core.errors import DataError
+
+MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
+
 _MASK_DELTA = 0xA282EAD8
+_LENGTH_BYTES, _CRC_BYTES = 8, 4
+
+
+class Record(NamedTuple):
+    """Where a record's payload lies."""
+
+    path: Path
+    number: int
+    offset: int
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.path}, record {self.number}"
 
 
 def write_record(file: BinaryIO, payload: bytes) -> None:
     """Append one record."""
     length = struct.pack("<Q", len(payload))
     file.writelines((length, _checksum(length), payload, _checksum(payload)))
+
+
+def find_records(path: Path) -> list[Record]:
+    """Walk a shard from length to length, reading no payload."""
+    records: list[Record] = []
+    end = path.stat().st_size
+    with path.open("rb") as file:
+        while length := file.read(_LENGTH_BYTES):
+            checksum, size = file.read(_CRC_BYTES), int.from_bytes(length, "little")
+            record = Record(path, len(records), file.tell(), size)
+            if len(checksum) < _CRC_BYTES:
+                raise DataError(f"{record}: the shard is truncated inside the record's header")
+            if size > MAX_RECORD_BYTES:
+                raise DataError(
+                    f"{record}: it claims {size} bytes; the limit is {MAX_RECORD_BYTES}"
+                )
+            if checksum != _checksum(length):
+                raise DataError(f"{record}: the CRC of its length does not match")
+            if record.offset + size + _CRC_BYTES > end:
+                raise DataError(
+                    f"{record}: the shard is truncated; the record claims {size} bytes, "
+                    f"and {end - record.offset} are left"
+                )
+            records.append(record)
+            file.seek(size + _CRC_BYTES, 1)
+    return records
+
+
+def read_record(record: Record) -> bytes:
+    """Read a payload, and check it against its CRC."""
+    with record.path.open("rb") as file:
+        file.seek(record.offset)
+        payload = file.read(record.size)
+        if file.read(_CRC_BYTES) != _checksum(payload):
+            raise DataError(f"{record}: the CRC of its data does not match")
+    return payload
 
 
 def _checksum(data: bytes) -> bytes:

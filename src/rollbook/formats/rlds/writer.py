@@ -15,8 +15,8 @@ SHARD_BYTES = 128 * 1024 * 1024
 
 def write_rlds(
     out: Path, name: str, description: str, episodes: Iterable[tuple[str, Mapping[str, Feature]]]
-) -> dict[str, int]:
-    """Write (split, features) pairs to `out/1.0.0`, and return each split's episode count."""
+) -> None:
+    """Write (split, features) pairs to `out/1.0.0`."""
     folder = out / VERSION
     folder.mkdir()
     splits: dict[str, _Split] = {}
@@ -44,7 +44,6 @@ def write_rlds(
         ],
     }
     write_json(folder / "dataset_info.json", info)
-    return {split: sum(shards.lengths) for split, shards in splits.items()}
 
 
 @dataclass

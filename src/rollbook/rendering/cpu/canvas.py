@@ -3,9 +3,9 @@
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
+from rollbook.kernels.lanes import WIDTH, aligned
 from rollbook.rendering.cpu import lighting as corners
 from rollbook.rendering.cpu import shading
-from rollbook.rendering.cpu.lanes import WIDTH, aligned
 from rollbook.rendering.cpu.raster import Rect
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shading import SAMPLES, Fragments

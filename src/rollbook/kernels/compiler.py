@@ -23,7 +23,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     compiled = numba.njit(**_OPTIONS)(function)
-    if folder := cache_folder():
+    if folder := cache_folder(Path(function.__code__.co_filename).parent):
         users_choice = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)
         try:
@@ -41,14 +41,15 @@ def inlined(function: Function) -> Function:
 
 
 @functools.cache
-def cache_folder() -> Path | None:
+def cache_folder(package: Path) -> Path | None:
     """Find a folder to write to, outside the installation. None: compile in every process.
 
     numba notices a change to a kernel's own file, but not to the functions that it inlines from
-    others, so the folder is named after them all. It is named after the CPU too, and each kernel
-    has one signature: parallel jobs then only ever replace a file by its equal, in one rename.
+    others, so the folder is named after its whole `package`. It is named after the CPU too, and
+    each kernel has one signature: parallel jobs then only rename a file over its equal.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    files = [*sorted(Path(__file__).parent.glob("*.py")), *sorted(package.glob("*.py"))]
+    sources = b"".join(path.read_bytes() for path in files)
     machine = (numba.__version__, codegen.get_host_cpu_features(), llvm.get_host_cpu_name())
     name = hashlib.sha256(sources + repr(machine).encode()).hexdigest()[:16]
     for root in _cache_roots():

@@ -1,0 +1,58 @@
+"""What every reader offers, whatever its format."""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rollbook.core.episode import Episode, Frames
+from rollbook.core.errors import UsageError, unknown_name
+
+MAX_EPISODES = 10**6
+MAX_IMAGE_SIDE = 8192
+
+
+class Dataset(ABC):
+    """Episodes by index. Threads may call `frames` at the same time."""
+
+    format: str
+    path: Path
+    name: str
+    cameras: tuple[str, ...] = ()
+    task: str = ""  # the Meta-World task of all its episodes, if it says so
+    fps: int | None = None
+    splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
+    left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _record(self, index: int) -> Episode:
+        """Read an episode without its frames."""
+
+    @abstractmethod
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        """Read some rows, at least one, of a camera."""
+
+    def episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
+        """Yield every episode, with frames from `cameras` (by default all)."""
+        return (self.episode(index, cameras) for index in range(len(self)))
+
+    def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
+        """Read one episode, with frames from `cameras` (by default all)."""
+        record = self._record(range(len(self))[index])
+        names = self.cameras if cameras is None else cameras
+        return dataclasses.replace(record, frames={n: self.frames(index, n) for n in names})
+
+    def frames(self, index: int, camera: str, start: int = 0, stop: int | None = None) -> Frames:
+        """Read rows `start` to `stop` of an episode from one camera, as (N, H, W, 3)."""
+        if camera not in self.cameras:
+            raise UsageError(f"{self.path}: {unknown_name('camera', camera, self.cameras)}")
+        return self._frames(range(len(self))[index], camera, slice(start, stop))
+
+
+def plain_name(name: str) -> str:
+    """Make a name from a data file safe as a path, a key and a TFDS name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")[:100] or "unnamed"

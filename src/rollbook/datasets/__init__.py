@@ -1,0 +1,1 @@
+"""Any dataset, whatever its format: opening it, its splits, and what is in it."""

@@ -1,0 +1,61 @@
+"""What is in a dataset."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.progress import progress
+from rollbook.datasets.opening import open_dataset
+
+_MOST_INSTRUCTIONS = 100
+
+
+def inspect(path: Path | str) -> dict[str, Any]:
+    """Read every episode's numbers and one frame of each camera, and describe them."""
+    dataset = open_dataset(path)
+    splits: dict[str, Counter[str]] = {}
+    instructions: Counter[str] = Counter()
+    lengths, successes, extremes = [], [], []
+    actions = 0
+    with progress(f"inspect {dataset.name}", len(dataset)) as advance:
+        for index, episode in enumerate(dataset.episodes(cameras=())):
+            # As each format counts: only RLDS makes a step of the final observation.
+            lengths.append(episode.rows if dataset.format == "rlds" else len(episode))
+            actions += len(episode)
+            successes.append(episode.success)
+            instructions[episode.instruction] += 1
+            finite = episode.action[np.isfinite(episode.action)]
+            extremes += [float(finite.min()), float(finite.max())] if finite.size else []
+            if dataset.splits:
+                counts = splits.setdefault(dataset.splits[index], Counter())
+                counts.update(episodes=1, steps=lengths[-1])
+            advance(1)
+    del instructions[""]
+    files = [dataset.path] if dataset.path.is_file() else dataset.path.rglob("*")
+    return {
+        "path": str(dataset.path),
+        "format": dataset.format,
+        "name": dataset.name,
+        "episodes": len(dataset),
+        "steps": sum(lengths),
+        "actions": actions,
+        "splits": {name: dict(counts) for name, counts in splits.items()},
+        "length": {"min": min(lengths), "mean": round(np.mean(lengths), 1), "max": max(lengths)},
+        "successes": None if None in successes else successes.count(True),
+        "cameras": {c: list(dataset.frames(0, c, 0, 1).shape[1:3]) for c in dataset.cameras},
+        "observations": {
+            key: {"shape": list(rows.shape[1:]), "dtype": rows.dtype.name}
+            for key, rows in episode.observations.items()
+        },
+        "action": {
+            "shape": list(episode.action.shape[1:]),
+            "min": min(extremes, default=None),
+            "max": max(extremes, default=None),
+        },
+        "distinct_instructions": len(instructions),
+        "instructions": dict(instructions.most_common(_MOST_INSTRUCTIONS)),
+        "left_out": list(dataset.left_out),
+        "bytes": sum(file.stat().st_size for file in files if file.is_file()),
+    }

@@ -1,0 +1,71 @@
+"""One camera's frames in an mp4 file."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from rollbook.core.dataset import MAX_IMAGE_SIDE
+from rollbook.core.episode import Frames
+from rollbook.core.errors import DataError
+
+_KEYFRAME_INTERVAL = 2  # as LeRobot has it: training reads frames at random
+
+
+class VideoWriter:
+    """Encodes H.264 on one thread, which keeps the bytes the same on every run."""
+
+    def __init__(self, path: Path, size: tuple[int, int], fps: int, crf: int) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path, self.count = path, 0
+        self._fps = fps
+        self._container = av.open(str(path), "w", format="mp4")
+        options = {"crf": str(crf), "g": str(_KEYFRAME_INTERVAL), "bf": "0", "preset": "veryfast"}
+        self._stream: Any = self._container.add_stream("libx264", fps, options)
+        self._stream.height, self._stream.width = size
+        self._stream.pix_fmt = pixel_format(size)
+        self._stream.thread_count = 1
+
+    def add(self, frames: Frames) -> None:
+        """Append frames, (N, H, W, 3)."""
+        for picture in frames:
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+            frame.pts, frame.time_base = self.count, Fraction(1, self._fps)
+            self._container.mux(self._stream.encode(frame))
+            self.count += 1
+
+    def close(self) -> None:
+        """Write what the encoder still holds."""
+        self._container.mux(self._stream.encode())
+        self._container.close()
+
+
+def pixel_format(size: tuple[int, int]) -> str:
+    """Choose the format that every player reads, unless a side is odd, which it cannot hold."""
+    return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+
+
+def read_video(path: Path, start: float, count: int, fps: float) -> Frames:
+    """Decode `count` frames from `start` seconds on, as (N, H, W, 3)."""
+    frames: list[Frames] = []
+    try:
+        # As mp4 and nothing else: FFmpeg would follow a playlist to wherever it points.
+        with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
+            stream = container.streams.video[0]
+            if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
+                raise ValueError(f"a side is above the limit of {MAX_IMAGE_SIDE}")
+            stream.thread_count = 1
+            container.seek(int((start + 0.25 / fps) / (stream.time_base or 1)), stream=stream)
+            for frame in container.decode(stream):
+                place = round((frame.time - start) * fps)
+                if place == len(frames):
+                    frames.append(frame.to_ndarray(format="rgb24").astype(np.uint8, copy=False))
+                if place > len(frames) or len(frames) == count:
+                    break
+    except (av.FFmpegError, OSError, ValueError, IndexError, TypeError) as error:
+        raise DataError(f"{path} cannot be read as a video: {error}") from None
+    if len(frames) < count:
+        raise DataError(f"{path} has no frame at {start + len(frames) / fps:.3f} s")
+    return np.stack(frames)
