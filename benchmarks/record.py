@@ -1,8 +1,9 @@
-"""What the benchmarks share: a CPU clock, closing a baseline, and saving figures."""
+"""What the benchmarks share: a CPU clock, running baselines, and saving figures."""
 
 import json
 import os
 import platform
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +28,14 @@ def close_stock(env: Any) -> None:
     """
     env.unwrapped.mujoco_renderer.viewer.con.free()
     env.close()
+
+
+def tensorflow_rate(baseline: str, *arguments: object) -> float:
+    """Run a baseline in the environment that `make test-all` builds, and give its CPU rate."""
+    script = ROOT / "benchmarks/baselines/tensorflow_side.py"
+    command = [ROOT / ".venv-readers/bin/python", script, baseline, *map(str, arguments)]
+    count, seconds = subprocess.check_output(command, text=True).split()[-2:]
+    return int(count) / float(seconds)
 
 
 def publish(name: str, figures: dict[str, object]) -> None:
