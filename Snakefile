@@ -23,7 +23,7 @@ rule agents:
 rule reports:
     input:
         project.manifests("reports"),
-        str(METRICS),
+        [str(path) for path in PUBLISHED],
 
 
 rule all:

@@ -14,25 +14,32 @@ stages:
       - data/datasets: {persist: true}
       - data/validation: {persist: true}
   exports:
-    cmd: mkdir -p data/rlds data/lerobot data/zarr && snakemake exports
+    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr && snakemake exports
     always_changed: true
     deps: [data/episodes, data/datasets, data/validation]
     outs:
+      - data/replay: {persist: true}
       - data/rlds: {persist: true}
       - data/lerobot: {persist: true}
       - data/zarr: {persist: true}
   agents:
     cmd: mkdir -p data/models data/evaluations && snakemake agents
     always_changed: true
-    deps: [data/episodes, data/validation]
+    deps: [data/episodes, data/validation, data/rlds]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}
   reports:
     cmd: snakemake reports
     always_changed: true
-    deps: [data/episodes, data/validation, data/evaluations]
+    deps: [data/episodes, data/datasets, data/validation, data/replay, data/models, data/evaluations]
     outs:
+      - reports/pages: {persist: true}
       - reports/summary: {persist: true}
+      - reports/index.html: {persist: true}
     metrics:
       - reports/metrics.json: {persist: true}
+plots:
+  - reports/summary/curves: {x: step, y: loss}
+  - reports/summary/agents.csv: {template: bar_horizontal, x: success, y: agent}
+  - reports/summary/tasks.csv: {template: bar_horizontal, x: mean_length, y: name}

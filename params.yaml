@@ -14,6 +14,7 @@ collect:
   instructions:
     file: null # a JSON file of your own wordings; null: the built-in catalogue
     pick: first # first, random (one for the task) or per_episode
+    hold_out: 0 # the last wordings of each task, kept for testing a policy's language
 
 render:
   # From topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV; []: states only.
@@ -31,6 +32,12 @@ validate:
   action_limit: null # the largest size of an action; null: 1 for Meta-World, else unchecked
   accept: [] # checks whose failures only warn
 
+replay:
+  enabled: true # false: no keyframe buffer
+  cameras: [] # the rendered cameras that records hold
+  augment_every: 10 # frames from one chain's start to the next; 0: one chain a demo
+  path_tolerance: 0.02 # metres that the hand may stray from the lines between keyframes
+
 export:
   formats: [rlds] # for each task: any of rlds, lerobot, zarr
   merged: [lerobot] # formats in which all tasks are also written as one dataset
@@ -39,7 +46,10 @@ export:
   video_crf: 18 # LeRobot videos: 1 (best) to 51
   fps: null # LeRobot's steps a second; null: the source's own
 
-# Any of the four sections above, for one task. For example:
+report:
+  episodes: 3 # episodes with videos and charts on each task's page
+
+# Any of the six sections above, for one task. For example:
 #   overrides:
 #     pick-place-v3:
 #       collect: {episodes: 50}
@@ -52,7 +62,8 @@ sources: {}
 
 agents:
   state_bc: # any name
-    kind: bc # behaviour cloning from states
+    kind: bc # behaviour cloning
+    inputs: state # state, or pixels with language
     tasks: null # null: all of the tasks above
     seeds: [0] # trained and scored once for each
     steps: 4000 # gradient steps
@@ -60,6 +71,13 @@ agents:
     learning_rate: 1.0e-3 # the peak of the schedule
     width: 256 # units a layer
     depth: 3 # residual blocks
+    threads: 1 # of torch; the weights depend on it
+    device: auto # auto, cpu or cuda
+    select:
+      checkpoints: 2 # the last few are played on starts apart from the test's, and the best kept
+      episodes: 5 # those starts, for each task
     evaluate:
       episodes: 50 # unseen starts for each task
       seed: 0 # fixes those starts
+      batch_size: 5 # episodes played side by side
+      videos: 1 # of successes, and of failures, for each task

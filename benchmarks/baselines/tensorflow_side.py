@@ -71,6 +71,7 @@ def tfds_builder(store: str, like: str, out: str) -> tuple[int, float]:
 
     class Baseline(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
+        pkg_dir_path = Path(__file__).parent  # where TFDS looks for a README
 
         def _info(self) -> tfds.core.DatasetInfo:
             features = tfds.features.FeatureConnector.from_config(like)

@@ -98,5 +98,5 @@ def task_jobs(task):
     }
 
 
-AGENT_JOBS = {"train/bc-0", "evaluate/bc-0", "report"}
+AGENT_JOBS = {"train/bc-0", "evaluate/bc-0", "agent_page/bc", "report"}
 ALL_JOBS = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3") | AGENT_JOBS

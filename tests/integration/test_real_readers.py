@@ -1,7 +1,9 @@
+import io
 import os
 import subprocess
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import rollbook
@@ -27,6 +29,13 @@ def read_back(tmp_path):
         return dict(np.load(tmp_path / "read.npz"))
 
     return read_back
+
+
+def pillows_jpeg_error(frame):
+    """What JPEG 95 loses by itself. TensorFlow's rough decoder may add one level."""
+    file = io.BytesIO()
+    PIL.Image.fromarray(frame).save(file, "JPEG", quality=95, subsampling=0)
+    return np.abs(np.asarray(PIL.Image.open(file), int) - frame).mean()
 
 
 def test_zarr_2_reads_every_array_of_the_store(dataset, read_back):
@@ -68,8 +77,9 @@ def test_tensorflow_datasets_reads_back_every_field(dataset, read_back, tmp_path
             "observation/instruction": [list(text.ljust(512, b"\0"))] * len(steps),
         }
         for key, camera in {"rgb": "corner4", "rgb_gripperPOV": "gripperPOV"}.items():
-            error = got.pop(f"observation/{key}").astype(int) - episode.frames[camera]
-            assert np.abs(error).mean() < 3
+            source = episode.frames[camera]
+            error = np.abs(got.pop(f"observation/{key}").astype(int) - source).mean()
+            assert error < np.mean([pillows_jpeg_error(frame) for frame in source]) + 1
         assert got.keys() == expected.keys()
         for key, values in expected.items():
             np.testing.assert_array_equal(got[key], values, err_msg=key)
@@ -103,6 +113,7 @@ def test_the_legacy_layout_gives_the_legacy_loaders_batches(dataset, read_back, 
     config = rollbook.LoaderConfig(layout="legacy", shuffle=False, **options)
     (batch,) = rollbook.Loader(folder, config)
     ours = {f"{group}/{key}": v.numpy() for group in batch for key, v in batch[group].items()}
+    del theirs["_seed"]  # the state of its crop, which it forgets to drop
     assert ours.keys() == theirs.keys()
     # TensorFlow decodes JPEG with a quicker, rougher DCT.
     error = np.abs(ours.pop("train_observation/image") - theirs["train_observation/image"]) * 255

@@ -1,5 +1,5 @@
 MODEL = "data/models/{agent}/seed-{seed}/manifest-{key}.json"
-EVALUATION = "data/evaluations/{agent}/seed-{seed}/manifest-{key}.json"
+EVALUATION = "data/evaluations/{agent}/seed-{run}/manifest-{key}.json"
 
 
 rule train:
@@ -23,7 +23,7 @@ rule evaluate:
     output:
         update(EVALUATION),
     log:
-        "logs/evaluate/{agent}-{seed}-{key}.log",
+        "logs/evaluate/{agent}-{run}-{key}.log",
     threads: cores(EVALUATION)
     resources:
         cpus=cpus,

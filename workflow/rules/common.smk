@@ -5,7 +5,7 @@ from pathlib import Path
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.manifest import KEY_LENGTH
 from rollbook.pipeline.params import AGENT_NAME, PARAMS_FILE
-from rollbook.pipeline.plan import METRICS
+from rollbook.pipeline.plan import PUBLISHED
 from rollbook.pipeline.workflow import Workflow
 
 
@@ -46,6 +46,8 @@ wildcard_constraints:
     store="episodes|datasets|sources",
     agent=AGENT_NAME,
     seed="[0-9]+",
+    run=f"[0-9]+(-{AGENT_NAME})?",
+    group="tasks|sources",
 
 
 def upstream(manifest):

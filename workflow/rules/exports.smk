@@ -1,6 +1,22 @@
+REPLAY = "data/replay/{task}/manifest-{key}.json"
 RLDS = "data/rlds/{dataset}/manifest-{key}.json"
 LEROBOT = "data/lerobot/{dataset}/manifest-{key}.json"
 ZARR = "data/zarr/{dataset}.zarr/manifest-{key}.json"
+
+
+rule replay:
+    input:
+        upstream(REPLAY),
+    output:
+        update(REPLAY),
+    log:
+        "logs/replay/{task}-{key}.log",
+    threads: cores(REPLAY)
+    resources:
+        cpus=cpus,
+        mem_mb=memory(REPLAY),
+    shell:
+        BUILD
 
 
 rule export:

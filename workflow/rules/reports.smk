@@ -1,5 +1,37 @@
+DATA_PAGE = "reports/pages/{group}/{name}/manifest-{key}.json"
+AGENT_PAGE = "reports/pages/agents/{agent}/manifest-{key}.json"
 # No wildcard for the key: all outputs of a rule must share their wildcards.
-SUMMARY = project.manifests("reports")[0]
+SUMMARY = project.manifests("reports")[-1]
+
+
+rule data_page:
+    input:
+        upstream(DATA_PAGE),
+    output:
+        update(DATA_PAGE),
+    log:
+        "logs/data_page/{group}/{name}-{key}.log",
+    threads: cores(DATA_PAGE)
+    resources:
+        cpus=cpus,
+        mem_mb=memory(DATA_PAGE),
+    shell:
+        BUILD
+
+
+rule agent_page:
+    input:
+        upstream(AGENT_PAGE),
+    output:
+        update(AGENT_PAGE),
+    log:
+        "logs/agent_page/{agent}-{key}.log",
+    threads: cores(AGENT_PAGE)
+    resources:
+        cpus=cpus,
+        mem_mb=memory(AGENT_PAGE),
+    shell:
+        BUILD
 
 
 rule report:
@@ -7,7 +39,7 @@ rule report:
         upstream(SUMMARY),
     output:
         update(SUMMARY),
-        update(str(METRICS)),
+        [update(str(path)) for path in PUBLISHED],
     log:
         "logs/report.log",
     threads: cores(SUMMARY)

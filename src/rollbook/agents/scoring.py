@@ -1,22 +1,46 @@
 """Hand a checkpoint to the evaluator, which knows policies and no agents."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.checkpoint import load_policy, read_card
+from rollbook.agents.bc.card import Card, read_card
+from rollbook.agents.bc.checkpoint import load_policy
+from rollbook.core.errors import UsageError
 from rollbook.evaluation.config import EvaluateConfig
-from rollbook.evaluation.evaluate import run_trials
-from rollbook.evaluation.scores import save_scores
+from rollbook.evaluation.evaluate import Exam, run_trials
+from rollbook.evaluation.records import save_records
 
 
 def evaluate_checkpoint(
-    out: Path, checkpoint: Path, *, config: EvaluateConfig, workers: int = 1
+    out: Path,
+    checkpoint: Path,
+    *,
+    config: EvaluateConfig,
+    wordings: Mapping[str, Sequence[str]] | None = None,
+    workers: int = 1,
 ) -> dict[str, Any]:
-    """Score a checkpoint on each of its tasks, write the records to `out` and return the scores."""
+    """Score a checkpoint on each of its tasks, write the records to `out` and return the scores.
+
+    With `wordings`, the policy is told only those of them that it did not train on.
+    """
     card = read_card(checkpoint)
-    make_policy = partial(load_policy, checkpoint)
-    trials = run_trials(
-        make_policy, card.tasks, config, seen_starts=card.seen_starts, workers=workers
-    )
-    return save_scores(out, trials)
+    instructions = card.instructions if wordings is None else _held_out(card, wordings)
+    exam = Exam({task: instructions[task] for task in card.tasks}, config, card.seen_starts)
+    trials = run_trials(partial(load_policy, checkpoint), exam, workers)
+    return save_records(out, trials, config.videos, workers)
+
+
+def _held_out(card: Card, wordings: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    if card.view is None:
+        raise UsageError("wordings is held_out, but a policy from states reads no instruction")
+    seen = {text for texts in card.instructions.values() for text in texts}
+    unseen = {task: [text for text in wordings[task] if text not in seen] for task in card.tasks}
+    for task, texts in unseen.items():
+        if not texts:
+            raise UsageError(
+                f"the policy trained on every wording of {task}; "
+                "collect with instructions.hold_out, or name a file of other wordings"
+            )
+    return unseen

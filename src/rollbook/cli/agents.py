@@ -9,27 +9,58 @@ from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, 
 
 
 def train_bc(
-    paths: Annotated[list[Path], Argument(help="Stores to learn from, of one task or several.")],
+    paths: Annotated[list[Path], Argument(help="Stores or RLDS exports, of one task or several.")],
     *,
     out: Annotated[Path, Option(help="The checkpoint folder to write.")],
     seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes the training run.")] = 0,
+    inputs: Annotated[str | None, Option(help="state or pixels.", show_default="state")] = None,
     steps: Annotated[int | None, Option(help="Gradient steps.", show_default="4000")] = None,
-    batch_size: Annotated[int | None, Option(help="Samples a step.", show_default="256")] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Samples a step.", show_default="256; 32 for pixels")
+    ] = None,
     learning_rate: Annotated[float | None, Option(help="The peak.", show_default="1e-3")] = None,
     width: Annotated[int | None, Option(help="Units a layer.", show_default="256")] = None,
     depth: Annotated[int | None, Option(help="Residual blocks.", show_default="3")] = None,
+    threads: Annotated[int | None, Option(help="Of torch.", show_default="1")] = None,
+    device: Annotated[str | None, Option(help="auto, cpu or cuda.", show_default="auto")] = None,
+    select_checkpoints: Annotated[
+        int | None, Option(help="Checkpoints to choose among.", show_default="1, the last")
+    ] = None,
+    select_episodes: Annotated[
+        int | None, Option(help="Starts a task for that choice.", show_default="5")
+    ] = None,
+    size: Annotated[str | None, Option(help="Pixels: the image size.", show_default="96")] = None,
+    window: Annotated[int | None, Option(help="Pixels: frames seen.", show_default="2")] = None,
+    chunk: Annotated[int | None, Option(help="Pixels: actions given.", show_default="8")] = None,
+    execute: Annotated[int | None, Option(help="Pixels: actions taken.", show_default="4")] = None,
+    language: Annotated[
+        str | None, Option(help="Pixels: a sentence encoder.", show_default="learned")
+    ] = None,
+    workers: Workers = 1,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Validate stores, then clone their experts with one policy on states."""
+    """Validate data, then clone its experts with one policy. Run it again to resume."""
     from rollbook.agents.bc.config import BcConfig
     from rollbook.pipeline import standalone
     from rollbook.validation.config import ValidateConfig
 
+    pixels = {
+        "size": size,
+        "window": window,
+        "chunk": chunk,
+        "execute": execute,
+        "language": language,
+    }
     config = BcConfig.parse(
         {
+            "inputs": inputs,
+            "threads": threads,
+            "device": device,
+            "select": {"checkpoints": select_checkpoints, "episodes": select_episodes},
+            "pixels": pixels if any(value is not None for value in pixels.values()) else None,
             "steps": steps,
             "batch_size": batch_size,
             "learning_rate": learning_rate,
@@ -38,7 +69,9 @@ def train_bc(
         }
     )
     checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
-    manifest = standalone.train_bc(paths, out, config, seed=seed, validation=checks, force=force)
+    manifest = standalone.train_bc(
+        paths, out, config, seed=seed, validation=checks, workers=workers, force=force
+    )
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: loss {result['loss']:.4f} on {result['samples']} samples")
 
@@ -48,7 +81,22 @@ def evaluate(
     *,
     episodes: Annotated[int | None, Option(help="Starts a task.", show_default="50")] = None,
     seed: Annotated[int | None, Option(help="Fixes the test starts.", show_default="0")] = None,
-    out: Annotated[Path | None, Option(help="Keep the scores and a row an episode here.")] = None,
+    out: Annotated[Path | None, Option(help="Keep a row an episode, and videos, here.")] = None,
+    videos: Annotated[
+        int | None, Option(help="Of successes and of failures, a task.", show_default="1")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Episodes played side by side.", show_default="5")
+    ] = None,
+    backend: Annotated[
+        str | None, Option(help="Pixels: cpu or mujoco.", show_default="as in training")
+    ] = None,
+    wordings: Annotated[
+        str | None, Option(help="Pixels: seen or held_out.", show_default="seen")
+    ] = None,
+    instructions: Annotated[
+        Path | None, Option(help="A JSON file of held-out wordings.", show_default="built in")
+    ] = None,
     workers: Workers = 1,
     force: Force = False,
     as_json: Json = False,
@@ -57,10 +105,22 @@ def evaluate(
     from rollbook.evaluation.config import EvaluateConfig
     from rollbook.pipeline import standalone
 
-    config = EvaluateConfig.parse({"episodes": episodes, "seed": seed})
-    scores = standalone.evaluate(checkpoint, config, out=out, workers=workers, force=force)
+    config = EvaluateConfig.parse(
+        {
+            "episodes": episodes,
+            "seed": seed,
+            "videos": videos,
+            "batch_size": batch_size,
+            "backend": backend,
+            "wordings": wordings,
+        }
+    )
+    scores = standalone.evaluate(
+        checkpoint, config, instructions=instructions, out=out, workers=workers, force=force
+    )
     lines = [f"{'task':<29}{'success':>8}  {'95% interval':<17}{'episodes':>9}"]
-    for name, row in {**scores["tasks"], "all": scores}.items():
+    tiers = scores["tiers"] if len(scores["tiers"]) > 1 else {}
+    for name, row in {**scores["tasks"], **tiers, "all": scores}.items():
         interval = f"{row['ci_low']:.1%} to {row['ci_high']:.1%}"
         lines.append(f"{name:<29}{row['success']:>8.1%}  {interval:<17}{row['episodes']:>9}")
     emit(as_json, scores, "\n".join(lines))

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollbook.cli import agents, data, datasets, project
+from rollbook.cli import agents, data, datasets, inspection, project
 from rollbook.core.errors import RollbookError
 
 app = typer.Typer(
@@ -28,9 +28,17 @@ app.command(
 app.command()(project.status)
 app.command()(project.doctor)
 app.command(hidden=True)(project.job)
-for command in (data.collect, data.render, datasets.inspect, datasets.validate, datasets.export):
+for command in (
+    data.collect,
+    data.render,
+    inspection.inspect,
+    datasets.validate,
+    datasets.export,
+    agents.evaluate,
+    inspection.report,
+    inspection.lineage,
+):
     app.command()(command)
-app.command()(agents.evaluate)
 app.add_typer(train, name="train")
 
 

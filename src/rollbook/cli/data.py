@@ -38,6 +38,9 @@ def collect(
         str | None,
         Option(help="Which wording: first, random or per_episode.", show_default="first"),
     ] = None,
+    hold_out: Annotated[
+        int | None, Option(help="The last wordings, which no episode gets.", show_default="0")
+    ] = None,
     workers: Workers = 1,
     force: Force = False,
     as_json: Json = False,
@@ -55,7 +58,7 @@ def collect(
             "max_attempts": max_attempts,
             "keep_failures": keep_failures,
             "noise": {"share": noise_share, "std": noise_std},
-            "instructions": {"file": instructions, "pick": pick},
+            "instructions": {"file": instructions, "pick": pick, "hold_out": hold_out},
         }
     )
     manifest = standalone.collect(task, out, config, workers=workers, force=force)

@@ -1,31 +1,20 @@
 """Commands that take a dataset in any format: a store, zarr, RLDS or LeRobot."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
+from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Tolerance, Workers, emit
+from rollbook.core.errors import UsageError
+from rollbook.core.wording import printable
 
-DatasetPath = Annotated[Path, Argument(help="A store, or a zarr, RLDS or LeRobot dataset.")]
-ActionLimit = Annotated[
-    float | None, Option(help="The largest size of an action.", show_default="1 for Meta-World")
-]
 Accept = Annotated[str | None, Option(help="Checks that only warn, joined by commas.")]
 
 
-def inspect(path: DatasetPath, *, as_json: Json = False) -> None:
-    """Show what is in a dataset."""
-    from rollbook.datasets.inspection import inspect as describe
-
-    facts = describe(path)
-    lines = [f"{label:<14}{text}" for label, text in _in_words(facts).items() if text]
-    emit(as_json, facts, "\n".join(lines))
-
-
 def validate(
-    path: DatasetPath,
+    path: Annotated[Path, Argument(help="A dataset in any format, or a replay folder.")],
     *,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
@@ -54,7 +43,7 @@ def export(
     paths: Annotated[list[Path], Argument(help="Datasets in any format. Several are merged.")],
     *,
     out: Annotated[Path, Option(help="The folder to write. RLDS goes in its <name>/1.0.0.")],
-    to: Annotated[str, Option("--format", help="rlds, lerobot or zarr.")] = "rlds",
+    to: Annotated[str, Option("--format", help="rlds, lerobot, zarr or yarr.")] = "rlds",
     name: Annotated[str | None, Option(help="For RLDS.", show_default="the source's")] = None,
     val_share: Annotated[
         float | None,
@@ -67,6 +56,15 @@ def export(
     fps: Annotated[
         int | None, Option(help="LeRobot: steps a second.", show_default="the source's, or 10")
     ] = None,
+    cameras: Annotated[
+        str | None, Option(help="YARR: cameras to keep; '' for none.", show_default="all")
+    ] = None,
+    augment_every: Annotated[
+        int | None, Option(help="YARR: frames between chains; 0 for one.", show_default="10")
+    ] = None,
+    path_tolerance: Annotated[
+        float | None, Option(help="YARR: metres between path and keyframes.", show_default="0.02")
+    ] = None,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     accept: Accept = None,
@@ -77,9 +75,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then write them in another format."""
+    from rollbook.datasets.opening import open_dataset
     from rollbook.export.config import ExportConfig
     from rollbook.formats.rlds.writer import VERSION
     from rollbook.pipeline.standalone import export_dataset
+    from rollbook.replay.config import ReplayConfig
     from rollbook.validation.config import ValidateConfig
 
     config = ExportConfig.parse(
@@ -88,42 +88,31 @@ def export(
     checks = ValidateConfig.parse(
         {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
     )
+    chains = {"cameras": cameras, "augment_every": augment_every, "path_tolerance": path_tolerance}
+    replay = None
+    if to == "yarr":
+        every = {"cameras": open_dataset(paths[0]).cameras} if cameras is None else {}
+        replay = ReplayConfig.parse(chains | every)
+    elif any(value is not None for value in chains.values()):
+        raise UsageError("--cameras, --augment-every and --path-tolerance need --format yarr")
     manifest = export_dataset(
-        paths, out, to, config, name=name, validation=checks, strict=strict, force=force
+        paths,
+        out,
+        to,
+        config,
+        name=name,
+        replay=replay,
+        validation=checks,
+        strict=strict,
+        force=force,
     )
     summary = manifest.summary
     folder = out / summary["name"] / VERSION if to == "rlds" else out
     text = f"{folder}: {summary['episodes']} episodes"
     if to == "rlds":
         text += "".join(f", {count} in {split}" for split, count in summary["splits"].items())
+    if to == "yarr":
+        text += f" in {summary['files']} records"
     if summary["left_out"]:
-        text += f"; left out: {', '.join(map(_printable, summary['left_out']))}"
+        text += f"; left out: {', '.join(map(printable, summary['left_out']))}"
     emit(as_json, {"path": str(folder), "key": manifest.key, **summary}, text)
-
-
-def _in_words(facts: dict[str, Any]) -> dict[str, str]:
-    action, instructions = facts["action"], list(facts["instructions"])
-    splits = (f"{name}: {each['episodes']}" for name, each in facts["splits"].items())
-    shapes = (f"{k} {v['dtype']}{v['shape'] or ''}" for k, v in facts["observations"].items())
-    span = "" if action["min"] is None else f", from {action['min']:.4g} to {action['max']:.4g}"
-    return {
-        "dataset": f"{facts['name']} ({facts['format']}), {facts['bytes'] / 1e6:.1f} MB",
-        "episodes": str(facts["episodes"]),
-        "splits": ", ".join(splits),
-        "successes": "" if facts["successes"] is None else str(facts["successes"]),
-        "steps": "{}; {min} to {max} an episode, {mean} on average".format(
-            facts["steps"], **facts["length"]
-        ),
-        "cameras": ", ".join(f"{name} {h}x{w}" for name, (h, w) in facts["cameras"].items()),
-        "observations": ", ".join(shapes),
-        "action": f"float32{action['shape']}{span}",
-        "instructions": f"{facts['distinct_instructions']}, such as {instructions[0]!r}"
-        if instructions
-        else "",
-        "left out": ", ".join(map(_printable, facts["left_out"])),
-    }
-
-
-def _printable(text: str) -> str:
-    """Keep a name from a data file from steering the terminal."""
-    return text if text.isprintable() else repr(text)

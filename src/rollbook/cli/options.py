@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,10 +23,18 @@ MaxIdleShare = Annotated[
     float | None,
     typer.Option(help="The largest share of steps in which nothing moves.", show_default="0.5"),
 ]
+ActionLimit = Annotated[
+    float | None,
+    typer.Option(help="The largest size of an action.", show_default="1 for Meta-World"),
+]
 
 
-def emit(as_json: bool, document: Mapping[str, Any], text: str) -> None:
+def emit(
+    as_json: bool, document: Mapping[str, Any], text: str, copy_to: Path | None = None
+) -> None:
     """Print a command's result for a program or for a person."""
+    result = json.dumps(document) if as_json else text
+    if copy_to:
+        copy_to.write_text(result + "\n", encoding="utf-8", errors="backslashreplace")
     encoding = sys.stdout.encoding or "utf-8"
-    shown = text.encode(encoding, "backslashreplace").decode(encoding)
-    print(json.dumps(document) if as_json else shown)
+    print(result.encode(encoding, "backslashreplace").decode(encoding))

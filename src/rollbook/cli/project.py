@@ -23,6 +23,12 @@ def run(
     Takes a target (datasets, exports, agents or reports; by default all) and any of Snakemake's
     arguments, such as -n or -j 4.
     """
+    built, planned = build(context.args, params, is_quiet=as_json)
+    emit(as_json, {"ok": True, "built": built}, f"built {len(built)} of {planned} artifacts")
+
+
+def build(arguments: list[str], params: Path, *, is_quiet: bool) -> tuple[list[str], int]:
+    """Call Snakemake. Give the artifacts that it built, and the number of all that are planned."""
     from rollbook.core.errors import unknown_name
     from rollbook.pipeline.params import load_params
     from rollbook.pipeline.plan import TARGETS, Plan
@@ -31,18 +37,17 @@ def run(
         raise UsageError(f"{Path.cwd()} has no Snakefile; run this in a rollbook project")
     plan = Plan(load_params(params))
     targets = ["all", *TARGETS]
-    first = context.args[0] if context.args else "all"
+    first = arguments[0] if arguments else "all"
     if first not in targets and not first.startswith("-") and "/" not in first:
         raise unknown_name("target", first, targets)
     stale = [job for job in plan.jobs.values() if not job.artifact.manifest.exists()]
-    command = [sys.executable, "-m", "snakemake", *context.args, "--configfile", str(params)]
-    code = subprocess.call(command, stdout=sys.stderr if as_json else None)
+    command = [sys.executable, "-m", "snakemake", *arguments, "--configfile", str(params)]
+    code = subprocess.call(command, stdout=sys.stderr if is_quiet else None)
     if code == 2:
         raise UsageError("Snakemake refused the call; its message is above")
     if code:
         raise RollbookError("the run failed; the message is above, and each job's log in logs/")
-    built = [str(job.out) for job in stale if job.artifact.manifest.exists()]
-    emit(as_json, {"ok": True, "built": built}, f"built {len(built)} of {len(plan.jobs)} artifacts")
+    return [str(job.out) for job in stale if job.artifact.manifest.exists()], len(plan.jobs)
 
 
 def status(*, params: ParamsFile = Path("params.yaml"), as_json: Json = False) -> None:

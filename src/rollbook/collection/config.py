@@ -22,6 +22,7 @@ class InstructionConfig(Settings):
     # Keys hold the wordings in the file, and not its path.
     file: Path | None = Field(default=None, exclude=True)
     pick: Literal["first", "random", "per_episode"] = "first"
+    hold_out: int = Field(default=0, ge=0)  # a task's last wordings, which no episode gets
 
 
 class CollectConfig(Settings):

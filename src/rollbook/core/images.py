@@ -1,4 +1,4 @@
-"""Decode JPEG and PNG images from data files."""
+"""JPEG and PNG images in data files."""
 
 import io
 from collections.abc import Sequence
@@ -10,6 +10,14 @@ import simplejpeg
 from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.episode import Frames
 from rollbook.core.errors import DataError
+
+
+def encode_jpegs(frames: Frames, quality: int) -> list[bytes]:
+    """Encode frames, (N, H, W, 3), with colour at full resolution: a goal marker is tiny."""
+    return [
+        simplejpeg.encode_jpeg(np.ascontiguousarray(frame), quality, colorsubsampling="444")
+        for frame in frames
+    ]
 
 
 def decode_images(images: Sequence[bytes], where: str) -> Frames:

@@ -14,6 +14,7 @@ from rollbook.core.settings import explain
 
 FORMAT_VERSION = 1
 KEY_LENGTH = 16
+OUTSIDE = "outside"  # the stage of a dataset that no job made, whose key is its digest
 MAX_BYTES = 64 * 1024 * 1024
 
 _NAME_PATTERN = "manifest-*.json"
@@ -40,11 +41,23 @@ class Recipe(_Record):
         return digest_of(self.model_dump(include=set(Recipe.model_fields)))[:KEY_LENGTH]
 
 
+class Origin(Recipe):
+    """An artifact as those made from it remember it, even once it is rebuilt or gone."""
+
+    digest: str
+
+    @classmethod
+    def outside(cls, digest: str) -> "Origin":
+        """Stand for somebody else's dataset, of which only the bytes are known."""
+        return cls(stage=OUTSIDE, params={}, upstream=[], source="", simulators={}, digest=digest)
+
+
 class Manifest(Recipe):
     """A recipe and what came of it. It holds no time, host or path: equal runs give equal bytes."""
 
     format_version: int = FORMAT_VERSION
     upstream_digests: list[str]  # of the very bytes that were read, in the order of `upstream`
+    lineage: dict[str, Origin]  # by key: all that is upstream, however far
     libraries: dict[str, str]
     summary: dict[str, Any]
     files: dict[str, str]  # SHA-256 by relative path
@@ -53,6 +66,12 @@ class Manifest(Recipe):
     def digest(self) -> str:
         """Name the content."""
         return digest_of(self.files)
+
+    @property
+    def chain(self) -> dict[str, Origin]:
+        """The lineage, and the artifact itself."""
+        recipe = self.model_dump(include=set(Recipe.model_fields))
+        return self.lineage | {self.key: Origin(**recipe, digest=self.digest)}
 
     def write(self, folder: Path) -> None:
         """Write the manifest, which marks `folder` as finished."""
@@ -91,6 +110,10 @@ def read_manifest(folder: Path) -> Manifest:
     stated = (paths[0], document.get("key"), document.get("digest"))
     if stated != (manifest_path(folder, manifest.key), manifest.key, manifest.digest):
         raise DataError(f"{paths[0]} was edited: its key or digest does not match its content")
+    for key, origin in manifest.chain.items():
+        is_true = origin.stage == OUTSIDE or origin.key == key
+        if not is_true or not manifest.lineage.keys() >= set(origin.upstream):
+            raise DataError(f"{paths[0]} was edited: its lineage does not match its keys")
     return manifest
 
 

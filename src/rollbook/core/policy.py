@@ -7,10 +7,17 @@ from rollbook.core.episode import Array, Floats
 
 
 class Policy(Protocol):
-    """Chooses actions for a batch of episodes of one task."""
+    """Chooses actions for a batch of episodes of one task, which keep their rows throughout.
+
+    One that needs pictures also has the attribute `view`, a `RenderConfig`.
+    """
 
     def reset(self, task: str) -> None:
         """Forget the episodes before, and get ready for new ones of `task`."""
 
     def act(self, observations: Mapping[str, Array]) -> Floats:
-        """Map observations, each (B, ...) under its store key, to actions (B, 4) in [-1, 1]."""
+        """Map observations to actions, (B, 4) in [-1, 1].
+
+        Each is (B, ...): numbers under their store keys, texts under `instruction`, and frames,
+        (B, H, W, 3), under each camera's name. Frames are drawn only if they are asked for.
+        """

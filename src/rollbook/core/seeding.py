@@ -15,6 +15,7 @@ class Purpose(IntEnum):
 
     DATA = 0
     TEST = 1
+    VALIDATION = 2  # for choosing among checkpoints
 
 
 def start_seed(purpose: Purpose, seed: int, task: str, index: int) -> int:

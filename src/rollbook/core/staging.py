@@ -15,6 +15,7 @@ from rollbook.core.manifest import list_files, read_manifest
 # The manifest cannot be the proof of ownership: deleting it is how one asks for a rebuild.
 OWNER_MARK = ".rollbook"
 
+_RESUME = "resume-"
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
@@ -39,6 +40,16 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
         (new / OWNER_MARK).write_text("rollbook replaces this folder when it builds it again.\n")
         yield new
         _swap(new, target, old)
+
+
+def resume_folder(staging: Path, name: str) -> Path:
+    """Give a folder beside a `staged` one that outlives a failure, for the next try at `name`."""
+    for other in staging.parent.glob(f"{_RESUME}*"):
+        if other.name != _RESUME + name:
+            shutil.rmtree(other)
+    folder = staging.parent / (_RESUME + name)
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def check_replaceable(target: Path, *, force: bool) -> None:
@@ -81,9 +92,13 @@ def _locked(work: Path, target: Path) -> Iterator[Path]:
             pass  # some cluster file systems are mounted without locks
         try:
             yield work
-        finally:
-            if target.exists() or not (work / "old").exists():
+        except BaseException:
+            shutil.rmtree(work / "new", ignore_errors=True)
+            is_stranded = (work / "old").exists() and not target.exists()
+            if not is_stranded and not any(work.glob(f"{_RESUME}*/*")):
                 shutil.rmtree(work, ignore_errors=True)
+            raise
+        shutil.rmtree(work, ignore_errors=True)
 
 
 def _swap(new: Path, target: Path, old: Path) -> None:

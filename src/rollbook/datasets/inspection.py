@@ -6,15 +6,33 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.dataset import Dataset
+from rollbook.core.errors import UsageError
 from rollbook.core.progress import progress
-from rollbook.datasets.opening import open_dataset
+from rollbook.datasets.opening import locate, open_dataset
+from rollbook.formats.yarr.folder import ReplayFolder
+from rollbook.formats.yarr.record import describe_record
+from rollbook.formats.yarr.summary import summarise
 
 _MOST_INSTRUCTIONS = 100
 
 
 def inspect(path: Path | str) -> dict[str, Any]:
-    """Read every episode's numbers and one frame of each camera, and describe them."""
-    dataset = open_dataset(path)
+    """Describe a dataset or a replay folder."""
+    if locate(Path(path))[0] == "yarr":
+        return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
+    return _describe(open_dataset(path))
+
+
+def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
+    """Describe one record of a replay folder, by its number or name."""
+    if locate(Path(path))[0] != "yarr":
+        raise UsageError(f"{path} is not a replay folder, so it has no records to view")
+    return {"path": str(path), **describe_record(ReplayFolder(Path(path)), record)}
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    """Read every episode's numbers, and one frame of each camera."""
     splits: dict[str, Counter[str]] = {}
     instructions: Counter[str] = Counter()
     lengths, successes, extremes = [], [], []

@@ -1,5 +1,6 @@
 """Recognise a dataset's format from its files."""
 
+import os
 import re
 from pathlib import Path
 
@@ -13,6 +14,11 @@ _ZARR_FILES = (".zgroup", ".zattrs", "zarr.json", "meta/episode_ends")
 def open_dataset(path: Path | str) -> Dataset:
     """Open a rollbook store, a zarr buffer (also zipped), an RLDS folder or a LeRobot folder."""
     kind, folder = locate(Path(path))
+    if kind == "yarr":
+        raise UsageError(
+            f"{path} is a replay folder, which holds keyframes and no whole episodes; "
+            "only `inspect`, `validate` and `report` take one"
+        )
     # Each reader brings libraries that the others do not need.
     if kind == "store":
         from rollbook.store.reader import Store
@@ -41,6 +47,8 @@ def locate(path: Path) -> tuple[str, Path]:
         return "lerobot", path
     if any((path / name).exists() for name in _ZARR_FILES):
         return ("store" if _is_store(path) else "zarr"), path
+    if path.is_dir() and ((path / "replay_info.npy").exists() or _has_records(path)):
+        return "yarr", path
     for pattern in ("features.json", "*/features.json", "*/*/features.json"):
         folders = sorted((file.parent for file in path.glob(pattern)), key=_version)
         if len({folder.parent for folder in folders}) > 1:
@@ -50,7 +58,8 @@ def locate(path: Path) -> tuple[str, Path]:
             return "rlds", folders[-1]
     raise UsageError(
         f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
-        "an RLDS folder with features.json, or a LeRobot folder with meta/info.json"
+        "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
+        "or a replay folder with 0.replay"
     )
 
 
@@ -60,6 +69,11 @@ def artifact_folder(path: Path) -> Path | None:
     candidates = [folder, folder.resolve().parent] if kind == "rlds" else [folder]
     marked = (each for each in candidates if any(each.glob("manifest-*.json")))
     return next(marked, folder if kind == "store" else None)
+
+
+def _has_records(path: Path) -> bool:
+    with os.scandir(path) as entries:
+        return any(entry.name.endswith(".replay") for entry in entries)
 
 
 def _is_store(path: Path) -> bool:

@@ -1,11 +1,15 @@
 """Play a policy in closed loop, by Meta-World's rule: success at any of 500 steps counts."""
 
+import gc
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from rollbook.core.errors import DataError
+from rollbook.core.episode import Floats
+from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
 from rollbook.core.seeding import Purpose, start_seed
@@ -13,73 +17,107 @@ from rollbook.core.workers import map_in_order
 from rollbook.envs.metaworld.catalogue import ACTION_WIDTH, MAX_STEPS
 from rollbook.envs.metaworld.simulator import Observation, Simulator
 from rollbook.evaluation.config import EvaluateConfig
+from rollbook.evaluation.observations import Cameras, Observations
 from rollbook.evaluation.scores import Trial
 from rollbook.evaluation.starts import start_fingerprint
+from rollbook.rendering.config import RenderConfig
 
 _MAX_REDRAWS = 20
+_MOST_BATCHES_A_TURN = 10  # each turn of a worker builds its simulators anew
 
 
-def run_trials(
-    make_policy: Callable[[], Policy],
-    tasks: Sequence[str],
-    config: EvaluateConfig,
-    *,
-    seen_starts: Mapping[str, Collection[str]] | None = None,
-    workers: int = 1,
-) -> list[Trial]:
-    """Play `config.episodes` test starts of each task.
+@dataclass(frozen=True)
+class Exam:
+    """What to play. Seeds come from the range of `purpose`, which collection never uses."""
 
-    Test seeds lie in a range that collection never uses. Should one still lead to a start whose
-    fingerprint is in `seen_starts`, another is drawn in its place.
-    """
-    starts = [(task, index) for task in tasks for index in range(config.episodes)]
-    make_player = partial(_Player, make_policy, config, seen_starts or {})
+    instructions: Mapping[str, Sequence[str]]  # by task; its episodes take them in turn
+    config: EvaluateConfig
+    # Should a seed still lead to a start with one of these fingerprints, another is drawn.
+    seen_starts: Mapping[str, Collection[str]] = field(default_factory=dict)
+    purpose: Purpose = Purpose.TEST
+
+
+def run_trials(make_policy: Callable[[], Policy], exam: Exam, workers: int = 1) -> list[Trial]:
+    """Play each task's starts. They form the same batches for any number of workers."""
+    config, tasks = exam.config, list(exam.instructions)
+    starts = range(config.episodes)
+    batches = [starts[first:][: config.batch_size] for first in starts[:: config.batch_size]]
+    size = min(-(-len(batches) * len(tasks) // workers), _MOST_BATCHES_A_TURN)
+    turns = [(t, batches[i : i + size]) for t in tasks for i in range(0, len(batches), size)]
     trials = []
-    with progress("evaluate", len(starts)) as advance:
-        for trial in map_in_order(make_player, starts, workers):
-            trials.append(trial)
-            advance(1)
+    with progress("evaluate", len(tasks) * config.episodes) as advance:
+        make_player = partial(_Player, make_policy, exam)
+        for played in map_in_order(make_player, turns, min(workers, len(turns))):
+            trials += played
+            advance(len(played))
     return trials
 
 
 class _Player:
-    def __init__(
-        self,
-        make_policy: Callable[[], Policy],
-        config: EvaluateConfig,
-        seen_starts: Mapping[str, Collection[str]],
-    ) -> None:
-        self._policy = make_policy()
-        self._config = config
-        self._seen_starts = seen_starts
-        self._simulator: Simulator | None = None
+    def __init__(self, make_policy: Callable[[], Policy], exam: Exam) -> None:
+        self._policy, self._exam = make_policy(), exam
+        self._view: RenderConfig | None = getattr(self._policy, "view", None)
+        if self._view and exam.config.backend:
+            self._view = self._view.model_copy(update={"backend": exam.config.backend})
+        elif exam.config.backend:
+            raise UsageError("backend is set, but this policy looks at no pictures")
 
-    def __call__(self, start: tuple[str, int]) -> Trial:
-        task, index = start
-        if self._simulator is None or self._simulator.task != task:
-            self._simulator = Simulator(task)
-        seed, observation = self._unseen_start(self._simulator, index)
+    def __call__(self, turn: tuple[str, list[range]]) -> list[Trial]:
+        task, batches = turn
+        gc.collect()  # the last turn's simulators refer to themselves, and are large
+        simulators = [Simulator(task) for _ in batches[0]]
+        with ExitStack() as stack:
+            view = self._view
+            cameras = stack.enter_context(closing(Cameras(simulators, view))) if view else None
+            return [trial for batch in batches for trial in self._play(batch, simulators, cameras)]
+
+    def _play(
+        self, batch: range, simulators: list[Simulator], cameras: Cameras | None
+    ) -> list[Trial]:
+        task, rows = simulators[0].task, range(len(batch))
+        starts = [self._unseen_start(simulators[row], batch[row]) for row in rows]
+        seeds, latest = [seed for seed, _ in starts], [first for _, first in starts]
+        wordings = self._exam.instructions[task]
+        texts = np.array([wordings[index % len(wordings)] for index in batch], object)
+        taken: list[list[Floats]] = [[] for _ in rows]
+        rewards, running = [0.0 for _ in rows], list(rows)
         self._policy.reset(task)
-        steps, total_reward, success = 0, 0.0, False
-        while not success and steps < MAX_STEPS:
-            batch = {key: values[None] for key, values in observation.items()}
-            actions = np.asarray(self._policy.act(batch), np.float32)
-            if actions.shape != (1, ACTION_WIDTH) or not np.isfinite(actions).all():
-                raise DataError(
-                    f"{task}, seed {seed}, step {steps}: the policy gave {actions.tolist()}; "
-                    f"expected finite actions of shape (1, {ACTION_WIDTH})"
-                )
-            observation, reward, success = self._simulator.step(actions[0].clip(-1, 1))
-            total_reward += reward
-            steps += 1
-        return Trial(task, seed, success, steps, round(total_reward, 4))
+        for step in range(MAX_STEPS):
+            # A finished episode keeps its row and its last observation, and is stepped no more.
+            known = {key: np.array([each[key] for each in latest]) for key in latest[0]}
+            observations = Observations(known | {"instruction": texts}, cameras, running)
+            actions = _checked(self._policy.act(observations), len(rows), f"{task}, step {step}")
+            observations.is_past = True
+            for row in running.copy():
+                latest[row], reward, success = simulators[row].step(actions[row])
+                taken[row].append(actions[row])
+                rewards[row] += reward
+                if success:
+                    running.remove(row)
+            if not running:
+                break
+        return [
+            Trial(
+                task, batch[r], seeds[r], r not in running, rewards[r], texts[r], np.array(taken[r])
+            )
+            for r in rows
+        ]
 
     def _unseen_start(self, simulator: Simulator, index: int) -> tuple[int, Observation]:
+        exam, task = self._exam, simulator.task
         for redraw in range(_MAX_REDRAWS):
-            number = index + redraw * self._config.episodes
-            seed = start_seed(Purpose.TEST, self._config.seed, simulator.task, number)
+            seed = start_seed(exam.purpose, exam.config.seed, task, index + (redraw << 32))
             observation = simulator.reset(seed)
-            seen = self._seen_starts.get(simulator.task, ())
-            if start_fingerprint(observation["state"]) not in seen:
+            if start_fingerprint(observation["state"]) not in exam.seen_starts.get(task, ()):
                 return seed, observation
-        raise DataError(f"{simulator.task}: {_MAX_REDRAWS} test starts in a row are in the data")
+        raise DataError(f"{task}: {_MAX_REDRAWS} test starts in a row are in the data")
+
+
+def _checked(given: object, count: int, where: str) -> Floats:
+    actions = np.asarray(given, np.float32)
+    if actions.shape != (count, ACTION_WIDTH) or not np.isfinite(actions).all():
+        raise DataError(
+            f"{where}: the policy gave {shorten(actions.tolist())}; "
+            f"expected finite actions of shape ({count}, {ACTION_WIDTH})"
+        )
+    return actions.clip(-1, 1)

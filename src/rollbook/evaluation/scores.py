@@ -1,17 +1,14 @@
-"""Success rates with 95% intervals, and the files that hold them."""
+"""Success rates with 95% intervals."""
 
-import csv
 import statistics
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from scipy import stats
 
-from rollbook.core.documents import write_json
+from rollbook.core.episode import Floats
+from rollbook.envs.metaworld.catalogue import TIERS
 
-FORMAT_VERSION = 1
-SCORES_FILE = "scores.json"
 CONFIDENCE = 0.95
 
 
@@ -19,17 +16,28 @@ class Trial(NamedTuple):
     """One evaluation episode."""
 
     task: str
+    episode: int
     seed: int
     success: bool
-    steps: int
     total_reward: float
+    instruction: str
+    actions: Floats  # (steps, 4)
+
+    def row(self) -> dict[str, Any]:
+        """Give what `episodes.csv` keeps of it."""
+        row = self._asdict()
+        del row["actions"]
+        return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
 
 
 def score(trials: Sequence[Trial]) -> dict[str, Any]:
-    """Give the success rate over all trials, and under `tasks` that of each task."""
-    tasks = sorted({trial.task for trial in trials})
-    by_task = {task: _rate([t for t in trials if t.task == task]) for task in tasks}
-    return _rate(trials) | {"tasks": by_task}
+    """Give the success rate over all trials, and under `tasks` and `tiers` that of each."""
+    tasks: dict[str, tuple[str, ...]] = {task: (task,) for task in sorted({trial.task for trial in trials})}
+    scores = _rate(trials)
+    for name, groups in {"tasks": tasks, "tiers": TIERS}.items():
+        members = {group: [t for t in trials if t.task in some] for group, some in groups.items()}
+        scores[name] = {group: _rate(some) for group, some in members.items() if some}
+    return scores
 
 
 def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -45,21 +53,11 @@ def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
         margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(rates) - 1) * stats.sem(rates))
         low, high = max(0.0, min(low, mean - margin)), min(1.0, max(high, mean + margin))
     combined = _figures(mean, low, high, sum(each["episodes"] for each in scores))
-    if "tasks" in scores[0]:
-        combined["tasks"] = {
-            task: across_seeds([each["tasks"][task] for each in scores])
-            for task in scores[0]["tasks"]
+    for name in scores[0].keys() & {"tasks", "tiers"}:
+        combined[name] = {
+            group: across_seeds([each[name][group] for each in scores]) for group in scores[0][name]
         }
     return combined
-
-
-def save_scores(out: Path, trials: Sequence[Trial]) -> dict[str, Any]:
-    """Write `scores.json` and one row a trial to `episodes.csv`, and return the scores."""
-    scores = score(trials)
-    write_json(out / SCORES_FILE, scores | {"format_version": FORMAT_VERSION})
-    with (out / "episodes.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows([Trial._fields, *trials])
-    return scores
 
 
 def _rate(trials: Sequence[Trial]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from rollbook.loaders.catalogue import ACTION, TARGET, Catalogue
 from rollbook.loaders.config import LoaderConfig
 from rollbook.loaders.frame_cache import FrameCache
 from rollbook.loaders.order import POOL_RUNS, Windows
+from rollbook.loaders.recycler import Recycler
 from rollbook.loaders.resize import crop_and_resize
 
 Batch = dict[str, Any]
@@ -46,8 +47,10 @@ class BatchMaker:
         if config.size is None and any(len(set(sizes)) > 1 for sizes in stored):
             raise UsageError("the datasets' images differ in size; set `size`")
         self._sizes = [config.size or sizes[0] for sizes in stored]
+        frames = config.batch_size * config.sequence_length
+        self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
         self._cache = FrameCache(self._room_for_frames())
-        run_bytes = (config.run_length + config.sequence_length - 1) * sum(
+        run_bytes = (config.run_length + config.reach) * sum(
             3 * max(map(math.prod, sizes)) for sizes in stored
         )
         # Reading a whole run pays only if it stays in the cache until its last window.
@@ -58,11 +61,14 @@ class BatchMaker:
         """Build the batch of `windows`. `crops`, (B, cameras, 2), places each crop."""
         config, count = self._config, len(windows.step)
         entries = [self._catalogue.entries[index] for index in windows.entry]
-        images = [np.empty((count, config.sequence_length, *s, 3), np.float32) for s in self._sizes]
+        images = [
+            recycler.empty((count, config.sequence_length, *size, 3))
+            for recycler, size in zip(self._recyclers, self._sizes, strict=True)
+        ]
         samples = range(count if images else 0)
         list(threads.map(lambda sample: self._draw(windows, sample, crops, images), samples))
 
-        past = windows.step[:, None] + np.arange(1 - config.sequence_length, 1)
+        past = windows.step[:, None] + np.arange(-config.reach, 1, config.stride)
         rows = past.clip(min=0)
         future = windows.step[:, None] + np.arange(config.action_chunk)
         is_real = future < np.array([[len(entry.numbers[ACTION])] for entry in entries])
@@ -88,16 +94,15 @@ class BatchMaker:
 
     def _draw(self, windows: Windows, sample: int, crops: Array, images: list[Floats]) -> None:
         index, step, first, stop = (int(field[sample]) for field in windows)
-        entry, length = self._catalogue.entries[index], self._config.sequence_length
-        rows = range(max(step + 1 - length, 0), step + 1)
-        soon = range(max(first + 1 - length, 0), stop) if self._reads_runs else rows
+        entry, config = self._catalogue.entries[index], self._config
+        rows = [max(row, 0) for row in range(step - config.reach, step + 1, config.stride)]
+        soon = range(max(first - config.reach, 0), stop) if self._reads_runs else rows
         for number, camera in enumerate(self._catalogue.cameras[entry.dataset]):
             frames = self._cache.get(
                 self._datasets[entry.dataset], entry.episode, camera, rows, soon
             )
-            padded = frames[:1] * (length - len(frames)) + frames
-            factor = self._config.random_crop_factor or 1.0
-            crop_and_resize(padded, factor, crops[sample, number], images[number][sample])
+            factor = config.random_crop_factor or 1.0
+            crop_and_resize(frames, factor, crops[sample, number], images[number][sample])
 
     def _room_for_frames(self) -> int:
         config, entries = self._config, self._catalogue.entries

@@ -91,7 +91,8 @@ class Catalogue:
                 dataset = self._datasets[number]
                 episode = dataset.episode(index, cameras=())
                 numbers = self._numbers(episode, f"{dataset.path}, episode {index}")
-                yield Entry(number, index, numbers, episode.terminal, episode.instruction)
+                if not (config.successes_only and episode.success is False):
+                    yield Entry(number, index, numbers, episode.terminal, episode.instruction)
                 advance(1)
 
     def _numbers(self, episode: Episode, where: str) -> dict[str, Floats]:

@@ -12,6 +12,7 @@ class LoaderConfig(Settings):
     """What a batch holds, in which order windows come, and what the loader may use."""
 
     sequence_length: int = Field(default=1, ge=1, le=1000)
+    stride: int = Field(default=1, ge=1, le=1000)  # steps from one frame of a window to the next
     action_chunk: int = Field(default=1, ge=1, le=1000)
     batch_size: int = Field(default=32, ge=1)
     layout: Literal["native", "legacy"] = "native"
@@ -26,6 +27,7 @@ class LoaderConfig(Settings):
     split: str = "train"
     val_share: float = Field(default=0.1, ge=0, le=0.5)
     episode_limit: int | None = Field(default=None, ge=1)  # for each dataset
+    successes_only: bool = False  # leaves out the episodes that are labelled as failures
     weights: tuple[Annotated[float, Field(ge=0)], ...] | None = None
     shuffle: bool = True
     seed: Seed = 0
@@ -36,6 +38,11 @@ class LoaderConfig(Settings):
 
     workers: int = Field(default=2, ge=1, le=256)
     memory_mb: int = Field(default=2000, ge=1)
+
+    @property
+    def reach(self) -> int:
+        """How many steps before its end a window starts."""
+        return (self.sequence_length - 1) * self.stride
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

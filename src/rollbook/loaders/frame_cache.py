@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Frames
@@ -17,7 +18,7 @@ class FrameCache:
         self._lock = threading.Lock()
 
     def get(
-        self, dataset: Dataset, episode: int, camera: str, rows: range, soon: range
+        self, dataset: Dataset, episode: int, camera: str, rows: Sequence[int], soon: Sequence[int]
     ) -> list[Frames]:
         """Give the frames `rows`. If any must be read, those of `soon`, around them, are too."""
         with self._lock:

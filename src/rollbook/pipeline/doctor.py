@@ -89,7 +89,7 @@ def _opengl() -> str:
 
 
 def _torch() -> str:
-    from rollbook.agents.bc.network import StateNetwork
+    from rollbook.agents.bc.state_network import StateNetwork
 
     StateNetwork(tasks=1, width=1, depth=1)
     return metadata.version("torch")

@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +14,14 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import (
     KEY_LENGTH,
     Manifest,
+    Origin,
     Recipe,
     digest_files,
+    digest_of,
     manifest_path,
     read_manifest,
 )
-from rollbook.core.staging import staged
+from rollbook.core.staging import resume_folder, staged
 from rollbook.pipeline.content import content_digest
 from rollbook.pipeline.source import source_digest
 from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
@@ -49,6 +51,23 @@ class Artifact(NamedTuple):
         """The file whose presence means "up to date"."""
         return manifest_path(self.path, self.key)
 
+    def chain(self, *, checks_files: bool) -> dict[str, Origin]:
+        """Make sure that the artifact is what its key names, and give it with its lineage."""
+        if self.is_outside:
+            digest = content_digest(self.path, fresh=True)
+            if not digest.startswith(self.key):
+                raise DataError(f"{self.path} changed during the run; start it again")
+            return {self.key: Origin.outside(digest)}
+        manifest = read_manifest(self.path)
+        if manifest.key != self.key:
+            raise DataError(f"{self.path} is out of date; build it first")
+        if checks_files and (faults := manifest.faults(self.path)):
+            raise DataError(
+                f"{self.path} was changed after it was written ({faults[0]}); "
+                "restore it, or delete it and build it again"
+            )
+        return manifest.chain
+
 
 @dataclass(frozen=True)
 class Job:
@@ -59,6 +78,8 @@ class Job:
     params: Mapping[str, object]
     inputs: tuple[Artifact, ...] = ()  # read by the stage
     gates: tuple[Artifact, ...] = ()  # validation reports that must vouch for inputs
+    # Arguments that stay out of the key, since the rest of the recipe settles them.
+    hints: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
@@ -69,7 +90,7 @@ class Job:
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
         stage = STAGES[self.stage]
-        reads_outside = any(artifact.is_outside for artifact in self.inputs)
+        reads_outside = stage.reads_exports or any(artifact.is_outside for artifact in self.inputs)
         return Recipe(
             stage=self.stage,
             params=to_jsonable_python(self.params),
@@ -90,14 +111,18 @@ class Job:
         stage = STAGES[self.stage]
         self._check_out_is_apart()
         with staged(self.out, scratch=scratch, force=force) as folder:
-            digests = self._check_upstream()
+            lineage = self._check_upstream()
+            digests = [lineage[artifact.key].digest for artifact in self.upstream]
             function = getattr(importlib.import_module(stage.module), stage.function)
-            options = {"workers": workers} if stage.parallel else {}
+            options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
+            if stage.resumes:
+                options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
             paths = [artifact.path for artifact in self.inputs]
             summary = function(folder, *paths, **self.params, **options)
             manifest = Manifest(
                 **self.recipe.model_dump(),
                 upstream_digests=digests,
+                lineage=lineage,
                 libraries=_versions(stage.libraries),
                 summary=summary,
                 files=digest_files(folder),
@@ -112,32 +137,19 @@ class Job:
             if out.is_relative_to(source) or source.is_relative_to(out):
                 raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
 
-    def _check_upstream(self) -> list[str]:
-        """Make sure that the inputs are what their keys and gates name, and give their digests."""
-        digests = [self._digest_of(artifact) for artifact in self.upstream]
+    def _check_upstream(self) -> dict[str, Origin]:
+        """Make sure that the inputs are what their keys and gates name, and give their lineage."""
+        checks_files = not STAGES[self.stage].checks_inputs
+        chains = {each.key: each.chain(checks_files=checks_files) for each in self.upstream}
+        inputs = {key: chain[key] for key, chain in chains.items()}
+        digests = [origin.digest for origin in inputs.values()]
         for gate in self.gates:
             if not set(digests).issuperset(read_manifest(gate.path).upstream_digests):
                 raise DataError(
                     f"{gate.path} vouches for other bytes than are stored now; "
                     "delete it to validate again"
                 )
-        return digests
-
-    def _digest_of(self, artifact: Artifact) -> str:
-        if artifact.is_outside:
-            digest = content_digest(artifact.path, fresh=True)
-            if not digest.startswith(artifact.key):
-                raise DataError(f"{artifact.path} changed during the run; start it again")
-            return digest
-        manifest = read_manifest(artifact.path)
-        if manifest.key != artifact.key:
-            raise DataError(f"{artifact.path} is out of date; build it first")
-        if not STAGES[self.stage].checks_inputs and (faults := manifest.faults(artifact.path)):
-            raise DataError(
-                f"{artifact.path} was changed after it was written ({faults[0]}); "
-                "restore it, or delete it and build it again"
-            )
-        return manifest.digest
+        return {key: each for chain in chains.values() for key, each in chain.items()} | inputs
 
 
 @functools.cache

@@ -17,6 +17,8 @@ from rollbook.envs.metaworld.catalogue import MT50, SUITES, TaskName
 from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import ExportConfig
 from rollbook.rendering.config import RenderConfig
+from rollbook.replay.config import ReplayConfig
+from rollbook.reports.config import ReportConfig
 from rollbook.validation.config import ValidateConfig
 
 PARAMS_FILE = Path("params.yaml")
@@ -25,9 +27,10 @@ AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # As TensorFlow Datasets wants it.
 SOURCE_NAME = r"[a-z][a-z0-9_]{0,63}"
 MERGED = "merged"
+_TASK_SECTIONS = ("collect", "render", "validate", "replay", "export", "report")
 
 
-def _expand_tasks(names: Any) -> Any:
+def expand_tasks(names: Any) -> list[str]:
     """Unfold suites. The order in which tasks are listed changes nothing."""
     names = as_list(names)
     if not isinstance(names, list | tuple):
@@ -46,7 +49,13 @@ def _expand_tasks(names: Any) -> Any:
     return sorted(tasks)
 
 
-Tasks = Annotated[tuple[str, ...], BeforeValidator(_expand_tasks)]
+Tasks = Annotated[tuple[str, ...], BeforeValidator(expand_tasks)]
+
+
+class ReplayParams(ReplayConfig):
+    """The replay stage, which a project may do without."""
+
+    enabled: bool = True
 
 
 class TaskParams(Settings):
@@ -55,7 +64,9 @@ class TaskParams(Settings):
     collect: CollectConfig = CollectConfig()
     render: RenderConfig = RenderConfig()
     validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
+    replay: ReplayParams = ReplayParams()
     export: ExportConfig = ExportConfig()
+    report: ReportConfig = ReportConfig()
 
 
 class AgentParams(BcConfig):
@@ -64,11 +75,20 @@ class AgentParams(BcConfig):
     tasks: Tasks | None = None
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
     evaluate: EvaluateConfig = EvaluateConfig()
+    more_evaluations: dict[str, EvaluateConfig] = Field(default_factory=dict)
 
     @property
     def training(self) -> BcConfig:
         """The part that decides the weights."""
-        return BcConfig(**self.model_dump(include=set(BcConfig.model_fields)))
+        return BcConfig(**{key: getattr(self, key) for key in BcConfig.model_fields})
+
+    @property
+    def evaluations(self) -> dict[str, EvaluateConfig]:
+        """Each by its name. The main one has none, and the others take what they leave from it."""
+        return {"": self.evaluate} | {
+            name: self.evaluate.model_copy(update=config.model_dump(exclude_unset=True))
+            for name, config in sorted(self.more_evaluations.items())
+        }
 
     @field_validator("seeds")
     @classmethod
@@ -84,6 +104,7 @@ class SourceParams(Settings):
     path: Path
     validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
     export: ExportConfig = ExportConfig()
+    report: ReportConfig = ReportConfig()
 
 
 class _ParamsFile(TaskParams):
@@ -110,16 +131,17 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
         raise UsageError(f"{path}: tasks: name at least one task")
     mentions = {"overrides": tuple(file.overrides)}
     for name, agent in file.agents.items():
-        if not re.fullmatch(AGENT_NAME, name):
-            raise UsageError(
-                f"{path}: agents: {shorten(name)} cannot be a name; "
-                "use up to 64 letters, digits, _ and -"
-            )
+        for each in (name, *agent.more_evaluations):
+            if not re.fullmatch(AGENT_NAME, each):
+                raise UsageError(
+                    f"{path}: agents: {shorten(each)} cannot be a name; "
+                    "use up to 64 letters, digits, _ and -"
+                )
         mentions[f"agents.{name}.tasks"] = agent.tasks or ()
     for where, names in mentions.items():
         if absent := [name for name in names if name not in file.tasks]:
             raise UsageError(f"{path}: {where}: {absent[0]} is not among `tasks`")
-    shared = {k: v for k, v in document.items() if k in ("collect", "render", "validate", "export")}
+    shared = {k: v for k, v in document.items() if k in _TASK_SECTIONS}
     tasks = {
         task: TaskParams.parse(
             _merged(shared, file.overrides.get(task) or {}), f"{path}: overrides.{task}"
@@ -129,7 +151,11 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
     for task, params in tasks.items():
         if params.export.merged != file.export.merged:
             raise UsageError(f"{path}: overrides.{task}: export.merged is for all tasks at once")
-    inherited = {key: shared.get(key) for key in ("validate", "export")}
+        for camera in params.replay.cameras:
+            if camera not in params.render.cameras:
+                fault = unknown_name("rendered camera", camera, params.render.cameras)
+                raise UsageError(f"{path}: replay.cameras of {task}: {fault}")
+    inherited = {key: shared.get(key) for key in ("validate", "export", "report")}
     sources = {
         _check_source_name(name, path): SourceParams.parse(
             _merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
@@ -137,7 +163,30 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
         )
         for name, entry in file.sources.items()
     }
+    for name, agent in file.agents.items():
+        try:
+            _check_agent(agent, {task: tasks[task] for task in agent.tasks or tasks})
+        except UsageError as error:
+            raise UsageError(f"{path}: agents.{name}: {error}") from None
     return Params(tasks=tasks, sources=sources, export=file.export, agents=file.agents)
+
+
+def _check_agent(agent: AgentParams, tasks: Mapping[str, TaskParams]) -> None:
+    evaluations = agent.evaluations.values()
+    holds_out = any(each.wordings == "held_out" for each in evaluations)
+    if agent.inputs == "state":
+        if holds_out or any(each.backend for each in evaluations):
+            raise UsageError("`wordings` and `backend` in an evaluation need `inputs: pixels`")
+        return
+    first = next(iter(tasks))
+    for task, params in tasks.items():
+        if not params.render.cameras or "rlds" not in params.export.formats:
+            raise UsageError(f"`inputs: pixels` needs {task} with cameras and an rlds export")
+        pictures = [(p.render, p.export.jpeg_quality) for p in (params, tasks[first])]
+        if pictures[0] != pictures[1]:
+            raise UsageError(f"{task} and {first} differ in `render` or in `export.jpeg_quality`")
+        if holds_out and not params.collect.instructions.hold_out:
+            raise UsageError("`wordings: held_out` needs `collect.instructions.hold_out` above 0")
 
 
 def _check_source_name(name: str, path: Path) -> str:

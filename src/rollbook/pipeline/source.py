@@ -1,4 +1,7 @@
-"""A digest of the code that a stage runs: its module and all that it imports from rollbook."""
+"""A digest of the code that a stage runs: its module and all that it imports from rollbook.
+
+The module `pages` counts with its templates.
+"""
 
 import ast
 import functools
@@ -23,6 +26,9 @@ def source_digest(module: str, unused: tuple[str, ...] = (), package: Path = _PA
             and (path := _path_of(name, package))
         ):
             digests[name], imports = _read(path)
+            for template in path.parent.glob("templates/*.*") if path.stem == "pages" else ():
+                if template.suffix in (".html", ".css", ".js"):
+                    digests[template.name] = digest_of(template.read_text(encoding="utf-8"))
             waiting += [*imports, name.rpartition(".")[0]]
     return digest_of(digests)
 

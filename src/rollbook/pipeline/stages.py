@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 _METAWORLD = ("metaworld", "mujoco")
 _ZARR = ("numpy", "zarr", "numcodecs")
+_TORCH = ("torch", "safetensors")
+_PAGES = ("av", "jinja2", "matplotlib")
 
 # A job whose inputs are all stores never imports these, so they stay out of its key.
 OUTSIDE_READERS = (
     "rollbook.formats.lerobot.reader",
     "rollbook.formats.rlds.reader",
     "rollbook.store.buffer",
+    "rollbook.validation.replay",
 )
 
 
@@ -23,6 +26,8 @@ class Stage:
     libraries: tuple[str, ...] = ()  # their versions are only recorded
     parallel: bool = False  # takes `workers`
     checks_inputs: bool = False  # reports on damaged inputs itself
+    reads_exports: bool = False  # so the readers of outside formats always count for its key
+    resumes: bool = False  # takes `resume`, a folder that outlives a failed try
 
 
 STAGES = {
@@ -36,9 +41,23 @@ STAGES = {
     "export": Stage("rollbook.export.rlds", "export_rlds", (), ("simplejpeg", "protobuf")),
     "export_lerobot": Stage("rollbook.export.lerobot", "export_lerobot", (), ("av", "pyarrow")),
     "export_zarr": Stage("rollbook.export.zarr", "export_zarr", (), _ZARR),
-    "train": Stage("rollbook.agents.bc.train", "train_bc", (), ("torch", "safetensors")),
-    "evaluate": Stage(
-        "rollbook.agents.scoring", "evaluate_checkpoint", _METAWORLD, ("torch",), parallel=True
+    "replay": Stage("rollbook.replay.build", "build_replay", (), ("numpy",)),
+    "train": Stage(
+        "rollbook.agents.bc.train",
+        "train_bc",
+        _METAWORLD,
+        _TORCH,
+        parallel=True,
+        reads_exports=True,
+        resumes=True,
     ),
-    "report": Stage("rollbook.reports.metrics", "write_metrics", (), ("scipy",)),
+    "evaluate": Stage(
+        "rollbook.agents.scoring", "evaluate_checkpoint", _METAWORLD, _TORCH, parallel=True
+    ),
+    "data_page": Stage("rollbook.reports.data_page", "write_data_page", (), _PAGES),
+    "lone_page": Stage(
+        "rollbook.reports.lone_page", "write_lone_page", _METAWORLD, _PAGES, checks_inputs=True
+    ),
+    "agent_page": Stage("rollbook.reports.agent_page", "write_agent_page", (), _PAGES),
+    "report": Stage("rollbook.reports.overview", "write_overview", (), ("jinja2",)),
 }

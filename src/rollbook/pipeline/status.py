@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.manifest import Manifest, read_manifest
 from rollbook.pipeline.job import Job
-from rollbook.pipeline.plan import METRICS, SUMMARY, Plan
+from rollbook.pipeline.plan import PUBLISHED, SUMMARY, Plan
 
 
 class Status(NamedTuple):
@@ -27,8 +27,9 @@ def status(plan: Plan) -> list[Status]:
 def _status_of(job: Job) -> Status:
     names = (str(job.out), job.stage, job.artifact.key)
     if job.artifact.manifest.exists():
-        if job.out == SUMMARY and not METRICS.exists():
-            return Status(*names, "stale", [f"{METRICS} is missing"])
+        lost = [f"{path} is missing" for path in PUBLISHED if not path.exists()]
+        if job.out == SUMMARY and lost:
+            return Status(*names, "stale", lost)
         return Status(*names, "fresh", [])
     if not job.out.is_dir() or not any(job.out.iterdir()):
         return Status(*names, "missing", ["not built yet"])

@@ -8,7 +8,7 @@ from rollbook.core.machine import usable_cpus, usable_memory_mb
 from rollbook.envs.metaworld.catalogue import MAX_STEPS
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import METRICS, SCRATCH, SUMMARY, Plan
+from rollbook.pipeline.plan import PUBLISHED, SCRATCH, SUMMARY, Plan
 from rollbook.pipeline.stages import STAGES
 from rollbook.rendering.config import RenderConfig
 
@@ -20,8 +20,11 @@ _BASE_MB = {
     "export": 300,
     "export_lerobot": 600,
     "export_zarr": 400,
-    "train": 1000,
-    "evaluate": 1000,
+    "replay": 300,
+    "train": 1500,
+    "evaluate": 1500,
+    "data_page": 400,
+    "agent_page": 400,
     "report": 300,
 }
 _OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
@@ -51,10 +54,10 @@ class Workflow:
         return [str(path) for path in upstream if not is_finished or path.exists()]
 
     def threads(self, manifest: str) -> int:
-        """Give a job the cores that the other jobs of its stage leave free."""
-        stage = self.plan.job_for(Path(manifest)).stage
-        share = self.cpus // self._jobs_in_stage[stage] if STAGES[stage].parallel else 1
-        return max(1, min(share, _MAX_THREADS))
+        """Give a job the cores that the other jobs of its stage leave free, or that it names."""
+        job = self.plan.job_for(Path(manifest))
+        share = self.cpus // self._jobs_in_stage[job.stage] if STAGES[job.stage].parallel else 1
+        return max(getattr(job.params.get("config"), "threads", 1), min(share, _MAX_THREADS))
 
     def mem_mb(self, manifest: str, threads: int) -> int:
         """Estimate a job's peak memory."""
@@ -66,14 +69,13 @@ class Workflow:
         """Run the job that writes `manifest`."""
         job = self.plan.job_for(manifest)
         job.run(workers=workers, scratch=SCRATCH)
-        if job.out == SUMMARY:
-            # `reports/` also holds tracked files, so it cannot be swapped in whole.
-            partial = METRICS.with_name(f".{METRICS.name}.partial")
-            shutil.copyfile(SUMMARY / METRICS.name, partial)
-            partial.replace(METRICS)
+        for public, built in PUBLISHED.items() if job.out == SUMMARY else ():
+            partial = public.with_name(f".{public.name}.partial")
+            shutil.copyfile(built, partial)
+            partial.replace(public)
 
     def _frames_mb(self, job: Job) -> int:
-        reads_frames = job.stage.startswith(("validate", "export"))
+        reads_frames = job.stage.startswith(("validate", "export", "replay", "data_page"))
         if reads_frames and job.inputs[0].is_outside:
             return _OUTSIDE_EPISODE_MB
         maker = self.plan.jobs[job.inputs[0].path] if reads_frames else job

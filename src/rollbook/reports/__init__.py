@@ -1,1 +1,1 @@
-"""The report stage: saved records in, summaries out."""
+"""The report stages: saved records in, pages and tables out."""

@@ -11,6 +11,7 @@ CHECKS = (
     *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
     *("split_leak", "blank_frames", "frozen_frames", "idle_steps", "resimulation"),
 )
+REPLAY_CHECKS = ("digests", "numbering", "records", "chains", "counts", "index")
 # Data that fails these cannot be read, or is not what its manifest says.
 UNWAIVABLE = ("digests", "structure")
 
@@ -28,8 +29,8 @@ class ValidateConfig(Settings):
     @classmethod
     def _check_accepted(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
         for check in checks:
-            if check not in CHECKS:
-                raise unknown_name("check", check, CHECKS)
+            if check not in CHECKS + REPLAY_CHECKS:
+                raise unknown_name("check", check, CHECKS + REPLAY_CHECKS)
             if check in UNWAIVABLE:
                 raise UsageError(f"a failure of {check} cannot be accepted")
         return tuple(sorted(set(checks)))

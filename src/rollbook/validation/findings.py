@@ -1,7 +1,7 @@
 """What validation has to say."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -34,8 +34,9 @@ class Report:
 
     path: str
     findings: Sequence[Finding]
-    skipped: frozenset[str]
-    accepted: frozenset[str] = frozenset()
+    ran: Collection[str]
+    accepted: Collection[str] = ()
+    known: Sequence[str] = CHECKS  # all checks for this kind of data
 
     @property
     def ok(self) -> bool:
@@ -45,7 +46,7 @@ class Report:
     @property
     def checks(self) -> dict[str, str]:
         """Each check's outcome: `passed`, `failed`, `accepted` or `skipped`."""
-        outcomes = {check: "skipped" if check in self.skipped else "passed" for check in CHECKS}
+        outcomes = {check: "passed" if check in self.ran else "skipped" for check in self.known}
         outcomes |= {f.check: "accepted" for f in self.findings if f.check in self.accepted}
         return outcomes | {f.check: "failed" for f in self.findings if f.severity == "error"}
 

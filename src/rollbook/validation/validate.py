@@ -11,23 +11,29 @@ from rollbook.core.errors import DataError
 from rollbook.core.manifest import read_manifest
 from rollbook.core.progress import progress
 from rollbook.core.workers import map_in_order
-from rollbook.datasets.opening import artifact_folder, open_dataset
-from rollbook.validation.config import CHECKS, ValidateConfig
+from rollbook.datasets.opening import artifact_folder, locate, open_dataset
+from rollbook.validation.config import REPLAY_CHECKS, ValidateConfig
 from rollbook.validation.episodes import EpisodeChecker, Outcome
 from rollbook.validation.findings import Finding, Report
 
 
 def validate(path: Path | str, config: ValidateConfig | None = None, workers: int = 1) -> Report:
-    """Check a dataset. Faults in the data come back as findings, not as exceptions."""
+    """Check a dataset or a replay folder. Faults come back as findings, not as exceptions."""
     path, config = Path(path), config or ValidateConfig()
     artifact = artifact_folder(path)
     findings = list(_check_digests(artifact)) if artifact else []
     ran = {"structure", "digests"} if artifact else {"structure"}
+    if locate(path)[0] == "yarr":
+        from rollbook.validation.replay import check_replay
+
+        found, checked = check_replay(path)
+        findings = _waived(findings + found, config)
+        return Report(str(path), findings, ran | checked, config.accept, REPLAY_CHECKS)
     try:
         dataset = open_dataset(path)
     except DataError as error:
         findings.append(Finding("structure", "error", str(error)))
-        return Report(str(path), findings, frozenset(CHECKS) - ran)
+        return Report(str(path), findings, ran)
     outcomes = []
     make_checker = partial(EpisodeChecker, path, config)
     with progress(f"validate {dataset.task or dataset.name}", len(dataset)) as advance:
@@ -40,13 +46,9 @@ def validate(path: Path | str, config: ValidateConfig | None = None, workers: in
         *_check_split_leak(outcomes, dataset.splits or ()),
         *_check_idle_share(outcomes, config),
     ]
-    findings = [
-        dataclasses.replace(each, severity="warning") if each.check in config.accept else each
-        for each in findings
-    ]
     # A check passes only if it saw every episode.
     ran |= set.intersection(*(outcome.ran for outcome in outcomes))
-    return Report(str(path), findings, frozenset(CHECKS) - ran, frozenset(config.accept))
+    return Report(str(path), _waived(findings, config), ran, config.accept)
 
 
 def gate(out: Path, dataset: Path, *, config: ValidateConfig, workers: int = 1) -> dict[str, Any]:
@@ -55,6 +57,13 @@ def gate(out: Path, dataset: Path, *, config: ValidateConfig, workers: int = 1) 
     report.require_ok()
     write_json(out / "report.json", report.as_json())
     return {"ok": True, "warnings": len(report.findings)}
+
+
+def _waived(findings: list[Finding], config: ValidateConfig) -> list[Finding]:
+    return [
+        dataclasses.replace(each, severity="warning") if each.check in config.accept else each
+        for each in findings
+    ]
 
 
 def _check_digests(path: Path) -> Iterator[Finding]:

@@ -118,6 +118,7 @@ def write_tfds(data_dir):
 
     class Nested(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("0.1.0")
+        pkg_dir_path = Path(__file__).parent  # where TFDS looks for a README
 
         def _info(self):
             state = f.Tensor(shape=(2,), dtype=np.float64, encoding="zlib")

@@ -1,1 +1,1 @@
-"""Multi-task behaviour cloning from states."""
+"""Multi-task behaviour cloning, from states or from pixels and language."""

@@ -1,90 +1,68 @@
 """A trained policy on disk: safetensors weights and a JSON card. Loading runs no stored code."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import torch
-from pydantic import BaseModel, Field, ValidationError
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.bc.network import StateNetwork, one_thread
+from rollbook.agents.bc.card import CARD_FILE, Card, read_card
+from rollbook.agents.bc.language import make_reader
+from rollbook.agents.bc.pixel_network import PixelNetwork
+from rollbook.agents.bc.policies import PixelPolicy, StatePolicy
+from rollbook.agents.bc.state_network import StateNetwork
+from rollbook.agents.compute import choose_device
 from rollbook.core.documents import read_json, write_json
-from rollbook.core.episode import Array, Floats
-from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import MAX_BYTES, check_format_version
-from rollbook.core.settings import explain
-from rollbook.envs.metaworld.catalogue import TaskName
+from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES, digest_of
 
-FORMAT_VERSION = 1
-CARD_FILE = "checkpoint.json"
 WEIGHTS_FILE = "model.safetensors"
+# Other CPUs move a sentence's unit vector by about 1e-6, and other weights by far more.
+_ENCODER_TOLERANCE = 1e-3
 
 
-class Card(BaseModel):
-    """What it takes to rebuild the network, and to keep its training starts out of a test."""
-
-    format_version: int = FORMAT_VERSION
-    inputs: tuple[Literal["state"]] = ("state",)
-    config: BcConfig
-    seed: int
-    tasks: list[TaskName] = Field(min_length=1)  # in the order of the network's task indices
-    seen_starts: dict[TaskName, list[str]]
+def save_checkpoint(out: Path, network: torch.nn.Module, card: Card) -> None:
+    """Write the card, and the weights with the card's digest, into the folder `out`."""
+    description = card.model_dump(mode="json")
+    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    out.mkdir(exist_ok=True)
+    (out / WEIGHTS_FILE).write_bytes(save(weights, {"card": digest_of(description)}))
+    write_json(out / CARD_FILE, description)
 
 
-class StatePolicy:
-    """A `Policy` that reads the observation `state`."""
-
-    def __init__(self, network: StateNetwork, tasks: list[str]) -> None:
-        self.tasks = tasks
-        self._network = network.eval()
-        self._task = 0 if len(tasks) == 1 else None
-
-    def reset(self, task: str) -> None:
-        """Choose the task to act on."""
-        if task not in self.tasks:
-            raise UsageError(f"the policy was not trained on {task}, only on {self.tasks}")
-        self._task = self.tasks.index(task)
-
-    def act(self, observations: Mapping[str, Array]) -> Floats:
-        """Map `observations["state"]`, (B, 39), to actions (B, 4)."""
-        if self._task is None:
-            raise UsageError("call reset(task) before act: the policy knows several tasks")
-        state = torch.tensor(observations["state"], dtype=torch.float32)
-        with torch.inference_mode(), one_thread():
-            action = self._network(state, torch.full((len(state),), self._task))
-        clipped: Floats = action.clamp(-1, 1).numpy()
-        return clipped
-
-
-def save_checkpoint(out: Path, network: StateNetwork, card: Card) -> None:
-    """Write the weights and the card into the folder `out`."""
-    (out / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
-    write_json(out / CARD_FILE, card.model_dump(mode="json"))
-
-
-def read_card(folder: Path) -> Card:
-    """Read a checkpoint's description."""
-    path = folder / CARD_FILE
-    if not path.is_file():
-        raise UsageError(f"{folder} is not a checkpoint: it has no {CARD_FILE}")
-    document = read_json(path, DataError, MAX_BYTES)
-    check_format_version(document, FORMAT_VERSION, path)
+def load_policy(folder: Path | str, device: str = "cpu") -> StatePolicy | PixelPolicy:
+    """Load the policy that `rollbook train bc` saved in `folder`, on `cpu`, `cuda` or `auto`."""
+    card, path = read_card(Path(folder)), Path(folder, WEIGHTS_FILE)
     try:
-        return Card.model_validate(document)
-    except ValidationError as error:
-        raise DataError(explain(error, str(path))) from None
+        with safe_open(path, "pt") as file:
+            made_with = (file.metadata() or {}).get("card")
+        weights = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise DataError(f"{path} is damaged: {error}") from None
+    if made_with != digest_of(read_json(path.with_name(CARD_FILE), DataError, MAX_BYTES)):
+        raise DataError(
+            f"{path} was not saved with this {CARD_FILE}: one was edited or comes from another "
+            "run, so the policy would not see what it trained on"
+        )
+    config, place = card.config, choose_device(device)
+    if config.pixels is None:
+        with torch.device("meta"):  # allocates nothing, whatever size the card claims
+            from_states = StateNetwork(len(card.tasks), config.width, config.depth)
+        _fill(from_states, weights, path)
+        return StatePolicy(from_states.to(place), card)
+    reader = make_reader(config.pixels.language, card.wordings)
+    probe = reader(card.wordings[:1])[0]
+    stored = weights.get("text_probe", torch.empty(0))
+    if probe.shape != stored.shape or (probe - stored).abs().max() > _ENCODER_TOLERANCE:
+        raise DataError(f"{config.pixels.language} is not the encoder that {folder} trained with")
+    with torch.device("meta"):
+        from_pixels = PixelNetwork(card, len(probe))
+    _fill(from_pixels, weights, path)
+    return PixelPolicy(from_pixels.to(place), card, reader)
 
 
-def load_policy(folder: Path | str) -> StatePolicy:
-    """Load the policy that `rollbook train bc` saved in `folder`."""
-    card, weights = read_card(Path(folder)), Path(folder, WEIGHTS_FILE)
-    with torch.device("meta"):  # allocates nothing, whatever size the card claims
-        network = StateNetwork(len(card.tasks), card.config.width, card.config.depth)
+def _fill(network: torch.nn.Module, weights: dict[str, torch.Tensor], path: Path) -> None:
     try:
-        network.load_state_dict(load_file(weights), assign=True)
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise DataError(f"{weights} is damaged or does not fit {CARD_FILE}: {error}") from None
-    return StatePolicy(network, card.tasks)
+        network.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise DataError(f"{path} does not fit {CARD_FILE}: {error}") from None

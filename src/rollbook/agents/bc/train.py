@@ -1,93 +1,111 @@
-"""Behaviour cloning: regress the expert's action on the state, over all tasks at once."""
+"""Behaviour cloning: descend a lesson's loss, then keep the checkpoint that plays best."""
 
-import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from rollbook.agents.bc.checkpoint import Card, save_checkpoint
+from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.checkpoint import load_policy, save_checkpoint
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.bc.network import StateNetwork, one_thread
+from rollbook.agents.bc.demonstrations import read_demonstrations
+from rollbook.agents.bc.lessons import PixelLesson, StateLesson
+from rollbook.agents.compute import choose_device, repeatable
+from rollbook.agents.snapshot import Snapshot
 from rollbook.core.errors import RollbookError
 from rollbook.core.progress import progress
-from rollbook.evaluation.starts import start_fingerprint
-from rollbook.store.reader import Store
+from rollbook.core.seeding import Purpose
+from rollbook.core.tables import write_csv
+from rollbook.evaluation.config import EvaluateConfig
 
 _STEPS_PER_CURVE_POINT = 100
 _WARM_UP_SHARE = 0.1
 
-
-class _Demonstrations(NamedTuple):
-    state: Tensor  # (N, 39)
-    task: Tensor  # (N,)
-    action: Tensor  # (N, 4)
-    seen_starts: dict[str, list[str]]
+Rows = list[dict[str, Any]]
 
 
-def train_bc(out: Path, *stores: Path, config: BcConfig, seed: int) -> dict[str, Any]:
-    """Train on the successful episodes of `stores`, and write a checkpoint to `out`."""
-    opened = sorted(map(Store, stores), key=lambda store: store.task)
-    tasks = sorted({store.task for store in opened})
-    data = _read(opened, tasks)
-    curve = []
-    with one_thread(), torch.random.fork_rng(devices=[]):
+def train_bc(
+    out: Path, *datasets: Path, config: BcConfig, seed: int, resume: Path, workers: int = 1
+) -> dict[str, Any]:
+    """Train on the successful episodes of `datasets`, and write a checkpoint to `out`.
+
+    A run that finds an earlier one's files in `resume` goes on from them, to the same weights.
+    """
+    device = choose_device(config.device)
+    tenths = range(10, 10 - config.select.checkpoints, -1)
+    candidates = {step: resume / str(step) for n in tenths for step in [-(-config.steps * n // 10)]}
+    with repeatable(config.threads), torch.random.fork_rng(devices=[]):
+        data = read_demonstrations(datasets, config, seed)
         torch.manual_seed(seed)
-        network = StateNetwork(len(tasks), config.width, config.depth)
-        network.standardise_by(data.state)
-        losses = []
-        with progress("train bc", config.steps) as advance:
-            for step, loss in enumerate(_descend(network, data, config), start=1):
-                losses.append(loss)
-                if step % _STEPS_PER_CURVE_POINT == 0 or step == config.steps:
-                    curve.append((step, round(statistics.fmean(losses), 6)))
-                    advance(len(losses))
-                    losses.clear()
-    card = Card(config=config, seed=seed, tasks=tasks, seen_starts=data.seen_starts)
-    save_checkpoint(out, network, card)
-    (out / "curve.csv").write_text("step,loss\n" + "".join(f"{s},{loss}\n" for s, loss in curve))
-    return {"tasks": tasks, "samples": len(data.state), "loss": curve[-1][1]}
+        pixels = config.pixels
+        lesson = PixelLesson(data, device, pixels) if pixels else StateLesson(data, device)
+
+        def keep(step: int) -> None:
+            if step in candidates:
+                card = data.card.model_copy(update={"step": step})
+                save_checkpoint(candidates[step], lesson.network, card)
+
+        curve = _descend(lesson, config, resume / "snapshot.safetensors", keep)
+    chosen = config.steps
+    if len(candidates) > 1:
+        rows = [_play(data.card, candidates[step], step, workers) for step in sorted(candidates)]
+        chosen = max(rows, key=lambda row: (row["success"], row["step"]))["step"]
+        write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
+    shutil.copytree(candidates[chosen], out, dirs_exist_ok=True)
+    write_csv(out / "curve.csv", curve)
+    counts = {"tasks": data.card.tasks, "samples": len(data.state), "step": chosen}
+    return counts | {"loss": curve[-1]["loss"]}
 
 
-def _read(stores: Sequence[Store], tasks: list[str]) -> _Demonstrations:
-    states, indices, actions = [], [], []
-    seen_starts = defaultdict(list)
-    for store in stores:
-        for episode in store.episodes(cameras=()):
-            state = episode.observations["state"]
-            seen_starts[store.task].append(start_fingerprint(state[0]))
-            if episode.success:
-                states.append(state[:-1])
-                indices.append(np.full(len(episode), tasks.index(store.task)))
-                # Under action noise, the expert's label shows the way back to the path.
-                actions.append(episode.per_action["expert_action"])
-    state_rows, task_rows, action_rows = (
-        torch.from_numpy(np.concatenate(rows)) for rows in (states, indices, actions)
-    )
-    return _Demonstrations(state_rows, task_rows, action_rows, dict(seen_starts))
-
-
-def _descend(network: StateNetwork, data: _Demonstrations, config: BcConfig) -> Iterator[float]:
-    """Take the gradient steps, yielding each one's loss."""
-    optimiser = torch.optim.AdamW(network.parameters(), config.learning_rate, fused=True)
-    for step in range(config.steps):
-        optimiser.param_groups[0]["lr"] = config.learning_rate * _one_cycle(step, config.steps)
-        rows = torch.randint(len(data.state), (config.batch_size,))
-        # L1: the experts switch between phases abruptly, and a mean of two phases suits neither.
-        loss = (network(data.state[rows], data.task[rows]) - data.action[rows]).abs().mean()
-        if not loss.isfinite():
-            raise RollbookError(f"the loss is not finite at step {step}; lower learning_rate")
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        yield loss.item()
+def _descend(
+    lesson: StateLesson | PixelLesson, config: BcConfig, file: Path, keep: Callable[[int], None]
+) -> Rows:
+    """Take the gradient steps, and give the mean losses of every hundred."""
+    optimiser = torch.optim.AdamW(lesson.network.parameters(), config.learning_rate, fused=True)
+    snapshot = Snapshot(file, lesson.network, optimiser)
+    notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}
+    first, curve, recent = notes["step"], notes["curve"], notes["recent"]
+    if first:
+        print(f"train bc: resuming after step {first}", file=sys.stderr)
+    with progress("train bc", config.steps) as advance:
+        advance(first)
+        for step, losses in zip(
+            range(first + 1, config.steps + 1), lesson.losses(first), strict=False
+        ):
+            if not losses["loss"].isfinite():
+                raise RollbookError(f"the loss is not finite at step {step}; lower learning_rate")
+            optimiser.param_groups[0]["lr"] = config.learning_rate * _one_cycle(step, config.steps)
+            optimiser.zero_grad()
+            losses["loss"].backward()
+            optimiser.step()
+            recent.append([loss.item() for loss in losses.values()])
+            if step % _STEPS_PER_CURVE_POINT == 0 or step == config.steps:
+                means = np.mean(recent, axis=0).round(6).tolist()
+                curve.append({"step": step, **dict(zip(losses, means, strict=True))})
+                recent.clear()
+            keep(step)
+            if snapshot.is_due or step == config.steps:
+                snapshot.save({"step": step, "curve": curve, "recent": recent})
+            advance(1)
+    return list(curve)
 
 
 def _one_cycle(step: int, steps: int) -> float:
     """Rise in a line, then fall along a cosine."""
-    rise = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
-    return rise * float(1 + np.cos(np.pi * step / steps)) / 2
+    rise = min(1.0, step / (_WARM_UP_SHARE * steps))
+    return rise * float(1 + np.cos(np.pi * (step - 1) / steps)) / 2
+
+
+def _play(card: Card, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
+    from rollbook.evaluation.evaluate import Exam, run_trials  # only a choice needs the simulator
+
+    config = EvaluateConfig(episodes=card.config.select.episodes)
+    exam = Exam(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
+    trials = run_trials(partial(load_policy, checkpoint), exam, workers)
+    success = round(sum(trial.success for trial in trials) / len(trials), 6)
+    return {"step": step, "success": success, "episodes": len(trials)}

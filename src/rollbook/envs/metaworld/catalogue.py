@@ -27,6 +27,17 @@ MT50 = _tasks("""
 """)
 SUITES = {"MT10": MT10, "MT50": MT50}
 
+# The usual grouping by difficulty.
+_HARDER = {
+    "medium": _tasks("""
+        basketball bin-picking box-close coffee-pull coffee-push hammer peg-insert-side push-wall
+        soccer sweep sweep-into
+    """),
+    "hard": _tasks("assembly hand-insert pick-out-of-hole pick-place push push-back"),
+    "very_hard": _tasks("disassemble pick-place-wall shelf-place stick-pull stick-push"),
+}
+TIERS = {"easy": tuple(sorted(set(MT50).difference(*_HARDER.values()))), **_HARDER}
+
 # In the order of MuJoCo's camera ids.
 CAMERAS = ("topview", "corner", "corner2", "corner3", "corner4", "behindGripper", "gripperPOV")
 UPSIDE_DOWN_CAMERAS = frozenset({"corner", "corner2", "corner3", "corner4"})
@@ -46,6 +57,7 @@ OBSERVATION_WIDTHS = {
 
 # Columns of `state`. The present holds the hand, the gripper's opening and two object poses.
 HAND = slice(0, 3)
+ROBOT = slice(0, 4)
 OBJECT = slice(4, 7)
 SECOND_OBJECT = slice(11, 14)
 PRESENT = slice(0, 18)

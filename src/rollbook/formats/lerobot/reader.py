@@ -16,7 +16,7 @@ from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.images import decode_images
 from rollbook.formats.lerobot import layout
-from rollbook.formats.lerobot.video import read_video
+from rollbook.formats.mp4 import read_video
 
 _NUMBERS = ("float", "int", "uint", "bool")
 

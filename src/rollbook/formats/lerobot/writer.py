@@ -15,12 +15,13 @@ from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.statistics import RowSpool, summarise
 from rollbook.formats.lerobot import layout
-from rollbook.formats.lerobot.video import VideoWriter, pixel_format
+from rollbook.formats.mp4 import VideoWriter, pixel_format
 
 _FILES_PER_CHUNK = 1000
 _DATA_MB, _VIDEO_MB = 100, 200
 # LeRobot matches frames to float32 times within 0.1 ms, which fails in much longer videos.
 MAX_SECONDS = 400
+_KEYFRAME_INTERVAL = 2  # as LeRobot has it: training reads frames at random
 _PERCENTS = (1, 10, 50, 90, 99)
 
 
@@ -172,7 +173,7 @@ class _Writer:
                 self._out, layout.VIDEO_PATH, video_key=name, chunk_index=chunk, file_index=file
             )
             size = frames.shape[1], frames.shape[2]
-            self._videos[name] = VideoWriter(path, size, self._fps, self._crf)
+            self._videos[name] = VideoWriter(path, size, self._fps, self._crf, _KEYFRAME_INTERVAL)
 
     def _close_file(self) -> None:
         for writer in (self._table, *self._videos.values()):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import simplejpeg
 
 from rollbook.core.episode import Array, Frames
+from rollbook.core.images import encode_jpegs
 from rollbook.formats.rlds.example import Values
 
 STEPS = "steps"
@@ -45,11 +45,7 @@ def text(rows: list[str], description: str) -> Feature:
 def jpeg(frames: Frames, quality: int, description: str) -> Feature:
     """Make a feature of images, (N, H, W, 3)."""
     layout = {"shape": _shape(frames), "dtype": "uint8", "encodingFormat": "jpeg"}
-    # Colour at full resolution: a goal marker is only a few pixels wide.
-    encoded = [
-        simplejpeg.encode_jpeg(np.ascontiguousarray(frame), quality, colorsubsampling="444")
-        for frame in frames
-    ]
+    encoded = encode_jpegs(frames, quality)
     return Feature(encoded, _spec("image_feature.Image", image=layout, description=description))
 
 

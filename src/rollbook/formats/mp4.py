@@ -11,18 +11,21 @@ from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.episode import Frames
 from rollbook.core.errors import DataError
 
-_KEYFRAME_INTERVAL = 2  # as LeRobot has it: training reads frames at random
+CLIP_FPS = 20
+_CLIP_CRF = 24
 
 
 class VideoWriter:
     """Encodes H.264 on one thread, which keeps the bytes the same on every run."""
 
-    def __init__(self, path: Path, size: tuple[int, int], fps: int, crf: int) -> None:
+    def __init__(
+        self, path: Path, size: tuple[int, int], fps: int, crf: int, keyframe_interval: int
+    ) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.count = path, 0
         self._fps = fps
         self._container = av.open(str(path), "w", format="mp4")
-        options = {"crf": str(crf), "g": str(_KEYFRAME_INTERVAL), "bf": "0", "preset": "veryfast"}
+        options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": "veryfast"}
         self._stream: Any = self._container.add_stream("libx264", fps, options)
         self._stream.height, self._stream.width = size
         self._stream.pix_fmt = pixel_format(size)
@@ -40,6 +43,16 @@ class VideoWriter:
         """Write what the encoder still holds."""
         self._container.mux(self._stream.encode())
         self._container.close()
+
+
+def write_clip(path: Path, frames: Frames) -> None:
+    """Write frames, (N, H, W, 3), for a browser to play."""
+    odd = frames.shape[1] % 2, frames.shape[2] % 2
+    if any(odd):
+        frames = np.pad(frames, ((0, 0), (0, odd[0]), (0, odd[1]), (0, 0)), "edge")
+    video = VideoWriter(path, (frames.shape[1], frames.shape[2]), CLIP_FPS, _CLIP_CRF, 2 * CLIP_FPS)
+    video.add(frames)
+    video.close()
 
 
 def pixel_format(size: tuple[int, int]) -> str:

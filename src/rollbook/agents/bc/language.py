@@ -1,0 +1,78 @@
+"""Instructions as vectors: bags of words for a learned embedding, or a pretrained encoder's."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from rollbook.agents.bc.config import LEARNED
+from rollbook.agents.compute import repeatable
+from rollbook.core.errors import RollbookError, UsageError, shorten
+
+Reader = Callable[[Sequence[str]], Tensor]  # B texts to (B, width)
+
+
+def make_reader(language: str, wordings: Sequence[str]) -> Reader:
+    """Make the reader that `language` names, for a policy that trains on `wordings`."""
+    return _BagOfWords(wordings) if language == LEARNED else _SentenceEncoder(language)
+
+
+class _BagOfWords:
+    """A new wording is understood through the words that it shares with those of training."""
+
+    def __init__(self, wordings: Sequence[str]) -> None:
+        words = sorted({word for text in wordings for word in _words(text)})
+        self._places = {word: place for place, word in enumerate(words)}
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        bags = torch.zeros(len(texts), max(len(self._places), 1))
+        for row, text in enumerate(texts):
+            bags[row, [self._places[word] for word in _words(text) if word in self._places]] = 1
+        return bags
+
+
+def _words(text: str) -> list[str]:
+    # Scripts that are written without spaces count each letter as a word.
+    return re.findall(
+        r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+", text.casefold()
+    )
+
+
+class _SentenceEncoder:
+    """The mean of a frozen transformer's tokens, at unit length."""
+
+    def __init__(self, name: str) -> None:
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        try:
+            import transformers
+        except ImportError:
+            raise RollbookError(
+                f"language is {shorten(name)}, and a pretrained encoder needs transformers: "
+                "install rollbook with the extra `language`"
+            ) from None
+        source = str(Path(name).expanduser()) if name.startswith("~") else name
+        transformers.logging.disable_progress_bar()
+        try:
+            self._tokeniser = transformers.AutoTokenizer.from_pretrained(
+                source, trust_remote_code=False
+            )
+            self._model = transformers.AutoModel.from_pretrained(
+                source, trust_remote_code=False, use_safetensors=True
+            ).eval()
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"language: cannot load {shorten(name)} as a sentence encoder with safetensors "
+                f"weights ({str(error).splitlines()[0]}); name a model, a folder or {LEARNED!r}"
+            ) from None
+        self._known: dict[str, Tensor] = {}
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        for text in set(texts) - self._known.keys():  # singly: padding would change the rounding
+            tokens = self._tokeniser(text, return_tensors="pt", truncation=True)
+            with torch.no_grad(), repeatable():
+                mean = self._model(**tokens).last_hidden_state[0].mean(dim=0).float()
+            self._known[text] = mean / mean.norm()
+        return torch.stack([self._known[text] for text in texts])

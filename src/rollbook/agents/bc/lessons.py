@@ -1,0 +1,108 @@
+"""The two losses. Each step's batch follows from the seed and the step alone."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from rollbook.agents.bc.config import PixelConfig
+from rollbook.agents.bc.demonstrations import Demonstrations
+from rollbook.agents.bc.language import make_reader
+from rollbook.agents.bc.pixel_network import PixelNetwork, offsets
+from rollbook.agents.bc.state_network import StateNetwork, features
+from rollbook.core.errors import UsageError
+from rollbook.core.seeding import generator
+from rollbook.envs.metaworld.catalogue import ROBOT
+from rollbook.loaders.config import LoaderConfig
+
+Losses = dict[str, Tensor]  # `loss`, which is descended, and its parts
+
+_TEXT_DROPOUT = 0.2  # so that no single word carries a task
+_TERMINATE_WEIGHT = 0.5
+
+
+class StateLesson:
+    """Regress the expert's action on the state."""
+
+    def __init__(self, data: Demonstrations, device: torch.device) -> None:
+        config, self._seed = data.card.config, data.card.seed
+        self._batch_size = config.batch_size
+        self._rows = [each.to(device) for each in (data.state, data.task, data.action)]
+        self.network = StateNetwork(len(data.card.tasks), config.width, config.depth)
+        self.network.standardise.fit(features(data.state))
+        self.network.to(device)
+
+    def losses(self, first_step: int) -> Iterator[Losses]:
+        """Yield the losses of each step from `first_step` on."""
+        for step in count(first_step):
+            rng = generator("batch", self._seed, step)
+            rows = torch.from_numpy(rng.integers(len(self._rows[0]), size=self._batch_size))
+            state, task, action = (each[rows] for each in self._rows)
+            # L1: the experts switch phases abruptly, and a mean of two phases suits neither.
+            yield {"loss": (self.network(state, task) - action).abs().mean()}
+
+
+class PixelLesson:
+    """Regress a chunk of the expert's actions, the end of the task and the objects' places."""
+
+    def __init__(self, data: Demonstrations, device: torch.device, pixels: PixelConfig) -> None:
+        from rollbook.loaders.loader import Loader  # a state policy need not load numba
+
+        card, self._pixels, self._device = data.card, pixels, device
+        if card.config.batch_size < 2:
+            raise UsageError("batch_size must be at least 2 with `inputs: pixels`")
+        self._seed, self._reader = card.seed, make_reader(pixels.language, card.wordings)
+        # RLDS renames the first camera.
+        self._cameras: tuple[int | str, ...] = (0, *(card.view.cameras[1:] if card.view else ()))
+        pixel_bytes = 12 * len(self._cameras) * pixels.window * pixels.size[0] * pixels.size[1]
+        self._loader = Loader(
+            data.paths,
+            LoaderConfig(
+                sequence_length=pixels.window,
+                stride=pixels.execute,
+                action_chunk=pixels.chunk,
+                batch_size=min(card.config.batch_size, len(data.state)),
+                cameras=self._cameras,
+                observations=("state",),
+                action="expert_action",
+                size=pixels.size,
+                random_crop_factor=pixels.crop,
+                val_share=0,
+                successes_only=True,
+                seed=card.seed,
+                workers=1,
+                memory_mb=600
+                + (3 * card.config.batch_size * pixel_bytes + 500 * len(data.state)) // 10**6,
+            ),
+        )
+        probe = self._reader(card.wordings[:1])[0]
+        torch.manual_seed(card.seed)  # again: loading an encoder draws random numbers
+        self.network = PixelNetwork(card, len(probe))
+        self.network.text_probe.copy_(probe)
+        self.network.standardise.fit(data.state[:, ROBOT])
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def losses(self, first_step: int) -> Iterator[Losses]:
+        """Yield the losses of each step from `first_step` on."""
+        loader, device = self._loader, self._device
+        epoch, place = divmod(first_step, len(loader))
+        loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "batch": place})
+        for step, batch in enumerate((each for _ in count() for each in loader), first_step):
+            text = self._reader(batch["instruction"])
+            kept = generator("words", self._seed, step).random(text.shape) >= _TEXT_DROPOUT
+            state = batch["observations"]["state"][:, -1].to(device)
+            predicted = self.network(
+                [batch["images"][camera].to(device) for camera in self._cameras],
+                state[:, ROBOT],
+                (text * torch.from_numpy(kept) / (1 - _TEXT_DROPOUT)).to(device),
+            )
+            is_real = batch["action_mask"].to(device)
+            errors = (predicted.actions - batch["action"].to(device)).abs().mean(dim=2)
+            is_done = batch["terminate"][:, -1, 1].float().to(device)
+            action = (errors * is_real).sum() / is_real.sum().clamp(min=1)
+            position = (predicted.offsets - offsets(state)).abs().mean()
+            terminate = binary_cross_entropy_with_logits(predicted.terminate, is_done)
+            loss = action + self._pixels.position_weight * position + _TERMINATE_WEIGHT * terminate
+            yield {"loss": loss, "action": action, "position": position, "terminate": terminate}

@@ -1,0 +1,91 @@
+"""Keypoints from each camera, the objects' places from those, and actions from all of it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rollbook.agents.bc.blocks import FilmStack, Standardiser
+from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.config import PixelConfig
+from rollbook.envs.metaworld.catalogue import ACTION_WIDTH, GOAL, HAND, OBJECT, ROBOT
+
+_TEXT_WIDTH = 64
+_OFFSETS = 6
+_OFFSET_METRES = 0.1  # the unit in which offsets are predicted
+
+
+def offsets(state: Tensor) -> Tensor:
+    """Give the object's and the goal's place from the hand, (B, 6): a target, never an input."""
+    places = [state[:, part] - state[:, HAND] for part in (OBJECT, GOAL)]
+    return torch.cat(places, dim=1) / _OFFSET_METRES
+
+
+class Prediction(NamedTuple):
+    """What the network makes of a window."""
+
+    actions: Tensor  # (B, chunk, 4), not yet clipped
+    terminate: Tensor  # (B,), the logit of the task being done
+    offsets: Tensor  # (B, 6)
+
+
+class PixelNetwork(nn.Module):
+    """It is given the robot's own state, and no other part of the simulator's."""
+
+    text_probe: Tensor  # the first wording's vector, by which its encoder is recognised
+
+    def __init__(self, card: Card, text_inputs: int) -> None:
+        super().__init__()
+        config, pixels = card.config, card.config.pixels or PixelConfig()
+        cameras, width = len(card.view.cameras if card.view else ()), config.width
+        self.register_buffer("text_probe", torch.zeros(text_inputs))
+        self.standardise = Standardiser(ROBOT.stop)
+        self.text = nn.Sequential(nn.Linear(text_inputs, _TEXT_WIDTH), nn.LayerNorm(_TEXT_WIDTH))
+        self.eyes = nn.ModuleList(_Keypoints(pixels) for _ in range(cameras))
+        seen = cameras * 3 * pixels.channels
+        self.scale_seen = nn.BatchNorm1d(seen)
+        self.stem = nn.Linear(seen + ROBOT.stop, width)
+        film = partial(nn.Linear, _TEXT_WIDTH)
+        self.locate = FilmStack(film, width, 1, _OFFSETS)
+        self.steer = nn.Linear(_OFFSETS, width)
+        self.stack = FilmStack(film, width, config.depth, pixels.chunk * ACTION_WIDTH + 1)
+
+    def forward(self, windows: Sequence[Tensor], robot: Tensor, text: Tensor) -> Prediction:
+        """Take each camera's (B, window, H, W, 3) in [0, 1], (B, 4) and a reader's (B, width)."""
+        task = self.text(text)
+        seen = torch.cat([eye(w, task) for eye, w in zip(self.eyes, windows, strict=True)], dim=1)
+        hidden = self.stem(torch.cat([self.scale_seen(seen), self.standardise(robot)], dim=1))
+        places = self.locate(hidden, task)
+        outputs = self.stack(hidden + self.steer(places), task)
+        return Prediction(outputs[:, 1:].unflatten(1, (-1, ACTION_WIDTH)), outputs[:, 0], places)
+
+
+class _Keypoints(nn.Module):
+    """Spatial softmax: each channel gives where it fires and how strongly, (B, 3 * channels)."""
+
+    def __init__(self, config: PixelConfig) -> None:
+        super().__init__()
+        half, full = config.channels // 2, config.channels
+        self.early = nn.Sequential(
+            *_convolution(3 * config.window, half, stride=2), *_convolution(half, full, stride=2)
+        )
+        self.late = nn.Sequential(*_convolution(full, full, stride=1))
+        self.film = nn.Linear(_TEXT_WIDTH, full)
+        self.logits = nn.Conv2d(full, full, 1)
+
+    def forward(self, window: Tensor, task: Tensor) -> Tensor:
+        # Channels stay last in memory, which the CPU's convolutions are fastest on.
+        stacked = torch.cat(window.unbind(dim=1), dim=3).sub_(0.5).permute(0, 3, 1, 2)
+        maps = self.late(self.early(stacked)) * (1 + self.film(task))[:, :, None, None]
+        logits = self.logits(maps)
+        axes = [torch.linspace(-1, 1, side, device=logits.device) for side in logits.shape[2:]]
+        flat = logits.flatten(2).contiguous()
+        places = flat.softmax(dim=2) @ torch.cartesian_prod(*axes)
+        return torch.cat([places.flatten(1), flat.amax(dim=2)], dim=1)
+
+
+def _convolution(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+    convolve = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+    return [convolve, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]

@@ -1,0 +1,29 @@
+"""Where torch computes, in a way that gives the same numbers on every run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from rollbook.core.errors import UsageError
+
+
+def choose_device(name: str) -> torch.device:
+    """Turn `auto`, `cpu` or `cuda` into a device."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UsageError("device is cuda, and torch finds no CUDA device; use auto or cpu")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable(threads: int = 1) -> Iterator[None]:
+    """Fix the number of threads: sums that are split over them round differently for each."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+            yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,122 @@
+"""Commands that show what is in data, and where it came from."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Tolerance, emit
+from rollbook.core.errors import UsageError
+from rollbook.core.wording import in_bytes, printable
+
+_DATA = "A store, a zarr, RLDS or LeRobot dataset, or a replay folder."
+
+
+def inspect(
+    path: Annotated[Path, Argument(help=_DATA)],
+    *,
+    view_replay: Annotated[
+        str | None, Option(metavar="N", help="Show one replay record, by number or name.")
+    ] = None,
+    save_output: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write what is printed to this file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what is in a dataset or a replay folder."""
+    from rollbook.datasets import inspection
+    from rollbook.formats.yarr.text import record_text, summary_text
+
+    if save_output:
+        _check_can_save(save_output, path)
+    if view_replay is not None:
+        facts = inspection.inspect_record(path, view_replay)
+        text = f"{printable(str(path))}\n{record_text(facts)}"
+    elif (facts := inspection.inspect(path))["format"] == "yarr":
+        text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
+    else:
+        text = "\n".join(
+            f"{label:<14}{words}" for label, words in _in_words(facts).items() if words
+        )
+    emit(as_json, facts, text, copy_to=save_output)
+
+
+def report(
+    path: Annotated[Path | None, Argument(help=f"{_DATA} Without one: this project.")] = None,
+    *,
+    out: Annotated[
+        Path | None, Option(help="The folder to write.", show_default="<name>-report")
+    ] = None,
+    episodes: Annotated[int | None, Option(help="Those shown in full.", show_default="3")] = None,
+    tolerance: Tolerance = None,
+    max_idle_share: MaxIdleShare = None,
+    action_limit: ActionLimit = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Make the HTML page of a dataset, or the project's whole report."""
+    from rollbook.cli.project import build
+    from rollbook.pipeline import standalone
+    from rollbook.reports.config import ReportConfig
+    from rollbook.validation.config import ValidateConfig
+
+    limits = {
+        "tolerance": tolerance,
+        "max_idle_share": max_idle_share,
+        "action_limit": action_limit,
+    }
+    if path is None:
+        if any(each is not None for each in (out, episodes, *limits.values())):
+            raise UsageError("these options need a PATH; a project's report follows params.yaml")
+        build(["reports"], Path("params.yaml"), is_quiet=as_json)
+        emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
+        return
+    out = out or Path(f"{standalone.name_of(path)}-report")
+    config, checks = ReportConfig.parse({"episodes": episodes}), ValidateConfig.parse(limits)
+    summary = standalone.report(path, out, config, validation=checks, force=force).summary
+    text = "{errors} errors and {warnings} warnings".format(**summary)
+    emit(as_json, {"path": str(out / "index.html"), **summary}, f"{out / 'index.html'}: {text}")
+
+
+def lineage(
+    path: Annotated[Path, Argument(help="An artifact, a file in one, or reports/metrics.json.")],
+    *,
+    as_json: Json = False,
+) -> None:
+    """Show the parameters and artifacts behind a result, back to the simulator."""
+    from rollbook.reports import lineage as tracing
+
+    traced = tracing.lineage(path)
+    emit(as_json, traced, tracing.lineage_text(traced))
+
+
+def _check_can_save(file: Path, data: Path) -> None:
+    if file.is_dir() or not file.parent.is_dir():
+        raise UsageError(f"cannot save to {file}: name a file in a folder that exists")
+    is_inside = file.resolve().is_relative_to(data.resolve())
+    is_data = file.exists() and file.suffix.lower() != ".txt"
+    if is_inside and (is_data or (data / ".rollbook").exists()):
+        raise UsageError(f"saving to {file} would change the data; name a file elsewhere")
+
+
+def _in_words(facts: dict[str, Any]) -> dict[str, str]:
+    action, instructions = facts["action"], list(facts["instructions"])
+    splits = (f"{name}: {each['episodes']}" for name, each in facts["splits"].items())
+    shapes = (f"{k} {v['dtype']}{v['shape'] or ''}" for k, v in facts["observations"].items())
+    span = "" if action["min"] is None else f", from {action['min']:.4g} to {action['max']:.4g}"
+    return {
+        "dataset": f"{facts['name']} ({facts['format']}), {in_bytes(facts['bytes'])}",
+        "episodes": str(facts["episodes"]),
+        "splits": ", ".join(splits),
+        "successes": "" if facts["successes"] is None else str(facts["successes"]),
+        "steps": "{}; {min} to {max} an episode, {mean} on average".format(
+            facts["steps"], **facts["length"]
+        ),
+        "cameras": ", ".join(f"{name} {h}x{w}" for name, (h, w) in facts["cameras"].items()),
+        "observations": ", ".join(shapes),
+        "action": f"float32{action['shape']}{span}",
+        "instructions": f"{facts['distinct_instructions']}, such as {instructions[0]!r}"
+        if instructions
+        else "",
+        "left out": ", ".join(map(printable, facts["left_out"])),
+    }

@@ -1,0 +1,14 @@
+"""Values as people read them."""
+
+
+def in_bytes(count: float) -> str:
+    """Write a size with the decimal unit that suits it."""
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def printable(text: str) -> str:
+    """Keep text from a data file from steering the terminal."""
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,1 @@
+"""YARR's replay folders, as RVT, PerAct and SAM2Act write them."""

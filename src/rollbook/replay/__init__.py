@@ -1,0 +1,1 @@
+"""The replay stage: validated episodes in, a keyframe replay buffer and its report out."""

@@ -1,0 +1,15 @@
+"""Parameters of the replay stage."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from rollbook.core.settings import Settings, as_list
+
+
+class ReplayConfig(Settings):
+    """Which frames become keyframes and starts of chains, and what a record holds."""
+
+    cameras: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    augment_every: int = Field(default=10, ge=0)  # frames between chains; 0: one chain a demo
+    path_tolerance: float = Field(default=0.02, gt=0)  # metres

@@ -1,0 +1,128 @@
+"""Charts as inline SVG, whose text and axes take the page's colour in light and dark."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from cycler import cycler
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from rollbook.core.episode import Array
+
+_INK = "#010203"  # stands for the page's text colour
+_COLOURS = ("#3b82f6", "#e8860c", "#14a37f", "#c45bd6", "#e0524d", "#8a94a6", "#a68a2d", "#22a7c2")
+_STYLE = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "grid.color"), _INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "text.parse_math"), False),
+    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.12,
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rollbook",
+}
+_MOST_POINTS = 1000
+
+
+@dataclass
+class _Chart:
+    axes: Axes
+    svg: Markup = Markup()  # noqa: RUF009
+
+
+def lines(
+    series: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    labels: tuple[str, str],
+    *,
+    keyframes: Sequence[int] = (),
+    faults: Sequence[int] = (),
+    is_log: bool = False,
+) -> Markup:
+    """Draw (x, y) series, with a dotted line at each keyframe and a red one at each fault."""
+    with _chart(labels) as chart:
+        for name, (x, y) in series.items():
+            every = -(-np.size(x) // _MOST_POINTS) or 1
+            marker = "o" if np.size(x) < 10 else ""
+            chart.axes.plot(np.array(x)[::every], np.array(y)[::every], label=name, marker=marker)
+        for name, steps, colour, dashes in (
+            ("keyframe", keyframes, _INK, ":"),
+            ("finding", faults, _COLOURS[4], "-"),
+        ):
+            if steps:
+                span = chart.axes.get_xaxis_transform()
+                chart.axes.vlines(steps, 0, 1, colors=colour, ls=dashes, label=name, transform=span, lw=0.9)
+        if is_log:
+            chart.axes.set_yscale("log")
+            for set_formatter in (
+                chart.axes.yaxis.set_major_formatter,
+                chart.axes.yaxis.set_minor_formatter,
+            ):
+                set_formatter(_round_numbers_only)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return chart.svg
+
+
+def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
+    """Scatter (N, 2) points in metres, to one scale on both axes."""
+    with _chart(labels) as chart:
+        for (name, rows), marker in zip(points.items(), "os^v", strict=False):
+            chart.axes.scatter(
+                rows[:_MOST_POINTS, 0], rows[:_MOST_POINTS, 1], 16, marker=marker, alpha=0.7, label=name, lw=0
+            )
+        chart.axes.set_aspect("equal", "datalim")
+    return chart.svg
+
+
+def histogram(values: Sequence[int], labels: tuple[str, str]) -> Markup:
+    """Count whole numbers in at most 20 bins."""
+    width = (max(values) - min(values)) // 20 + 1
+    with _chart(labels) as chart:
+        chart.axes.hist(
+            values,
+            (np.arange(min(values), max(values) + width + 1, width) - 0.5).tolist(),
+            rwidth=0.9,
+        )
+        for axis in (chart.axes.xaxis, chart.axes.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    return chart.svg
+
+
+def _round_numbers_only(value: float, _: object) -> str:
+    return f"{value:g}" if f"{value:e}"[0] in "125" else ""
+
+
+@contextmanager
+def _chart(labels: tuple[str, str]) -> Iterator[_Chart]:
+    with mpl.rc_context(), np.errstate(all="ignore"):
+        mpl.rcdefaults()  # a user's matplotlibrc must not change the bytes
+        mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
+        figure = Figure((4.6, 2.7))
+        chart = _Chart(
+            figure.add_axes((0.14, 0.16, 0.83, 0.69), xlabel=labels[0], ylabel=labels[1])
+        )
+        yield chart
+        if len(names := chart.axes.get_legend_handles_labels()[1]) > 1:
+            spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1.0}
+            figure.legend(loc="upper center", ncols=min(len(names), 6), borderaxespad=0, **spacing)
+        text = io.StringIO()
+        nothing = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(text, format="svg", transparent=True, metadata=nothing)
+    svg = re.sub(r'<g id="[^"]*"', "<g", text.getvalue().replace(_INK, "currentColor"))
+    # Ids are shared by a whole page.
+    own = hashlib.sha256(svg.encode()).hexdigest()[:6]
+    svg = re.sub(r'(id="|url\(#|href="#)', rf"\1c{own}", svg[svg.index("<svg") :])
+    title = Markup('<svg role="img" aria-label="{1} by {0}"').format(*labels)
+    chart.svg = title + Markup(svg.removeprefix("<svg"))  # matplotlib has escaped its text

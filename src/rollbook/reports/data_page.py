@@ -1,0 +1,104 @@
+"""The page of one task, or of somebody else's dataset or replay folder."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.documents import read_json
+from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES, OUTSIDE, list_files, read_manifest
+from rollbook.core.tables import write_csv
+from rollbook.datasets.opening import locate, open_dataset
+from rollbook.formats.yarr.folder import ReplayFolder
+from rollbook.formats.yarr.layout import REPORT_FILE
+from rollbook.formats.yarr.summary import summarise
+from rollbook.formats.yarr.text import spans, summary_text
+from rollbook.reports.config import ReportConfig
+from rollbook.reports.dataset_view import view_dataset
+from rollbook.reports.pages import behind, write_page
+
+_FINDING_COLUMNS = ("severity", "check", "episode", "step", "field", "message")
+
+
+def write_data_page(
+    out: Path,
+    data: Path,
+    gate: Path,
+    replay: Path | None = None,
+    *,
+    group: str,
+    name: str,
+    config: ReportConfig,
+    places: Mapping[str, str],
+) -> dict[str, Any]:
+    """Write the page of a dataset of the project, and give its row of the overview."""
+    manifests = [read_manifest(path) for path in (gate, replay) if path]
+    artifacts = behind(((each.key, each.chain) for each in manifests), places)
+    validation = read_json(gate / "report.json", DataError, MAX_BYTES)
+    buffer = read_json(replay / REPORT_FILE, DataError, MAX_BYTES) if replay else None
+    row = compose(out, data, name, config, validation, artifacts, buffer=buffer, home=True)
+    return row | {"group": group}
+
+
+def compose(
+    out: Path,
+    data: Path,
+    name: str,
+    config: ReportConfig,
+    validation: Mapping[str, Any],
+    artifacts: list[dict[str, Any]],
+    *,
+    buffer: Mapping[str, Any] | None = None,
+    home: bool = False,
+) -> dict[str, Any]:
+    """Write `index.html`, its videos and its tables, and give the headline figures."""
+    kind, findings = locate(data)[0], validation["findings"]
+    view: dict[str, Any] = {"rows": [], "episodes": [], "places": {}, "lengths": None}
+    attributes: Mapping[str, Any] = {}
+    if kind == "yarr":
+        buffer = summarise(ReplayFolder(data))
+    elif not any(each["check"] == "structure" and each["episode"] is None for each in findings):
+        dataset = open_dataset(data)
+        keyframes = buffer["keyframes"] if buffer else {}
+        view = view_dataset(out, dataset, config.episodes, findings, keyframes)
+        attributes = getattr(dataset, "attributes", {}) if kind == "store" else {}
+    write_csv(out / "findings.csv", findings, _FINDING_COLUMNS)
+    if buffer:
+        table = (row | {"records": spans(row["records"])} for row in buffer["table"])
+        write_csv(out / "replay.csv", table, ("demo", "initial_frame", "records"))
+    # The key of the nearest artifact of each stage, for the figures to point to.
+    keys = {each["stage"]: each["key"] for each in reversed(artifacts)}
+    stored = [each["key"] for each in artifacts if each["stage"] not in ("validate", "replay")]
+    keys["data"] = stored[0] if stored else artifacts[0]["key"]
+    lengths = [row["steps"] for row in view["rows"]]
+    files = [data] if data.is_file() else [data / file for file in list_files(data)]
+    attempts = attributes.get("attempts")
+    row = {
+        "name": name,
+        "format": kind,
+        "episodes": len(lengths),
+        "steps": sum(lengths),
+        "yield": round(attributes["successes"] / attempts, 6) if attempts else None,
+        "shortest": min(lengths, default=None),
+        "mean_length": round(sum(lengths) / len(lengths), 1) if lengths else None,
+        "longest": max(lengths, default=None),
+        "errors": sum(each["severity"] == "error" for each in findings),
+        "warnings": sum(each["severity"] == "warning" for each in findings),
+        "bytes": sum(file.stat().st_size for file in files),
+        "keys": {"collect": keys.get(OUTSIDE, keys["data"])} | keys,
+    }
+    write_page(
+        out / "index.html",
+        "data.html",
+        row=row,
+        view=view,
+        attempts=attempts,
+        instructions=Counter(r["instruction"] for r in view["rows"] if r["instruction"]),
+        validation=validation,
+        buffer=buffer,
+        buffer_text=summary_text(dict(buffer)) if buffer else "",
+        artifacts=artifacts,
+        home=home,
+    )
+    return row

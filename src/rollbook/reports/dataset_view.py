@@ -1,0 +1,115 @@
+"""What a page shows of a dataset: a row an episode, charts, and a few episodes in full."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.dataset import Dataset, plain_name
+from rollbook.core.episode import Episode
+from rollbook.core.errors import DataError
+from rollbook.core.progress import progress
+from rollbook.core.tables import write_csv
+from rollbook.envs.metaworld.catalogue import GOAL, HAND, MT50, OBJECT, STATE_WIDTH
+from rollbook.formats.mp4 import CLIP_FPS, write_clip
+from rollbook.reports import charts
+
+_MOST_ACTION_LINES = 8
+_MOST_KEYFRAMES = 40  # past it they are steps, and no landmarks
+
+
+def view_dataset(
+    out: Path,
+    dataset: Dataset,
+    count: int,
+    findings: Sequence[Mapping[str, Any]],
+    keyframes: Mapping[str, Sequence[int]],
+) -> dict[str, Any]:
+    """Write `episodes.csv` and the videos to `out`, and give the page's values."""
+    rows, starts = [], []
+    with progress(f"report {dataset.name}", len(dataset)) as advance:
+        for index in range(len(dataset)):
+            advance(1)
+            try:
+                episode = dataset.episode(index, cameras=())
+            except DataError:  # which validation has found, and the page lists
+                continue
+            rows.append(_row(index, episode, dataset))
+            state = episode.observations.get("state", np.empty(0))
+            if episode.task in MT50 and state.shape[1:] == (STATE_WIDTH,):
+                starts.append(state[0])
+    write_csv(out / "episodes.csv", rows)
+    readable = [row["episode"] for row in rows]
+    flagged = sorted({finding["episode"] for finding in findings}.intersection(readable[count:]))
+    shown = {*readable[:count], *flagged[:count]}
+    lengths = [row["steps"] for row in rows]
+    return {
+        "rows": rows,
+        "lengths": charts.histogram(lengths, ("steps", "episodes")) if rows else None,
+        "places": _places(np.array(starts)) if starts else {},
+        "fps": CLIP_FPS,
+        "episodes": [
+            row | _in_full(out, dataset, row["episode"], findings, keyframes)
+            for row in rows
+            if row["episode"] in shown
+        ],
+    }
+
+
+def _row(index: int, episode: Episode, dataset: Dataset) -> dict[str, Any]:
+    total = None if episode.reward is None else round(float(episode.reward.sum()), 3)
+    return {
+        "episode": index,
+        "steps": len(episode),
+        "success": episode.success,
+        "noisy": episode.noisy,
+        "total_reward": total,
+        "seed": episode.seed,
+        "split": dataset.splits[index] if dataset.splits else None,
+        "instruction": episode.instruction,
+    }
+
+
+def _places(starts: Any) -> dict[str, str]:
+    parts = {"object": starts[:, OBJECT], "goal": starts[:, GOAL], "hand": starts[:, HAND]}
+    return {
+        title: charts.places(
+            {name: rows[:, axes] for name, rows in parts.items()},
+            (f"{'xyz'[axes[0]]} (m)", f"{'xyz'[axes[1]]} (m)"),
+        )
+        for title, axes in {"From above": [0, 1], "From the side": [1, 2]}.items()
+    }
+
+
+def _in_full(
+    out: Path,
+    dataset: Dataset,
+    index: int,
+    findings: Sequence[Mapping[str, Any]],
+    keyframes: Mapping[str, Sequence[int]],
+) -> dict[str, Any]:
+    episode, videos = dataset.episode(index, cameras=()), {}
+    for number, camera in enumerate(dataset.cameras):
+        name = f"videos/{index}-{number}-{plain_name(camera)}.mp4"
+        try:
+            write_clip(out / name, dataset.frames(index, camera))
+        except DataError:
+            continue
+        videos[camera] = name
+    marks = keyframes.get(str(index), ())
+    marks = marks if len(marks) <= _MOST_KEYFRAMES else ()
+    faults = sorted({f["step"] for f in findings if f["episode"] == index} - {None})[
+        :_MOST_KEYFRAMES
+    ]
+    steps, columns = np.arange(len(episode)), episode.action.reshape(len(episode), -1).T
+    is_metaworld = episode.task in MT50 and len(columns) == 4
+    names = ("x", "y", "z", "grip") if is_metaworld else map(str, range(_MOST_ACTION_LINES))
+    series = {"action": {name: (steps, rows) for name, rows in zip(names, columns, strict=False)}}
+    if episode.reward is not None:
+        series["reward"] = {"reward": (steps, episode.reward)}
+    drawn = [
+        charts.lines(some, ("step", label), keyframes=marks, faults=faults)
+        for label, some in series.items()
+    ]
+    return {"videos": videos, "charts": drawn, "keyframes": marks, "faults": faults}

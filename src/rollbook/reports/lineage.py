@@ -1,0 +1,98 @@
+"""The chain from an artifact back to its episodes and the simulator, as its manifest tells it."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.errors import UsageError
+from rollbook.core.manifest import Origin, read_manifest
+from rollbook.core.staging import OWNER_MARK
+from rollbook.core.wording import printable
+
+_SEARCH_DEPTH = 4
+_MOST_FOLDERS_SEARCHED = 20_000
+
+
+def lineage(path: Path | str) -> dict[str, Any]:
+    """Trace the artifact that `path` is, or lies in. Those that are still nearby get their path."""
+    folder = _artifact_around(Path(path))
+    manifest = read_manifest(folder)
+    places = {**_places_near(folder), manifest.key: os.path.relpath(folder)}
+    chain = trace([manifest.key], manifest.chain, places)
+    return {"key": manifest.key, "summary": manifest.summary, "artifacts": chain}
+
+
+def trace(
+    keys: Sequence[str], chain: Mapping[str, Origin], places: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """List `keys` and all that they come from, depth first and each once."""
+    found: dict[str, dict[str, Any]] = {}
+    waiting = [(key, 0) for key in reversed(keys)]
+    while waiting:
+        key, depth = waiting.pop()
+        if key not in found:
+            origin = chain[key].model_dump()
+            found[key] = {"key": key, "path": places.get(key), "depth": depth, **origin}
+            waiting += [(each, depth + 1) for each in reversed(origin["upstream"])]
+    return list(found.values())
+
+
+def settings_of(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Flatten parameters to their dotted names, as `params.yaml` has them, and their values."""
+    for key, value in params.items():
+        if isinstance(value, dict):
+            yield from settings_of(value, prefix if key == "config" else f"{prefix}{key}.")
+        elif value is not None:
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, shown
+
+
+def lineage_text(traced: Mapping[str, Any]) -> str:
+    """Lay out what `lineage` found as a tree."""
+    lines = []
+    for each in traced["artifacts"]:
+        facts = {
+            "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'][:8] or '-'}",
+            "with ": ", ".join(f"{k}={v}" for k, v in settings_of(each["params"])),
+            "on ": ", ".join(f"{name} {version}" for name, version in each["simulators"].items()),
+            "from ": ", ".join(each["upstream"]),
+        }
+        indent = "    " * min(each["depth"], 20)
+        lines.append(indent + printable(f"{each['stage']}: {each['path'] or 'not found nearby'}"))
+        lines += [f"{indent}  {label}{printable(text)}" for label, text in facts.items() if text]
+    scores = [f"{k} {v}" for k, v in traced["summary"].items() if isinstance(v, int | float)]
+    return "\n".join([lines[0], *([f"  gave {', '.join(scores)}"] if scores else []), *lines[1:]])
+
+
+def _artifact_around(path: Path) -> Path:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist")
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 - DVC may have made it a link to its cache
+    # The report's two top files are copies from `summary`.
+    beside = [whole / "summary", whole.parent / "summary"] if "reports" in whole.parts[-2:] else []
+    for folder in (whole, *whole.parents, *beside):
+        if any(folder.glob("manifest-*.json")):
+            return folder
+    raise UsageError(f"{path} is in no folder that rollbook wrote, so it has no lineage")
+
+
+def _places_near(folder: Path) -> dict[str, str]:
+    project = next((each for each in folder.parents if (each / "Snakefile").exists()), None)
+    roots = [project / "data", project / "reports"] if project else [folder.parent, Path.cwd()]
+    found = (each for root in roots for each in islice(_folders(root), _MOST_FOLDERS_SEARCHED))
+    return {
+        manifest.stem.removeprefix("manifest-"): os.path.relpath(each)
+        for each in found
+        if (each / OWNER_MARK).exists()
+        for manifest in each.glob("manifest-*.json")
+    }
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for parent, children, files in os.walk(root):
+        yield Path(parent)
+        is_leaf = OWNER_MARK in files or len(Path(parent).relative_to(root).parts) >= _SEARCH_DEPTH
+        children[:] = [] if is_leaf else sorted(c for c in children if not c.startswith("."))

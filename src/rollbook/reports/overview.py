@@ -1,0 +1,53 @@
+"""The overview page, and the files that `dvc metrics` and `dvc plots` read."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.documents import write_json
+from rollbook.core.manifest import read_manifest
+from rollbook.core.tables import write_csv
+from rollbook.reports.pages import write_page
+
+_DATA_COLUMNS = (
+    *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
+    *("warnings", "bytes"),
+)
+_SCORE_COLUMNS = ("agent", "evaluation", "success", "ci_low", "ci_high", "episodes")
+
+
+def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
+    """Gather the summaries of the other pages."""
+    summaries = {page: read_manifest(page).summary for page in pages}
+    tasks, sources, agents = (
+        [each for each in summaries.values() if each["group"] == group]
+        for group in ("tasks", "sources", "agents")
+    )
+    scores = [
+        {"agent": agent["name"], "evaluation": label, **figures}
+        | {"seeds": len(agent["seeds"]), "key": agent["keys"][label]}
+        for agent in agents
+        for label, figures in agent["scores"].items()
+    ]
+    metrics = {
+        "agents": {agent["name"]: _agent_metrics(dict(agent["scores"])) for agent in agents},
+        "tasks": {
+            t["name"]: {key: t[key] for key in ("episodes", "steps", "yield")} for t in tasks
+        },
+    }
+    write_json(out / "metrics.json", metrics)
+    write_csv(out / "tasks.csv", [*tasks, *sources], _DATA_COLUMNS)
+    write_csv(out / "agents.csv", scores, _SCORE_COLUMNS)
+    for page, summary in summaries.items():
+        for curve in page.glob("curves/*.csv"):
+            (out / "curves").mkdir(exist_ok=True)
+            shutil.copyfile(curve, out / "curves" / f"{summary['name']}-{curve.name}")
+    # Not named .html: its links only hold once it is copied a folder up.
+    values = {"tasks": tasks, "sources": sources, "scores": scores, "home": False}
+    write_page(out / "index.html.in", "overview.html", **values)
+    return {"tasks": len(tasks), "sources": len(sources), "agents": len(agents)}
+
+
+def _agent_metrics(scores: dict[str, Any]) -> dict[str, Any]:
+    main: dict[str, Any] = scores.pop("")
+    return main | ({"more": scores} if scores else {})

@@ -1,0 +1,40 @@
+"""Fill the HTML templates. A page holds its own style and script, and all text is escaped."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from rollbook.core.manifest import Origin
+from rollbook.core.wording import in_bytes
+from rollbook.reports.lineage import settings_of, trace
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "bytes": in_bytes,
+    "count": "{:,}".format,
+    "percent": "{:.1%}".format,
+    "settings": lambda params: list(settings_of(params)),
+}
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Write one page."""
+    text = _templates.get_template(template).render(**values)
+    path.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+
+
+def behind(
+    chains: Iterable[tuple[str, Mapping[str, Origin]]], places: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """List the artifacts behind a page, from each input's key and chain."""
+    by_key = dict(chains)
+    whole = {key: origin for chain in by_key.values() for key, origin in chain.items()}
+    return trace(list(by_key), whole, places)
