@@ -7,6 +7,10 @@ import pytest
 import torch
 
 import rollbook
+from rollbook.agents.compute import choose_device
+from rollbook.core.seeding import Purpose, start_seed
+from rollbook.core.tables import read_csv
+from rollbook.evaluation import evaluate
 from rollbook.evaluation.starts import start_fingerprint
 from tests.folders import contents
 
@@ -61,3 +65,30 @@ def test_damaged_weights_are_named(checkpoint, tmp_path):
     (tmp_path / "copy/model.safetensors").write_bytes(b"not weights")
     with pytest.raises(rollbook.DataError, match=r"model\.safetensors is damaged"):
         rollbook.load_policy(tmp_path / "copy")
+
+
+def test_the_checkpoint_that_plays_best_on_validation_starts_is_kept(
+    episodes, tmp_path, monkeypatch
+):
+    def first_one_wins(make_policy, exam, workers):
+        trials = run_trials(make_policy, exam, workers)
+        seeds.extend(trial.seed for trial in trials)
+        return [trial._replace(success=len(seeds) == 1) for trial in trials]
+
+    seeds, run_trials = [], evaluate.run_trials
+    monkeypatch.setattr(evaluate, "run_trials", first_one_wins)
+    config = rollbook.BcConfig(steps=200, width=32, select={"checkpoints": 2, "episodes": 1})
+    rollbook.train_bc([episodes], tmp_path, config)
+    choices = read_csv(tmp_path / "selection.csv")
+    assert [(row["step"], row["chosen"]) for row in choices] == [(180, True), (200, False)]
+    assert json.loads((tmp_path / "checkpoint.json").read_text())["step"] == 180
+    assert seeds == [start_seed(Purpose.VALIDATION, 0, "handle-press-v3", 0)] * 2
+
+
+def test_auto_takes_cuda_where_there_is_one_and_cuda_is_refused_where_not(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert choose_device("auto").type == "cuda"
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(rollbook.UsageError, match="finds no CUDA device"):
+        choose_device("cuda")

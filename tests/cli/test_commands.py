@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from rollbook.formats.yarr.writer import write_replay
 from tests.folders import array
 
 COMMAND = [sys.executable, "-m", "rollbook"]
@@ -28,6 +29,10 @@ def test_the_commands_lead_from_a_task_to_a_score(tmp_path):
     assert succeeds("validate d", tmp_path)["findings"] == []
     exported = succeeds("export d --format rlds --out rlds", tmp_path)
     assert (tmp_path / exported["path"] / "features.json").exists()
+    succeeds("export d --format yarr --augment-every 0 --out r", tmp_path)
+    assert "corner_rgb" in succeeds("inspect r --view-replay 0", tmp_path)["keys"]
+    assert (tmp_path / succeeds("report r", tmp_path)["path"]).exists()
+    assert succeeds("lineage r", tmp_path)["artifacts"][-1]["path"] == "e"
     assert succeeds("train bc d --steps 20 --out m", tmp_path)["tasks"] == ["coffee-button-v3"]
     scores = succeeds("evaluate m --episodes 1 --seed 2", tmp_path)
     assert scores["ci_low"] <= scores["success"] <= scores["ci_high"]
@@ -84,3 +89,21 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 def test_doctor_finds_this_machine_fit(tmp_path):
     states = {each["check"]: each["state"] for each in succeeds("doctor", tmp_path)["checks"]}
     assert states["simulator"] == states["torch"] == "ok"
+
+
+@pytest.mark.parametrize("mode", ["", "--json", "--view-replay 1", "--view-replay 1 --json"])
+def test_inspect_saves_what_it_prints_in_every_mode(tmp_path, mode):
+    (tmp_path / "r").mkdir()
+    write_replay(
+        tmp_path / "r", [{"terminal": t, "episode_idx": 0, "initial_frame": 0} for t in (1, -1)]
+    )
+    (tmp_path / "r/init_frame_to_idx.pkl").unlink()
+    result = rollbook(f"inspect r {mode} --save-output saved.txt", tmp_path)
+    assert (tmp_path / "saved.txt").read_text() == result.stdout
+    assert ("episode_idx" if "view" in mode else "no init_frame_to_idx.pkl") in result.stdout
+
+
+def test_inspect_does_not_save_over_the_data(tmp_path):
+    write_replay(tmp_path, [{"terminal": -1}])
+    assert rollbook("inspect . --save-output 0.replay", tmp_path).returncode == 2
+    assert succeeds("inspect . --view-replay 0", tmp_path)["terminal"] == -1

@@ -65,3 +65,21 @@ def test_a_second_writer_is_turned_away(tmp_path):
         with pytest.raises(RollbookError, match="another process"):
             build(tmp_path / "out", "second")
     assert (tmp_path / "out/first").exists()
+
+
+def test_work_to_resume_outlives_a_failure_but_not_a_success_or_another_recipe(tmp_path):
+    def attempt(name, error):
+        with staged(tmp_path / "out") as folder:
+            resume = staging.resume_folder(folder, name)
+            found.append(len(list(resume.iterdir())))
+            (resume / "state").touch()
+            if error:
+                raise error
+
+    found = []
+    for name in "aab":
+        with pytest.raises(KeyboardInterrupt):
+            attempt(name, KeyboardInterrupt)
+    attempt("a", None)
+    assert found == [0, 1, 0, 0]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]

@@ -25,7 +25,7 @@ agents:
     steps: 100
     width: 32
     learning_rate: 1e-3
-    evaluate: {episodes: 1}
+    evaluate: {episodes: 1, videos: 0}
 """
 _PARTS = (
     *("Snakefile", "dvc.yaml", "workflow", "profiles", "src/rollbook"),
@@ -95,6 +95,7 @@ def task_jobs(task):
     return {
         *(f"collect/{task}", f"validate/episodes/{task}"),
         *(f"render/{task}", f"validate/datasets/{task}", f"export/{task.replace('-', '_')}"),
+        *(f"replay/{task}", f"data_page/tasks/{task}"),
     }
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.integration.project import AGENT_JOBS, ALL_JOBS, Project
+from tests.integration.project import AGENT_JOBS, ALL_JOBS, Project, task_jobs
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +33,10 @@ def test_an_older_commit_checks_out_and_runs_nothing(built, project):
     project.edit("params.yaml", "1e-3", "3e-4")
     assert project.jobs_run_by("dvc repro") == AGENT_JOBS
     project.commit()
+    plots = json.loads(project.run("dvc plots diff HEAD~1 --json"))["data"]
+    (curve,) = plots["reports/summary/curves/bc-seed-0.csv"]
+    assert len({point["loss"] for point in curve["content"]["data"]["values"]}) == 2
+    assert {"reports/summary/agents.csv", "reports/summary/tasks.csv"} < plots.keys()
     project.run("git checkout HEAD~1")
     project.run("dvc checkout")
     assert project.jobs_run_by("snakemake -j 16") == set()
@@ -51,5 +55,6 @@ def test_a_project_without_cameras_or_agents_reproduces(tmp_path):
     project = Project.create(tmp_path / "project")
     params = "\ufefftasks: reach-v3\r\ncollect: {episodes: 1}\r\nrender: {cameras: []}\r\n"
     (project.root / "params.yaml").write_bytes(params.encode())
-    expected = {"collect/reach-v3", "validate/episodes/reach-v3", "export/reach_v3", "report"}
+    expected = task_jobs("reach-v3") - {"render/reach-v3", "validate/datasets/reach-v3"}
+    expected.add("report")
     assert project.jobs_run_by("dvc repro") == expected

@@ -85,6 +85,19 @@ def test_tensorflow_datasets_reads_back_every_field(dataset, read_back, tmp_path
             np.testing.assert_array_equal(got[key], values, err_msg=key)
 
 
+def test_numpy_1_unpickles_a_replay_record(dataset, read_back, tmp_path):
+    rollbook.export_dataset(dataset, tmp_path / "replay", "yarr")
+    read, episode = (
+        read_back("read_record", tmp_path / "replay/0.replay"),
+        rollbook.Store(dataset).episode(0),
+    )
+    assert str(read["version"]).startswith("1.")
+    assert read["lang_goal"].tolist() == [episode.instruction]
+    np.testing.assert_array_equal(
+        read["corner4_rgb"].transpose(1, 2, 0), episode.frames["corner4"][0]
+    )
+
+
 def test_the_legacy_loader_mixes_two_tasks(dataset, read_back, shared, tmp_path):
     rollbook.collect("reach-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
     rollbook.render(tmp_path / "e", tmp_path / "d", rollbook.RenderConfig(size=(32, 48)))

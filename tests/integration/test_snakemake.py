@@ -37,7 +37,8 @@ def test_a_stages_code_runs_that_stage_and_what_follows(project):
     assert project.jobs_run_by(SNAKEMAKE) == set()
     project.edit("src/rollbook/rendering/render.py", "_MAX_DRIFT = 1e-3", "_MAX_DRIFT = 2e-3")
     jobs = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3")
-    expected = {job for job in jobs if not job.startswith(("collect", "validate/episodes"))}
+    spared = ("collect", "validate/episodes", "replay")
+    expected = {job for job in jobs if not job.startswith(spared)} | {"report"}
     assert project.jobs_run_by(SNAKEMAKE) == expected
 
 
@@ -66,7 +67,7 @@ def test_a_forced_job_that_fails_keeps_its_manifest(project):
     [
         ("data/episodes/handle-press-v3.zarr", "collect/handle-press-v3"),
         ("data/rlds/handle_press_v3/manifest-*.json", "export/handle_press_v3"),
-        ("reports/metrics.json", "report"),
+        ("reports/index.html", "report"),
     ],
 )
 def test_what_is_deleted_is_rebuilt_to_the_same_bytes(project, path, job):
@@ -111,7 +112,12 @@ def test_an_outside_dataset_joins_at_the_gate(tmp_path):
     assert not list(tmp_path.glob("data/rlds/*/manifest-*"))
     project.edit("params.yaml", "action_limit: 1", "action_limit: 1, accept: [action_range]")
     exports = {"export/push", "export_lerobot/push", "export_zarr/push"}
-    assert project.jobs_run_by("dvc repro") == {"validate/sources/push", *exports, "report"}
+    assert project.jobs_run_by("dvc repro") == {
+        "validate/sources/push",
+        *exports,
+        "data_page/sources/push",
+        "report",
+    }
     assert project.jobs_run_by(SNAKEMAKE) == set()
 
 

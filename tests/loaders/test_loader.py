@@ -198,3 +198,28 @@ def test_memory_stays_within_the_budget(tmp_path):
 def test_a_fault_names_itself(dataset, options, message):
     with pytest.raises(rollbook.UsageError, match=message):
         loader(dataset, **options)
+
+
+def test_a_stride_spaces_a_windows_steps(dataset):
+    options = {"sequence_length": 3, "stride": 4, "observations": ["state"], "shuffle": False}
+    batch = next(iter(rollbook.Loader(dataset, rollbook.LoaderConfig(**options))))
+    episode = rollbook.Store(dataset).episode(0)
+    np.testing.assert_array_equal(
+        batch["observations"]["state"][6], episode.observations["state"][[0, 2, 6]]
+    )
+    np.testing.assert_allclose(
+        batch["images"][0][6], episode.frames["corner4"][[0, 2, 6]] / 255, atol=1e-6
+    )
+    assert batch["window_mask"][6].tolist() == [False, True, True]
+
+
+def test_a_view_of_a_batch_that_is_kept_is_never_written_over(dataset):
+    loader = rollbook.Loader(dataset, rollbook.LoaderConfig(batch_size=4))
+    kept = [
+        (view, view.clone())
+        for n, b in enumerate(loader)
+        if n % 3 == 0
+        for view in [b["images"][0][1]]
+    ]
+    assert len(kept) > 4
+    assert all(view.equal(copy) for view, copy in kept)

@@ -5,7 +5,7 @@ import pytest
 import rollbook
 from rollbook.core.documents import read_yaml
 from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import METRICS, TARGETS, Plan
+from rollbook.pipeline.plan import TARGETS, Plan
 from rollbook.pipeline.status import status
 from rollbook.pipeline.workflow import Workflow
 from tests.buffers import pusht_buffer
@@ -43,7 +43,37 @@ def changed_stages(before, after):
 
 def test_a_camera_change_collects_and_trains_nothing(project):
     after = project(PARAMS.replace("corner4", "topview"))
-    assert changed_stages(project(), after) == ["render", "validate", "export"]
+    assert changed_stages(project(), after) == [
+        "render",
+        "validate",
+        "export",
+        "data_page",
+        "report",
+    ]
+
+
+def test_a_camera_change_retrains_a_policy_from_pixels_and_a_device_does_not(project):
+    text = PARAMS.replace("steps: 5", "inputs: pixels, device: auto")
+    assert "train" in changed_stages(project(text), project(text.replace("corner4", "topview")))
+    assert changed_stages(project(text), project(text.replace("auto", "cpu"))) == []
+
+
+def test_a_further_evaluation_takes_what_it_leaves_from_the_first(project):
+    more = "evaluate: {episodes: 7, seed: 1}, more_evaluations: {again: {seed: 2}}"
+    job = project(PARAMS.replace("steps: 5", more)).plan.jobs[
+        Path("data/evaluations/bc/seed-0-again")
+    ]
+    assert job.params["config"] == rollbook.EvaluateConfig(episodes=7, seed=2)
+
+
+def test_held_out_wordings_reach_no_episode(project):
+    def wordings(hold_out):
+        text = PARAMS.replace("episodes: 3", f"instructions: {{hold_out: {hold_out}}}")
+        return next(iter(project(text).plan.jobs.values())).params["wordings"]
+
+    assert wordings(2) == wordings(0)[:-2]
+    with pytest.raises(rollbook.UsageError, match="none of its 6 wordings"):
+        wordings(6)
 
 
 def test_spelling_out_a_default_changes_no_key(project):
@@ -67,7 +97,7 @@ def test_an_outside_dataset_is_keyed_by_its_content(project):
     Path("push.zarr/data/action/0.0").touch()
     assert changed_stages(before, project(text)) == []
     array(Path("push.zarr"), "data/action")[0] = 1
-    assert changed_stages(before, project(text)) == ["validate", "export"]
+    assert changed_stages(before, project(text)) == ["validate", "export", "data_page", "report"]
     with pytest.raises(rollbook.DataError, match="changed during the run"):
         before.plan.jobs[Path("data/validation/sources/push")].run()
 
@@ -104,17 +134,19 @@ def test_status_says_what_is_stale_and_why(project):
     assert validate.reasons == [f"upstream changed: {collect.path}"]
 
 
-def test_dvc_yaml_matches_the_workflow():
+@pytest.mark.parametrize("params", ["params.yaml", "workflow/presets/mt10.yaml"])
+def test_dvc_yaml_matches_the_workflow(params):
     stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
-    plan = Plan(load_params(REPOSITORY / "params.yaml"))
+    plan = Plan(load_params(REPOSITORY / params))
     assert list(stages) == list(TARGETS)
     assert sum(len(plan.under(target)) for target in TARGETS) == len(plan.jobs)
     for target, stage in stages.items():
         assert stage["cmd"].endswith(f"snakemake {target}")
         outs = {path: flags for out in stage["outs"] for path, flags in out.items()}
-        assert list(map(Path, outs)) == list(TARGETS[target])
+        folders = [Path(out) for out in outs if out != "reports/index.html"]
+        assert folders == list(TARGETS[target])
         assert all(flags == {"persist": True} for flags in outs.values())
         known = [*outs, *stage.get("deps", [])]
         for needed in (artifact for job in plan.under(target) for artifact in job.upstream):
             assert any(map(needed.path.is_relative_to, known))
-    assert stages["reports"]["metrics"] == [{str(METRICS): {"persist": True}}]
+    assert stages["reports"]["metrics"] == [{"reports/metrics.json": {"persist": True}}]

@@ -32,7 +32,9 @@ class Trial(NamedTuple):
 
 def score(trials: Sequence[Trial]) -> dict[str, Any]:
     """Give the success rate over all trials, and under `tasks` and `tiers` that of each."""
-    tasks: dict[str, tuple[str, ...]] = {task: (task,) for task in sorted({trial.task for trial in trials})}
+    tasks: dict[str, tuple[str, ...]] = {
+        task: (task,) for task in sorted({trial.task for trial in trials})
+    }
     scores = _rate(trials)
     for name, groups in {"tasks": tasks, "tiers": TIERS}.items():
         members = {group: [t for t in trials if t.task in some] for group, some in groups.items()}

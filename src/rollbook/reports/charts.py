@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import matplotlib as mpl
 import numpy as np
+from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from cycler import cycler
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -63,7 +63,9 @@ def lines(
         ):
             if steps:
                 span = chart.axes.get_xaxis_transform()
-                chart.axes.vlines(steps, 0, 1, colors=colour, ls=dashes, label=name, transform=span, lw=0.9)
+                chart.axes.vlines(
+                    steps, 0, 1, colors=colour, ls=dashes, label=name, transform=span, lw=0.9
+                )
         if is_log:
             chart.axes.set_yscale("log")
             for set_formatter in (
@@ -80,7 +82,13 @@ def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
     with _chart(labels) as chart:
         for (name, rows), marker in zip(points.items(), "os^v", strict=False):
             chart.axes.scatter(
-                rows[:_MOST_POINTS, 0], rows[:_MOST_POINTS, 1], 16, marker=marker, alpha=0.7, label=name, lw=0
+                rows[:_MOST_POINTS, 0],
+                rows[:_MOST_POINTS, 1],
+                16,
+                marker=marker,
+                alpha=0.7,
+                label=name,
+                lw=0,
             )
         chart.axes.set_aspect("equal", "datalim")
     return chart.svg

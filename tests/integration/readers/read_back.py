@@ -4,6 +4,7 @@ Runs in the readers' own environments: `python read_back.py FUNCTION OUT ARGUMEN
 """
 
 import os
+import pickle
 import sys
 from pathlib import Path
 
@@ -62,6 +63,11 @@ def read_with_legacy_loader(script, height, width, *folders):
         dataset_episode_num=3,
     )
     return next(batches.unbatch().batch(10_000).as_numpy_iterator())
+
+
+def read_record(path):
+    record = pickle.loads(Path(path).read_bytes())
+    return record | {"lang_goal": record["lang_goal"].astype(str), "version": np.__version__}
 
 
 def read_lerobot(root):
