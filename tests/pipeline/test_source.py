@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.source import source_digest
 from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
 from tests.folders import REPOSITORY
@@ -17,8 +19,9 @@ PACKAGE = REPOSITORY / "src/rollbook"
         ("collection/collect.py", "attempts = successes = 0", "attempts = successes = (0)", set()),
         ("collection/collect.py", "attempts += 1", "attempts += 2", {"collect"}),
         ("formats/rlds/tfrecord.py", "0xA282EAD8", "0", {"export"}),
-        ("rendering/mujoco_backend.py", "= 1024", "= 512", {"render"}),
-        ("agents/bc/network.py", "nn.GELU", "nn.ReLU", {"train", "evaluate"}),
+        ("rendering/mujoco_backend.py", "= 1024", "= 512", {"render", "evaluate"}),
+        ("agents/bc/blocks.py", "nn.GELU", "nn.ReLU", {"train", "evaluate"}),
+        ("reports/templates/style.css", "15px", "16px", {"data_page", "agent_page", "report"}),
         ("cli/datasets.py", "is valid", "is fine", set()),
     ],
 )
@@ -27,10 +30,11 @@ def test_an_edit_reaches_the_stages_that_run_it(tmp_path, file, old, new, stages
     text = (copy / file).read_text()
     assert old in text
     (copy / file).write_text(text.replace(old, new))
+    jobs = Plan(load_params(REPOSITORY / "params.yaml")).jobs.values()
     changed = {
-        name
-        for name, stage in STAGES.items()
-        if source_digest(stage.module, OUTSIDE_READERS, copy)
-        != source_digest(stage.module, OUTSIDE_READERS)
+        job.stage
+        for job in jobs
+        for module, unused in [(STAGES[job.stage].module, job.unused + OUTSIDE_READERS)]
+        if source_digest(module, unused, copy) != source_digest(module, unused)
     }
     assert changed == stages

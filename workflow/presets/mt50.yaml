@@ -3,7 +3,9 @@ tasks: MT50
 collect:
   episodes: 50
   noise: {share: 0.5, std: 0.2}
-render: {cameras: []}
+render:
+  cameras: [] # corner4 and gripperPOV would take about 40 GB, and change no score
 agents:
   state_bc:
-    steps: 30000
+    steps: 24000
+    select: {checkpoints: 2, episodes: 5}

@@ -80,6 +80,7 @@ class Job:
     gates: tuple[Artifact, ...] = ()  # validation reports that must vouch for inputs
     # Arguments that stay out of the key, since the rest of the recipe settles them.
     hints: Mapping[str, object] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()  # modules that its stage imports and this job never runs
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
@@ -95,7 +96,9 @@ class Job:
             stage=self.stage,
             params=to_jsonable_python(self.params),
             upstream=[artifact.key for artifact in self.upstream],
-            source=source_digest(stage.module, () if reads_outside else OUTSIDE_READERS),
+            source=source_digest(
+                stage.module, self.unused + (() if reads_outside else OUTSIDE_READERS)
+            ),
             simulators=_versions(stage.simulators),
         )
 

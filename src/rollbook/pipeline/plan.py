@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rollbook.agents.bc.config import BcConfig
 from rollbook.collection.config import CollectConfig
 from rollbook.collection.instructions import wordings_of
 from rollbook.core.dataset import plain_name
@@ -13,6 +14,7 @@ from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import ExportConfig
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.params import MERGED, AgentParams, Params, SourceParams, TaskParams
+from rollbook.pipeline.stages import PICTURE_CODE
 from rollbook.replay.config import ReplayConfig
 
 DATA = Path("data")
@@ -48,6 +50,18 @@ def collect_job(task: str, config: CollectConfig, out: Path) -> Job:
             f"instructions.hold_out leaves {task} none of its {len(wordings)} wordings"
         )
     return Job("collect", out, {"task": task, "config": config, "wordings": wordings[:kept]})
+
+
+def train_job(
+    config: BcConfig,
+    seed: int,
+    out: Path,
+    inputs: tuple[Artifact, ...],
+    gates: tuple[Artifact, ...] = (),
+) -> Job:
+    """Make a train job, whose key holds the renderers only if the policy has eyes."""
+    unused = () if config.pixels else PICTURE_CODE
+    return Job("train", out, {"config": config, "seed": seed}, inputs, gates, unused=unused)
 
 
 def evaluate_job(
@@ -172,9 +186,8 @@ class Plan:
         files = {task: self._params.tasks[task].collect.instructions.file for task in tasks}
         records = []
         for seed in agent.seeds:
-            params = {"config": agent.training, "seed": seed}
             out = DATA / "models" / name / f"seed-{seed}"
-            records.append(model := self._add(Job("train", out, params, data, gates)))
+            records.append(model := self._add(train_job(agent.training, seed, out, data, gates)))
             for label, config in agent.evaluations.items():
                 out = (
                     DATA

@@ -14,6 +14,13 @@ OUTSIDE_READERS = (
     "rollbook.store.buffer",
     "rollbook.validation.replay",
 )
+# A policy from states is trained and played without a picture.
+PICTURE_CODE = (
+    "rollbook.loaders",
+    "rollbook.rendering.cpu",
+    "rollbook.rendering.mujoco_backend",
+    "rollbook.rendering.renderer",
+)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import FORMATS, ExportConfig
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.params import MERGED, SOURCE_NAME, expand_tasks
-from rollbook.pipeline.plan import collect_job, evaluate_job, export_job
+from rollbook.pipeline.plan import collect_job, evaluate_job, export_job, train_job
 from rollbook.rendering.config import RenderConfig
 from rollbook.replay.config import ReplayConfig
 from rollbook.reports.config import ReportConfig
@@ -111,8 +111,7 @@ def train_bc(
         raise UsageError("give a list of one or more stores or RLDS exports to train on")
     # Sorted and without repeats, so that the way they were listed does not change the weights.
     inputs = {artifact.key: artifact for artifact in map(_own_at, stores)}
-    params = {"config": config or BcConfig(), "seed": seed}
-    job = Job("train", Path(out), params, tuple(inputs[key] for key in sorted(inputs)))
+    job = train_job(config or BcConfig(), seed, Path(out), tuple(inputs[k] for k in sorted(inputs)))
     return _run_if_valid(job, validation, workers=workers, force=force)
 
 
