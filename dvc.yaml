@@ -23,16 +23,24 @@ stages:
       - data/lerobot: {persist: true}
       - data/zarr: {persist: true}
   agents:
-    cmd: mkdir -p data/models data/evaluations && snakemake agents
+    cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents
     always_changed: true
     deps: [data/episodes, data/validation, data/rlds]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}
+      - data/recordings: {persist: true}
   reports:
     cmd: snakemake reports
     always_changed: true
-    deps: [data/episodes, data/datasets, data/validation, data/replay, data/models, data/evaluations]
+    deps:
+      - data/episodes
+      - data/datasets
+      - data/validation
+      - data/replay
+      - data/models
+      - data/evaluations
+      - data/recordings
     outs:
       - reports/pages: {persist: true}
       - reports/summary: {persist: true}

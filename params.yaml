@@ -81,3 +81,38 @@ agents:
       seed: 0 # fixes those starts
       batch_size: 5 # episodes played side by side
       videos: 1 # of successes, and of failures, for each task
+
+  invaders:
+    kind: dqn # deep Q-learning on an Atari game
+    note: Too short to learn; see the preset space_invaders # shown beside its scores
+    seeds: [0]
+    env:
+      env_id: ALE/SpaceInvaders-v5 # any game of ale-py
+      gray_scale: true # false: colour
+      resize: 84 # one side, [height, width], or false
+      frame_stack: 4 # frames that it sees
+      reward_clip: clip # for learning: clip to [-1, 1], scale by a tenth, or none; scores are raw
+      noop_reset: true # start after up to 30 frames of doing nothing
+      max_skip: 4 # frames that an action lasts
+      sticky_actions: 0.25 # the chance that a frame repeats the action before it
+    steps: 6000 # actions, over all games
+    num_envs: 8 # games played at once
+    network: small # small or nature
+    dueling: true # separate heads for the state's value and the actions' advantages
+    double: true # one network picks the next action, and the other values it
+    n_step: 5 # rewards summed before bootstrapping
+    gamma: 0.99 # the discount
+    life_loss_ends_return: true # carry no value past a lost life
+    epsilon: {start: 1.0, end: 0.01, steps: 3000} # the chance of a random action, falling in a line
+    capacity: 200000 # steps that the replay memory holds
+    learning_starts: 1000 # steps before the first update
+    train_every: 8 # steps for each update
+    target_every: 1000 # steps for each copy to the target network
+    batch_size: 32 # samples an update
+    learning_rate: 3.0e-4 # of Adam
+    evaluate:
+      episodes: 10 # full games
+      epsilon: 0.01 # the chance of a random action in them
+    record:
+      episodes: 2 # games kept as a dataset; 0: none
+      max_steps: 2000 # at which a kept game is cut off

@@ -7,10 +7,9 @@ import json
 import os
 import sys
 from contextlib import chdir
-from functools import partial
 from pathlib import Path
 
-from record import ROOT, publish, timed
+from record import ROOT, build, publish
 
 import rollbook
 from rollbook.core.documents import read_yaml
@@ -20,18 +19,6 @@ from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 
 CASES = ("mt10", "mt50", "mt50_without_noise")
-
-
-def build(plan: Plan, path: Path, minutes: Path) -> None:
-    job = plan.jobs[path]
-    if job.artifact.manifest.exists():
-        return
-    for artifact in job.upstream:
-        build(plan, artifact.path, minutes)
-    is_long = job.stage in ("train", "evaluate")
-    _, seconds = timed(partial(job.run, workers=usable_cpus() if is_long else 1))
-    if job.stage == "train":
-        (minutes / job.artifact.key).write_text(f"{seconds / 60:.1f}")
 
 
 def brief(scores: dict) -> dict[str, object]:
@@ -52,13 +39,12 @@ def main(case: str) -> None:
     if case.endswith("_without_noise"):
         params["collect"]["noise"]["share"] = 0
     Path("params.yaml").write_text(json.dumps(params))
-    plan, minutes, figures = Plan(load_params()), Path("minutes"), {}
-    minutes.mkdir(exist_ok=True)
+    plan, figures = Plan(load_params()), {}
     for job in plan.under("agents"):
-        build(plan, job.out, minutes)
+        minutes = build(plan, job.out)
         name = f"{job.out.parent.name}/{job.out.name}"
         if job.stage == "train":
-            figures[f"{name} training minutes"] = float((minutes / job.artifact.key).read_text())
+            figures[f"{name} training minutes"] = minutes
             continue
         figures[name] = brief(rollbook.read_manifest(job.out).summary)
         if job.params["config"].backend == "mujoco":

@@ -1,6 +1,7 @@
 """What the benchmarks share: a CPU clock, running baselines, and saving figures."""
 
 import json
+import math
 import os
 import platform
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.machine import usable_cpus
+from rollbook.pipeline.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,6 +21,20 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     before, start = sum(os.times()[:4]), time.perf_counter()
     work()
     return sum(os.times()[:4]) - before, time.perf_counter() - start
+
+
+def build(plan: Plan, path: Path) -> float:
+    """Build an artifact and all before it, unless they are built. Give the minutes that it took."""
+    job = plan.jobs[path]
+    note = Path("minutes", job.artifact.key)
+    if not job.artifact.manifest.exists():
+        for artifact in job.upstream:
+            build(plan, artifact.path)
+        workers = usable_cpus() if job.stage.startswith(("train", "evaluate")) else 1
+        _, seconds = timed(lambda: job.run(workers=workers))
+        note.parent.mkdir(exist_ok=True)
+        note.write_text(f"{seconds / 60:.1f}")
+    return float(note.read_text()) if note.exists() else math.nan
 
 
 def close_stock(env: Any) -> None:

@@ -37,7 +37,8 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("text", examples("yaml"))
 def test_parameter_examples_load(text, tmp_path):
     (tmp_path / "params.yaml").write_text(text)
-    assert load_params(tmp_path / "params.yaml").tasks
+    params = load_params(tmp_path / "params.yaml")
+    assert params.tasks or params.sources or params.agents
 
 
 @pytest.mark.parametrize("text", examples("json"))

@@ -4,7 +4,9 @@ import importlib
 from typing import Any
 
 _NAMES_BY_MODULE = {
-    "agents.bc.checkpoint": ["load_policy"],
+    "agents.loading": ["load_policy"],
+    "agents.dqn.config": ["DqnConfig", "RecordConfig"],
+    "envs.atari.config": ["AtariConfig"],
     "agents.bc.config": ["BcConfig", "PixelConfig"],
     "collection.config": ["CollectConfig"],
     "core.dataset": ["Dataset"],
@@ -19,14 +21,13 @@ _NAMES_BY_MODULE = {
     "export.config": ["ExportConfig"],
     "loaders.config": ["LoaderConfig"],
     "loaders.loader": ["Loader"],
-    "pipeline.standalone": [
-        "collect",
+    "pipeline.standalone": ["collect", "export_dataset", "render", "report"],
+    "pipeline.standalone_agents": [
         "evaluate",
         "evaluate_policy",
-        "export_dataset",
-        "render",
-        "report",
+        "record",
         "train_bc",
+        "train_dqn",
     ],
     "rendering.config": ["RenderConfig"],
     "replay.config": ["ReplayConfig"],

@@ -145,6 +145,23 @@ def test_tensorflow_datasets_reads_a_converted_buffer(read_back, tmp_path):
         np.testing.assert_array_equal(values, source[theirs], strict=True)
 
 
+def test_tensorflow_datasets_reads_a_recorded_game(read_back, tmp_path):
+    rollbook.train_dqn(tmp_path / "agent", rollbook.DqnConfig(steps=8, num_envs=1))
+    rollbook.record(
+        tmp_path / "agent",
+        tmp_path / "games",
+        rollbook.RecordConfig(episodes=1, epsilon=1, max_steps=20),
+    )
+    rollbook.export_dataset(tmp_path / "games", tmp_path / "rlds", name="games")
+    read, game = (
+        read_back("read_tfds", tmp_path / "rlds", "games"),
+        rollbook.Store(tmp_path / "games").episode(0),
+    )
+    np.testing.assert_array_equal(read["0/action"][:-1], game.action, strict=True)
+    np.testing.assert_array_equal(read["0/observation/ram"], game.observations["ram"], strict=True)
+    assert read["0/observation/rgb"].shape == (21, 210, 160, 3)
+
+
 def test_lerobot_reads_back_two_merged_tasks(dataset, read_back, tmp_path, monkeypatch):
     monkeypatch.setattr(lerobot_writer, "MAX_SECONDS", 1)  # so that there are several files
     rollbook.collect("reach-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))

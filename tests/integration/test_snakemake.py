@@ -126,3 +126,20 @@ def test_j_16_starts_no_more_jobs_than_there_are_cores(tmp_path):
     result = project.attempt("taskset --cpu-list 0 snakemake -j 16 --until collect")
     starts = [line for line in result.stderr.splitlines() if line.startswith("Execute ")]
     assert starts == ["Execute 1 jobs..."] * 2
+
+
+def test_a_dqn_agents_games_go_through_the_data_stages(tmp_path):
+    project = Project.create(tmp_path)
+    (tmp_path / "params.yaml").write_text(
+        "agents: {Pong_1: {kind: dqn, env: {env_id: pong, max_frames: 400}, steps: 64, num_envs: 2,"
+        " note: <b>too short</b>, evaluate: {episodes: 2}, record: {episodes: 1}}}"
+    )
+    parts = {
+        f"from_recording/Pong_1-0/{part}" for part in ("validation", "replay", "rlds/ale_pong_v5")
+    }
+    stages = {f"{stage}/Pong_1-0" for stage in ("train", "evaluate", "record")}
+    pages = {"data_page/recordings/Pong_1-seed-0", "agent_page/Pong_1", "report"}
+    assert project.jobs_run_by("dvc repro") == parts | stages | pages
+    assert "agents.Pong_1.return" in project.run("dvc metrics show")
+    assert "&lt;b&gt;too short" in (tmp_path / "reports/index.html").read_text()
+    assert "ale-py" in project.run("rollbook lineage reports/metrics.json")

@@ -79,6 +79,11 @@ def test_a_size_is_height_then_width(load, size):
         (ONE_TASK + "render: {cameras: []}\nagents: {a: {inputs: pixels}}", "with cameras"),
         (ONE_TASK + "agents: {a: {inputs: pixels, evaluate: {wordings: held_out}}}", "hold_out"),
         (ONE_TASK + "agents: {a: {more_evaluations: {../up: {}}}}", "cannot be a name"),
+        ("agents: {a: {kind: dqm}}", "did you mean 'dqn'"),
+        ("agents: {a: {kind: dqn, env: {env_id: Brekout}}}", "did you mean 'ALE/Breakout-v5'"),
+        ("agents: {a: {kind: dqn, env: {resize: 10}}}", "needs env.resize of 20"),
+        ("agents: {a: {}}", "at least one task"),
+        (ONE_TASK + "agents: {a: {evaluate: {epsilon: 0}}}", "needs `kind: dqn`"),
         (ONE_TASK + "agents: {../up: {}}", "cannot be a name"),
         (ONE_TASK + "agents: {a: {learning_rat: 1}}", "agents.a: .*'learning_rate'"),
         (ONE_TASK + "agents: {a: {seeds: [1, 1]}}", "different seeds"),
@@ -91,4 +96,4 @@ def test_a_fault_names_itself(load, text, message):
 
 @pytest.mark.parametrize("preset", sorted(REPOSITORY.glob("workflow/presets/*.yaml")), ids=str)
 def test_presets_load(preset):
-    assert len(load_params(preset).tasks) >= 10
+    assert load_params(preset).agents

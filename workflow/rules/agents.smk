@@ -1,5 +1,8 @@
 MODEL = "data/models/{agent}/seed-{seed}/manifest-{key}.json"
 EVALUATION = "data/evaluations/{agent}/seed-{run}/manifest-{key}.json"
+RECORDING = "data/recordings/{agent}/seed-{seed}/episodes.zarr/manifest-{key}.json"
+# A recording's validation, replay buffer and export.
+FROM_RECORDING = "data/recordings/{agent}/seed-{seed}/{part}/manifest-{key}.json"
 
 
 rule train:
@@ -28,5 +31,35 @@ rule evaluate:
     resources:
         cpus=cpus,
         mem_mb=memory(EVALUATION),
+    shell:
+        BUILD
+
+
+rule record:
+    input:
+        upstream(RECORDING),
+    output:
+        update(RECORDING),
+    log:
+        "logs/record/{agent}-{seed}-{key}.log",
+    threads: cores(RECORDING)
+    resources:
+        cpus=cpus,
+        mem_mb=memory(RECORDING),
+    shell:
+        BUILD
+
+
+rule from_recording:
+    input:
+        upstream(FROM_RECORDING),
+    output:
+        update(FROM_RECORDING),
+    log:
+        "logs/from_recording/{agent}-{seed}/{part}-{key}.log",
+    threads: cores(FROM_RECORDING)
+    resources:
+        cpus=cpus,
+        mem_mb=memory(FROM_RECORDING),
     shell:
         BUILD

@@ -47,7 +47,9 @@ wildcard_constraints:
     agent=AGENT_NAME,
     seed="[0-9]+",
     run=f"[0-9]+(-{AGENT_NAME})?",
-    group="tasks|sources",
+    group="tasks|sources|recordings",
+    page="[A-Za-z0-9_-]+",
+    part="validation|replay|rlds/[a-z0-9_]+",
 
 
 def upstream(manifest):

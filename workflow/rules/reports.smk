@@ -1,4 +1,4 @@
-DATA_PAGE = "reports/pages/{group}/{name}/manifest-{key}.json"
+DATA_PAGE = "reports/pages/{group}/{page}/manifest-{key}.json"
 AGENT_PAGE = "reports/pages/agents/{agent}/manifest-{key}.json"
 # No wildcard for the key: all outputs of a rule must share their wildcards.
 SUMMARY = project.manifests("reports")[-1]
@@ -10,7 +10,7 @@ rule data_page:
     output:
         update(DATA_PAGE),
     log:
-        "logs/data_page/{group}/{name}-{key}.log",
+        "logs/data_page/{group}/{page}-{key}.log",
     threads: cores(DATA_PAGE)
     resources:
         cpus=cpus,

@@ -7,6 +7,10 @@ from typer import Argument, Option
 
 from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
 
+Epsilon = Annotated[
+    float | None, Option(help="Games: the chance of a random action.", show_default="0.01")
+]
+
 
 def train_bc(
     paths: Annotated[list[Path], Argument(help="Stores or RLDS exports, of one task or several.")],
@@ -44,7 +48,7 @@ def train_bc(
 ) -> None:
     """Validate data, then clone its experts with one policy. Run it again to resume."""
     from rollbook.agents.bc.config import BcConfig
-    from rollbook.pipeline import standalone
+    from rollbook.pipeline import standalone_agents
     from rollbook.validation.config import ValidateConfig
 
     pixels = {
@@ -69,11 +73,85 @@ def train_bc(
         }
     )
     checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
-    manifest = standalone.train_bc(
+    manifest = standalone_agents.train_bc(
         paths, out, config, seed=seed, validation=checks, workers=workers, force=force
     )
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: loss {result['loss']:.4f} on {result['samples']} samples")
+
+
+def train_dqn(
+    env_id: Annotated[str, Argument(help="An ALE game.")] = "ALE/SpaceInvaders-v5",
+    *,
+    out: Annotated[Path, Option(help="The checkpoint folder to write.")],
+    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes the training run.")] = 0,
+    steps: Annotated[int | None, Option(help="Over all games.", show_default="500000")] = None,
+    num_envs: Annotated[int | None, Option(help="Games at once.", show_default="8")] = None,
+    network: Annotated[str | None, Option(help="small or nature.", show_default="small")] = None,
+    n_step: Annotated[int | None, Option(help="Steps a return.", show_default="5")] = None,
+    capacity: Annotated[int | None, Option(help="Steps remembered.", show_default="200000")] = None,
+    learning_starts: Annotated[
+        int | None, Option(help="Steps before the first update.", show_default="10000")
+    ] = None,
+    train_every: Annotated[int | None, Option(help="Steps an update.", show_default="8")] = None,
+    batch_size: Annotated[int | None, Option(help="Samples an update.", show_default="32")] = None,
+    learning_rate: Annotated[float | None, Option(help="Of Adam.", show_default="3e-4")] = None,
+    sticky_actions: Annotated[
+        float | None, Option(help="The chance that an action sticks.", show_default="0")
+    ] = None,
+    threads: Annotated[int | None, Option(help="Of torch.", show_default="1")] = None,
+    device: Annotated[str | None, Option(help="auto, cpu or cuda.", show_default="auto")] = None,
+    workers: Workers = 1,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Train DQN on an Atari game. Run it again to resume."""
+    from rollbook.agents.dqn.config import DqnConfig
+    from rollbook.pipeline import standalone_agents
+
+    config = DqnConfig.parse(
+        {
+            "env": {"env_id": env_id, "sticky_actions": sticky_actions},
+            "steps": steps,
+            "num_envs": num_envs,
+            "network": network,
+            "n_step": n_step,
+            "capacity": capacity,
+            "learning_starts": learning_starts,
+            "train_every": train_every,
+            "batch_size": batch_size,
+            "learning_rate": learning_rate,
+            "threads": threads,
+            "device": device,
+        }
+    )
+    manifest = standalone_agents.train_dqn(out, config, seed=seed, workers=workers, force=force)
+    result = {"path": str(out), "key": manifest.key, **manifest.summary}
+    scored = (
+        "no game ended" if result["score"] is None else f"the last scored {result['score']:.0f}"
+    )
+    emit(as_json, result, f"{out}: {result['steps']} steps of {result['game']}; {scored}")
+
+
+def record(
+    checkpoint: Annotated[Path, Argument(help="A folder that `train dqn` wrote.")],
+    *,
+    out: Annotated[Path, Option(help="The store to write.")],
+    episodes: Annotated[int | None, Option(help="Games to keep.", show_default="2")] = None,
+    seed: Annotated[int | None, Option(help="Fixes the games.", show_default="0")] = None,
+    epsilon: Epsilon = None,
+    max_steps: Annotated[int | None, Option(help="Of a game.", show_default="2000")] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Keep a DQN agent's games as a dataset."""
+    from rollbook.agents.dqn.config import RecordConfig
+    from rollbook.pipeline import standalone_agents
+
+    options = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
+    manifest = standalone_agents.record(checkpoint, out, RecordConfig.parse(options), force=force)
+    result = {"path": str(out), "key": manifest.key, **manifest.summary}
+    emit(as_json, result, f"{out}: {result['episodes']} games, {result['steps']} steps")
 
 
 def evaluate(
@@ -97,13 +175,14 @@ def evaluate(
     instructions: Annotated[
         Path | None, Option(help="A JSON file of held-out wordings.", show_default="built in")
     ] = None,
+    epsilon: Epsilon = None,
     workers: Workers = 1,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Score a policy in closed loop, on unseen starts."""
     from rollbook.evaluation.config import EvaluateConfig
-    from rollbook.pipeline import standalone
+    from rollbook.pipeline import standalone_agents
 
     config = EvaluateConfig.parse(
         {
@@ -113,11 +192,16 @@ def evaluate(
             "batch_size": batch_size,
             "backend": backend,
             "wordings": wordings,
+            "epsilon": epsilon,
         }
     )
-    scores = standalone.evaluate(
+    scores = standalone_agents.evaluate(
         checkpoint, config, instructions=instructions, out=out, workers=workers, force=force
     )
+    if "return" in scores:
+        text = "{return:.1f} over {episodes} games (95%: {ci_low:.1f} to {ci_high:.1f})"
+        emit(as_json, scores, text.format(**scores))
+        return
     lines = [f"{'task':<29}{'success':>8}  {'95% interval':<17}{'episodes':>9}"]
     tiers = scores["tiers"] if len(scores["tiers"]) > 1 else {}
     for name, row in {**scores["tasks"], **tiers, "all": scores}.items():

@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 train = typer.Typer(help="Train an agent.", no_args_is_help=True)
 train.command("bc")(agents.train_bc)
+train.command("dqn")(agents.train_dqn)
 
 app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
@@ -35,6 +36,7 @@ for command in (
     datasets.validate,
     datasets.export,
     agents.evaluate,
+    agents.record,
     inspection.report,
     inspection.lineage,
 ):

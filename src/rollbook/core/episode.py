@@ -40,6 +40,7 @@ class Episode:
     rand_vec: NDArray[np.float64] | None = None  # what the simulator drew from the seed
     attempt: int | None = None
     noisy: bool | None = None
+    truncated: bool | None = None  # of a game, which has no success: a limit cut it off
     flags: Flags | None = None
 
     def __len__(self) -> int:
@@ -56,7 +57,7 @@ class Episode:
         if self.flags is not None:
             return self.flags.is_terminal
         is_last: Array = np.arange(self.rows) == self.rows - 1
-        return is_last & (self.success is not False)
+        return is_last & (self.success is not False and not self.truncated)
 
     @property
     def per_action(self) -> dict[str, Floats]:

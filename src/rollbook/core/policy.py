@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from rollbook.core.episode import Array, Floats
+from rollbook.core.episode import Array
 
 
 class Policy(Protocol):
@@ -15,9 +15,10 @@ class Policy(Protocol):
     def reset(self, task: str) -> None:
         """Forget the episodes before, and get ready for new ones of `task`."""
 
-    def act(self, observations: Mapping[str, Array]) -> Floats:
+    def act(self, observations: Mapping[str, Array]) -> Array:
         """Map observations to actions, (B, 4) in [-1, 1].
 
         Each is (B, ...): numbers under their store keys, texts under `instruction`, and frames,
         (B, H, W, 3), under each camera's name. Frames are drawn only if they are asked for.
+        In an Atari game the one observation is `frames`, and actions are whole numbers, (B,).
         """

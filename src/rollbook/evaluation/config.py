@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from rollbook.core.settings import Seed, Settings
+from rollbook.core.errors import UsageError
+from rollbook.core.settings import Seed, Settings, Share
 
 
 class EvaluateConfig(Settings):
@@ -16,3 +17,17 @@ class EvaluateConfig(Settings):
     wordings: Literal["seen", "held_out"] = "seen"
     backend: Literal["cpu", "mujoco"] | None = None  # None: the one that drew the training data
     videos: int = Field(default=1, ge=0, le=100)  # of successes, and of failures, for each task
+    epsilon: Share | None = None  # a game's chance of a random action; None: 0.01
+
+    @property
+    def batches(self) -> list[range]:
+        """The numbers of the episodes that are played together."""
+        starts = range(self.episodes)
+        return [starts[first:][: self.batch_size] for first in starts[:: self.batch_size]]
+
+    def check_suits(self, inputs: str) -> None:
+        """Refuse what means nothing to a policy that reads `state`, `pixels` or a `game`."""
+        if inputs != "pixels" and (self.backend or self.wordings != "seen"):
+            raise UsageError("`wordings` and `backend` in an evaluation need `inputs: pixels`")
+        if inputs != "game" and self.epsilon is not None:
+            raise UsageError("`epsilon` in an evaluation needs `kind: dqn`")

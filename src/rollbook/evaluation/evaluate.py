@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from rollbook.core.episode import Floats
-from rollbook.core.errors import DataError, UsageError, shorten
+from rollbook.core.errors import DataError, shorten
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
 from rollbook.core.seeding import Purpose, start_seed
@@ -39,9 +39,7 @@ class Exam:
 
 def run_trials(make_policy: Callable[[], Policy], exam: Exam, workers: int = 1) -> list[Trial]:
     """Play each task's starts. They form the same batches for any number of workers."""
-    config, tasks = exam.config, list(exam.instructions)
-    starts = range(config.episodes)
-    batches = [starts[first:][: config.batch_size] for first in starts[:: config.batch_size]]
+    config, tasks, batches = exam.config, list(exam.instructions), exam.config.batches
     size = min(-(-len(batches) * len(tasks) // workers), _MOST_BATCHES_A_TURN)
     turns = [(t, batches[i : i + size]) for t in tasks for i in range(0, len(batches), size)]
     trials = []
@@ -57,10 +55,9 @@ class _Player:
     def __init__(self, make_policy: Callable[[], Policy], exam: Exam) -> None:
         self._policy, self._exam = make_policy(), exam
         self._view: RenderConfig | None = getattr(self._policy, "view", None)
+        exam.config.check_suits("pixels" if self._view else "state")
         if self._view and exam.config.backend:
             self._view = self._view.model_copy(update={"backend": exam.config.backend})
-        elif exam.config.backend:
-            raise UsageError("backend is set, but this policy looks at no pictures")
 
     def __call__(self, turn: tuple[str, list[range]]) -> list[Trial]:
         task, batches = turn

@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.documents import write_json
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
 from rollbook.core.workers import map_in_order
 from rollbook.envs.metaworld.simulator import Simulator
 from rollbook.evaluation.observations import Cameras
-from rollbook.evaluation.scores import Trial, score
+from rollbook.evaluation.scores import Trial, save_scores, score
 from rollbook.formats.mp4 import write_clip
 from rollbook.rendering.config import RenderConfig
 
-FORMAT_VERSION = 1
 _VIDEO = RenderConfig(cameras=("corner4",), size=(192, 192), quality="fast")
 _STEPS_A_FRAME = 4  # which plays at the simulator's own speed
 
@@ -40,9 +38,7 @@ def save_records(out: Path, trials: Sequence[Trial], videos: int, workers: int) 
         for _ in map_in_order(partial(_filmer, out), films.values(), min(workers, len(films) // 4)):
             advance(1)
     write_csv(out / "episodes.csv", rows)
-    scores = score(trials)
-    write_json(out / "scores.json", scores | {"format_version": FORMAT_VERSION})
-    return scores
+    return save_scores(out, score(trials))
 
 
 def _filmer(out: Path) -> Callable[[list[tuple[str, Trial]]], None]:

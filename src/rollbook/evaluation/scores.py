@@ -1,14 +1,17 @@
-"""Success rates with 95% intervals."""
+"""Success rates and mean returns, with 95% intervals."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from scipy import stats
 
+from rollbook.core.documents import write_json
 from rollbook.core.episode import Floats
 from rollbook.envs.metaworld.catalogue import TIERS
 
+FORMAT_VERSION = 1
 CONFIDENCE = 0.95
 
 
@@ -42,19 +45,31 @@ def score(trials: Sequence[Trial]) -> dict[str, Any]:
     return scores
 
 
+def mean_return(returns: Sequence[float]) -> dict[str, Any]:
+    """Give the mean with Student's interval. A single episode has no spread, and so no interval."""
+    mean, margin = statistics.fmean(returns), _margin(returns)
+    return _figures("return", mean, mean - margin, mean + margin, len(returns))
+
+
+def metric_of(scores: Mapping[str, Any]) -> str:
+    """Name the figure that the scores are about."""
+    return "success" if "success" in scores else "return"
+
+
 def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Average the scores of one agent's training seeds.
 
     The interval spans both Student's interval over the seeds and the mean of their own
     intervals: the seeds share their test starts, so agreeing does not make them certain.
     """
-    rates = [each["success"] for each in scores]
-    mean = statistics.fmean(rates)
+    metric = metric_of(scores[0])
+    values = [each[metric] for each in scores]
+    mean, margin = statistics.fmean(values), _margin(values)
     low, high = (statistics.fmean(each[end] for each in scores) for end in ("ci_low", "ci_high"))
-    if len(rates) > 1:
-        margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(rates) - 1) * stats.sem(rates))
-        low, high = max(0.0, min(low, mean - margin)), min(1.0, max(high, mean + margin))
-    combined = _figures(mean, low, high, sum(each["episodes"] for each in scores))
+    low, high = min(low, mean - margin), max(high, mean + margin)
+    if metric == "success":
+        low, high = max(low, 0.0), min(high, 1.0)
+    combined = _figures(metric, mean, low, high, sum(each["episodes"] for each in scores))
     for name in scores[0].keys() & {"tasks", "tiers"}:
         combined[name] = {
             group: across_seeds([each[name][group] for each in scores]) for group in scores[0][name]
@@ -62,12 +77,25 @@ def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return combined
 
 
+def save_scores(out: Path, scores: dict[str, Any]) -> dict[str, Any]:
+    """Write `scores.json`, and hand the scores on."""
+    write_json(out / "scores.json", scores | {"format_version": FORMAT_VERSION})
+    return scores
+
+
 def _rate(trials: Sequence[Trial]) -> dict[str, Any]:
     successes = sum(trial.success for trial in trials)
     interval = stats.binomtest(successes, len(trials)).proportion_ci(CONFIDENCE, method="wilson")
-    return _figures(successes / len(trials), interval.low, interval.high, len(trials))
+    return _figures("success", successes / len(trials), interval.low, interval.high, len(trials))
 
 
-def _figures(success: float, low: float, high: float, episodes: int) -> dict[str, Any]:
-    rates = {"success": success, "ci_low": low, "ci_high": high}
-    return {name: round(float(rate), 6) for name, rate in rates.items()} | {"episodes": episodes}
+def _margin(values: Sequence[float]) -> float:
+    if len(values) < 2:
+        return 0.0
+    error = statistics.stdev(values) / len(values) ** 0.5
+    return float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * error)
+
+
+def _figures(metric: str, mean: float, low: float, high: float, episodes: int) -> dict[str, Any]:
+    values = {metric: mean, "ci_low": low, "ci_high": high}
+    return {name: round(float(value), 6) for name, value in values.items()} | {"episodes": episodes}

@@ -1,6 +1,8 @@
 """One camera's frames in an mp4 file."""
 
+from collections.abc import Iterable
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +47,13 @@ class VideoWriter:
         self._container.close()
 
 
-def write_clip(path: Path, frames: Frames) -> None:
-    """Write frames, (N, H, W, 3), for a browser to play."""
-    odd = frames.shape[1] % 2, frames.shape[2] % 2
-    if any(odd):
-        frames = np.pad(frames, ((0, 0), (0, odd[0]), (0, odd[1]), (0, 0)), "edge")
-    video = VideoWriter(path, (frames.shape[1], frames.shape[2]), CLIP_FPS, _CLIP_CRF, 2 * CLIP_FPS)
-    video.add(frames)
+def write_clip(path: Path, frames: Iterable[Frames]) -> None:
+    """Write frames, each (H, W, 3), for a browser to play. An odd side is padded."""
+    even = (np.pad(f, ((0, len(f) % 2), (0, f.shape[1] % 2), (0, 0)), "edge") for f in frames)
+    first = next(even)
+    video = VideoWriter(path, (len(first), first.shape[1]), CLIP_FPS, _CLIP_CRF, 2 * CLIP_FPS)
+    for frame in chain([first], even):
+        video.add(frame[None])
     video.close()
 
 

@@ -81,6 +81,7 @@ class Job:
     # Arguments that stay out of the key, since the rest of the recipe settles them.
     hints: Mapping[str, object] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # modules that its stage imports and this job never runs
+    simulators: tuple[str, ...] | None = None  # in place of its stage's
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
@@ -99,7 +100,7 @@ class Job:
             source=source_digest(
                 stage.module, self.unused + (() if reads_outside else OUTSIDE_READERS)
             ),
-            simulators=_versions(stage.simulators),
+            simulators=_versions(self.simulators or stage.simulators),
         )
 
     @functools.cached_property

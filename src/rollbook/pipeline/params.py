@@ -3,19 +3,18 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field
 
-from rollbook.agents.bc.config import BcConfig
 from rollbook.collection.config import CollectConfig
 from rollbook.core.dataset import plain_name
 from rollbook.core.documents import read_yaml
 from rollbook.core.errors import UsageError, shorten, unknown_name
-from rollbook.core.settings import Seed, Settings, as_list
-from rollbook.envs.metaworld.catalogue import MT50, SUITES, TaskName
-from rollbook.evaluation.config import EvaluateConfig
+from rollbook.core.settings import Settings
+from rollbook.envs.metaworld.catalogue import MT50, TaskName, Tasks
 from rollbook.export.config import ExportConfig
+from rollbook.pipeline.agent_params import AgentParams, BcParams, parse_agent
 from rollbook.rendering.config import RenderConfig
 from rollbook.replay.config import ReplayConfig
 from rollbook.reports.config import ReportConfig
@@ -28,28 +27,6 @@ AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 SOURCE_NAME = r"[a-z][a-z0-9_]{0,63}"
 MERGED = "merged"
 _TASK_SECTIONS = ("collect", "render", "validate", "replay", "export", "report")
-
-
-def expand_tasks(names: Any) -> list[str]:
-    """Unfold suites. The order in which tasks are listed changes nothing."""
-    names = as_list(names)
-    if not isinstance(names, list | tuple):
-        raise UsageError(
-            f"expected task names, MT10 or MT50, found {shorten(names)}; "
-            "settings for one task go under `overrides`"
-        )
-    tasks: set[str] = set()
-    for name in names:
-        if isinstance(name, Mapping):
-            raise UsageError(f"found {shorten(name)}; settings for one task go under `overrides`")
-        word = str(name).strip()
-        if word not in MT50 and word.upper() not in SUITES:
-            raise unknown_name("task", name, [*MT50, *SUITES])
-        tasks.update(SUITES.get(word.upper(), [word]))
-    return sorted(tasks)
-
-
-Tasks = Annotated[tuple[str, ...], BeforeValidator(expand_tasks)]
 
 
 class ReplayParams(ReplayConfig):
@@ -69,35 +46,6 @@ class TaskParams(Settings):
     report: ReportConfig = ReportConfig()
 
 
-class AgentParams(BcConfig):
-    """An agent, trained and scored once for each seed."""
-
-    tasks: Tasks | None = None
-    seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
-    evaluate: EvaluateConfig = EvaluateConfig()
-    more_evaluations: dict[str, EvaluateConfig] = Field(default_factory=dict)
-
-    @property
-    def training(self) -> BcConfig:
-        """The part that decides the weights."""
-        return BcConfig(**{key: getattr(self, key) for key in BcConfig.model_fields})
-
-    @property
-    def evaluations(self) -> dict[str, EvaluateConfig]:
-        """Each by its name. The main one has none, and the others take what they leave from it."""
-        return {"": self.evaluate} | {
-            name: self.evaluate.model_copy(update=config.model_dump(exclude_unset=True))
-            for name, config in sorted(self.more_evaluations.items())
-        }
-
-    @field_validator("seeds")
-    @classmethod
-    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if not 0 < len(set(seeds)) == len(seeds):
-            raise UsageError(f"expected one or more different seeds, found {shorten(list(seeds))}")
-        return tuple(sorted(seeds))
-
-
 class SourceParams(Settings):
     """Somebody else's dataset, which joins the DAG at `validate`."""
 
@@ -111,7 +59,7 @@ class _ParamsFile(TaskParams):
     tasks: Tasks = ()
     sources: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
-    agents: dict[str, AgentParams] = Field(default_factory=dict)
+    agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 class Params(Settings):
@@ -119,7 +67,7 @@ class Params(Settings):
 
     tasks: dict[str, TaskParams]
     sources: dict[str, SourceParams]
-    export: ExportConfig  # for the merged datasets
+    shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
     agents: dict[str, AgentParams]
 
 
@@ -127,17 +75,21 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
     """Read and check a parameter file."""
     document = read_yaml(path)
     file = _ParamsFile.parse({} if document is None else document, str(path))
-    if not file.tasks and (file.agents or not file.sources):
+    agents = {
+        name: parse_agent(each, f"{path}: agents.{name}") for name, each in file.agents.items()
+    }
+    cloning = {name: agent for name, agent in agents.items() if isinstance(agent, BcParams)}
+    if not file.tasks and (cloning or not (file.sources or agents)):
         raise UsageError(f"{path}: tasks: name at least one task")
-    mentions = {"overrides": tuple(file.overrides)}
-    for name, agent in file.agents.items():
+    for name, agent in agents.items():
         for each in (name, *agent.more_evaluations):
             if not re.fullmatch(AGENT_NAME, each):
                 raise UsageError(
                     f"{path}: agents: {shorten(each)} cannot be a name; "
                     "use up to 64 letters, digits, _ and -"
                 )
-        mentions[f"agents.{name}.tasks"] = agent.tasks or ()
+    mentions = {f"agents.{name}.tasks": agent.tasks or () for name, agent in cloning.items()}
+    mentions["overrides"] = tuple(file.overrides)
     for where, names in mentions.items():
         if absent := [name for name in names if name not in file.tasks]:
             raise UsageError(f"{path}: {where}: {absent[0]} is not among `tasks`")
@@ -163,21 +115,18 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
         )
         for name, entry in file.sources.items()
     }
-    for name, agent in file.agents.items():
+    for name, agent in cloning.items():
         try:
-            _check_agent(agent, {task: tasks[task] for task in agent.tasks or tasks})
+            _check_pictures(agent, {task: tasks[task] for task in agent.tasks or tasks})
         except UsageError as error:
             raise UsageError(f"{path}: agents.{name}: {error}") from None
-    return Params(tasks=tasks, sources=sources, export=file.export, agents=file.agents)
+    return Params(tasks=tasks, sources=sources, shared=file, agents=agents)
 
 
-def _check_agent(agent: AgentParams, tasks: Mapping[str, TaskParams]) -> None:
-    evaluations = agent.evaluations.values()
-    holds_out = any(each.wordings == "held_out" for each in evaluations)
+def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:
     if agent.inputs == "state":
-        if holds_out or any(each.backend for each in evaluations):
-            raise UsageError("`wordings` and `backend` in an evaluation need `inputs: pixels`")
         return
+    holds_out = any(each.wordings == "held_out" for each in agent.evaluations.values())
     first = next(iter(tasks))
     for task, params in tasks.items():
         if not params.render.cameras or "rlds" not in params.export.formats:

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rollbook.agents.bc.config import BcConfig
-from rollbook.collection.config import CollectConfig
-from rollbook.collection.instructions import wordings_of
 from rollbook.core.dataset import plain_name
 from rollbook.core.errors import UsageError
 from rollbook.datasets.opening import locate
 from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import ExportConfig
+from rollbook.pipeline.agent_params import AgentParams, BcParams, DqnParams
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.params import MERGED, AgentParams, Params, SourceParams, TaskParams
-from rollbook.pipeline.stages import PICTURE_CODE
+from rollbook.pipeline.params import MERGED, Params, SourceParams, TaskParams
+from rollbook.pipeline.recipes import collect_job, evaluate_job, export_job, train_job
+from rollbook.pipeline.stages import ATARI, GAME_CODE
 from rollbook.replay.config import ReplayConfig
 
 DATA = Path("data")
@@ -31,7 +30,7 @@ PUBLISHED = {
 TARGETS = {
     "datasets": (DATA / "episodes", DATA / "datasets", DATA / "validation"),
     "exports": (DATA / "replay", DATA / "rlds", DATA / "lerobot", DATA / "zarr"),
-    "agents": (DATA / "models", DATA / "evaluations"),
+    "agents": (DATA / "models", DATA / "evaluations", DATA / "recordings"),
     "reports": (REPORTS / "pages", SUMMARY),
 }
 
@@ -39,54 +38,6 @@ TARGETS = {
 class _Validated(NamedTuple):
     data: Artifact
     gate: Artifact
-
-
-def collect_job(task: str, config: CollectConfig, out: Path) -> Job:
-    """Make a collect job, whose key holds the task's wordings rather than their file's path."""
-    wordings = wordings_of(task, config.instructions.file)
-    kept = len(wordings) - config.instructions.hold_out
-    if kept < 1:
-        raise UsageError(
-            f"instructions.hold_out leaves {task} none of its {len(wordings)} wordings"
-        )
-    return Job("collect", out, {"task": task, "config": config, "wordings": wordings[:kept]})
-
-
-def train_job(
-    config: BcConfig,
-    seed: int,
-    out: Path,
-    inputs: tuple[Artifact, ...],
-    gates: tuple[Artifact, ...] = (),
-) -> Job:
-    """Make a train job, whose key holds the renderers only if the policy has eyes."""
-    unused = () if config.pixels else PICTURE_CODE
-    return Job("train", out, {"config": config, "seed": seed}, inputs, gates, unused=unused)
-
-
-def evaluate_job(
-    model: Artifact, config: EvaluateConfig, files: Mapping[str, Path | None], out: Path
-) -> Job:
-    """Make an evaluate job. `files` says where each task's held-out wordings are to be found."""
-    params: dict[str, object] = {"config": config}
-    if config.wordings == "held_out":
-        params["wordings"] = {task: wordings_of(task, file) for task, file in files.items()}
-    return Job("evaluate", out, params, (model,))
-
-
-def export_job(
-    format_name: str,
-    name: str,
-    config: ExportConfig,
-    out: Path,
-    inputs: tuple[Artifact, ...],
-    gates: tuple[Artifact, ...] = (),
-) -> Job:
-    """Make an export job, whose key holds only the parameters that its format uses."""
-    options = config.options_of(format_name)
-    if format_name == "rlds":
-        return Job("export", out, {"name": name, **options}, inputs, gates)
-    return Job(f"export_{format_name}", out, options, inputs, gates)
 
 
 class Plan:
@@ -98,9 +49,9 @@ class Plan:
         self._episodes: dict[str, _Validated] = {}
         self._places: dict[str, str] = {}  # by key
         validated = [self._add_task(task, each) for task, each in params.tasks.items()]
-        if params.export.merged and validated:
+        if params.shared.export.merged and validated:
             _check_mergeable(params)
-            self._add_exports(params.export.merged, MERGED, params.export, validated)
+            self._add_exports(params.shared.export.merged, MERGED, params.shared.export, validated)
         for name, source in params.sources.items():
             self._add_source(name, source)
         for name, agent in sorted(params.agents.items()):
@@ -173,30 +124,62 @@ class Plan:
 
     def _add_gate(self, store: Artifact, params: TaskParams) -> _Validated:
         out = DATA / "validation" / store.path.parent.name / store.path.stem
-        job = Job("validate", out, {"config": params.validation}, (store,))
+        job = Job("validate", out, {"config": params.validation}, (store,), unused=GAME_CODE)
         return _Validated(store, self._add(job))
 
     def _add_agent(self, name: str, agent: AgentParams) -> None:
-        tasks = agent.tasks or tuple(self._episodes)
-        # An agent that reads states has no camera upstream of it. An export has passed its gate.
-        data, gates = zip(*(self._episodes[task] for task in tasks), strict=True)
-        if agent.inputs == "pixels":
-            exports = (self.jobs[DATA / "rlds" / plain_name(task)] for task in tasks)
-            data, gates = tuple(job.artifact for job in exports), ()
-        files = {task: self._params.tasks[task].collect.instructions.file for task in tasks}
         records = []
         for seed in agent.seeds:
-            out = DATA / "models" / name / f"seed-{seed}"
-            records.append(model := self._add(train_job(agent.training, seed, out, data, gates)))
+            run = Path(name, f"seed-{seed}")
+            model = self._add(self._training(agent, seed, DATA / "models" / run))
+            records.append(model)
             for label, config in agent.evaluations.items():
-                out = (
-                    DATA
-                    / "evaluations"
-                    / name
-                    / (f"seed-{seed}-{label}" if label else f"seed-{seed}")
-                )
-                records.append(self._add(evaluate_job(model, config, files, out)))
-        self._add_page("agents", name, {"labels": list(agent.evaluations)}, tuple(records))
+                out = DATA / "evaluations" / (f"{run}-{label}" if label else run)
+                records.append(self._add(self._evaluation(agent, model, config, out)))
+            if isinstance(agent, DqnParams) and agent.record.episodes:
+                self._add_recording(agent, model, run)
+        shown = {"labels": list(agent.evaluations), "note": agent.note}
+        self._add_page("agents", name, shown, tuple(records))
+
+    def _training(self, agent: AgentParams, seed: int, out: Path) -> Job:
+        if not isinstance(agent, BcParams):
+            return Job("train_dqn", out, {"config": agent.training, "seed": seed})
+        tasks = agent.tasks or tuple(self._episodes)
+        if agent.inputs == "pixels":  # an export has passed its gate
+            exports = tuple(self.jobs[DATA / "rlds" / plain_name(task)].artifact for task in tasks)
+            return train_job(agent.training, seed, out, exports)
+        # An agent that reads states has no camera upstream of it.
+        data, gates = zip(*(self._episodes[task] for task in tasks), strict=True)
+        return train_job(agent.training, seed, out, data, gates)
+
+    def _evaluation(
+        self, agent: AgentParams, model: Artifact, config: EvaluateConfig, out: Path
+    ) -> Job:
+        if not isinstance(agent, BcParams):
+            return Job("evaluate_dqn", out, {"config": config}, (model,))
+        tasks = self._params.tasks
+        files = {task: tasks[task].collect.instructions.file for task in agent.tasks or tasks}
+        return evaluate_job(model, config, files, out)
+
+    def _add_recording(self, agent: DqnParams, model: Artifact, run: Path) -> None:
+        """Lead a trained agent's games through the stages that a task's episodes take."""
+        params, folder = self._params.shared, DATA / "recordings" / run
+        store = self._add(
+            Job("record", folder / "episodes.zarr", {"config": agent.record}, (model,))
+        )
+        checks = {"config": params.validation}
+        gate = self._add(Job("validate", folder / "validation", checks, (store,), simulators=ATARI))
+        replays = []
+        if params.replay.enabled:
+            job = Job("replay", folder / "replay", {"config": ReplayConfig()}, (store,), (gate,))
+            replays.append(self._add(job))
+        name = plain_name(agent.env.env_id).lower()
+        self._add(
+            export_job("rlds", name, params.export, folder / "rlds" / name, (store,), (gate,))
+        )
+        self._add_page(
+            "recordings", "-".join(run.parts), {"config": params.report}, (store, gate, *replays)
+        )
 
     def _add_page(
         self, group: str, name: str, params: Mapping[str, object], records: tuple[Artifact, ...]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _METAWORLD = ("metaworld", "mujoco")
+ATARI = ("ale-py",)
 _ZARR = ("numpy", "zarr", "numcodecs")
 _TORCH = ("torch", "safetensors")
 _PAGES = ("av", "jinja2", "matplotlib")
@@ -21,6 +22,8 @@ PICTURE_CODE = (
     "rollbook.rendering.mujoco_backend",
     "rollbook.rendering.renderer",
 )
+# Nor does validating a Meta-World store play a game.
+GAME_CODE = ("rollbook.validation.games",)
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,15 @@ STAGES = {
         resumes=True,
     ),
     "evaluate": Stage(
-        "rollbook.agents.scoring", "evaluate_checkpoint", _METAWORLD, _TORCH, parallel=True
+        "rollbook.agents.bc.scoring", "evaluate_checkpoint", _METAWORLD, _TORCH, parallel=True
     ),
+    "train_dqn": Stage(
+        "rollbook.agents.dqn.train", "train_dqn", ATARI, _TORCH, parallel=True, resumes=True
+    ),
+    "evaluate_dqn": Stage(
+        "rollbook.agents.dqn.scoring", "evaluate_dqn", ATARI, _TORCH, parallel=True
+    ),
+    "record": Stage("rollbook.agents.dqn.recording", "record", ATARI, (*_TORCH, *_ZARR)),
     "data_page": Stage("rollbook.reports.data_page", "write_data_page", (), _PAGES),
     "lone_page": Stage(
         "rollbook.reports.lone_page", "write_lone_page", _METAWORLD, _PAGES, checks_inputs=True

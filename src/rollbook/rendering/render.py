@@ -31,6 +31,8 @@ def render(out: Path, episodes: Path, *, config: RenderConfig, workers: int = 1)
     if not config.cameras:
         raise UsageError("name at least one camera to render")
     store = Store(episodes)
+    if store.game:
+        raise UsageError(f"{episodes} holds a game, whose screens are stored already")
     simulator = Simulator(store.task)
     writer = StoreWriter(out, config.layout)
     with (

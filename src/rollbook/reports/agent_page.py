@@ -12,11 +12,9 @@ from typing import Any
 
 from rollbook.core.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
-from rollbook.evaluation.scores import across_seeds
+from rollbook.evaluation.scores import across_seeds, metric_of
 from rollbook.reports import charts
 from rollbook.reports.pages import behind, write_page
-
-_FIGURES = ("success", "ci_low", "ci_high", "episodes")
 
 
 def write_agent_page(
@@ -25,6 +23,7 @@ def write_agent_page(
     group: str,
     name: str,
     labels: Sequence[str],
+    note: str,
     places: Mapping[str, str],
 ) -> dict[str, Any]:
     """Write the page, and give the scores. Each seed's model comes with its evaluations."""
@@ -64,6 +63,7 @@ def write_agent_page(
         out / "index.html",
         "agent.html",
         name=name,
+        note=note,
         evaluations=evaluations,
         curves=_draw(curves),
         choices=choices,
@@ -73,15 +73,29 @@ def write_agent_page(
     )
     scores = {each["label"]: each["scores"] for each in evaluations}
     keys = {each["label"]: each["by_seed"][0]["key"] for each in evaluations}
-    return {"group": group, "name": name, "seeds": seeds, "scores": scores, "keys": keys}
+    return {
+        "group": group,
+        "name": name,
+        "note": note,
+        "seeds": seeds,
+        "scores": scores,
+        "keys": keys,
+    }
 
 
 def _score_rows(evaluation: Mapping[str, Any]) -> list[dict[str, Any]]:
     scores = evaluation["scores"]
-    groups = {"all": {"all": scores}, "tier": scores["tiers"], "task": scores["tasks"]}
+    groups = {
+        "all": {"all": scores},
+        "tier": scores.get("tiers", {}),
+        "task": scores.get("tasks", {}),
+    }
     return [
         {"evaluation": evaluation["label"], "level": level, "name": name}
-        | {figure: figures[figure] for figure in _FIGURES}
+        | {
+            figure: figures[figure]
+            for figure in (metric_of(scores), "ci_low", "ci_high", "episodes")
+        }
         for level, members in groups.items()
         for name, figures in members.items()
     ]
@@ -105,7 +119,8 @@ def _draw(curves: Mapping[int, list[dict[str, Any]]]) -> list[str]:
     for seed, rows in curves.items():
         x, *columns = rows[0]
         for column in columns:
-            by_column[x, column][f"seed {seed}"] = [r[x] for r in rows], [r[column] for r in rows]
+            if points := [(row[x], float(row[column])) for row in rows if row[column] != ""]:
+                by_column[x, column][f"seed {seed}"] = tuple(zip(*points, strict=True))
     return [
         charts.lines(series, labels, is_log=_spans_a_decade(series))
         for labels, series in by_column.items()

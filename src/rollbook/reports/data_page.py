@@ -7,7 +7,7 @@ from typing import Any
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES, OUTSIDE, list_files, read_manifest
+from rollbook.core.manifest import MAX_BYTES, list_files, read_manifest
 from rollbook.core.tables import write_csv
 from rollbook.datasets.opening import locate, open_dataset
 from rollbook.formats.yarr.folder import ReplayFolder
@@ -86,7 +86,7 @@ def compose(
         "errors": sum(each["severity"] == "error" for each in findings),
         "warnings": sum(each["severity"] == "warning" for each in findings),
         "bytes": sum(file.stat().st_size for file in files),
-        "keys": {"collect": keys.get(OUTSIDE, keys["data"])} | keys,
+        "keys": {"collect": keys["data"]} | keys,
     }
     write_page(
         out / "index.html",

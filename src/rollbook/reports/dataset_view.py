@@ -63,6 +63,7 @@ def _row(index: int, episode: Episode, dataset: Dataset) -> dict[str, Any]:
         "episode": index,
         "steps": len(episode),
         "success": episode.success,
+        "truncated": episode.truncated,
         "noisy": episode.noisy,
         "total_reward": total,
         "seed": episode.seed,

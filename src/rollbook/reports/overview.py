@@ -13,19 +13,18 @@ _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
     *("warnings", "bytes"),
 )
-_SCORE_COLUMNS = ("agent", "evaluation", "success", "ci_low", "ci_high", "episodes")
 
 
 def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
     """Gather the summaries of the other pages."""
     summaries = {page: read_manifest(page).summary for page in pages}
-    tasks, sources, agents = (
+    tasks, sources, recordings, agents = (
         [each for each in summaries.values() if each["group"] == group]
-        for group in ("tasks", "sources", "agents")
+        for group in ("tasks", "sources", "recordings", "agents")
     )
     scores = [
         {"agent": agent["name"], "evaluation": label, **figures}
-        | {"seeds": len(agent["seeds"]), "key": agent["keys"][label]}
+        | {"note": agent["note"], "seeds": len(agent["seeds"]), "key": agent["keys"][label]}
         for agent in agents
         for label, figures in agent["scores"].items()
     ]
@@ -36,14 +35,22 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         },
     }
     write_json(out / "metrics.json", metrics)
-    write_csv(out / "tasks.csv", [*tasks, *sources], _DATA_COLUMNS)
-    write_csv(out / "agents.csv", scores, _SCORE_COLUMNS)
+    write_csv(out / "tasks.csv", [*tasks, *sources, *recordings], _DATA_COLUMNS)
+    for file, metric in {"agents.csv": "success", "games.csv": "return"}.items():
+        columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note")
+        write_csv(out / file, [score for score in scores if metric in score], columns)
     for page, summary in summaries.items():
         for curve in page.glob("curves/*.csv"):
             (out / "curves").mkdir(exist_ok=True)
             shutil.copyfile(curve, out / "curves" / f"{summary['name']}-{curve.name}")
     # Not named .html: its links only hold once it is copied a folder up.
-    values = {"tasks": tasks, "sources": sources, "scores": scores, "home": False}
+    values = {
+        "tasks": tasks,
+        "sources": sources,
+        "recordings": recordings,
+        "scores": scores,
+        "home": False,
+    }
     write_page(out / "index.html.in", "overview.html", **values)
     return {"tasks": len(tasks), "sources": len(sources), "agents": len(agents)}
 

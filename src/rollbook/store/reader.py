@@ -10,22 +10,27 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import check_format_version
+from rollbook.envs.atari.config import FRAMES_PER_SECOND, AtariConfig
 from rollbook.envs.metaworld import catalogue
 from rollbook.store.arrays import StoredArray, channels_last, read_observed
-from rollbook.store.layout import ACTION_KEYS, FORMAT_VERSION, LAYOUT_NAMES, META_TYPES
+from rollbook.store.layout import ATARI, FORMAT_VERSION, LAYOUT_NAMES, META_TYPES, METAWORLD
 
 
 class Store(Dataset):
-    """One task's episodes. Opening it checks that its arrays fit together."""
+    """The episodes of one task or game. Opening it checks that its arrays fit together."""
 
     format = "store"
-    fps = catalogue.STEPS_PER_SECOND
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         check_is_store(self.path)
         self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
+        check_format_version(self.attributes, FORMAT_VERSION, self.path)
+        self.game = self._read_game()
+        self._contents = ATARI if self.game else METAWORLD
         self._check_attributes()
+        skip = self.game.max_skip if self.game else None
+        self.fps = max(FRAMES_PER_SECOND // skip, 1) if skip else catalogue.STEPS_PER_SECOND
         self.task = self.attributes["env_name"]
         self.name = plain_name(self.task)
         cameras = self.attributes["cameras"]
@@ -43,17 +48,16 @@ class Store(Dataset):
 
     def _record(self, index: int) -> Episode:
         start, stop = self._bounds[index : index + 2]
-        rows = {key: self._arrays[f"data/{key}"].read(start, stop) for key in ACTION_KEYS}
+        contents = self._contents
+        fields: dict[str, Any] = {
+            key: self._arrays[f"data/{key}"].read(start, stop) for key in contents.per_action
+        }
+        for key in contents.labels:
+            label = self.meta[key][index]
+            fields[key] = label if label.ndim else label.item()
         return Episode(
-            observations={key: self._observed(key, index) for key in catalogue.OBSERVATION_WIDTHS},
-            action=rows["action"],
-            expert_action=rows["expert_action"],
-            reward=rows["reward"],
-            success=bool(self.meta["success"][index]),
-            seed=int(self.meta["seed"][index]),
-            rand_vec=self.meta["rand_vec"][index],
-            attempt=int(self.meta["attempt"][index]),
-            noisy=bool(self.meta["noisy"][index]),
+            observations={key: self._observed(key, index) for key in contents.observations},
+            **fields,
             instruction=self.attributes["instructions"][self.meta["instruction"][index]],
             task=self.task,
         )
@@ -66,16 +70,21 @@ class Store(Dataset):
         steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
         return read_observed(steps, final, self._bounds, index, rows)
 
+    def _read_game(self) -> AtariConfig | None:
+        try:
+            return AtariConfig.parse(self.attributes["game"]) if "game" in self.attributes else None
+        except UsageError as error:
+            raise DataError(f"{self.path}: the attribute game: {error}") from None
+
     def _check_attributes(self) -> None:
-        check_format_version(self.attributes, FORMAT_VERSION, self.path)
         found = self.attributes.get
         texts, cameras = found("instructions"), found("cameras")
         is_usable = {
-            "env_name": found("env_name") in catalogue.MT50,
+            "env_name": found("env_name") in ([self.game.env_id] if self.game else catalogue.MT50),
             "instructions": isinstance(texts, list) and all(isinstance(t, str) for t in texts),
             "cameras": isinstance(cameras, dict)
             and all(
-                name in catalogue.CAMERAS
+                name in self._contents.cameras
                 and isinstance(camera, dict)
                 and isinstance(camera.get("index"), int)
                 for name, camera in cameras.items()
@@ -95,13 +104,15 @@ class Store(Dataset):
                 f"meta/{key}", (count, None) if key == "rand_vec" else (count,), dtype
             ).read(0, count)
             for key, dtype in META_TYPES.items()
+            if key in ("episode_ends", "instruction", *self._contents.labels)
         }
 
     def _check_episodes(self) -> None:
         lengths, wording = np.diff(self._bounds), self.meta["instruction"]
+        most = self._contents.max_steps
         faults = {
-            f"meta/episode_ends gives a length outside 1 to {catalogue.MAX_STEPS}": (lengths < 1)
-            | (lengths > catalogue.MAX_STEPS),
+            f"meta/episode_ends gives a length outside 1 to {most}": (lengths < 1)
+            | (lengths > most),
             "meta/seed is negative": self.meta["seed"] < 0,
             "meta/instruction names no instruction": (wording < 0)
             | (wording >= len(self.attributes["instructions"])),
@@ -111,11 +122,10 @@ class Store(Dataset):
                 raise DataError(f"{self.path}, episode {is_affected.argmax()}: {fault}")
 
     def _open_step_arrays(self) -> None:
-        for key in ACTION_KEYS:
-            row = () if key == "reward" else (catalogue.ACTION_WIDTH,)
+        for key, row in self._contents.per_action.items():
             self._open(f"data/{key}", (self.steps, *row), np.float32)
-        for key, width in catalogue.OBSERVATION_WIDTHS.items():
-            self._open_observed(key, (width,), np.float32)
+        for key, width in self._contents.observations.items():
+            self._open_observed(key, (width,), self._contents.observation_type)
         for camera in self.cameras:
             frame = (3, None, None) if self._channels_first else (None, None, 3)
             self._open_observed(camera, frame, np.uint8)

@@ -39,7 +39,8 @@ class EpisodeChecker:
     def __init__(self, path: Path, config: ValidateConfig) -> None:
         self._dataset, self._config = open_dataset(path), config
         self._simulator = None
-        if self._dataset.format == "store":
+        self._game = getattr(self._dataset, "game", None)
+        if self._dataset.format == "store" and not self._game:
             from rollbook.envs.metaworld.simulator import Simulator
 
             self._simulator = Simulator(self._dataset.task)
@@ -90,6 +91,11 @@ class EpisodeChecker:
     def _check_frames(self, episode: Episode, index: int, outcome: Outcome) -> None:
         for camera in self._dataset.cameras:
             pictures = self._dataset.frames(index, camera)
+            if self._game:  # which may well show a blank or a still screen
+                from rollbook.validation.games import check_game
+
+                outcome.note("resimulation", check_game(episode, pictures, index, self._game))
+                continue
             if min(pictures.shape[1:3]) < frames.MIN_SIDE:
                 continue
             may_be_absent = episode.task not in MT50 and camera != self._dataset.cameras[0]

@@ -1,20 +1,13 @@
 """A checkpoint's description: all that it takes to show a policy what it saw in training."""
 
-from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.core.documents import read_json
-from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import MAX_BYTES, check_format_version
-from rollbook.core.settings import explain
+from rollbook.agents.cards import FORMAT_VERSION
 from rollbook.envs.metaworld.catalogue import TaskName
 from rollbook.rendering.config import RenderConfig
-
-FORMAT_VERSION = 1
-CARD_FILE = "checkpoint.json"
 
 
 class Card(BaseModel):
@@ -43,16 +36,3 @@ class Card(BaseModel):
         if bool(self.view and self.view.cameras) != bool(self.config.pixels):
             raise ValueError("a view with cameras goes with `inputs: pixels`, and only with that")
         return self
-
-
-def read_card(folder: Path) -> Card:
-    """Read a checkpoint's description."""
-    path = folder / CARD_FILE
-    if not path.is_file():
-        raise UsageError(f"{folder} is not a checkpoint: it has no {CARD_FILE}")
-    document = read_json(path, DataError, MAX_BYTES)
-    check_format_version(document, FORMAT_VERSION, path)
-    try:
-        return Card.model_validate(document)
-    except ValidationError as error:
-        raise DataError(explain(error, str(path))) from None

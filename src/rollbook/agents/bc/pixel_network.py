@@ -1,5 +1,6 @@
 """Keypoints from each camera, the objects' places from those, and actions from all of it."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -44,7 +45,7 @@ class PixelNetwork(nn.Module):
         self.standardise = Standardiser(ROBOT.stop)
         self.text = nn.Sequential(nn.Linear(text_inputs, _TEXT_WIDTH), nn.LayerNorm(_TEXT_WIDTH))
         self.eyes = nn.ModuleList(_Keypoints(pixels) for _ in range(cameras))
-        seen = cameras * 3 * pixels.channels
+        seen = cameras * 5 * pixels.channels
         self.scale_seen = nn.BatchNorm1d(seen)
         self.stem = nn.Linear(seen + ROBOT.stop, width)
         film = partial(nn.Linear, _TEXT_WIDTH)
@@ -63,7 +64,11 @@ class PixelNetwork(nn.Module):
 
 
 class _Keypoints(nn.Module):
-    """Spatial softmax: each channel gives where it fires and how strongly, (B, 3 * channels)."""
+    """Spatial softmax: each channel gives where it fires and how strongly, (B, 5 * channels).
+
+    A softmax that has settled on the arm is slow to find a small marker of the arm's colour, so a
+    coarse map of the whole picture goes along.
+    """
 
     def __init__(self, config: PixelConfig) -> None:
         super().__init__()
@@ -74,6 +79,10 @@ class _Keypoints(nn.Module):
         self.late = nn.Sequential(*_convolution(full, full, stride=1))
         self.film = nn.Linear(_TEXT_WIDTH, full)
         self.logits = nn.Conv2d(full, full, 1)
+        cells = math.prod(-(-side // 8) for side in config.size)
+        self.coarse = nn.Sequential(
+            *_convolution(full, half, stride=2), nn.Flatten(), nn.Linear(half * cells, 2 * full)
+        )
 
     def forward(self, window: Tensor, task: Tensor) -> Tensor:
         # Channels stay last in memory, which the CPU's convolutions are fastest on.
@@ -83,7 +92,7 @@ class _Keypoints(nn.Module):
         axes = [torch.linspace(-1, 1, side, device=logits.device) for side in logits.shape[2:]]
         flat = logits.flatten(2).contiguous()
         places = flat.softmax(dim=2) @ torch.cartesian_prod(*axes)
-        return torch.cat([places.flatten(1), flat.amax(dim=2)], dim=1)
+        return torch.cat([places.flatten(1), flat.amax(dim=2), self.coarse(maps)], dim=1)
 
 
 def _convolution(inputs: int, outputs: int, stride: int) -> list[nn.Module]:

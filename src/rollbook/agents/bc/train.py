@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from rollbook.agents.bc.card import Card
-from rollbook.agents.bc.checkpoint import load_policy, save_checkpoint
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.bc.demonstrations import read_demonstrations
+from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
 from rollbook.agents.bc.lessons import PixelLesson, StateLesson
+from rollbook.agents.bc.loading import load_bc
+from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, repeatable
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.errors import RollbookError
@@ -42,15 +43,7 @@ def train_bc(
     with repeatable(config.threads), torch.random.fork_rng(devices=[]):
         data = read_demonstrations(datasets, config, seed)
         torch.manual_seed(seed)
-        pixels = config.pixels
-        lesson = PixelLesson(data, device, pixels) if pixels else StateLesson(data, device)
-
-        def keep(step: int) -> None:
-            if step in candidates:
-                card = data.card.model_copy(update={"step": step})
-                save_checkpoint(candidates[step], lesson.network, card)
-
-        curve = _descend(lesson, config, resume / "snapshot.safetensors", keep)
+        curve = _descend(data, device, resume / "snapshot.safetensors", candidates)
     chosen = config.steps
     if len(candidates) > 1:
         rows = [_play(data.card, candidates[step], step, workers) for step in sorted(candidates)]
@@ -63,9 +56,12 @@ def train_bc(
 
 
 def _descend(
-    lesson: StateLesson | PixelLesson, config: BcConfig, file: Path, keep: Callable[[int], None]
+    data: Demonstrations, device: torch.device, file: Path, candidates: Mapping[int, Path]
 ) -> Rows:
-    """Take the gradient steps, and give the mean losses of every hundred."""
+    """Take the gradient steps, saving the candidates. Give the mean losses of every hundred."""
+    config = data.card.config
+    pixels = config.pixels
+    lesson = PixelLesson(data, device, pixels) if pixels else StateLesson(data, device)
     optimiser = torch.optim.AdamW(lesson.network.parameters(), config.learning_rate, fused=True)
     snapshot = Snapshot(file, lesson.network, optimiser)
     notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}
@@ -88,7 +84,9 @@ def _descend(
                 means = np.mean(recent, axis=0).round(6).tolist()
                 curve.append({"step": step, **dict(zip(losses, means, strict=True))})
                 recent.clear()
-            keep(step)
+            if step in candidates:
+                card = data.card.model_copy(update={"step": step})
+                save_checkpoint(candidates[step], lesson.network, card)
             if snapshot.is_due or step == config.steps:
                 snapshot.save({"step": step, "curve": curve, "recent": recent})
             advance(1)
@@ -106,6 +104,6 @@ def _play(card: Card, checkpoint: Path, step: int, workers: int) -> dict[str, An
 
     config = EvaluateConfig(episodes=card.config.select.episodes)
     exam = Exam(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
-    trials = run_trials(partial(load_policy, checkpoint), exam, workers)
+    trials = run_trials(partial(load_bc, checkpoint), exam, workers)
     success = round(sum(trial.success for trial in trials) / len(trials), 6)
     return {"step": step, "success": success, "episodes": len(trials)}

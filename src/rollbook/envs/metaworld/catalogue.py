@@ -1,10 +1,12 @@
 """Meta-World's names and sizes, without the second that importing the simulator takes."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
-from rollbook.core.errors import unknown_name
+from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.settings import as_list
 
 
 def _tasks(names: str) -> tuple[str, ...]:
@@ -79,5 +81,25 @@ def check_camera(name: str) -> str:
     return name
 
 
+def expand_tasks(names: Any) -> list[str]:
+    """Unfold suites. The order in which tasks are listed changes nothing."""
+    names = as_list(names)
+    if not isinstance(names, list | tuple):
+        raise UsageError(
+            f"expected task names, MT10 or MT50, found {shorten(names)}; "
+            "settings for one task go under `overrides`"
+        )
+    tasks: set[str] = set()
+    for name in names:
+        if isinstance(name, Mapping):
+            raise UsageError(f"found {shorten(name)}; settings for one task go under `overrides`")
+        word = str(name).strip()
+        if word not in MT50 and word.upper() not in SUITES:
+            raise unknown_name("task", name, [*MT50, *SUITES])
+        tasks.update(SUITES.get(word.upper(), [word]))
+    return sorted(tasks)
+
+
+Tasks = Annotated[tuple[str, ...], BeforeValidator(expand_tasks)]
 TaskName = Annotated[str, AfterValidator(check_task)]
 CameraName = Annotated[str, AfterValidator(check_camera)]

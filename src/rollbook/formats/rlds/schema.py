@@ -75,7 +75,9 @@ def _metadata(episode: Episode, episode_id: int) -> dict[str, Feature]:
         "has_final": (episode.has_final, "If false, the last step's action is a real one."),
     }
     numbers = {k: tensor(np.array([v]), about) for k, (v, about) in known.items() if v is not None}
-    return numbers | {"task": text([episode.task], "The Meta-World task, if it is one.")}
+    return numbers | {
+        "task": text([episode.task], "The Meta-World task or Atari game, if it is one.")
+    }
 
 
 def _padded(rows: Array, count: int) -> Array:

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.card import Card, read_card
-from rollbook.agents.bc.checkpoint import load_policy
+from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.loading import load_bc
+from rollbook.agents.cards import read_card
 from rollbook.core.errors import UsageError
 from rollbook.evaluation.config import EvaluateConfig
 from rollbook.evaluation.evaluate import Exam, run_trials
@@ -25,16 +26,15 @@ def evaluate_checkpoint(
 
     With `wordings`, the policy is told only those of them that it did not train on.
     """
-    card = read_card(checkpoint)
+    card = read_card(checkpoint, Card)
+    config.check_suits(card.config.inputs)
     instructions = card.instructions if wordings is None else _held_out(card, wordings)
     exam = Exam({task: instructions[task] for task in card.tasks}, config, card.seen_starts)
-    trials = run_trials(partial(load_policy, checkpoint), exam, workers)
+    trials = run_trials(partial(load_bc, checkpoint), exam, workers)
     return save_records(out, trials, config.videos, workers)
 
 
 def _held_out(card: Card, wordings: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    if card.view is None:
-        raise UsageError("wordings is held_out, but a policy from states reads no instruction")
     seen = {text for texts in card.instructions.values() for text in texts}
     unseen = {task: [text for text in wordings[task] if text not in seen] for task in card.tasks}
     for task, texts in unseen.items():

@@ -1,0 +1,179 @@
+"""DQN: act in many games at once, and learn from the memory while they take their step."""
+
+import copy
+import statistics
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rollbook.agents.checkpoints import save_checkpoint
+from rollbook.agents.compute import choose_device, repeatable
+from rollbook.agents.dqn.config import DqnCard, DqnConfig
+from rollbook.agents.dqn.memory import ReplayMemory, Transitions
+from rollbook.agents.dqn.network import QNetwork
+from rollbook.agents.snapshot import Snapshot
+from rollbook.core.episode import Array
+from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.machine import usable_memory_mb
+from rollbook.core.progress import progress
+from rollbook.core.seeding import generator
+from rollbook.core.tables import write_csv
+from rollbook.envs.atari.environment import tenth
+from rollbook.envs.atari.vector import Games
+
+_CURVE_POINTS = 100
+_GAMES_AVERAGED = 100
+_ADAM_EPSILON = 1.5e-4
+_MAX_GRADIENT_NORM = 10.0
+_SHAPED: dict[str, Callable[[Array], Array]] = {
+    "scale": tenth,
+    "clip": lambda raw: raw.clip(-1, 1),
+    "none": lambda raw: raw,
+}
+
+
+def train_dqn(
+    out: Path, *, config: DqnConfig, seed: int, resume: Path, workers: int = 1
+) -> dict[str, Any]:
+    """Train, and write a checkpoint to `out`.
+
+    A run that finds an earlier one's snapshot in `resume` plays that one's actions again, which
+    restores the games and the memory without storing either, and goes on to the same weights.
+    """
+    device, count = choose_device(config.device), config.num_envs
+    turns = -(-config.steps // count)
+    with (
+        closing(Games(config.env, count, workers)) as games,
+        repeatable(config.threads),
+        torch.random.fork_rng(devices=[]),
+        progress("train dqn", turns * count) as advance,
+    ):
+        card = DqnCard(
+            config=config, seed=seed, frame_shape=games.frame_shape, actions=games.actions
+        )
+        torch.manual_seed(seed)
+        learner, player = Learner(card, turns, device), _Player(games, card)
+        snapshot = Snapshot(resume / "snapshot.safetensors", learner, learner.optimiser)
+        notes = snapshot.restore() or {"turn": 0, "curve": [], "losses": []}
+        first, curve, losses = notes["turn"], notes["curve"], notes["losses"]
+        if first:
+            print(f"train dqn: resuming after step {first * count}", file=sys.stderr)
+        for turn in range(turns):
+            is_new, rng = turn >= first, generator("dqn", seed, turn)
+            before, after = turn * count, (turn + 1) * count
+            if is_new:
+                learner.choose(turn, player.memory, _epsilon(config, before), rng)
+            actions = learner.history[turn].numpy()
+            games.send(actions)
+            if is_new and before >= config.learning_starts and player.memory.times:
+                for _ in range(before // config.train_every, after // config.train_every):
+                    losses.append(learner.update(player.memory.sample(rng, config.batch_size)))
+                if before // config.target_every < after // config.target_every:
+                    learner.target.load_state_dict(learner.online.state_dict())
+            player.receive(actions)
+            if is_new and turn * _CURVE_POINTS // turns < (turn + 1) * _CURVE_POINTS // turns:
+                means = {"score": _mean(player.scores), "loss": _mean(losses)}
+                curve.append({"step": after, **means, "epsilon": round(_epsilon(config, after), 6)})
+                losses.clear()
+            if is_new and snapshot.is_due:
+                snapshot.save({"turn": turn + 1, "curve": curve, "losses": losses})
+            advance(count)
+    save_checkpoint(out, learner.online, card)
+    write_csv(out / "curve.csv", curve)
+    return {"game": config.env.env_id, "steps": turns * count, "score": curve[-1]["score"]}
+
+
+class Learner(nn.Module):
+    """All that a snapshot holds: both networks, and every action taken."""
+
+    history: Tensor  # (turns, games), on the CPU
+
+    def __init__(self, card: DqnCard, turns: int, device: torch.device) -> None:
+        super().__init__()
+        self._card, self._device = card, device
+        self.online = QNetwork(card)
+        self.online.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.register_buffer("history", torch.zeros(turns, card.config.num_envs, dtype=torch.uint8))
+        rate = card.config.learning_rate
+        self.optimiser = torch.optim.Adam(
+            self.online.parameters(), rate, eps=_ADAM_EPSILON, fused=True
+        )
+
+    def choose(
+        self, turn: int, memory: ReplayMemory, epsilon: float, rng: np.random.Generator
+    ) -> None:
+        """Write each game's action into the history."""
+        count = self._card.config.num_envs
+        actions = rng.integers(self._card.actions, size=count)
+        if (is_greedy := rng.random(count) >= epsilon).any():
+            with torch.no_grad():
+                values = self.online(torch.from_numpy(memory.newest()[is_greedy]).to(self._device))
+            actions[is_greedy] = values.argmax(dim=1).cpu().numpy()
+        self.history[turn] = torch.from_numpy(actions)
+
+    def targets(self, returns: Tensor, discounts: Tensor, next_stacks: Tensor) -> Tensor:
+        """Bootstrap. In double Q-learning, one network picks the action and the other values it."""
+        with torch.no_grad():
+            values = self.target(next_stacks)
+            picker = self.online(next_stacks) if self._card.config.double else values
+            best: Tensor = values.gather(1, picker.argmax(dim=1, keepdim=True))[:, 0]
+            return returns + discounts * best
+
+    def update(self, batch: Transitions) -> float:
+        """Take a gradient step, and give its loss."""
+        stacks, actions, *outcome = (torch.from_numpy(each).to(self._device) for each in batch)
+        values = self.online(stacks).gather(1, actions[:, None])[:, 0]
+        loss = nn.functional.smooth_l1_loss(values, self.targets(*outcome))
+        if not loss.isfinite():
+            raise RollbookError("the loss is not finite; lower learning_rate")
+        self.optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.online.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+        self.optimiser.step()
+        return loss.item()
+
+
+class _Player:
+    """Keeps the memory, and the raw scores of the last games."""
+
+    def __init__(self, games: Games, card: DqnCard) -> None:
+        self._games, self._config = games, (config := card.config)
+        first = games.reset(int(generator("games", card.seed).integers(2**30)))
+        capacity = min(config.capacity, config.steps)
+        if (needed := capacity * first[0].nbytes // 10**6) > usable_memory_mb():
+            raise UsageError(
+                f"a capacity of {capacity} takes {needed} MB, and this machine has "
+                f"{usable_memory_mb()}; lower capacity or env.resize"
+            )
+        self.memory = ReplayMemory(
+            capacity, first, config.env.frame_stack, config.n_step, config.gamma
+        )
+        self.scores: deque[float] = deque(maxlen=_GAMES_AVERAGED)
+        self._running, self._lives = np.zeros(len(first)), np.zeros(len(first))
+
+    def receive(self, actions: Array) -> None:
+        steps, config = self._games.receive(), self._config
+        ends = steps.terminated | steps.truncated
+        stops = steps.terminated | (config.life_loss_ends_return & (steps.lives < self._lives))
+        rewards = _SHAPED[config.env.reward_clip](steps.rewards)
+        self.memory.add(actions, rewards, stops, ends, steps.frames)
+        self._running += steps.rewards
+        self.scores.extend(self._running[ends].tolist())
+        self._running[ends], self._lives = 0, steps.lives
+
+
+def _epsilon(config: DqnConfig, step: int) -> float:
+    schedule = config.epsilon
+    return schedule.start + (schedule.end - schedule.start) * min(step / schedule.steps, 1)
+
+
+def _mean(values: deque[float] | list[float]) -> float | None:
+    return round(statistics.fmean(values), 6) if values else None

@@ -1,0 +1,77 @@
+"""The entries under `agents:`: how each kind is trained, and what is done with it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from rollbook.agents.bc.config import BcConfig
+from rollbook.agents.dqn.config import DqnConfig, RecordConfig
+from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.settings import Seed, Settings, as_list
+from rollbook.envs.metaworld.catalogue import Tasks
+from rollbook.evaluation.config import EvaluateConfig
+
+
+class _Runs(Settings):
+    """An agent is trained and scored once for each seed."""
+
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
+    evaluate: EvaluateConfig = EvaluateConfig()
+    more_evaluations: dict[str, EvaluateConfig] = Field(default_factory=dict)
+    note: str = Field(default="", max_length=200)  # shown beside its scores
+
+    @property
+    def evaluations(self) -> dict[str, EvaluateConfig]:
+        """Each by its name. The main one has none, and the others take what they leave from it."""
+        return {"": self.evaluate} | {
+            name: self.evaluate.model_copy(update=config.model_dump(exclude_unset=True))
+            for name, config in sorted(self.more_evaluations.items())
+        }
+
+    @field_validator("seeds")
+    @classmethod
+    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if not 0 < len(set(seeds)) == len(seeds):
+            raise UsageError(f"expected one or more different seeds, found {shorten(list(seeds))}")
+        return tuple(sorted(seeds))
+
+
+class BcParams(BcConfig, _Runs):
+    """Behaviour cloning on some of the project's tasks."""
+
+    tasks: Tasks | None = None
+
+    @property
+    def training(self) -> BcConfig:
+        """The part that decides the weights."""
+        return BcConfig(**{key: getattr(self, key) for key in BcConfig.model_fields})
+
+
+class DqnParams(DqnConfig, _Runs):
+    """DQN on a game, some of whose play is kept as a dataset."""
+
+    record: RecordConfig = RecordConfig()
+
+    @property
+    def training(self) -> DqnConfig:
+        """The part that decides the weights."""
+        return DqnConfig(**{key: getattr(self, key) for key in DqnConfig.model_fields})
+
+
+AgentParams = BcParams | DqnParams
+_KINDS: dict[str, type[AgentParams]] = {"bc": BcParams, "dqn": DqnParams}
+
+
+def parse_agent(entry: Mapping[str, Any], where: str) -> AgentParams:
+    """Check an entry by its `kind`."""
+    kind = str(entry.get("kind") or "bc")
+    if kind not in _KINDS:
+        raise UsageError(f"{where}: {unknown_name('kind', kind, _KINDS)}")
+    agent = _KINDS[kind].parse(entry, where)
+    try:
+        for config in agent.evaluations.values():
+            config.check_suits(agent.inputs if isinstance(agent, BcParams) else "game")
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from None
+    return agent
