@@ -82,6 +82,22 @@ agents:
       batch_size: 5 # episodes played side by side
       videos: 1 # of successes, and of failures, for each task
 
+  # A policy from the RLDS export's frames and instructions. It takes the keys above, and these:
+  #   pixel_bc:
+  #     inputs: pixels
+  #     pixels:
+  #       size: 96 # what frames are resized to
+  #       window: 2 # frames that it sees
+  #       chunk: 8 # actions that it predicts
+  #       execute: 4 # of those, before it looks again
+  #       crop: 0.97 # the share of a side that the random shift keeps
+  #       channels: 32 # of the convolutions
+  #       position_weight: 1.0 # of the loss on the object's and the goal's place
+  #       language: learned # or a sentence encoder's name or folder
+  #     more_evaluations: # by name; each changes some keys of `evaluate`
+  #       new_words: {wordings: held_out} # needs collect.instructions.hold_out
+  #       stock: {backend: mujoco}
+
   invaders:
     kind: dqn # deep Q-learning on an Atari game
     note: Too short to learn; see the preset space_invaders # shown beside its scores

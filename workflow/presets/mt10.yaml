@@ -15,5 +15,18 @@ overrides: # the tasks with small objects and goals
   pick-place-v3: *more
   peg-insert-side-v3: *more
 agents:
-  pixel_bc:
+  pixel_bc: &policy
     inputs: pixels
+    steps: 6000
+    learning_rate: 2.0e-3
+    depth: 2
+    pixels: {size: 80}
+    more_evaluations:
+      held_out: {wordings: held_out, episodes: 20, videos: 0}
+      mujoco: {backend: mujoco, episodes: 10, videos: 0} # the only job here that needs OpenGL
+  pixel_minilm:
+    <<: *policy
+    pixels: {size: 80, language: sentence-transformers/all-MiniLM-L6-v2}
+    evaluate: {episodes: 20, videos: 0}
+    more_evaluations:
+      held_out: {wordings: held_out}

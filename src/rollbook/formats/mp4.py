@@ -12,9 +12,11 @@ import numpy as np
 from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.episode import Frames
 from rollbook.core.errors import DataError
+from rollbook.core.images import encode_jpegs
 
 CLIP_FPS = 20
 _CLIP_CRF = 24
+_POSTER_QUALITY = 80
 
 
 class VideoWriter:
@@ -48,13 +50,15 @@ class VideoWriter:
 
 
 def write_clip(path: Path, frames: Iterable[Frames]) -> None:
-    """Write frames, each (H, W, 3), for a browser to play. An odd side is padded."""
+    """Write frames, each (H, W, 3), for a browser to play, and the last as a .jpg to show first."""
+    # H.264 as browsers play it needs even sides.
     even = (np.pad(f, ((0, len(f) % 2), (0, f.shape[1] % 2), (0, 0)), "edge") for f in frames)
     first = next(even)
     video = VideoWriter(path, (len(first), first.shape[1]), CLIP_FPS, _CLIP_CRF, 2 * CLIP_FPS)
     for frame in chain([first], even):
         video.add(frame[None])
     video.close()
+    path.with_suffix(".jpg").write_bytes(encode_jpegs(frame[None], _POSTER_QUALITY)[0])
 
 
 def pixel_format(size: tuple[int, int]) -> str:

@@ -108,7 +108,8 @@ def _copy_videos(evaluation: Path, out: Path, folder: str) -> list[dict[str, Any
         if row["video"]:
             name = f"{folder}/{Path(row['video']).name}"
             (out / folder).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(evaluation / row["video"], out / name)
+            for file in (Path(row["video"]), Path(row["video"]).with_suffix(".jpg")):
+                shutil.copyfile(evaluation / file, out / folder / file.name)
             shown.append(row | {"video": name})
     return shown
 

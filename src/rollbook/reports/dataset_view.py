@@ -103,7 +103,10 @@ def _in_full(
     faults = sorted({f["step"] for f in findings if f["episode"] == index} - {None})[
         :_MOST_KEYFRAMES
     ]
-    steps, columns = np.arange(len(episode)), episode.action.reshape(len(episode), -1).T
+    steps, columns = (
+        np.arange(len(episode)),
+        episode.action.reshape(len(episode), episode.action[0].size).T,
+    )
     is_metaworld = episode.task in MT50 and len(columns) == 4
     names = ("x", "y", "z", "grip") if is_metaworld else map(str, range(_MOST_ACTION_LINES))
     series = {"action": {name: (steps, rows) for name, rows in zip(names, columns, strict=False)}}

@@ -77,11 +77,12 @@ def nested_key(depth):
         (pickle.dumps(Calls(np.ndarray, ((1,), np.dtype("O"), b"pointer!"))), "argument"),
         (pickle.dumps(Calls(np.ndarray, ((0,),), (1, (2**40,), np.dtype("f4"), 0, b""))), "fit"),
         (b"\x80\x04\x8e" + (2**60).to_bytes(8, "little") + b"x.", "bytes"),
+        (pickle.dumps(np.array([2**31], "u4").view("U1")), "no letter"),
         (nested_key(200_000), "a key is neither"),
         (pickle.dumps(RECORD)[:-9], r"0\.replay"),
         (b"", r"0\.replay"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_is_not_plain_data_is_refused(read, content, message):
     with pytest.raises(DataError, match=message):

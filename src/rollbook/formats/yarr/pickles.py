@@ -10,6 +10,7 @@ import math
 import pickle
 import pickletools
 import re
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,9 +97,13 @@ def _array(content: Any, dtype: Any, shape: Any, order: Any) -> Array:
     if dtype.hasobject:
         if not isinstance(content, list):
             raise ValueError("an array of objects holds no list")
+        if any(isinstance(item, np.ndarray) and item.dtype.hasobject for item in content):
+            raise ValueError("arrays of objects are nested")  # freeing a deep nest would crash
         return np.fromiter(content, object, len(content)).reshape(shape)
     if len(shape) > 64 or len(content) != math.prod(shape) * dtype.itemsize:
         raise ValueError("an array's bytes do not fit its shape")
+    if dtype.kind == "U" and (np.frombuffer(content, f"{dtype.str[0]}u4") > sys.maxunicode).any():
+        raise ValueError("an array of texts holds what is no letter")
     flat = np.frombuffer(content, dtype) if dtype.itemsize else np.array([""][: math.prod(shape)])
     return flat.reshape(shape, order="F" if order == "F" else "C")
 
