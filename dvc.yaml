@@ -5,7 +5,7 @@
 #   mkdir: an output must exist even when the parameters leave it empty.
 stages:
   datasets:
-    cmd: mkdir -p data/episodes data/datasets && snakemake datasets
+    cmd: mkdir -p data/episodes data/datasets data/validation && snakemake datasets
     always_changed: true
     params:
       - params.yaml:

@@ -120,7 +120,7 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
             _check_pictures(agent, {task: tasks[task] for task in agent.tasks or tasks})
         except UsageError as error:
             raise UsageError(f"{path}: agents.{name}: {error}") from None
-    return Params(tasks=tasks, sources=sources, shared=file, agents=agents)
+    return Params(tasks=tasks, sources=sources, shared=TaskParams.parse(shared), agents=agents)
 
 
 def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:

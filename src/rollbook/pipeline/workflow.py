@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
 from rollbook.core.machine import usable_cpus, usable_memory_mb
 from rollbook.envs.metaworld.catalogue import MAX_STEPS
@@ -33,6 +34,7 @@ _BASE_MB = {
     "report": 300,
 }
 _OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
+_LOADER_MB = 1000  # for two cameras at 256x256
 _MAX_THREADS = 8
 _SCREEN = (250, 160)  # the largest of any game
 
@@ -86,6 +88,8 @@ class Workflow:
             return _OUTSIDE_EPISODE_MB
         maker = self.plan.jobs[job.inputs[0].path] if reads_frames else job
         config = maker.params.get("config")
+        if isinstance(config, BcConfig) and config.pixels:
+            return _LOADER_MB
         if isinstance(config, DqnConfig):
             pixels = math.prod(_SCREEN if config.env.resize == "none" else config.env.resize)
             frame = pixels if config.env.gray_scale else 3 * pixels

@@ -1,5 +1,6 @@
 """The two losses. Each step's batch follows from the seed and the step alone."""
 
+import math
 from collections.abc import Iterator
 from itertools import count
 
@@ -16,6 +17,8 @@ from rollbook.core.errors import UsageError
 from rollbook.core.seeding import generator
 from rollbook.envs.metaworld.catalogue import ROBOT
 from rollbook.loaders.config import LoaderConfig
+from rollbook.loaders.order import POOL_RUNS
+from rollbook.rendering.config import RenderConfig
 
 Losses = dict[str, Tensor]  # `loss`, which is descended, and its parts
 
@@ -56,7 +59,6 @@ class PixelLesson:
         self._seed, self._reader = card.seed, make_reader(pixels.language, card.wordings)
         # RLDS renames the first camera.
         self._cameras: tuple[int | str, ...] = (0, *(card.view.cameras[1:] if card.view else ()))
-        pixel_bytes = 12 * len(self._cameras) * pixels.window * pixels.size[0] * pixels.size[1]
         self._loader = Loader(
             data.paths,
             LoaderConfig(
@@ -73,8 +75,7 @@ class PixelLesson:
                 successes_only=True,
                 seed=card.seed,
                 workers=1,
-                memory_mb=600
-                + (3 * card.config.batch_size * pixel_bytes + 500 * len(data.state)) // 10**6,
+                memory_mb=_loader_mb(data, pixels),
             ),
         )
         probe = self._reader(card.wordings[:1])[0]
@@ -106,3 +107,12 @@ class PixelLesson:
             terminate = binary_cross_entropy_with_logits(predicted.terminate, is_done)
             loss = action + self._pixels.position_weight * position + _TERMINATE_WEIGHT * terminate
             yield {"loss": loss, "action": action, "position": position, "terminate": terminate}
+
+
+def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:
+    """Allow for the batches, the episodes' numbers, and the frames of the runs being dealt out."""
+    view = data.card.view or RenderConfig()
+    batches = 3 * data.card.config.batch_size * pixels.window * 12 * math.prod(pixels.size)
+    runs = POOL_RUNS * (LoaderConfig().run_length + pixels.window * pixels.execute)
+    frames = len(view.cameras) * (batches + runs * 3 * math.prod(view.size))
+    return 100 + (frames + 500 * len(data.state)) // 10**6
