@@ -4,6 +4,7 @@ import pytest
 
 import rollbook
 from rollbook.core.documents import read_yaml
+from rollbook.pipeline.memory import peak_mb
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import TARGETS, Plan
 from rollbook.pipeline.status import status
@@ -124,6 +125,13 @@ def test_data_that_changed_after_its_validation_is_not_read(project):
     array(Path("data/episodes/handle-press-v3.zarr"), "data/action")[0] = 0
     with pytest.raises(rollbook.DataError, match="changed after it was written"):
         build(workflow, "train")
+
+
+@pytest.mark.parametrize("params", ["params.yaml", "workflow/presets/atari_10m.yaml"])
+def test_every_job_asks_for_memory_and_a_replay_memory_counts(params):
+    plan = Plan(load_params(REPOSITORY / params))
+    most = max(peak_mb(job, plan, threads=1) for job in plan.jobs.values())
+    assert (most > 7000) == ("10m" in params)
 
 
 def test_status_says_what_is_stale_and_why(project):
