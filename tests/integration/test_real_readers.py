@@ -1,10 +1,12 @@
 import io
 import os
 import subprocess
+from functools import partial
 
 import numpy as np
 import PIL.Image
 import pytest
+import simplejpeg
 
 import rollbook
 from rollbook.formats.lerobot import writer as lerobot_writer
@@ -118,7 +120,11 @@ def test_the_legacy_loader_mixes_two_tasks(dataset, read_back, shared, tmp_path)
     assert sorted(newest.tolist()) == sorted(targets.tolist())
 
 
-def test_the_legacy_layout_gives_the_legacy_loaders_batches(dataset, read_back, shared, tmp_path):
+def test_the_legacy_layout_gives_the_legacy_loaders_batches(
+    dataset, read_back, shared, tmp_path, monkeypatch
+):
+    # TensorFlow decodes JPEG with a quicker, rougher DCT. With the same one, pixels must agree.
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", partial(simplejpeg.decode_jpeg, fastdct=True))
     rollbook.export_dataset(dataset, tmp_path, "rlds", rollbook.ExportConfig(val_share=0))
     folder, script = tmp_path / "handle_press_v3/1.0.0", shared / "legacy/rlds_loader.txt"
     theirs = read_back("read_with_legacy_loader", script, "45", "40", folder)
@@ -128,10 +134,8 @@ def test_the_legacy_layout_gives_the_legacy_loaders_batches(dataset, read_back, 
     ours = {f"{group}/{key}": v.numpy() for group in batch for key, v in batch[group].items()}
     del theirs["_seed"]  # the state of its crop, which it forgets to drop
     assert ours.keys() == theirs.keys()
-    # TensorFlow decodes JPEG with a quicker, rougher DCT.
     error = np.abs(ours.pop("train_observation/image") - theirs["train_observation/image"]) * 255
-    assert error.mean() < 1.5
-    assert error.max() < 12
+    assert error.max() < 0.01
     for key, values in ours.items():
         np.testing.assert_array_equal(values, theirs[key], strict=True)
 
