@@ -1,12 +1,14 @@
 """DQN's steps a second, over those of a plain loop on one game.
 
 Both have the same layers, double Q-learning, batch and replay ratio, and act greedily throughout.
+The time of a short run is taken off that of a long one, which leaves out the start of the games.
 """
 
 import copy
 import random
 import tempfile
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 
 import ale_py
@@ -20,11 +22,9 @@ import rollbook
 from rollbook.agents.dqn.config import NETWORKS
 from rollbook.core.machine import usable_cpus
 
-# The two presets' networks and replay ratios, with the number of torch's threads for ours.
-CASES = {
-    "small": {"steps": 6000, "train_every": 8, "threads": 1},
-    "nature": {"steps": 2000, "train_every": 4, "threads": usable_cpus()},
-}
+# The two presets' networks and replay ratios.
+CASES = {"small": {"steps": 4000, "train_every": 8}, "nature": {"steps": 1600, "train_every": 4}}
+SHORT_STEPS = 96
 LEARNING_STARTS = 64
 
 gym.register_envs(ale_py)
@@ -72,23 +72,28 @@ def plain(config: rollbook.DqnConfig) -> None:
             optimiser.step()
 
 
+def ours(config: rollbook.DqnConfig) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        rollbook.train_dqn(out, config, workers=usable_cpus())
+
+
+def rate(run: Callable[[rollbook.DqnConfig], None], config: rollbook.DqnConfig) -> float:
+    short = partial(run, config.model_copy(update={"steps": SHORT_STEPS}))
+    short()  # which imports what it needs
+    return (config.steps - SHORT_STEPS) / (timed(partial(run, config))[1] - timed(short)[1])
+
+
 def main() -> None:
     figures = {}
     for network, options in CASES.items():
-        greedy = {"start": 0, "end": 0}
-        config = rollbook.DqnConfig(
-            network=network, epsilon=greedy, learning_starts=LEARNING_STARTS, **options
-        )
-        with tempfile.TemporaryDirectory() as out:
-            ours = partial(rollbook.train_dqn, out, workers=usable_cpus())
-            for run in (plain, ours):  # the imports are not timed
-                run(config.model_copy(update={"steps": 100}))
-            rates = [config.steps / timed(partial(run, config))[1] for run in (plain, ours)]
-        figures[network] = {
-            "plain_steps_per_second": round(rates[0]),
-            "rollbook_steps_per_second": round(rates[1]),
-            "ratio": round(rates[1] / rates[0], 2),
-        }
+        shared = {"epsilon": {"start": 0, "end": 0}, "learning_starts": LEARNING_STARTS, **options}
+        config = rollbook.DqnConfig(network=network, **shared)
+        baseline = rate(plain, config)  # on all cores, as torch has it by default
+        figures[network] = {"plain_steps_per_second": round(baseline)}
+        for threads in (1, usable_cpus()):
+            speed = rate(ours, config.model_copy(update={"threads": threads}))
+            result = {"steps_per_second": round(speed), "ratio": round(speed / baseline, 2)}
+            figures[network][f"threads_{threads}"] = result
     publish("dqn_speed", figures)
 
 

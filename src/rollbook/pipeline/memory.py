@@ -21,7 +21,7 @@ _BASE_MB = {
     "train": 1500,
     "evaluate": 1500,
     "train_dqn": 800,
-    "evaluate_dqn": 700,
+    "evaluate_dqn": 600,
     "record": 700,
     "data_page": 400,
     "agent_page": 400,
