@@ -84,11 +84,15 @@ def rate(run: Callable[[rollbook.DqnConfig], None], config: rollbook.DqnConfig) 
 
 
 def main() -> None:
+    shared = {"epsilon": {"start": 0, "end": 0}, "learning_starts": LEARNING_STARTS}
+    configs = {
+        name: rollbook.DqnConfig(network=name, **shared, **own) for name, own in CASES.items()
+    }
+    # First, since ours tunes the process's allocator. They use all cores, as torch does by default.
+    baselines = {network: rate(plain, config) for network, config in configs.items()}
     figures = {}
-    for network, options in CASES.items():
-        shared = {"epsilon": {"start": 0, "end": 0}, "learning_starts": LEARNING_STARTS, **options}
-        config = rollbook.DqnConfig(network=network, **shared)
-        baseline = rate(plain, config)  # on all cores, as torch has it by default
+    for network, config in configs.items():
+        baseline = baselines[network]
         figures[network] = {"plain_steps_per_second": round(baseline)}
         for threads in (1, usable_cpus()):
             speed = rate(ours, config.model_copy(update={"threads": threads}))

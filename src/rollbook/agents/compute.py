@@ -1,11 +1,14 @@
 """Where torch computes, in a way that gives the same numbers on every run."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from rollbook.core.errors import UsageError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
@@ -15,6 +18,13 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back to the kernel, to have them cleared anew."""
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_MMAP_THRESHOLD, 32 * 2**20)
+        tune(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import statistics
 import sys
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from rollbook.agents.checkpoints import save_checkpoint
-from rollbook.agents.compute import choose_device, repeatable
+from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
 from rollbook.agents.dqn.config import DqnCard, DqnConfig
 from rollbook.agents.dqn.memory import ReplayMemory, Transitions
 from rollbook.agents.dqn.network import QNetwork
@@ -49,9 +50,14 @@ def train_dqn(
     """
     device, count = choose_device(config.device), config.num_envs
     turns = -(-config.steps // count)
+    has_spare_cores = device.type == "cpu" and workers >= 2 * config.threads
+    keep_freed_memory()
     with (
         closing(Games(config.env, count, workers)) as games,
         repeatable(config.threads),
+        ThreadPoolExecutor(
+            1, initializer=torch.set_num_threads, initargs=(config.threads,)
+        ) as spare,
         torch.random.fork_rng(devices=[]),
         progress("train dqn", turns * count) as advance,
     ):
@@ -74,7 +80,8 @@ def train_dqn(
             games.send(actions)
             if is_new and before >= config.learning_starts and player.memory.times:
                 for _ in range(before // config.train_every, after // config.train_every):
-                    losses.append(learner.update(player.memory.sample(rng, config.batch_size)))
+                    batch = player.memory.sample(rng, config.batch_size)
+                    losses.append(learner.update(batch, spare if has_spare_cores else None))
                 if before // config.target_every < after // config.target_every:
                     learner.target.load_state_dict(learner.online.state_dict())
             player.receive(actions)
@@ -127,11 +134,13 @@ class Learner(nn.Module):
             best: Tensor = values.gather(1, picker.argmax(dim=1, keepdim=True))[:, 0]
             return returns + discounts * best
 
-    def update(self, batch: Transitions) -> float:
-        """Take a gradient step, and give its loss."""
+    def update(self, batch: Transitions, beside: Executor | None = None) -> float:
+        """Take a gradient step, and give its loss. The targets can be worked out `beside` it."""
         stacks, actions, *outcome = (torch.from_numpy(each).to(self._device) for each in batch)
+        upcoming = beside.submit(self.targets, *outcome) if beside else None
         values = self.online(stacks).gather(1, actions[:, None])[:, 0]
-        loss = nn.functional.smooth_l1_loss(values, self.targets(*outcome))
+        targets = upcoming.result() if upcoming else self.targets(*outcome)
+        loss = nn.functional.smooth_l1_loss(values, targets)
         if not loss.isfinite():
             raise RollbookError("the loss is not finite; lower learning_rate")
         self.optimiser.zero_grad()
