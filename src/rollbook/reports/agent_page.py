@@ -123,7 +123,7 @@ def _draw(curves: Mapping[int, list[dict[str, Any]]]) -> list[str]:
             if points := [(row[x], float(row[column])) for row in rows if row[column] != ""]:
                 by_column[x, column][f"seed {seed}"] = tuple(zip(*points, strict=True))
     return [
-        charts.lines(series, labels, is_log=_spans_a_decade(series))
+        charts.lines(series, labels, is_log=labels[1] == "loss" and _spans_a_decade(series))
         for labels, series in by_column.items()
     ]
 

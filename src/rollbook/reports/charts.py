@@ -35,6 +35,7 @@ _STYLE = {
     "svg.hashsalt": "rollbook",
 }
 _MOST_POINTS = 1000
+_MOST_IN_A_LINE = 30_000  # a whole game: thinning it would drop its few rewards
 
 
 @dataclass
@@ -54,7 +55,7 @@ def lines(
     """Draw (x, y) series, with a dotted line at each keyframe and a red one at each fault."""
     with _chart(labels) as chart:
         for name, (x, y) in series.items():
-            every = -(-np.size(x) // _MOST_POINTS) or 1
+            every = -(-np.size(x) // _MOST_IN_A_LINE) or 1
             marker = "o" if np.size(x) < 10 else ""
             chart.axes.plot(np.array(x)[::every], np.array(y)[::every], label=name, marker=marker)
         for name, steps, colour, dashes in (
