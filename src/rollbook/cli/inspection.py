@@ -91,11 +91,13 @@ def lineage(
 
 
 def _check_can_save(file: Path, data: Path) -> None:
+    from rollbook.core.staging import OWNER_MARK
+
     if file.is_dir() or not file.parent.is_dir():
         raise UsageError(f"cannot save to {file}: name a file in a folder that exists")
     is_inside = file.resolve().is_relative_to(data.resolve())
     is_data = file.exists() and file.suffix.lower() != ".txt"
-    if is_inside and (is_data or (data / ".rollbook").exists()):
+    if is_inside and (is_data or (data / OWNER_MARK).exists()):
         raise UsageError(f"saving to {file} would change the data; name a file elsewhere")
 
 

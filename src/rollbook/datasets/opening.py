@@ -7,6 +7,7 @@ from pathlib import Path
 from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError
+from rollbook.formats.yarr.layout import INFO_FILE, SUFFIX
 
 _ZARR_FILES = (".zgroup", ".zattrs", "zarr.json", "meta/episode_ends")
 
@@ -47,7 +48,7 @@ def locate(path: Path) -> tuple[str, Path]:
         return "lerobot", path
     if any((path / name).exists() for name in _ZARR_FILES):
         return ("store" if _is_store(path) else "zarr"), path
-    if path.is_dir() and ((path / "replay_info.npy").exists() or _has_records(path)):
+    if path.is_dir() and ((path / INFO_FILE).exists() or _has_records(path)):
         return "yarr", path
     for pattern in ("features.json", "*/features.json", "*/*/features.json"):
         folders = sorted((file.parent for file in path.glob(pattern)), key=_version)
@@ -73,7 +74,7 @@ def artifact_folder(path: Path) -> Path | None:
 
 def _has_records(path: Path) -> bool:
     with os.scandir(path) as entries:
-        return any(entry.name.endswith(".replay") for entry in entries)
+        return any(entry.name.endswith(SUFFIX) for entry in entries)
 
 
 def _is_store(path: Path) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.staging import OWNER_MARK
 from rollbook.formats.yarr.layout import (
     FINAL,
     INDEX_FILE,
@@ -44,7 +45,7 @@ class ReplayFolder:
                     self.named.append(entry.name)
         self.named.sort()
         self.sizes = dict(sorted(sizes.items()))  # bytes, by record number
-        self.is_ours = (path / ".rollbook").exists()
+        self.is_ours = (path / OWNER_MARK).exists()
 
     def file(self, name: int | str) -> Path:
         """Give the path of a record, by its number or its name."""
