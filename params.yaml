@@ -132,3 +132,33 @@ agents:
     record:
       episodes: 2 # games kept as a dataset; 0: none
       max_steps: 2000 # at which a kept game is cut off
+
+  navigation:
+    kind: maml # learns to adapt to a new task from a few episodes
+    note: A short run; see the preset navigation
+    seeds: [0]
+    env:
+      # navigation, bandit, cheetah_direction, cheetah_velocity, ML1, ML10, ML45, or your own
+      family: navigation
+      horizon: 100 # steps an episode
+      options: {low: -0.5, high: 0.5} # the family's own; here, where goals lie
+    hidden_sizes: [64, 64] # of the policy's MLP
+    nonlinearity: tanh # tanh or relu
+    iterations: 20 # TRPO steps
+    meta_batch_size: 20 # tasks an iteration
+    episodes: 20 # of a task, before each inner step and after the last
+    inner_steps: 1 # of adaptation; 0: plain TRPO on all tasks
+    inner_rate: 0.1 # their size
+    first_order: false # true: leave out the second derivatives
+    gamma: 0.99 # the discount
+    gae_lambda: 1.0 # of the advantages
+    max_kl: 0.01 # the size of a TRPO step
+    cg_iterations: 10 # of conjugate gradients
+    cg_damping: 1.0e-5 # added to the Fisher matrix's diagonal
+    line_search_steps: 15 # tries at a step that helps and keeps within max_kl
+    line_search_ratio: 0.8 # by which each try shrinks
+    evaluate: # the meta-test
+      batches: 2 # of unseen tasks
+      meta_batch_size: 40 # tasks a batch
+      inner_steps: 3 # null: as in training
+      later_rate: 0.05 # of the steps after the first; null: inner_rate

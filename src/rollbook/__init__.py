@@ -6,6 +6,8 @@ from typing import Any
 _NAMES_BY_MODULE = {
     "agents.loading": ["load_policy"],
     "agents.dqn.config": ["DqnConfig", "RecordConfig"],
+    "agents.maml.config": ["MamlConfig", "MetaTestConfig"],
+    "envs.meta.config": ["FamilyConfig"],
     "envs.atari.config": ["AtariConfig"],
     "agents.bc.config": ["BcConfig", "PixelConfig"],
     "collection.config": ["CollectConfig"],
@@ -29,6 +31,7 @@ _NAMES_BY_MODULE = {
         "train_bc",
         "train_dqn",
     ],
+    "pipeline.standalone_meta": ["meta_test", "train_maml"],
     "rendering.config": ["RenderConfig"],
     "replay.config": ["ReplayConfig"],
     "reports.config": ["ReportConfig"],

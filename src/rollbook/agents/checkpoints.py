@@ -1,5 +1,6 @@
 """Any agent on disk: safetensors weights and a JSON card. Loading runs no stored code."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,9 +20,14 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def save_checkpoint(out: Path, network: torch.nn.Module, card: BaseModel) -> None:
+    """Write a network and its card into the folder `out`."""
+    save_weights(out, network.state_dict(), card)
+
+
+def save_weights(out: Path, tensors: Mapping[str, torch.Tensor], card: BaseModel) -> None:
     """Write the card, and the weights with the card's digest, into the folder `out`."""
     description = card.model_dump(mode="json")
-    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    weights = {name: tensor.contiguous() for name, tensor in tensors.items()}
     out.mkdir(exist_ok=True)
     (out / WEIGHTS_FILE).write_bytes(save(weights, {"card": digest_of(description)}))
     write_json(out / CARD_FILE, description)

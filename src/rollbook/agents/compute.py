@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
@@ -25,6 +26,11 @@ def keep_freed_memory() -> None:
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_M_MMAP_THRESHOLD, 32 * 2**20)
         tune(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def thread_pool(workers: int, threads: int = 1) -> ThreadPoolExecutor:
+    """Make a pool in each of whose workers torch uses `threads`."""
+    return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,))
 
 
 @contextmanager

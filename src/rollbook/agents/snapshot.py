@@ -1,7 +1,6 @@
 """A training run's state on disk, for it to go on after a kill."""
 
 import json
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from rollbook.core.staging import replacing
+
 SECONDS_BETWEEN = 30.0
 
 
@@ -18,7 +19,7 @@ class Snapshot:
     """Holds a network, its optimiser and some plain notes, in one file that is replaced whole."""
 
     def __init__(
-        self, path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer
+        self, path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer | None = None
     ) -> None:
         self._path, self._network, self._optimiser = path, network, optimiser
         self._saved_at = time.monotonic()
@@ -31,15 +32,12 @@ class Snapshot:
     def save(self, notes: dict[str, Any]) -> None:
         """Write the present state."""
         tensors = {f"network/{name}": each for name, each in self._network.state_dict().items()}
-        for index, state in self._optimiser.state_dict()["state"].items():
+        states = self._optimiser.state_dict()["state"] if self._optimiser else {}
+        for index, state in states.items():
             tensors |= {f"{index}/{name}": each for name, each in state.items()}
-        partial = self._path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            plain = {name: tensor.contiguous() for name, tensor in tensors.items()}
+        plain = {name: tensor.contiguous() for name, tensor in tensors.items()}
+        with replacing(self._path) as file:
             file.write(save(plain, {"notes": json.dumps(notes)}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path)
         self._saved_at = time.monotonic()
 
     def restore(self) -> dict[str, Any] | None:
@@ -51,6 +49,8 @@ class Snapshot:
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
             notes: dict[str, Any] = json.loads(file.metadata()["notes"])
             self._network.load_state_dict(groups.pop("network"))
+            if self._optimiser is None:
+                return notes
             weights = [each for group in self._optimiser.param_groups for each in group["params"]]
             state = {int(i): _laid_out_as(weights[int(i)], each) for i, each in groups.items()}
             self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rollbook.cli.meta import describe_steps
 from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
 
 Epsilon = Annotated[
@@ -157,7 +158,9 @@ def record(
 def evaluate(
     checkpoint: Annotated[Path, Argument(help="A folder that `train` wrote.")],
     *,
-    episodes: Annotated[int | None, Option(help="Starts a task.", show_default="50")] = None,
+    episodes: Annotated[
+        int | None, Option(help="Starts a task; MAML: tasks.", show_default="50")
+    ] = None,
     seed: Annotated[int | None, Option(help="Fixes the test starts.", show_default="0")] = None,
     out: Annotated[Path | None, Option(help="Keep a row an episode, and videos, here.")] = None,
     videos: Annotated[
@@ -198,6 +201,9 @@ def evaluate(
     scores = standalone_agents.evaluate(
         checkpoint, config, instructions=instructions, out=out, workers=workers, force=force
     )
+    if "family" in scores:
+        emit(as_json, scores, describe_steps(scores))
+        return
     if "return" in scores:
         text = "{return:.1f} over {episodes} games (95%: {ci_low:.1f} to {ci_high:.1f})"
         emit(as_json, scores, text.format(**scores))

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollbook.cli import agents, data, datasets, inspection, project
+from rollbook.cli import agents, data, datasets, inspection, meta, project
 from rollbook.core.errors import RollbookError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 train = typer.Typer(help="Train an agent.", no_args_is_help=True)
 train.command("bc")(agents.train_bc)
 train.command("dqn")(agents.train_dqn)
+train.command("maml")(meta.train_maml)
 
 app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
@@ -36,6 +37,7 @@ for command in (
     datasets.validate,
     datasets.export,
     agents.evaluate,
+    meta.meta_test,
     agents.record,
     inspection.report,
     inspection.lineage,

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.core.manifest import list_files, read_manifest
@@ -40,6 +41,20 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
         (new / OWNER_MARK).write_text("rollbook replaces this folder when it builds it again.\n")
         yield new
         _swap(new, target, old)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `target` if the block ends without an error."""
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def resume_folder(staging: Path, name: str) -> Path:

@@ -1,10 +1,14 @@
 """Spread work over processes without letting their number change the result."""
 
 import multiprocessing
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from rollbook.core.errors import RollbookError
@@ -22,25 +26,49 @@ def map_in_order(
 
     `make_worker` runs once in each process, and must be picklable if `workers` is above 1.
     """
+    with worker_pool(make_worker, workers) as run:
+        yield from run(items)
+
+
+@contextmanager
+def worker_pool(
+    make_worker: Callable[[], Callable[[Item], Result]], workers: int
+) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
+    """Yield a `map_in_order` whose processes stay for the next call."""
     if workers <= 1:
-        yield from map(make_worker(), items)
+        yield partial(map, make_worker())
         return
-    pending: deque[Future[Result]] = deque()
     # Forking is unsafe once zarr or torch has started threads.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
-    try:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _die_with_parent)
+
+    def run(items: Iterable[Item]) -> Iterator[Result]:
+        pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(_work, make_worker, item))
             if len(pending) >= 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    try:
+        yield run
     except BrokenProcessPool:
         raise RollbookError(
             "a worker process died, perhaps for lack of memory; try fewer workers"
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _die_with_parent() -> None:
+    """A worker would otherwise wait for ever once its parent is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(make_worker: Callable[[], Callable[[Any], Any]], item: object) -> Any:

@@ -70,7 +70,11 @@ def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
     if metric == "success":
         low, high = max(low, 0.0), min(high, 1.0)
     combined = _figures(metric, mean, low, high, sum(each["episodes"] for each in scores))
-    for name in scores[0].keys() & {"tasks", "tiers"}:
+    if "gain" in scores[0]:
+        combined["gain"] = across_seeds([each["gain"] for each in scores])
+    if "solved" in scores[0]:
+        combined["solved"] = round(statistics.fmean(each["solved"] for each in scores), 6)
+    for name in scores[0].keys() & {"tasks", "tiers", "steps"}:
         combined[name] = {
             group: across_seeds([each[name][group] for each in scores]) for group in scores[0][name]
         }

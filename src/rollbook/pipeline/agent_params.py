@@ -1,28 +1,32 @@
 """The entries under `agents:`: how each kind is trained, and what is done with it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
+from rollbook.agents.maml.config import MamlConfig, MetaTestConfig
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.settings import Seed, Settings, as_list
 from rollbook.envs.metaworld.catalogue import Tasks
 from rollbook.evaluation.config import EvaluateConfig
 
+Test = TypeVar("Test", EvaluateConfig, MetaTestConfig)
 
-class _Runs(Settings):
+
+class _Runs(Settings, Generic[Test]):
     """An agent is trained and scored once for each seed."""
 
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
-    evaluate: EvaluateConfig = EvaluateConfig()
-    more_evaluations: dict[str, EvaluateConfig] = Field(default_factory=dict)
+    evaluate: Test = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    more_evaluations: dict[str, Test] = Field(default_factory=dict)
     note: str = Field(default="", max_length=200)  # shown beside its scores
 
     @property
-    def evaluations(self) -> dict[str, EvaluateConfig]:
+    def evaluations(self) -> dict[str, Test]:
         """Each by its name. The main one has none, and the others take what they leave from it."""
         return {"": self.evaluate} | {
             name: self.evaluate.model_copy(update=config.model_dump(exclude_unset=True))
@@ -37,7 +41,7 @@ class _Runs(Settings):
         return tuple(sorted(seeds))
 
 
-class BcParams(BcConfig, _Runs):
+class BcParams(BcConfig, _Runs[EvaluateConfig]):
     """Behaviour cloning on some of the project's tasks."""
 
     tasks: Tasks | None = None
@@ -48,7 +52,7 @@ class BcParams(BcConfig, _Runs):
         return BcConfig(**{key: getattr(self, key) for key in BcConfig.model_fields})
 
 
-class DqnParams(DqnConfig, _Runs):
+class DqnParams(DqnConfig, _Runs[EvaluateConfig]):
     """DQN on a game, some of whose play is kept as a dataset."""
 
     record: RecordConfig = RecordConfig()
@@ -59,8 +63,19 @@ class DqnParams(DqnConfig, _Runs):
         return DqnConfig(**{key: getattr(self, key) for key in DqnConfig.model_fields})
 
 
-AgentParams = BcParams | DqnParams
-_KINDS: dict[str, type[AgentParams]] = {"bc": BcParams, "dqn": DqnParams}
+class MamlParams(MamlConfig, _Runs[MetaTestConfig]):
+    """MAML on a family of tasks, tested by adapting to new ones."""
+
+    @property
+    def training(self) -> MamlConfig:
+        """The part that decides the weights."""
+        return MamlConfig(**{key: getattr(self, key) for key in MamlConfig.model_fields})
+
+
+AgentParams = BcParams | DqnParams | MamlParams
+_KINDS: dict[str, type[AgentParams]] = {"bc": BcParams, "dqn": DqnParams, "maml": MamlParams}
+# A project's own families of tasks. Code, and so never named by a file of parameters.
+FAMILIES_FILE = Path("workflow/families.py")
 
 
 def parse_agent(entry: Mapping[str, Any], where: str) -> AgentParams:
@@ -70,6 +85,10 @@ def parse_agent(entry: Mapping[str, Any], where: str) -> AgentParams:
         raise UsageError(f"{where}: {unknown_name('kind', kind, _KINDS)}")
     agent = _KINDS[kind].parse(entry, where)
     try:
+        if isinstance(agent, MamlParams):
+            if not FAMILIES_FILE.exists():
+                agent.env.check_is_built_in()
+            return agent
         for config in agent.evaluations.values():
             config.check_suits(agent.inputs if isinstance(agent, BcParams) else "game")
     except UsageError as error:

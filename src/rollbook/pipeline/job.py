@@ -23,7 +23,7 @@ from rollbook.core.manifest import (
 )
 from rollbook.core.staging import resume_folder, staged
 from rollbook.pipeline.content import content_digest
-from rollbook.pipeline.source import source_digest
+from rollbook.pipeline.source import script_digest, source_digest
 from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
 
 
@@ -82,6 +82,7 @@ class Job:
     hints: Mapping[str, object] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # modules that its stage imports and this job never runs
     simulators: tuple[str, ...] | None = None  # in place of its stage's
+    script: Path | None = None  # a user's code that it runs
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
@@ -93,13 +94,14 @@ class Job:
         """All that decides what the job makes."""
         stage = STAGES[self.stage]
         reads_outside = stage.reads_exports or any(artifact.is_outside for artifact in self.inputs)
+        source = source_digest(
+            stage.module, self.unused + (() if reads_outside else OUTSIDE_READERS)
+        )
         return Recipe(
             stage=self.stage,
             params=to_jsonable_python(self.params),
             upstream=[artifact.key for artifact in self.upstream],
-            source=source_digest(
-                stage.module, self.unused + (() if reads_outside else OUTSIDE_READERS)
-            ),
+            source=digest_of([source, script_digest(self.script)]) if self.script else source,
             simulators=_versions(self.simulators or stage.simulators),
         )
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from rollbook.core.dataset import plain_name
 from rollbook.core.errors import UsageError
 from rollbook.datasets.opening import locate
-from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import ExportConfig
-from rollbook.pipeline.agent_params import AgentParams, BcParams, DqnParams
+from rollbook.pipeline.agent_params import FAMILIES_FILE, AgentParams, DqnParams, MamlParams
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.params import MERGED, Params, SourceParams, TaskParams
-from rollbook.pipeline.recipes import collect_job, evaluate_job, export_job, train_job
+from rollbook.pipeline.recipes import collect_job, evaluate_job, export_job, meta_job, train_job
 from rollbook.pipeline.stages import ATARI, GAME_CODE
 from rollbook.replay.config import ReplayConfig
 
@@ -133,17 +132,21 @@ class Plan:
             run = Path(name, f"seed-{seed}")
             model = self._add(self._training(agent, seed, DATA / "models" / run))
             records.append(model)
-            for label, config in agent.evaluations.items():
+            for label in agent.evaluations:
                 out = DATA / "evaluations" / (f"{run}-{label}" if label else run)
-                records.append(self._add(self._evaluation(agent, model, config, out)))
+                records.append(self._add(self._evaluation(agent, model, label, out)))
             if isinstance(agent, DqnParams) and agent.record.episodes:
                 self._add_recording(agent, model, run)
         shown = {"labels": list(agent.evaluations), "note": agent.note}
-        self._add_page("agents", name, shown, tuple(records))
+        stage = "meta_page" if isinstance(agent, MamlParams) else "agent_page"
+        self._add_page("agents", name, shown, tuple(records), stage)
 
     def _training(self, agent: AgentParams, seed: int, out: Path) -> Job:
-        if not isinstance(agent, BcParams):
-            return Job("train_dqn", out, {"config": agent.training, "seed": seed})
+        params = {"config": agent.training, "seed": seed}
+        if isinstance(agent, MamlParams):
+            return meta_job("train_maml", out, params, agent.env, FAMILIES_FILE)
+        if isinstance(agent, DqnParams):
+            return Job("train_dqn", out, params)
         tasks = agent.tasks or tuple(self._episodes)
         if agent.inputs == "pixels":  # an export has passed its gate
             exports = tuple(self.jobs[DATA / "rlds" / plain_name(task)].artifact for task in tasks)
@@ -152,14 +155,15 @@ class Plan:
         data, gates = zip(*(self._episodes[task] for task in tasks), strict=True)
         return train_job(agent.training, seed, out, data, gates)
 
-    def _evaluation(
-        self, agent: AgentParams, model: Artifact, config: EvaluateConfig, out: Path
-    ) -> Job:
-        if not isinstance(agent, BcParams):
-            return Job("evaluate_dqn", out, {"config": config}, (model,))
+    def _evaluation(self, agent: AgentParams, model: Artifact, label: str, out: Path) -> Job:
+        params = {"config": agent.evaluations[label]}
+        if isinstance(agent, MamlParams):
+            return meta_job("meta_test", out, params, agent.env, FAMILIES_FILE, (model,))
+        if isinstance(agent, DqnParams):
+            return Job("evaluate_dqn", out, params, (model,))
         tasks = self._params.tasks
         files = {task: tasks[task].collect.instructions.file for task in agent.tasks or tasks}
-        return evaluate_job(model, config, files, out)
+        return evaluate_job(model, agent.evaluations[label], files, out)
 
     def _add_recording(self, agent: DqnParams, model: Artifact, run: Path) -> None:
         """Lead a trained agent's games through the stages that a task's episodes take."""
@@ -182,9 +186,13 @@ class Plan:
         )
 
     def _add_page(
-        self, group: str, name: str, params: Mapping[str, object], records: tuple[Artifact, ...]
+        self,
+        group: str,
+        name: str,
+        params: Mapping[str, object],
+        records: tuple[Artifact, ...],
+        stage: str = "data_page",
     ) -> None:
-        stage = "agent_page" if group == "agents" else "data_page"
         out, named = REPORTS / "pages" / group / name, {"group": group, "name": name, **params}
         self._add(Job(stage, out, named, records, hints={"places": dict(self._places)}))
 

@@ -7,6 +7,7 @@ from rollbook.agents.bc.config import BcConfig
 from rollbook.collection.config import CollectConfig
 from rollbook.collection.instructions import wordings_of
 from rollbook.core.errors import UsageError
+from rollbook.envs.meta.config import BUILT_IN, FamilyConfig
 from rollbook.evaluation.config import EvaluateConfig
 from rollbook.export.config import ExportConfig
 from rollbook.pipeline.job import Artifact, Job
@@ -44,6 +45,23 @@ def evaluate_job(
     if config.wordings == "held_out":
         params["wordings"] = {task: wordings_of(task, file) for task, file in files.items()}
     return Job("evaluate", out, params, (model,))
+
+
+def meta_job(
+    stage: str,
+    out: Path,
+    params: Mapping[str, object],
+    env: FamilyConfig,
+    families: Path | None,
+    inputs: tuple[Artifact, ...] = (),
+) -> Job:
+    """Make a job of MAML, whose key holds a user's file of families if its family comes from it."""
+    if families is None or env.family in BUILT_IN:
+        return Job(stage, out, params, inputs, simulators=env.simulators)
+    if not families.is_file():
+        raise UsageError(f"{families} is not a Python file")
+    hints = {"families": families}
+    return Job(stage, out, params, inputs, hints=hints, simulators=env.simulators, script=families)
 
 
 def export_job(

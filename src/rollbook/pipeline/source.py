@@ -8,6 +8,7 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+from rollbook.core.errors import UsageError
 from rollbook.core.manifest import digest_of
 
 _PACKAGE = Path(__file__).parents[1]
@@ -31,6 +32,14 @@ def source_digest(module: str, unused: tuple[str, ...] = (), package: Path = _PA
                     digests[template.name] = digest_of(template.read_text(encoding="utf-8"))
             waiting += [*imports, name.rpartition(".")[0]]
     return digest_of(digests)
+
+
+def script_digest(path: Path) -> str:
+    """Hash one file of a user's, without what it imports."""
+    try:
+        return digest_of(_plain(ast.parse(path.read_bytes(), str(path))))
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path} is not valid Python: {error}") from None
 
 
 def _path_of(module: str, package: Path) -> Path | None:

@@ -71,10 +71,15 @@ STAGES = {
         "rollbook.agents.dqn.scoring", "evaluate_dqn", ATARI, _TORCH, parallel=True
     ),
     "record": Stage("rollbook.agents.dqn.recording", "record", ATARI, (*_TORCH, *_ZARR)),
+    "train_maml": Stage(
+        "rollbook.agents.maml.train", "train_maml", (), _TORCH, parallel=True, resumes=True
+    ),
+    "meta_test": Stage("rollbook.agents.maml.meta_test", "meta_test", (), _TORCH, parallel=True),
     "data_page": Stage("rollbook.reports.data_page", "write_data_page", (), _PAGES),
     "lone_page": Stage(
         "rollbook.reports.lone_page", "write_lone_page", _METAWORLD, _PAGES, checks_inputs=True
     ),
     "agent_page": Stage("rollbook.reports.agent_page", "write_agent_page", (), _PAGES),
+    "meta_page": Stage("rollbook.reports.meta_page", "write_meta_page", (), _PAGES),
     "report": Stage("rollbook.reports.overview", "write_overview", (), ("jinja2",)),
 }

@@ -10,6 +10,7 @@ from rollbook.agents.bc.card import Card
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.cards import kind_of, read_card
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
+from rollbook.agents.maml.config import MamlCard, MetaTestConfig
 from rollbook.collection.instructions import wordings_of
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import Manifest
@@ -18,7 +19,7 @@ from rollbook.core.staging import staged
 from rollbook.envs.metaworld.catalogue import expand_tasks
 from rollbook.evaluation.config import EvaluateConfig
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.recipes import evaluate_job, train_job
+from rollbook.pipeline.recipes import evaluate_job, meta_job, train_job
 from rollbook.pipeline.standalone import PathLike, run_if_valid, source_at
 from rollbook.validation.config import ValidateConfig
 
@@ -82,7 +83,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a checkpoint on unseen starts. With `out`, keep a row an episode, and videos.
 
-    Held-out wordings come from the file `instructions`, or else from the catalogue.
+    Held-out wordings come from the file `instructions`, or else from the catalogue. A MAML
+    policy adapts to as many tasks as there are episodes.
     """
     config = config or EvaluateConfig()
     if instructions and config.wordings != "held_out":
@@ -95,6 +97,13 @@ def evaluate(
         if kind == "dqn":
             config.check_suits("game")
             job = Job("evaluate_dqn", folder, {"config": kept}, (model,))
+        elif kind == "maml":
+            config.check_suits("state")
+            test = MetaTestConfig.parse(
+                {"batches": 1, "meta_batch_size": config.episodes, "seed": config.seed}
+            )
+            env = read_card(path, MamlCard).config.env
+            job = meta_job("meta_test", folder, {"config": test}, env, None, (model,))
         else:
             job = evaluate_job(
                 model, kept, dict.fromkeys(read_card(path, Card).tasks, file), folder

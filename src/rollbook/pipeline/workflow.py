@@ -1,10 +1,10 @@
 """What the Snakemake rules ask of the plan: inputs, cores, memory, and the running of a job."""
 
-import shutil
 from collections import Counter
 from pathlib import Path
 
 from rollbook.core.machine import usable_cpus, usable_memory_mb
+from rollbook.core.staging import replacing
 from rollbook.pipeline.memory import peak_mb
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import PUBLISHED, SCRATCH, SUMMARY, Plan
@@ -51,6 +51,5 @@ class Workflow:
         job = self.plan.job_for(manifest)
         job.run(workers=workers, scratch=SCRATCH)
         for public, built in PUBLISHED.items() if job.out == SUMMARY else ():
-            partial = public.with_name(f".{public.name}.partial")
-            shutil.copyfile(built, partial)
-            partial.replace(public)
+            with replacing(public) as file:
+                file.write(built.read_bytes())

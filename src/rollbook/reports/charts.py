@@ -95,6 +95,26 @@ def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
     return chart.svg
 
 
+def intervals(rows: Sequence[Sequence[float]], labels: tuple[str, str]) -> Markup:
+    """Draw a (mean, low, high) for each of 0, 1, 2 and so on."""
+    means, lows, highs = np.transpose(rows)
+    with _chart(labels) as chart:
+        margins = np.abs([means - lows, highs - means])
+        chart.axes.errorbar(range(len(rows)), means, margins, marker="o", ms=3, capsize=4)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    return chart.svg
+
+
+def paths(routes: Mapping[str, Array], goal: tuple[float, float]) -> Markup:
+    """Draw (N, 2) paths and the goal of them all, to one scale on both axes."""
+    with _chart(("x", "y")) as chart:
+        for name, points in routes.items():
+            chart.axes.plot(*points.T, label=name, lw=1)
+        chart.axes.plot(*goal, "*", color=_INK, ms=11, label="goal")
+        chart.axes.set_aspect("equal", "datalim")
+    return chart.svg
+
+
 def histogram(values: Sequence[int], labels: tuple[str, str]) -> Markup:
     """Count whole numbers in at most 20 bins."""
     width = (max(values) - min(values)) // 20 + 1

@@ -13,6 +13,10 @@ _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
     *("warnings", "bytes"),
 )
+_ADAPTATION_COLUMNS = (
+    *("agent", "evaluation", "inner_steps", "before", "return", "ci_low", "ci_high"),
+    *("episodes", "note"),
+)
 
 
 def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
@@ -28,6 +32,12 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         for agent in agents
         for label, figures in agent["scores"].items()
     ]
+    adapted = [
+        each | {"inner_steps": len(each["steps"]) - 1, "before": each["steps"]["0"]["return"]}
+        for each in scores
+        if "steps" in each
+    ]
+    scores = [each for each in scores if "steps" not in each]
     metrics = {
         "agents": {agent["name"]: _agent_metrics(dict(agent["scores"])) for agent in agents},
         "tasks": {
@@ -39,6 +49,7 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
     for file, metric in {"agents.csv": "success", "games.csv": "return"}.items():
         columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note")
         write_csv(out / file, [score for score in scores if metric in score], columns)
+    write_csv(out / "adaptation.csv", adapted, _ADAPTATION_COLUMNS)
     for page, summary in summaries.items():
         for curve in page.glob("curves/*.csv"):
             (out / "curves").mkdir(exist_ok=True)
@@ -49,6 +60,7 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         "sources": sources,
         "recordings": recordings,
         "scores": scores,
+        "adapted": adapted,
         "home": False,
     }
     write_page(out / "index.html.in", "overview.html", **values)

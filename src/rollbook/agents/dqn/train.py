@@ -5,7 +5,7 @@ import statistics
 import sys
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from rollbook.agents.checkpoints import save_checkpoint
-from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
+from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
 from rollbook.agents.dqn.config import DqnCard, DqnConfig
 from rollbook.agents.dqn.memory import ReplayMemory, Transitions
 from rollbook.agents.dqn.network import QNetwork
@@ -55,9 +55,7 @@ def train_dqn(
     with (
         closing(Games(config.env, count, workers)) as games,
         repeatable(config.threads),
-        ThreadPoolExecutor(
-            1, initializer=torch.set_num_threads, initargs=(config.threads,)
-        ) as spare,
+        thread_pool(1, config.threads) as spare,
         torch.random.fork_rng(devices=[]),
         progress("train dqn", turns * count) as advance,
     ):

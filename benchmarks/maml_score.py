@@ -1,0 +1,36 @@
+"""A MAML preset's scores: `python benchmarks/maml_score.py navigation|cheetah|ml1 FOLDER`."""
+
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+from record import ROOT, build, publish
+
+import rollbook
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import SUMMARY, Plan
+
+
+def main(preset: str) -> None:
+    params = load_params(ROOT / f"workflow/presets/{preset}.yaml")
+    plan, figures = Plan(params), {}
+    for name, agent in params.agents.items():
+        runs = [Path(name, f"seed-{seed}") for seed in agent.seeds]
+        minutes = [build(plan, "data/models" / run) for run in runs]
+        build(plan, page := Path("reports/pages/agents", name))
+        by_seed = [rollbook.read_manifest("data/evaluations" / run).summary for run in runs]
+        figures[name] = {
+            "training_minutes": minutes,
+            "after_one_step_by_seed": [each["steps"]["1"]["return"] for each in by_seed],
+            "steps": rollbook.read_manifest(page).summary["scores"][""]["steps"],
+        }
+    build(plan, SUMMARY)
+    publish(f"maml_{preset}", figures)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
+    with chdir(sys.argv[2]):
+        main(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Model-agnostic meta-learning with TRPO."""

@@ -1,0 +1,69 @@
+"""Adapt meta-trained weights to tasks that they have not seen."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rollbook.agents.cards import read_card
+from rollbook.agents.checkpoints import read_weights
+from rollbook.agents.compute import choose_device, keep_freed_memory
+from rollbook.agents.maml.config import MamlCard, MamlConfig, MetaTestConfig
+from rollbook.agents.maml.network import Network
+from rollbook.agents.maml.sampling import Setup, check_memory, sampler
+from rollbook.core.progress import progress
+from rollbook.core.seeding import generator
+from rollbook.envs.meta.making import make_family
+from rollbook.evaluation.adaptation import Outcome, save_outcome
+
+_PATHS_KEPT = 6
+
+
+def meta_test(
+    out: Path,
+    checkpoint: Path,
+    *,
+    config: MetaTestConfig,
+    families: Path | None = None,
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Test a checkpoint, write the records to `out` and return the scores."""
+    training, tensors = read_card(checkpoint, MamlCard).config, read_weights(checkpoint)
+    return save_outcome(out, adapt(training, tensors, config, families=families, workers=workers))
+
+
+def adapt(
+    training: MamlConfig,
+    tensors: Mapping[str, Tensor],
+    test: MetaTestConfig,
+    *,
+    families: Path | None = None,
+    workers: int = 1,
+    device: str = "cpu",
+) -> Outcome:
+    """Play each task before every inner step and after the last."""
+    rates, family = test.rates(training), make_family(training.env, families)
+    sizes = {"episodes": test.episodes or training.episodes, "inner_steps": len(rates)}
+    setup = Setup(training.model_copy(update=sizes), rates, choose_device(device), families)
+    weights = Network(training, family.spaces).flatten(tensors)
+    check_memory(setup.config, family, is_training=False)
+    keep_freed_memory()
+    tasks, returns, successes, paths = [], [], [], []
+    with (
+        sampler(setup, family, workers) as sample,
+        progress("meta-test", test.batches) as advance,
+    ):
+        for number in range(test.batches):
+            batch, held_out = ("test", test.seed, number), test.split == "test"
+            drawn = family.sample_tasks(test.meta_batch_size, generator(*batch), held_out=held_out)
+            results = sample(weights, drawn, batch)
+            tasks += drawn
+            returns += [each.returns for each in results]
+            successes += [each.successes for each in results]
+            if training.env.family == "navigation":
+                paths += [each.paths for each in results[: _PATHS_KEPT - len(paths)]]
+            advance(1)
+    known = None if any(each is None for each in successes) else np.array(successes)
+    return Outcome(training.env.family, test.batches, tasks, np.array(returns), known, paths)

@@ -1,0 +1,80 @@
+"""Meta-train a policy: draw tasks, adapt to each, and take a TRPO step on the outcome."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from rollbook.agents.checkpoints import save_weights
+from rollbook.agents.compute import choose_device, keep_freed_memory, thread_pool
+from rollbook.agents.maml.config import MamlCard, MamlConfig
+from rollbook.agents.maml.experience import Experience, groups
+from rollbook.agents.maml.network import Network
+from rollbook.agents.maml.sampling import Setup, check_memory, sampler
+from rollbook.agents.maml.trpo import meta_step
+from rollbook.agents.snapshot import Snapshot
+from rollbook.core.progress import progress
+from rollbook.core.seeding import generator
+from rollbook.core.tables import write_csv
+from rollbook.envs.meta.making import make_family
+
+
+def train_maml(
+    out: Path,
+    *,
+    config: MamlConfig,
+    seed: int,
+    resume: Path,
+    families: Path | None = None,
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Train, and write a checkpoint to `out`. A snapshot in `resume` leads to the same weights."""
+    device, family = choose_device(config.device), make_family(config.env, families)
+    check_memory(config, family, is_training=True)
+    network = Network(config, family.spaces)
+    state = nn.ParameterDict({"weights": network.initial(seed).to(device)}).requires_grad_(False)
+    weights, snapshot = state["weights"], Snapshot(resume / "snapshot.safetensors", state)
+    curve = (snapshot.restore() or {"curve": []})["curve"]
+    if curve:
+        print(f"train maml: resuming after iteration {len(curve)}", file=sys.stderr)
+    rates = (config.inner_rate,) * config.inner_steps
+    together = groups(config.meta_batch_size, family.horizon * config.episodes, device)
+    keep_freed_memory()
+    with (
+        sampler(
+            Setup(config, rates, device, families, is_training=True), family, workers
+        ) as sample,
+        thread_pool(workers) as pool,
+        progress("train maml", config.iterations) as advance,
+    ):
+        advance(len(curve))
+        for iteration in range(len(curve), config.iterations):
+            batch = ("training", seed, iteration)
+            tasks = family.sample_tasks(config.meta_batch_size, generator(*batch), held_out=False)
+            results = sample(weights, tasks, batch)
+            rounds = list(zip(*(each.rows for each in results), strict=True))
+            experiences = [
+                [Experience.of(rows[some], device) for rows in rounds] for some in together
+            ]
+            update = meta_step(network, weights, experiences, config, pool.map)
+            weights.copy_(update.weights)
+            returns = np.mean([each.returns for each in results], axis=(0, 2))
+            figures = {
+                "return_before": returns[0],
+                "return_after": returns[-1],
+                "loss": update.loss,
+                "kl": update.divergence,
+            }
+            curve.append(
+                {"step": iteration + 1} | {k: round(float(v), 6) for k, v in figures.items()}
+            )
+            if snapshot.is_due:
+                snapshot.save({"curve": curve})
+            advance(1)
+    card = MamlCard(config=config, seed=seed, spaces=family.spaces)
+    save_weights(out, {name: each.clone() for name, each in network.named(weights).items()}, card)
+    write_csv(out / "curve.csv", curve)
+    last = {name: curve[-1][name] for name in ("return_before", "return_after")}
+    return {"family": config.env.family, "iterations": config.iterations, **last}

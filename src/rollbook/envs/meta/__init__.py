@@ -1,0 +1,1 @@
+"""Families of tasks for meta-learning."""

@@ -1,0 +1,80 @@
+"""What the pages of all agents share: the seeds' scores, their learning curves and their lineage.
+
+A model leaves `curve.csv` (a step, then what it measured), and an evaluation its scores.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.manifest import read_manifest
+from rollbook.core.tables import read_csv, write_csv
+from rollbook.evaluation.scores import across_seeds
+from rollbook.reports import charts
+from rollbook.reports.pages import behind, write_page
+
+
+class Runs:
+    """An agent's artifacts. In `records`, each seed's model comes before its evaluations."""
+
+    def __init__(self, records: Sequence[Path], labels: Sequence[str]) -> None:
+        self._manifests = manifests = {path: read_manifest(path) for path in records}
+        stride = len(labels) + 1
+        self.models = {manifests[path].params["seed"]: path for path in records[::stride]}
+        self.evaluations: list[dict[str, Any]] = []
+        for number, label in enumerate(labels, start=1):
+            own = [manifests[folder] for folder in records[number::stride]]
+            by_seed = [
+                {"seed": seed, "key": each.key, **each.summary}
+                for seed, each in zip(self.models, own, strict=True)
+            ]
+            scores = across_seeds([each.summary for each in own])
+            self.evaluations.append(
+                {"label": label, "scores": scores, "by_seed": by_seed, "first": records[number]}
+            )
+
+    def write(
+        self, out: Path, template: str, places: Mapping[str, str], **values: Any
+    ) -> dict[str, Any]:
+        """Write the page and the curves, and give what the overview shows of the agent."""
+        curves = {seed: read_csv(model / "curve.csv") for seed, model in self.models.items()}
+        for seed, curve in curves.items():
+            write_csv(out / "curves" / f"seed-{seed}.csv", curve)
+        results = [
+            each for path, each in self._manifests.items() if path not in self.models.values()
+        ]
+        write_page(
+            out / "index.html",
+            template,
+            evaluations=self.evaluations,
+            curves=_draw(curves),
+            models={seed: self._manifests[model].key for seed, model in self.models.items()},
+            artifacts=behind(((each.key, each.chain) for each in results), places),
+            home=True,
+            **values,
+        )
+        return {
+            "seeds": list(self.models),
+            "scores": {each["label"]: each["scores"] for each in self.evaluations},
+            "keys": {each["label"]: each["by_seed"][0]["key"] for each in self.evaluations},
+        }
+
+
+def _draw(curves: Mapping[int, list[dict[str, Any]]]) -> list[str]:
+    """Draw a chart for each column, with a line for each seed."""
+    by_column: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    for seed, rows in curves.items():
+        x, *columns = rows[0]
+        for column in columns:
+            if points := [(row[x], float(row[column])) for row in rows if row[column] != ""]:
+                by_column[x, column][f"seed {seed}"] = tuple(zip(*points, strict=True))
+    return [
+        charts.lines(series, labels, is_log=labels[1] == "loss" and _spans_a_decade(series))
+        for labels, series in by_column.items()
+    ]
+
+
+def _spans_a_decade(series: Mapping[str, Any]) -> bool:
+    values = [value for _, column in series.values() for value in column]
+    return bool(0 < 10 * min(values) < max(values))

@@ -1,0 +1,62 @@
+"""The page of a meta-trained agent, from saved records alone."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.tables import read_csv, write_csv
+from rollbook.evaluation.adaptation import PATHS_FILE
+from rollbook.reports import charts
+from rollbook.reports.agent_runs import Runs
+
+_FIGURES = ("return", "ci_low", "ci_high")
+
+
+def write_meta_page(
+    out: Path,
+    *records: Path,
+    group: str,
+    name: str,
+    labels: Sequence[str],
+    note: str,
+    places: Mapping[str, str],
+) -> dict[str, Any]:
+    """Write the page, and give the scores."""
+    runs, table = Runs(records, labels), []
+    for evaluation in runs.evaluations:
+        steps = evaluation["scores"]["steps"]
+        evaluation["steps"] = rows = [steps[str(step)] for step in range(len(steps))]
+        evaluation["charts"] = [
+            charts.intervals([[each[key] for key in _FIGURES] for each in some], ("inner steps", y))
+            for y, some in {"return": rows, "gain": [row["gain"] for row in rows]}.items()
+        ]
+        evaluation["paths"] = _draw_paths(evaluation["first"] / PATHS_FILE)
+        table += [
+            {"evaluation": evaluation["label"], "step": step}
+            | {key: row[key] for key in _FIGURES}
+            | {f"gain_{key}".removesuffix("_return"): row["gain"][key] for key in _FIGURES}
+            | {"solved": row.get("solved"), "episodes": row["episodes"]}
+            for step, row in enumerate(rows)
+        ]
+    write_csv(out / "scores.csv", table)
+    shown = runs.write(out, "meta.html", places, name=name, note=note)
+    return {"group": group, "name": name, "note": note, **shown}
+
+
+def _draw_paths(file: Path) -> list[str]:
+    """Draw each task's first episode before adapting, after one step and after the last."""
+    points: dict[int, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for row in read_csv(file) if file.exists() else ():
+        points[row["task"]][str(row["step"])].append((row["x"], row["y"]))
+    drawn = []
+    for rounds in points.values():
+        (goal,), last = rounds.pop("goal"), len(rounds) - 1
+        paths = {
+            f"after {step}" if step else "before": np.array(rounds[str(step)])
+            for step in sorted({0, min(last, 1), last})
+        }
+        drawn.append(charts.paths(paths, goal))
+    return drawn

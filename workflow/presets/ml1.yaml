@@ -1,0 +1,9 @@
+# MAML on one Meta-World task with hidden goals: rollbook run --params workflow/presets/ml1.yaml
+agents:
+  ml1_reach:
+    kind: maml
+    env: {family: ML1, horizon: 150, options: {task: reach-v3}}
+    iterations: 70
+    meta_batch_size: 10
+    episodes: 5
+    evaluate: {batches: 1, meta_batch_size: 40}

@@ -1,0 +1,13 @@
+# MAML on 2D navigation, beside a policy that learns all tasks at once and then adapts alike:
+# rollbook run --params workflow/presets/navigation.yaml
+agents:
+  maml: &run
+    kind: maml
+    env: {family: navigation}
+    seeds: [0, 1, 2]
+    iterations: 200
+    evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.05}
+  pretrained:
+    <<: *run
+    note: Trained on all tasks without meta-learning
+    inner_steps: 0
