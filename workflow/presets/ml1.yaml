@@ -3,7 +3,7 @@ agents:
   ml1_reach:
     kind: maml
     env: {family: ML1, horizon: 150, options: {task: reach-v3}}
-    iterations: 70
+    iterations: 110
     meta_batch_size: 10
     episodes: 5
     evaluate: {batches: 1, meta_batch_size: 40}

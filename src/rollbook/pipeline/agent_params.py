@@ -21,7 +21,7 @@ class _Runs(Settings, Generic[Test]):
     """An agent is trained and scored once for each seed."""
 
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = (0,)
-    evaluate: Test = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    evaluate: Test = Field(default={}, validate_default=True)
     more_evaluations: dict[str, Test] = Field(default_factory=dict)
     note: str = Field(default="", max_length=200)  # shown beside its scores
 

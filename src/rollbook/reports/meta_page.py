@@ -51,7 +51,7 @@ def _draw_paths(file: Path) -> list[str]:
     points: dict[int, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
     for row in read_csv(file) if file.exists() else ():
         points[row["task"]][str(row["step"])].append((row["x"], row["y"]))
-    drawn = []
+    drawn: list[str] = []
     for rounds in points.values():
         (goal,), last = rounds.pop("goal"), len(rounds) - 1
         paths = {

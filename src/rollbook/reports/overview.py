@@ -26,7 +26,7 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         [each for each in summaries.values() if each["group"] == group]
         for group in ("tasks", "sources", "recordings", "agents")
     )
-    scores = [
+    scores: list[dict[str, Any]] = [
         {"agent": agent["name"], "evaluation": label, **figures}
         | {"note": agent["note"], "seeds": len(agent["seeds"]), "key": agent["keys"][label]}
         for agent in agents

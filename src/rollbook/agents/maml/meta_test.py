@@ -13,6 +13,7 @@ from rollbook.agents.compute import choose_device, keep_freed_memory
 from rollbook.agents.maml.config import MamlCard, MamlConfig, MetaTestConfig
 from rollbook.agents.maml.network import Network
 from rollbook.agents.maml.sampling import Setup, check_memory, sampler
+from rollbook.core.episode import Array
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
 from rollbook.envs.meta.making import make_family
@@ -50,7 +51,8 @@ def adapt(
     weights = Network(training, family.spaces).flatten(tensors)
     check_memory(setup.config, family, is_training=False)
     keep_freed_memory()
-    tasks, returns, successes, paths = [], [], [], []
+    tasks, returns, successes = [], [], []
+    paths: list[list[Array]] = []
     with (
         sampler(setup, family, workers) as sample,
         progress("meta-test", test.batches) as advance,

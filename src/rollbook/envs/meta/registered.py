@@ -66,15 +66,15 @@ class Registered(Family):
         for index, env in enumerate(self._envs[:episodes]):
             env.unwrapped.reset_task(task)
             first, _ = env.reset(seed=int(rng.integers(2**31)))
-            seen[0, index] = spaces.flatten(env.observation_space, first)
+            seen[0, index] = _flat(env, first)
         rewards, ends = np.zeros((1, episodes)), np.zeros((1, episodes), bool)
         actions, successes = (yield Step(seen)), None
         while True:
-            for index in np.flatnonzero(~ends[0]):
+            for index in np.flatnonzero(~ends[0]).tolist():
                 env = self._envs[index]
                 action = _within(env.action_space, actions[0, index])
                 observation, rewards[0, index], terminated, truncated, info = env.step(action)
-                seen[0, index] = spaces.flatten(env.observation_space, observation)
+                seen[0, index] = _flat(env, observation)
                 ends[0, index] = terminated or truncated
                 if "success" in info:
                     successes = np.zeros_like(ends) if successes is None else successes
@@ -88,6 +88,10 @@ class Registered(Family):
             return gymnasium.make(config.family, **options)
         except (TypeError, gymnasium.error.Error) as error:
             raise UsageError(f"cannot make {config.family}: {shorten(str(error), 300)}") from None
+
+
+def _flat(env: Any, observation: Any) -> Any:
+    return spaces.flatten(env.observation_space, observation)
 
 
 def _within(space: Any, action: Array) -> Any:
