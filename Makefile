@@ -6,12 +6,16 @@ READERS = .venv-readers
 # So does lerobot, on conda-forge's CPU builds of torch and torchvision.
 CONDA ?= $(or $(shell command -v micromamba mamba conda | head -n 1),micromamba)
 LEROBOT = .venv-lerobot
+# Snakemake's --use-conda needs conda itself.
+REAL_CONDA = .venv-conda
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS = 1
+# Every job starts Python anew.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST = $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run setup test test-slow test-all lint format
+.PHONY: run setup setup-slow test test-slow test-all lint format
 
 run: setup
 	$(VENV)/bin/rollbook run $(ARGS)
@@ -21,7 +25,9 @@ setup: $(VENV)/.installed
 test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: setup $(READERS)/.installed $(LEROBOT)/.installed
+setup-slow: setup $(READERS)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed
+
+test-slow: setup-slow
 	$(PYTEST) -m slow $(ARGS)
 
 test-all: test test-slow
@@ -46,12 +52,18 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(READERS)/.installed: tests/integration/readers/requirements.txt
 	test -x $(READERS)/bin/pip || $(READERS_PYTHON) -m venv $(READERS)
-	$(READERS)/bin/pip install --quiet --requirement $<
+	$(READERS)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt
 	$(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --override-channels \
 		--channel conda-forge python=3.11 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*'
-	$(LEROBOT)/bin/pip install --quiet --requirement $<
-	$(LEROBOT)/bin/pip install --quiet --no-deps lerobot==0.4.4
+	$(LEROBOT)/bin/pip install --quiet --no-compile --requirement $<
+	$(LEROBOT)/bin/pip install --quiet --no-compile --no-deps lerobot==0.4.4
+	touch $@
+
+# After the other, since both use one package cache.
+$(REAL_CONDA)/.installed: | $(LEROBOT)/.installed
+	$(CONDA) create --yes --quiet --prefix $(abspath $(REAL_CONDA)) --override-channels \
+		--channel conda-forge 'conda>=24.7.1'
 	touch $@

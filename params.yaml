@@ -3,6 +3,9 @@
 # Names, MT10 or MT50.
 tasks: [reach-v3, door-open-v3, drawer-open-v3, pick-place-v3]
 
+# A task with more episodes is collected and rendered by several jobs, to the same bytes.
+episodes_per_job: 200
+
 collect:
   episodes: 20 # successful episodes for each task
   seed: 0 # fixes every start
@@ -141,9 +144,9 @@ agents:
       # navigation, bandit, cheetah_direction, cheetah_velocity, ML1, ML10, ML45, or your own
       family: navigation
       horizon: 100 # steps an episode
-      options: {low: -0.5, high: 0.5} # the family's own; here, where goals lie
+      options: {low: -0.5, high: 0.5, action_scale: 1} # the family's own
     hidden_sizes: [64, 64] # of the policy's MLP
-    nonlinearity: tanh # tanh or relu
+    nonlinearity: relu # tanh or relu
     iterations: 20 # TRPO steps
     meta_batch_size: 20 # tasks an iteration
     episodes: 20 # of a task, before each inner step and after the last
@@ -151,8 +154,8 @@ agents:
     inner_rate: 0.1 # their size
     first_order: false # true: leave out the second derivatives
     gamma: 0.99 # the discount
-    gae_lambda: 1.0 # of the advantages
-    max_kl: 0.01 # the size of a TRPO step
+    gae_lambda: 0.9 # of the advantages
+    max_kl: 0.02 # the size of a TRPO step
     cg_iterations: 10 # of conjugate gradients
     cg_damping: 1.0e-5 # added to the Fisher matrix's diagonal
     line_search_steps: 15 # tries at a step that helps and keeps within max_kl

@@ -2,9 +2,10 @@
 
 import sys
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
-from record import ROOT, build, publish
+from record import ROOT, build, publish, timed
 
 import rollbook
 from rollbook.pipeline.params import load_params
@@ -16,11 +17,11 @@ def main(preset: str) -> None:
     plan, figures = Plan(params), {}
     for name, agent in params.agents.items():
         runs = [Path(name, f"seed-{seed}") for seed in agent.seeds]
-        minutes = [build(plan, "data/models" / run) for run in runs]
+        minutes = [timed(partial(build, plan, "data/models" / run))[0] / 60 for run in runs]
         build(plan, page := Path("reports/pages/agents", name))
         by_seed = [rollbook.read_manifest("data/evaluations" / run).summary for run in runs]
         figures[name] = {
-            "training_minutes": minutes,
+            "training_cpu_minutes": [round(each, 1) for each in minutes],
             "after_one_step_by_seed": [each["steps"]["1"]["return"] for each in by_seed],
             "steps": rollbook.read_manifest(page).summary["scores"][""]["steps"],
         }

@@ -13,6 +13,10 @@ settings.register_profile("quick", derandomize=True, max_examples=100, deadline=
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full-size", action="store_true", help="leave the default params unshrunk")
+
+
 @pytest.fixture(scope="session")
 def episodes(tmp_path_factory):
     """Three short episodes of handle-press, the second with action noise."""

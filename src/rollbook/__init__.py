@@ -23,6 +23,7 @@ _NAMES_BY_MODULE = {
     "export.config": ["ExportConfig"],
     "loaders.config": ["LoaderConfig"],
     "loaders.loader": ["Loader"],
+    "pipeline.project": ["init_project"],
     "pipeline.standalone": ["collect", "export_dataset", "render", "report"],
     "pipeline.standalone_agents": [
         "evaluate",

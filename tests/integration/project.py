@@ -1,4 +1,4 @@
-"""A copy of the checkout, with its own source, git history and DVC cache."""
+"""A project with its own copy of the source, git history and DVC cache."""
 
 import json
 import os
@@ -6,9 +6,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
+import rollbook
 from tests.folders import REPOSITORY, contents
 
 PARAMS = """\
@@ -27,40 +30,49 @@ agents:
     learning_rate: 1e-3
     evaluate: {episodes: 1, videos: 0}
 """
-_PARTS = (
-    *("Snakefile", "dvc.yaml", "workflow", "profiles", "src/rollbook"),
-    *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
-)
+
+
+def skip_unless(condition, reason, *, in_ci=True):
+    """Skip where a tool is missing. CI has them all, so there it fails instead."""
+    if not condition:
+        (pytest.fail if in_ci and "CI" in os.environ else pytest.skip)(reason)
 
 
 @dataclass
 class Project:
     root: Path
+    variables: dict = field(default_factory=dict)
+    bin: Path = Path(sys.executable).parent
 
     @classmethod
-    def create(cls, root):
-        for part in _PARTS:
-            (root / part).parent.mkdir(parents=True, exist_ok=True)
-            copy = shutil.copytree if (REPOSITORY / part).is_dir() else shutil.copy
-            copy(REPOSITORY / part, root / part)
-        (root / "params.yaml").write_text(PARAMS)
-        project = cls(root)
-        project.run("git init")
+    def create(cls, root, params=PARAMS, variables=()):
+        rollbook.init_project(root)
+        shutil.copytree(REPOSITORY / "src/rollbook", root / "src/rollbook")
+        (root / "params.yaml").write_text(params)
+        project = cls(root, dict(variables))
         project.commit()
         return project
 
-    def attempt(self, line):
-        environment = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    @property
+    def environment(self):
+        environment = os.environ | self.variables
+        return environment | {
+            "PATH": f"{self.bin}{os.pathsep}{environment['PATH']}",
             "PYTHONPATH": str(self.root / "src"),
             "DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site-cache"),
             **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
         }
-        command = shlex.split(line)
+
+    def attempt(self, line):
         return subprocess.run(
-            command, cwd=self.root, env=environment, capture_output=True, text=True
+            shlex.split(line), cwd=self.root, env=self.environment, capture_output=True, text=True
         )
+
+    def start(self, line, output):
+        """Start a command in a process group of its own."""
+        options = {"stdout": output, "stderr": output, "start_new_session": True}
+        return subprocess.Popen(shlex.split(line), cwd=self.root, env=self.environment, **options)
 
     def run(self, line):
         result = self.attempt(line)

@@ -4,7 +4,7 @@ import pytest
 
 import rollbook
 from rollbook.core.documents import read_yaml
-from rollbook.pipeline.memory import peak_mb
+from rollbook.pipeline.costs import cost_of
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import TARGETS, Plan
 from rollbook.pipeline.status import status
@@ -130,7 +130,7 @@ def test_data_that_changed_after_its_validation_is_not_read(project):
 @pytest.mark.parametrize("params", ["params.yaml", "workflow/presets/atari_10m.yaml"])
 def test_every_job_asks_for_memory_and_a_replay_memory_counts(params):
     plan = Plan(load_params(REPOSITORY / params))
-    most = max(peak_mb(job, plan, threads=1) for job in plan.jobs.values())
+    most = max(cost_of(job, plan).memory_mb for job in plan.jobs.values())
     assert (most > 7000) == ("10m" in params)
 
 

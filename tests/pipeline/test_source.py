@@ -16,12 +16,17 @@ PACKAGE = REPOSITORY / "src/rollbook"
     [
         ("collection/collect.py", "Evenly spaced", "Spread evenly", set()),
         ("collection/collect.py", "Let a task's", "Have a task's", set()),
-        ("collection/collect.py", "attempts = successes = 0", "attempts = successes = (0)", set()),
+        ("collection/collect.py", "attempts += 1", "attempts += (1)", set()),
         ("collection/collect.py", "attempts += 1", "attempts += 2", {"collect"}),
         ("formats/rlds/tfrecord.py", "0xA282EAD8", "0", {"export"}),
         ("rendering/mujoco_backend.py", "= 1024", "= 512", {"render", "evaluate"}),
         ("agents/bc/blocks.py", "nn.GELU", "nn.ReLU", {"train", "evaluate"}),
-        ("reports/templates/style.css", "15px", "16px", {"data_page", "agent_page", "report"}),
+        (
+            "reports/templates/style.css",
+            "15px",
+            "16px",
+            {"data_page", "agent_page", "meta_page", "report"},
+        ),
         ("cli/datasets.py", "is valid", "is fine", set()),
     ],
 )

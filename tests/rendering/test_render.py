@@ -7,7 +7,7 @@ import rollbook
 from rollbook.envs.metaworld.pose import PoseReader
 from rollbook.envs.metaworld.simulator import Simulator
 from rollbook.rendering.renderer import make_renderer
-from rollbook.store import writer
+from rollbook.store import growing
 from tests.folders import array, contents
 
 
@@ -68,7 +68,7 @@ def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, mo
 
 
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_MAX_CHUNK_FRAMES", 16)
+    monkeypatch.setattr(growing, "_MAX_CHUNK_FRAMES", 16)
 
     monkeypatch.setattr("rollbook.rendering.render._BATCH_PIXELS", 2**18)
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.store import writer
+from rollbook.store import growing, writer
 from tests.folders import array
 
 
 @pytest.mark.parametrize("layout", ["chw", "hwc"])
 def test_episodes_come_back_across_chunk_borders(dataset, tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(writer, "_CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(growing, "_CHUNK_BYTES", 10_000)
     source = rollbook.Store(dataset)
     copy = writer.StoreWriter(tmp_path, layout)
     for episode in source.episodes():

@@ -6,4 +6,7 @@ agents:
     iterations: 110
     meta_batch_size: 10
     episodes: 5
+    gamma: 0.95
+    gae_lambda: 0.8
+    max_kl: 0.03
     evaluate: {batches: 1, meta_batch_size: 40}

@@ -3,9 +3,12 @@
 agents:
   maml: &run
     kind: maml
-    env: {family: navigation}
+    env: {family: navigation, options: {action_scale: 1}}
     seeds: [0, 1, 2]
+    nonlinearity: relu
     iterations: 200
+    gae_lambda: 0.9
+    max_kl: 0.02
     evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.05}
   pretrained:
     <<: *run

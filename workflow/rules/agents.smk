@@ -12,10 +12,11 @@ rule train:
         update(MODEL),
     log:
         "logs/train/{agent}-{seed}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(MODEL)
     resources:
-        cpus=cpus,
-        mem_mb=memory(MODEL),
+        **needs(MODEL),
     shell:
         BUILD
 
@@ -27,10 +28,11 @@ rule evaluate:
         update(EVALUATION),
     log:
         "logs/evaluate/{agent}-{run}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(EVALUATION)
     resources:
-        cpus=cpus,
-        mem_mb=memory(EVALUATION),
+        **needs(EVALUATION),
     shell:
         BUILD
 
@@ -42,10 +44,11 @@ rule record:
         update(RECORDING),
     log:
         "logs/record/{agent}-{seed}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(RECORDING)
     resources:
-        cpus=cpus,
-        mem_mb=memory(RECORDING),
+        **needs(RECORDING),
     shell:
         BUILD
 
@@ -57,9 +60,11 @@ rule from_recording:
         update(FROM_RECORDING),
     log:
         "logs/from_recording/{agent}-{seed}/{part}-{key}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     threads: cores(FROM_RECORDING)
     resources:
-        cpus=cpus,
-        mem_mb=memory(FROM_RECORDING),
+        **needs(FROM_RECORDING),
     shell:
         BUILD

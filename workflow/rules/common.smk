@@ -1,6 +1,7 @@
-import shlex
 import sys
 from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
 
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.manifest import KEY_LENGTH
@@ -18,7 +19,11 @@ def load_project():
                 "parameters come from one file: edit params.yaml, name another with "
                 "--configfile, or use `dvc exp run -S`"
             )
-        return Workflow(Path(files[0]))
+        return Workflow(
+            Path(files[0]),
+            on_cluster=workflow.non_local_exec or workflow.remote_exec,
+            in_conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
+        )
     except RollbookError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
@@ -27,15 +32,19 @@ def load_project():
 project = load_project()
 
 # `-j 16` overrides a profile's cores, but not a resource.
-if not workflow.non_local_exec:
+if not (workflow.non_local_exec or workflow.remote_exec):
     for name, amount in {"cpus": project.cpus, "mem_mb": project.memory_mb}.items():
         if name not in workflow.resource_settings.resources:
             workflow.register_resource(name, amount)
 
 # Snakemake formats the command, so braces in a path are doubled.
-JOB = shlex.join([sys.executable, "-m", "rollbook", "job", "--params", str(project.params_file)])
-JOB = JOB.replace("{", "{{").replace("}", "}}")
-BUILD = JOB + " --workers {threads} {output[0]:q} > {log:q} 2>&1"
+BUILD = project.command.replace("{", "{{").replace("}", "}}")
+BUILD += " --workers {threads} {output[0]:q} > {log:q} 2>&1"
+ENVIRONMENT = "../envs/rollbook.yaml"
+
+
+onstart:
+    project.start([str(file) for job in workflow.dag.needrun_jobs() for file in job.output])
 
 
 wildcard_constraints:
@@ -46,6 +55,8 @@ wildcard_constraints:
     store="episodes|datasets|sources",
     agent=AGENT_NAME,
     seed="[0-9]+",
+    stage="collect|render",
+    start="[0-9]+",
     run=f"[0-9]+(-{AGENT_NAME})?",
     group="tasks|sources|recordings",
     page="[A-Za-z0-9_-]+",
@@ -61,9 +72,17 @@ def cores(manifest):
     return lambda wildcards: project.threads(manifest.format(**wildcards))
 
 
-def memory(manifest):
-    return lambda wildcards, threads: project.mem_mb(manifest.format(**wildcards), threads)
+def needs(manifest):
+    """A job's resources. Memory and time double with each retry."""
 
+    def path(wildcards):
+        return manifest.format(**wildcards)
 
-def cpus(wildcards, threads):
-    return threads
+    return {
+        "cpus": lambda wildcards, threads: threads,
+        "mem_mb": lambda wildcards, threads, attempt: project.mem_mb(
+            path(wildcards), threads, attempt
+        ),
+        "runtime": lambda wildcards, attempt: project.minutes(path(wildcards), attempt),
+        "gpu": lambda wildcards: project.gpus(path(wildcards)),
+    }

@@ -1,17 +1,38 @@
 EPISODES = "data/episodes/{task}.zarr/manifest-{key}.json"
 DATASET = "data/datasets/{task}.zarr/manifest-{key}.json"
+PART = "data/.parts/{stage}/{task}/{start}/manifest-{key}.json"
 VALIDATION = "data/validation/{store}/{name}/manifest-{key}.json"
 
 
+rule part:
+    """Some episodes of a task that has many. Its collect or render job joins them."""
+    input:
+        upstream(PART),
+    output:
+        update(PART),
+    log:
+        "logs/part/{stage}/{task}-{start}-{key}.log",
+    conda:
+        ENVIRONMENT
+    threads: cores(PART)
+    resources:
+        **needs(PART),
+    shell:
+        BUILD
+
+
 rule collect:
+    input:
+        upstream(EPISODES),
     output:
         update(EPISODES),
     log:
         "logs/collect/{task}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(EPISODES)
     resources:
-        cpus=cpus,
-        mem_mb=memory(EPISODES),
+        **needs(EPISODES),
     shell:
         BUILD
 
@@ -23,10 +44,11 @@ rule render:
         update(DATASET),
     log:
         "logs/render/{task}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(DATASET)
     resources:
-        cpus=cpus,
-        mem_mb=memory(DATASET),
+        **needs(DATASET),
     shell:
         BUILD
 
@@ -38,9 +60,10 @@ rule validate:
         update(VALIDATION),
     log:
         "logs/validate/{store}/{name}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(VALIDATION)
     resources:
-        cpus=cpus,
-        mem_mb=memory(VALIDATION),
+        **needs(VALIDATION),
     shell:
         BUILD

@@ -11,10 +11,12 @@ rule replay:
         update(REPLAY),
     log:
         "logs/replay/{task}-{key}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     threads: cores(REPLAY)
     resources:
-        cpus=cpus,
-        mem_mb=memory(REPLAY),
+        **needs(REPLAY),
     shell:
         BUILD
 
@@ -26,10 +28,11 @@ rule export:
         update(RLDS),
     log:
         "logs/export/{dataset}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(RLDS)
     resources:
-        cpus=cpus,
-        mem_mb=memory(RLDS),
+        **needs(RLDS),
     shell:
         BUILD
 
@@ -41,10 +44,11 @@ rule export_lerobot:
         update(LEROBOT),
     log:
         "logs/export_lerobot/{dataset}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(LEROBOT)
     resources:
-        cpus=cpus,
-        mem_mb=memory(LEROBOT),
+        **needs(LEROBOT),
     shell:
         BUILD
 
@@ -56,9 +60,10 @@ rule export_zarr:
         update(ZARR),
     log:
         "logs/export_zarr/{dataset}-{key}.log",
+    conda:
+        ENVIRONMENT
     threads: cores(ZARR)
     resources:
-        cpus=cpus,
-        mem_mb=memory(ZARR),
+        **needs(ZARR),
     shell:
         BUILD

@@ -11,10 +11,12 @@ rule data_page:
         update(DATA_PAGE),
     log:
         "logs/data_page/{group}/{page}-{key}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     threads: cores(DATA_PAGE)
     resources:
-        cpus=cpus,
-        mem_mb=memory(DATA_PAGE),
+        **needs(DATA_PAGE),
     shell:
         BUILD
 
@@ -26,10 +28,12 @@ rule agent_page:
         update(AGENT_PAGE),
     log:
         "logs/agent_page/{agent}-{key}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     threads: cores(AGENT_PAGE)
     resources:
-        cpus=cpus,
-        mem_mb=memory(AGENT_PAGE),
+        **needs(AGENT_PAGE),
     shell:
         BUILD
 
@@ -42,9 +46,11 @@ rule report:
         [update(str(path)) for path in PUBLISHED],
     log:
         "logs/report.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     threads: cores(SUMMARY)
     resources:
-        cpus=cpus,
-        mem_mb=memory(SUMMARY),
+        **needs(SUMMARY),
     shell:
         BUILD

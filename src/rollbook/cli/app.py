@@ -23,11 +23,13 @@ train.command("bc")(agents.train_bc)
 train.command("dqn")(agents.train_dqn)
 train.command("maml")(meta.train_maml)
 
+app.command()(project.init)
 app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     options_metavar="[OPTIONS] [TARGET] [SNAKEMAKE ARGS]",
 )(project.run)
 app.command()(project.status)
+app.command()(project.prune)
 app.command()(project.doctor)
 app.command(hidden=True)(project.job)
 for command in (

@@ -1,7 +1,7 @@
 """Let a task's scripted expert try start after start, until enough attempts have succeeded."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -17,46 +17,100 @@ from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.workers import map_in_order
 from rollbook.envs.metaworld.catalogue import ACTION_WIDTH, MAX_STEPS
 from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.store.draft import Draft
 from rollbook.store.layout import FORMAT_VERSION
-from rollbook.store.writer import StoreWriter
+from rollbook.store.parts import stretches
+from rollbook.store.reader import Store
 
 
 def collect(
-    out: Path, *, task: str, config: CollectConfig, wordings: Sequence[str], workers: int = 1
+    out: Path,
+    *,
+    task: str,
+    config: CollectConfig,
+    wordings: Sequence[str],
+    resume: Path,
+    earlier: Path | None = None,
+    parts: Sequence[Path] = (),
+    workers: int = 1,
 ) -> dict[str, Any]:
-    """Write a store of `config.episodes` successful episodes to `out`, and return its counts."""
-    writer = StoreWriter(out)
-    attempts = successes = 0
-    make_demonstrator = partial(Demonstrator, task, config, wordings)
-    episodes = map_in_order(make_demonstrator, range(config.attempt_limit), workers)
-    with closing(episodes), progress(f"collect {task}", config.episodes) as advance:
-        for episode in episodes:
-            attempts += 1
-            successes += bool(episode.success)
-            if episode.success or config.keep_failures:
-                writer.add(episode)
-            advance(bool(episode.success))
-            if successes == config.episodes:
-                break
-        else:
+    """Write a store of `config.episodes` successful episodes to `out`, and return its counts.
+
+    No attempt is played that `resume`, an `earlier` store or one of the `parts` holds.
+    """
+    same = _still_wanted(earlier, config) if earlier else 0
+    with Draft(resume, earlier=earlier, same=same) as draft:
+        writer, make_demonstrator = draft.writer, partial(Demonstrator, task, config, wordings)
+        attempts = int(writer.meta("attempt")[-1]) + 1 if writer.episodes else 0
+        successes = int(writer.meta("success").sum())
+        numbers = range(attempts, config.attempt_limit)
+        with (
+            closing(_attempts(make_demonstrator, numbers, parts, workers)) as episodes,
+            progress(f"collect {task}", config.episodes) as advance,
+        ):
+            advance(successes)
+            while successes < config.episodes and (episode := next(episodes, None)):
+                attempts += 1
+                successes += bool(episode.success)
+                if episode.success or config.keep_failures:
+                    writer.add(episode)
+                    draft.save_if_due()
+                advance(bool(episode.success))
+        if successes < config.episodes:
             raise DataError(
                 f"{task}: only {successes} of {attempts} attempts succeeded (a yield of "
                 f"{successes / attempts:.0%}), and {config.episodes} episodes are wanted; "
                 "raise max_attempts or lower the action noise"
             )
-    counts = {"attempts": attempts, "successes": successes, "failures": attempts - successes}
-    writer.finish(
-        {
+        counts = {"attempts": attempts, "successes": successes, "failures": attempts - successes}
+        attributes = {
             "env_name": task,
             "dataset_version": f"rollbook_metaworld_v{FORMAT_VERSION}",
             "seed_base": config.seed,
             "action_noise": config.noise.model_dump(),
             "keep_failures": config.keep_failures,
             "cameras": {},
-            **counts,
         }
-    )
+        draft.finish(out, attributes | counts)
     return {"task": task, "episodes": writer.episodes, "steps": writer.steps, **counts}
+
+
+def collect_part(
+    out: Path,
+    *,
+    task: str,
+    config: CollectConfig,
+    wordings: Sequence[str],
+    span: tuple[int, int],
+    resume: Path,
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Write the attempts from `span[0]` up to `span[1]`, failures too, for `collect` to join."""
+    make_demonstrator = partial(Demonstrator, task, config, wordings)
+    with Draft(resume) as draft:
+        numbers = range(*span)[draft.writer.episodes :]
+        for episode in map_in_order(make_demonstrator, numbers, workers):
+            draft.writer.add(episode)
+            draft.save_if_due()
+        draft.finish(out, {"env_name": task, "cameras": {}, "span": span})
+    return {"episodes": draft.writer.episodes}
+
+
+def _still_wanted(earlier: Path, config: CollectConfig) -> int:
+    """Count the episodes that the new store starts with too."""
+    meta = Store(earlier).meta
+    before = meta["success"].cumsum() - meta["success"]
+    return int(((before < config.episodes) & (meta["attempt"] < config.attempt_limit)).sum())
+
+
+def _attempts(
+    make_demonstrator: Callable[[], "Demonstrator"],
+    numbers: range,
+    parts: Sequence[Path],
+    workers: int,
+) -> Generator[Episode, None, None]:
+    for some, stored in stretches(numbers, parts):
+        yield from stored or map_in_order(make_demonstrator, some, workers)
 
 
 class Demonstrator:

@@ -68,6 +68,11 @@ class Manifest(Recipe):
         return digest_of(self.files)
 
     @property
+    def seal(self) -> str:
+        """Name the whole manifest, so that an edit of its summary shows too."""
+        return digest_of(self.model_dump(mode="json"))
+
+    @property
     def chain(self) -> dict[str, Origin]:
         """The lineage, and the artifact itself."""
         recipe = self.model_dump(include=set(Recipe.model_fields))
@@ -75,7 +80,7 @@ class Manifest(Recipe):
 
     def write(self, folder: Path) -> None:
         """Write the manifest, which marks `folder` as finished."""
-        derived = {"key": self.key, "digest": self.digest}
+        derived = {"key": self.key, "digest": self.digest, "seal": self.seal}
         write_json(manifest_path(folder, self.key), self.model_dump() | derived)
 
     def faults(self, folder: Path) -> list[str]:
@@ -114,6 +119,8 @@ def read_manifest(folder: Path) -> Manifest:
         is_true = origin.stage == OUTSIDE or origin.key == key
         if not is_true or not manifest.lineage.keys() >= set(origin.upstream):
             raise DataError(f"{paths[0]} was edited: its lineage does not match its keys")
+    if document.get("seal") != manifest.seal:
+        raise DataError(f"{paths[0]} was edited: its seal does not match its content")
     return manifest
 
 
@@ -138,6 +145,12 @@ def list_files(folder: Path) -> list[str]:
         for path in paths
         if path not in manifests and path.name not in _LITTER and path.is_file()
     )
+
+
+def size_of(path: Path) -> int:
+    """Count the bytes of a file or of an artifact's files, and 0 for what is not there."""
+    files = [path] if path.is_file() else [path / name for name in list_files(path)]
+    return sum(file.stat().st_size for file in files)
 
 
 def digest_files(folder: Path) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Build a folder out of sight and swap it in whole, so that a failed job loses nothing."""
 
 import ctypes
-import fcntl
 import hashlib
 import os
 import shutil
@@ -10,12 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from rollbook.core.errors import DataError, RollbookError, UsageError
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.locks import lock
 from rollbook.core.manifest import list_files, read_manifest
 
 # The manifest cannot be the proof of ownership: deleting it is how one asks for a rebuild.
 OWNER_MARK = ".rollbook"
 
+LOCK_FILE = "lock"
 _RESUME = "resume-"
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
@@ -31,7 +32,7 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
     target = target.resolve()
     check_replaceable(target, force=force)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(_work_folder(target, scratch), target) as work:
+    with _locked(work_folder(target, scratch), target) as work:
         new, old = work / "new", work / "old"
         if old.exists() and not target.exists():  # killed between the two renames of `_swap`
             old.rename(target)
@@ -55,6 +56,20 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def wait_for_writer(target: Path, scratch: Path) -> bool:
+    """Wait if another process is building `target`, and tell whether one was."""
+    if not target.parent.exists():
+        return False
+    file = work_folder(target.resolve(), scratch) / LOCK_FILE
+    if not file.exists():
+        return False
+    held = lock(file, f"another process is writing {target}", wait=True)
+    with held.file, suppress(OSError):
+        file.unlink()
+        file.parent.rmdir()
+    return held.had_to_wait
 
 
 def resume_folder(staging: Path, name: str) -> Path:
@@ -86,7 +101,8 @@ def check_replaceable(target: Path, *, force: bool) -> None:
             raise UsageError(f"rollbook did not write {target / min(added)}; {advice}")
 
 
-def _work_folder(target: Path, scratch: Path | None) -> Path:
+def work_folder(target: Path, scratch: Path | None) -> Path:
+    """Give the folder in which `target`, a resolved path whose parent exists, is built."""
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
         if scratch.stat().st_dev == target.parent.stat().st_dev:
@@ -96,15 +112,7 @@ def _work_folder(target: Path, scratch: Path | None) -> Path:
 
 @contextmanager
 def _locked(work: Path, target: Path) -> Iterator[Path]:
-    """Hold `work` for one process. The system drops the lock when its owner dies."""
-    work.mkdir(exist_ok=True)
-    with (work / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RollbookError(f"another process is writing {target}") from None
-        except OSError:
-            pass  # some cluster file systems are mounted without locks
+    with lock(work / LOCK_FILE, f"another process is writing {target}").file:
         try:
             yield work
         except BaseException:

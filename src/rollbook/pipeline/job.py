@@ -3,6 +3,7 @@
 import functools
 import importlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -25,6 +26,8 @@ from rollbook.core.staging import resume_folder, staged
 from rollbook.pipeline.content import content_digest
 from rollbook.pipeline.source import script_digest, source_digest
 from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
+
+_COUNTS = ("episodes", "max_attempts")
 
 
 class Artifact(NamedTuple):
@@ -83,6 +86,7 @@ class Job:
     unused: tuple[str, ...] = ()  # modules that its stage imports and this job never runs
     simulators: tuple[str, ...] | None = None  # in place of its stage's
     script: Path | None = None  # a user's code that it runs
+    parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
@@ -123,6 +127,11 @@ class Job:
             options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
             if stage.resumes:
                 options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
+            if stage.grows:
+                earlier = self.earlier()
+                is_intact = earlier is not None and not earlier.faults(self.out)
+                options["earlier"] = self.out if is_intact else None
+                options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
             paths = [artifact.path for artifact in self.inputs]
             summary = function(folder, *paths, **self.params, **options)
             manifest = Manifest(
@@ -135,6 +144,23 @@ class Job:
             )
             manifest.write(folder)
         return manifest
+
+    def earlier(self) -> Manifest | None:
+        """Give the manifest at `out`, if it is this job's but for the number of episodes."""
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            is_alike = built.libraries == _versions(STAGES[self.stage].libraries)
+            # With an equal key, somebody wants it computed again.
+            if is_alike and built.key != self.recipe.key and is_same_series(built, self.recipe):
+                return built
+        return None
+
+    def _is_made_of(self, digests: list[str]) -> bool:
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            is_current = (built.key, built.upstream_digests) == (self.recipe.key, digests)
+            return is_current and not built.faults(self.out)
+        return False
 
     def _check_out_is_apart(self) -> None:
         out = self.out.resolve()
@@ -156,6 +182,17 @@ class Job:
                     "delete it to validate again"
                 )
         return {key: each for chain in chains.values() for key, each in chain.items()} | inputs
+
+
+def is_same_series(first: Recipe, second: Recipe) -> bool:
+    """Whether two recipes differ only in their inputs, and in how many episodes they ask for."""
+
+    def without_counts(recipe: Recipe) -> object:
+        config = recipe.params.get("config")
+        uncounted = config | dict.fromkeys(_COUNTS) if isinstance(config, dict) else config
+        return recipe.stage, recipe.source, recipe.simulators, recipe.params | {"config": uncounted}
+
+    return without_counts(first) == without_counts(second)
 
 
 @functools.cache

@@ -57,6 +57,7 @@ class SourceParams(Settings):
 
 class _ParamsFile(TaskParams):
     tasks: Tasks = ()
+    episodes_per_job: int = Field(default=200, ge=1)
     sources: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -69,6 +70,7 @@ class Params(Settings):
     sources: dict[str, SourceParams]
     shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
     agents: dict[str, AgentParams]
+    episodes_per_job: int  # a task with more is collected and rendered in parts
 
 
 def load_params(path: Path = PARAMS_FILE) -> Params:
@@ -120,7 +122,13 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
             _check_pictures(agent, {task: tasks[task] for task in agent.tasks or tasks})
         except UsageError as error:
             raise UsageError(f"{path}: agents.{name}: {error}") from None
-    return Params(tasks=tasks, sources=sources, shared=TaskParams.parse(shared), agents=agents)
+    return Params(
+        tasks=tasks,
+        sources=sources,
+        shared=TaskParams.parse(shared),
+        agents=agents,
+        episodes_per_job=file.episodes_per_job,
+    )
 
 
 def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:

@@ -1,6 +1,8 @@
 """The DAG: every job that a project's parameters call for, and where its artifact lies."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from rollbook.core.errors import UsageError
 from rollbook.datasets.opening import locate
 from rollbook.export.config import ExportConfig
 from rollbook.pipeline.agent_params import FAMILIES_FILE, AgentParams, DqnParams, MamlParams
-from rollbook.pipeline.job import Artifact, Job
+from rollbook.pipeline.job import Artifact, Job, is_same_series
 from rollbook.pipeline.params import MERGED, Params, SourceParams, TaskParams
 from rollbook.pipeline.recipes import collect_job, evaluate_job, export_job, meta_job, train_job
 from rollbook.pipeline.stages import ATARI, GAME_CODE
@@ -17,6 +19,7 @@ from rollbook.replay.config import ReplayConfig
 
 DATA = Path("data")
 SCRATCH = DATA / ".staging"  # outside every DVC output
+PARTS = DATA / ".parts"  # likewise
 REPORTS = Path("reports")
 SUMMARY = REPORTS / "summary"
 # `reports/` also holds tracked files and cannot be swapped in whole, so these are copied out.
@@ -44,6 +47,7 @@ class Plan:
 
     def __init__(self, params: Params) -> None:
         self.jobs: dict[Path, Job] = {}
+        self._parts: dict[Path, Job] = {}
         self._params = params
         self._episodes: dict[str, _Validated] = {}
         self._places: dict[str, str] = {}  # by key
@@ -64,7 +68,7 @@ class Plan:
 
     def job_for(self, manifest: Path) -> Job:
         """Find the job that writes `manifest`, and refuse a key that is no longer current."""
-        job = self.jobs.get(manifest.parent)
+        job = self.jobs.get(manifest.parent) or self._parts.get(manifest.parent)
         if job is None:
             raise UsageError(f"the parameters call for no artifact at {manifest.parent}")
         if job.artifact.manifest != manifest:
@@ -74,6 +78,31 @@ class Plan:
             )
         return job
 
+    def parts_needed(self, job: Job) -> Sequence[Job]:
+        """Leave out the parts that start within the episodes of the job's earlier artifact."""
+        earlier = job.earlier() if job.parts else None
+        if earlier is None or not all(
+            is_same_series(earlier.lineage[old], self.jobs[new.path].recipe)
+            for old, new in zip(earlier.upstream, job.inputs, strict=False)
+        ):
+            return job.parts
+        done = earlier.summary.get("attempts", earlier.summary["episodes"])
+        return job.parts[math.ceil(done / self._params.episodes_per_job) :]
+
+    def _add_split(self, job: Job, episodes: int) -> Artifact:
+        size, folder = self._params.episodes_per_job, PARTS / job.stage / job.out.stem
+        parts = tuple(
+            replace(
+                job,
+                stage=f"{job.stage}_part",
+                out=folder / str(start),
+                params={**job.params, "span": (start, min(start + size, episodes))},
+            )
+            for start in (range(0, episodes, size) if episodes > size else ())
+        )
+        self._parts |= {part.out: part for part in parts}
+        return self._add(replace(job, parts=parts))
+
     def _add(self, job: Job) -> Artifact:
         self.jobs[job.out] = job
         self._places[job.artifact.key] = job.out.as_posix()
@@ -81,11 +110,14 @@ class Plan:
 
     def _add_task(self, task: str, params: TaskParams) -> _Validated:
         """Add a task's jobs, and give its fullest store."""
-        store = self._add(collect_job(task, params.collect, DATA / "episodes" / f"{task}.zarr"))
+        out, count = DATA / "episodes" / f"{task}.zarr", params.collect.episodes
+        store = self._add_split(collect_job(task, params.collect, out), count)
         self._episodes[task] = fullest = self._add_gate(store, params)
         if params.render.cameras:
             out = DATA / "datasets" / f"{task}.zarr"
-            rendered = self._add(Job("render", out, {"config": params.render}, (store,)))
+            rendered = self._add_split(
+                Job("render", out, {"config": params.render}, (store,)), count
+            )
             fullest = self._add_gate(rendered, params)
         replays = []
         if params.replay.enabled:

@@ -1,6 +1,6 @@
 """The table of stages: the code behind each name in the DAG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _METAWORLD = ("metaworld", "mujoco")
 ATARI = ("ale-py",)
@@ -38,13 +38,20 @@ class Stage:
     checks_inputs: bool = False  # reports on damaged inputs itself
     reads_exports: bool = False  # so the readers of outside formats always count for its key
     resumes: bool = False  # takes `resume`, a folder that outlives a failed try
+    grows: bool = False  # takes `earlier`, its last store, and `parts`, those of a split job
 
 
+_COLLECT = Stage(
+    "rollbook.collection.collect", "collect", _METAWORLD, _ZARR, parallel=True, resumes=True
+)
+_RENDER = replace(
+    _COLLECT, module="rollbook.rendering.render", function="render", libraries=(*_ZARR, "numba")
+)
 STAGES = {
-    "collect": Stage("rollbook.collection.collect", "collect", _METAWORLD, _ZARR, parallel=True),
-    "render": Stage(
-        "rollbook.rendering.render", "render", _METAWORLD, (*_ZARR, "numba"), parallel=True
-    ),
+    "collect": replace(_COLLECT, grows=True),
+    "collect_part": replace(_COLLECT, function="collect_part"),
+    "render": replace(_RENDER, grows=True),
+    "render_part": _RENDER,
     "validate": Stage(
         "rollbook.validation.validate", "gate", _METAWORLD, _ZARR, parallel=True, checks_inputs=True
     ),

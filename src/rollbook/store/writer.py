@@ -1,36 +1,34 @@
 """Write a store as a stream, in zarr format 2 so that zarr 2.18 opens it too."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numcodecs
 import numpy as np
 import zarr
 
+from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.errors import DataError
+from rollbook.store.growing import GrowingArray, remove
 from rollbook.store.layout import FORMAT_VERSION, META_TYPES, ImageLayout
 
-# Large enough that DVC has few files to track, small enough to read one frame quickly.
-_CHUNK_BYTES = 8 * 1024 * 1024
-_MAX_CHUNK_ROWS = 4096
-_MAX_CHUNK_FRAMES = 256
-# Not Blosc, whose bytes depend on how its threads were scheduled. Level 3 would save a
-# quarter of the size, and take two and a half times as long.
-_COMPRESSOR = numcodecs.Zstd(level=1)
+_GROUPS = ("meta", "final", "data")
 
 
 class StoreWriter:
-    """Appends to a new store, holding at most one chunk of each array in memory."""
+    """Appends to a store, holding at most one chunk of each array in memory."""
 
-    def __init__(self, path: Path, layout: ImageLayout = "chw") -> None:
+    def __init__(self, path: Path, layout: ImageLayout = "chw", keep: int = 0) -> None:
+        """With `keep`, it goes on after that many episodes of a finished or flushed store."""
         self._root = zarr.open_group(path, mode="a", zarr_format=2)
-        self._layout = layout
-        self._arrays: dict[str, _GrowingArray] = {}
+        self._path, self._layout = path, layout
+        self._arrays: dict[str, GrowingArray] = {}
         self._labels: dict[str, dict[str, int]] = {}
         self.steps = 0
-        self.episodes = 0
+        self.episodes = keep
+        if keep:
+            self._cut()
 
     def add(self, episode: Episode) -> None:
         """Append an episode, with whatever frames it carries."""
@@ -66,6 +64,16 @@ class StoreWriter:
             frames = frames.transpose(0, 3, 1, 2)
         self._append(f"{'final' if final else 'data'}/{camera}", frames)
 
+    def meta(self, key: str) -> Array:
+        """Give `meta/<key>` of the episodes so far."""
+        return self._arrays[f"meta/{key}"].values() if self.episodes else np.empty(0, np.int64)
+
+    def flush(self) -> None:
+        """Write all that a later writer needs to keep the episodes so far."""
+        for array in self._arrays.values():
+            array.flush()
+        self._root.attrs.put(self._texts())
+
     def finish(
         self,
         attributes: Mapping[str, Any],
@@ -73,48 +81,33 @@ class StoreWriter:
     ) -> None:
         """Write the last chunks and the attributes of the root and of arrays, by their path."""
         for array in self._arrays.values():
-            array.flush()
+            array.finish()
         for name, values in (array_attributes or {}).items():
-            self._root[name].attrs.update(values)
-        own: dict[str, Any] = {f"{name}s": list(texts) for name, texts in self._labels.items()}
+            self._arrays[name].array.attrs.put(dict(values))
+        own = self._texts()
         own |= {"format_version": FORMAT_VERSION, "description": own["instructions"][0]}
         self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
 
+    def _texts(self) -> dict[str, Any]:
+        return {f"{name}s": list(texts) for name, texts in self._labels.items()}
+
     def _append(self, name: str, rows: Array) -> None:
         if name not in self._arrays:
-            self._arrays[name] = _GrowingArray(self._root, name, rows)
+            self._arrays[name] = GrowingArray(self._root, self._path, name, rows)
         self._arrays[name].append(rows)
 
-
-class _GrowingArray:
-    def __init__(self, root: zarr.Group, name: str, like: Array) -> None:
-        row_bytes = math.prod(like.shape[1:]) * like.itemsize
-        most_rows = _MAX_CHUNK_FRAMES if like.ndim == 4 else _MAX_CHUNK_ROWS
-        chunk = (int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows)), *like.shape[1:])
-        self._array = root.create_array(
-            name,
-            shape=(0, *chunk[1:]),
-            chunks=chunk,
-            dtype=like.dtype,
-            compressors=_COMPRESSOR,
-            fill_value=0,
-            chunk_key_encoding={"name": "v2", "separator": "/"},
-            # Left out, an all-zero chunk would look just like a lost one.
-            config={"write_empty_chunks": True},
-        )
-        self._buffer = np.empty(chunk, like.dtype)
-        self._filled = 0
-
-    def append(self, rows: Array) -> None:
-        while len(rows):
-            count = min(len(rows), len(self._buffer) - self._filled)
-            self._buffer[self._filled : self._filled + count] = rows[:count]
-            self._filled += count
-            rows = rows[count:]
-            if self._filled == len(self._buffer):
-                self.flush()
-
-    def flush(self) -> None:
-        if self._filled:
-            self._array.append(self._buffer[: self._filled])
-            self._filled = 0
+    def _cut(self) -> None:
+        for entry in self._path.iterdir():
+            if entry.name not in (*_GROUPS, ".zgroup", ".zattrs"):
+                remove(entry)
+        for group in _GROUPS:
+            if group == "data":
+                self.steps = int(self.meta("episode_ends")[-1])
+            for header in sorted(self._path.glob(f"{group}/*/.zarray")):
+                name = f"{group}/{header.parent.name}"
+                self._arrays[name] = GrowingArray(self._root, self._path, name, None)
+                self._arrays[name].cut(self.steps if group == "data" else self.episodes)
+        # Texts are numbered as they first appear, so those in use come first.
+        texts = read_json(self._path / ".zattrs", DataError)["instructions"]
+        used = texts[: self.meta("instruction").max() + 1]
+        self._labels["instruction"] = {text: index for index, text in enumerate(used)}

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.documents import write_json
-from rollbook.core.errors import DataError
+from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import read_manifest
 from rollbook.core.progress import progress
+from rollbook.core.staging import OWNER_MARK
 from rollbook.core.workers import map_in_order
 from rollbook.datasets.opening import artifact_folder, locate, open_dataset
 from rollbook.validation.config import REPLAY_CHECKS, ValidateConfig
@@ -18,8 +19,13 @@ from rollbook.validation.findings import Finding, Report
 
 
 def validate(path: Path | str, config: ValidateConfig | None = None, workers: int = 1) -> Report:
-    """Check a dataset or a replay folder. Faults come back as findings, not as exceptions."""
+    """Check a dataset or a replay folder. Faults come back as findings, not as exceptions.
+
+    Any other artifact, such as a checkpoint, is checked against its manifest.
+    """
     path, config = Path(path), config or ValidateConfig()
+    if _is_other_artifact(path):
+        return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
     artifact = artifact_folder(path)
     findings = list(_check_digests(artifact)) if artifact else []
     ran = {"structure", "digests"} if artifact else {"structure"}
@@ -57,6 +63,14 @@ def gate(out: Path, dataset: Path, *, config: ValidateConfig, workers: int = 1) 
     report.require_ok()
     write_json(out / "report.json", report.as_json())
     return {"ok": True, "warnings": len(report.findings)}
+
+
+def _is_other_artifact(path: Path) -> bool:
+    try:
+        locate(path)
+    except UsageError:
+        return (path / OWNER_MARK).exists() or any(path.glob("manifest-*.json"))
+    return False
 
 
 def _waived(findings: list[Finding], config: ValidateConfig) -> list[Finding]:

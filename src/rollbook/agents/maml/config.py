@@ -72,6 +72,11 @@ class MetaTestConfig(Settings):
         later = first if self.later_rate is None else self.later_rate
         return (first, *[later] * steps)[:steps]
 
+    def applied_to(self, training: MamlConfig) -> MamlConfig:
+        """Give the training's config with the sizes of this test."""
+        steps, episodes = len(self.rates(training)), self.episodes or training.episodes
+        return training.model_copy(update={"inner_steps": steps, "episodes": episodes})
+
 
 class MamlCard(BaseModel):
     """What it takes to rebuild the policy and its family."""

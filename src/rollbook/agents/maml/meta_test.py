@@ -46,8 +46,7 @@ def adapt(
 ) -> Outcome:
     """Play each task before every inner step and after the last."""
     rates, family = test.rates(training), make_family(training.env, families)
-    sizes = {"episodes": test.episodes or training.episodes, "inner_steps": len(rates)}
-    setup = Setup(training.model_copy(update=sizes), rates, choose_device(device), families)
+    setup = Setup(test.applied_to(training), rates, choose_device(device), families)
     weights = Network(training, family.spaces).flatten(tensors)
     check_memory(setup.config, family, is_training=False)
     keep_freed_memory()

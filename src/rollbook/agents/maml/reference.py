@@ -36,10 +36,10 @@ _NEEDED = (
 )
 # Its command line, which it saves with the rest.
 _IGNORED = ("config", "output_folder", "seed", "num_workers", "use_cuda", "device")
-_FAMILIES = {
-    "2DNavigation-v0": "navigation",
-    "HalfCheetahDir-v2": "cheetah_direction",
-    "HalfCheetahVel-v2": "cheetah_velocity",
+_FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "2DNavigation-v0": ("navigation", {"action_scale": 0.1}),
+    "HalfCheetahDir-v2": ("cheetah_direction", {"normalization_scale": 1.0}),
+    "HalfCheetahVel-v2": ("cheetah_velocity", {"normalization_scale": 1.0}),
 }
 _OPTIONS = {"normalization_scale": "action_scale", "k": "arms"}
 
@@ -75,7 +75,8 @@ def _env(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if bandit := re.fullmatch(r"Bandit-K(\d{1,5})-v0", name):
         family, options = "bandit", {"k": int(bandit[1]), **options}
     elif name in _FAMILIES:
-        family = _FAMILIES[name]
+        family, own = _FAMILIES[name]
+        options = own | options
     else:
         return {"family": name, "horizon": horizon, "options": options}
     renamed = {_OPTIONS.get(key, key): value for key, value in options.items()}

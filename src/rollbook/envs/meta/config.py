@@ -27,16 +27,17 @@ class _Range(Settings):
 
 
 class NavigationOptions(_Range):
-    """The square in which goals lie."""
+    """The square in which goals lie, and how the point is driven."""
 
     low: float = -0.5
     high: float = 0.5
+    action_scale: float = Field(default=0.1, gt=0)  # the action that gives the full stride of 0.1
 
 
 class DirectionOptions(Settings):
     """How the cheetah is driven."""
 
-    action_scale: float = Field(default=1.0, gt=0)  # the action that gives full torque
+    action_scale: float = Field(default=3.0, gt=0)  # the action that gives full torque
 
 
 class VelocityOptions(DirectionOptions, _Range):

@@ -30,10 +30,10 @@ class Navigation(Family):
     ) -> Play:
         """Move all points at once."""
         goals = np.array([[task["goal"]] * episodes for task in tasks], np.float32)
-        places = np.zeros_like(goals)
+        places, gear = np.zeros_like(goals), _STRIDE / self._options.action_scale
         actions = yield Step(places)
         while True:
-            places = places + actions.clip(-_STRIDE, _STRIDE)
+            places = places + (actions * gear).clip(-_STRIDE, _STRIDE)
             gaps = np.abs(places - goals)
             x, y = gaps[..., 0], gaps[..., 1]
             actions = yield Step(places, -np.sqrt(x * x + y * y), np.maximum(x, y) < _CLOSE_ENOUGH)

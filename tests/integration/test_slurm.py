@@ -1,0 +1,81 @@
+"""The profile for SLURM, on a real one."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.folders import contents
+from tests.integration.project import Project, skip_unless
+from tests.integration.slurm import cluster
+
+pytestmark = pytest.mark.slow
+
+PARAMS = """\
+tasks: [handle-press-v3]
+episodes_per_job: 2
+collect: {episodes: 3}
+render: {cameras: [corner4], size: 32}
+export: {merged: []}
+"""
+# Its plugin would otherwise wait 40 seconds before it first looks at a job.
+SNAKEMAKE = (
+    "snakemake --profile profiles/slurm --slurm-init-seconds-before-status-checks 1 "
+    "--seconds-between-status-checks 1 --latency-wait 2"
+)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    skip_unless(os.geteuid() == 0 and shutil.which("sbatch"), "SLURM needs root and its packages")
+    # Short, since a socket's path must be.
+    with tempfile.TemporaryDirectory() as folder, cluster(Path(folder)) as (variables, daemons):
+        sockets = [each for d in daemons for each in psutil.Process(d.pid).net_connections()]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        yield variables
+
+
+def submitted(project, since=0):
+    """Give the jobs that SLURM has seen, in order, each as a dict of its fields."""
+    lines = project.run("scontrol show job --oneliner").splitlines()
+    jobs = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines if line.startswith("JobId")]
+    return sorted(jobs, key=lambda job: int(job["JobId"]))[since:]
+
+
+def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path):
+    project = Project.create(tmp_path / "on a cluster", PARAMS, slurm)
+    earlier = len(submitted(project))
+    project.run(SNAKEMAKE)
+    jobs = submitted(project, earlier)
+    rules = sorted(job["Comment"].split("_")[1] for job in jobs)
+    assert rules == ["collect", "export", *["part"] * 4, "render", "validate", "validate"]
+    assert {job["JobState"] for job in jobs} == {"COMPLETED"}
+    local = Project.create(tmp_path / "local", PARAMS.replace("episodes_per_job: 2", ""))
+    local.run("snakemake")
+    assert project.artifacts() == local.artifacts()
+    assert not contents(project.root / "data/.parts")
+
+
+def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):
+    params = "agents: {meta: {kind: maml, device: cuda, iterations: 1}}"
+    project = Project.create(tmp_path, params, slurm | {"CUDA_VISIBLE_DEVICES": ""})
+    project.edit(
+        "profiles/slurm/config.yaml", "# slurm_partition: compute", "slurm_partition: main"
+    )
+    project.edit(
+        "src/rollbook/agents/maml/train.py", "    keep_freed_memory()", "    raise MemoryError"
+    )
+    earlier = len(submitted(project))
+    assert project.attempt(f"{SNAKEMAKE} --retries 1").returncode == 1
+    first, second = submitted(project, earlier)
+    assert first["TresPerJob"].endswith("gpu:1")
+
+    def asked(job):
+        hours, minutes, _ = map(int, job["TimeLimit"].split(":"))
+        return int(job["MinMemoryNode"].removesuffix("M")), 60 * hours + minutes
+
+    assert asked(second) == pytest.approx([2 * each for each in asked(first)], abs=1)
