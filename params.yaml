@@ -156,6 +156,7 @@ agents:
     gamma: 0.99 # the discount
     gae_lambda: 0.9 # of the advantages
     max_kl: 0.02 # the size of a TRPO step
+    final_max_kl: null # what that falls to, in a line; null: it stays
     cg_iterations: 10 # of conjugate gradients
     cg_damping: 1.0e-5 # added to the Fisher matrix's diagonal
     line_search_steps: 15 # tries at a step that helps and keeps within max_kl

@@ -5,7 +5,9 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
+USUAL = Path("/etc/slurm")
 CONFIG = """\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -49,25 +51,30 @@ def _wait_for(is_ready, log):
 
 @contextmanager
 def cluster(folder):
-    """Yield the environment variables that lead SLURM's commands to it, and its daemons."""
+    """Start it in `folder`, and yield its daemons."""
     host, log = socket.gethostname().split(".")[0], folder / "daemons.log"
     (folder / "slurm.conf").write_text(CONFIG.format(host=host, ports=_free_ports(), folder=folder))
     (folder / "gres.conf").write_text("Name=gpu File=/dev/null\n")  # a GPU in name alone
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o600)
-    variables = {"SLURM_CONF": str(folder / "slurm.conf")}
-    environment, daemons = os.environ | variables, []
+    daemons = []
     with ExitStack() as stack:
+        # Snakemake clears SLURM_CONF, so jobs find the config only in its usual place.
+        for link in (USUAL / "slurm.conf", USUAL / "gres.conf"):
+            if not link.exists():
+                link.unlink(missing_ok=True)  # dangling, from a test that was killed
+            link.symlink_to(folder / link.name)
+            stack.callback(link.unlink)
         output = stack.enter_context(log.open("w"))
 
         def start(*command):
-            daemon = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+            daemon = subprocess.Popen(command, stdout=output, stderr=output)
             daemons.append(stack.enter_context(daemon))
             stack.callback(daemon.terminate)
 
         def state():
             command = ["sinfo", "--noheader", "--format=%T"]
-            return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+            return subprocess.run(command, capture_output=True, text=True).stdout
 
         files = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={folder}/munge.{name}" for option, name in files.items()]
@@ -76,4 +83,4 @@ def cluster(folder):
         start("/usr/sbin/slurmctld", "-D")
         start("/usr/sbin/slurmd", "-D")
         _wait_for(lambda: state().strip() == "idle", log)
-        yield variables, daemons
+        yield daemons

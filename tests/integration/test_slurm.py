@@ -11,7 +11,7 @@ import pytest
 
 from tests.folders import contents
 from tests.integration.project import Project, skip_unless
-from tests.integration.slurm import cluster
+from tests.integration.slurm import USUAL, cluster
 
 pytestmark = pytest.mark.slow
 
@@ -22,21 +22,22 @@ collect: {episodes: 3}
 render: {cameras: [corner4], size: 32}
 export: {merged: []}
 """
-# Its plugin would otherwise wait 40 seconds before it first looks at a job.
+# Its plugin would otherwise wait 40 seconds between its looks at a job.
 SNAKEMAKE = (
     "snakemake --profile profiles/slurm --slurm-init-seconds-before-status-checks 1 "
-    "--seconds-between-status-checks 1 --latency-wait 2"
+    "--latency-wait 2"
 )
 
 
 @pytest.fixture(scope="module")
 def slurm():
     skip_unless(os.geteuid() == 0 and shutil.which("sbatch"), "SLURM needs root and its packages")
+    skip_unless(not (USUAL / "slurm.conf").exists(), "this machine has a SLURM of its own")
     # Short, since a socket's path must be.
-    with tempfile.TemporaryDirectory() as folder, cluster(Path(folder)) as (variables, daemons):
+    with tempfile.TemporaryDirectory() as folder, cluster(Path(folder)) as daemons:
         sockets = [each for d in daemons for each in psutil.Process(d.pid).net_connections()]
         assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
-        yield variables
+        yield
 
 
 def submitted(project, since=0):
@@ -47,7 +48,7 @@ def submitted(project, since=0):
 
 
 def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path):
-    project = Project.create(tmp_path / "on a cluster", PARAMS, slurm)
+    project = Project.create(tmp_path / "on a cluster", PARAMS)
     earlier = len(submitted(project))
     project.run(SNAKEMAKE)
     jobs = submitted(project, earlier)
@@ -62,7 +63,7 @@ def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path)
 
 def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):
     params = "agents: {meta: {kind: maml, device: cuda, iterations: 1}}"
-    project = Project.create(tmp_path, params, slurm | {"CUDA_VISIBLE_DEVICES": ""})
+    project = Project.create(tmp_path, params)
     project.edit(
         "profiles/slurm/config.yaml", "# slurm_partition: compute", "slurm_partition: main"
     )

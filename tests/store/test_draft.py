@@ -102,7 +102,7 @@ def test_parts_give_the_bytes_of_one_job(project, keep):
     assert (project.played, project.drawn) == (played, drawn)
     project.afresh(3, keep=keep)
     assert project.build(6, per_job=2, keep=keep) == whole
-    assert (project.played[0], project.drawn[0]) == (3, 3)
+    assert (min(project.played), min(project.drawn)) == (3, 3)
 
 
 def test_an_edited_store_is_not_built_on(project):

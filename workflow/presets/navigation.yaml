@@ -6,9 +6,10 @@ agents:
     env: {family: navigation, options: {action_scale: 1}}
     seeds: [0, 1, 2]
     nonlinearity: relu
-    iterations: 200
+    iterations: 120
     gae_lambda: 0.9
     max_kl: 0.02
+    final_max_kl: 0.001
     evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.05}
   pretrained:
     <<: *run

@@ -132,8 +132,8 @@ class Plan:
     def _add_source(self, name: str, params: SourceParams) -> None:
         try:
             kind, folder = locate(params.path.expanduser())
-        except UsageError as error:
-            raise UsageError(f"sources.{name}: {error}") from None
+        except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
+            raise UsageError(f"sources.{name}: {error}"[:500]) from None
         source, out = Artifact.outside(folder), DATA / "validation/sources" / name
         gate = self._add(Job("validate", out, {"config": params.validation}, (source,)))
         if kind != "yarr":

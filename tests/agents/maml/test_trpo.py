@@ -106,9 +106,9 @@ def test_densities_and_divergences_are_those_of_torch(is_discrete):
 
 @pytest.mark.parametrize("max_kl", [1e-3, 5.0])
 def test_a_step_lowers_the_loss_within_the_trust_region(max_kl):
-    network, weights, experiences, config = problem(max_kl=max_kl, line_search_steps=40)
+    network, weights, experiences, config = problem(line_search_steps=40)
     objective = Objective(network, weights, experiences, config)
-    update = meta_step(network, weights, [experiences], config)
+    update = meta_step(network, weights, [experiences], config, max_kl)
     loss, divergence = objective.at(update.weights) / TASKS
     assert loss < objective.loss / TASKS
     assert 0 < divergence < max_kl
@@ -117,7 +117,13 @@ def test_a_step_lowers_the_loss_within_the_trust_region(max_kl):
 def test_without_advantages_the_weights_stay():
     network, weights, experiences, config = problem()
     flat = [each._replace(advantages=0 * each.advantages) for each in experiences]
-    assert meta_step(network, weights, [flat], config).weights.equal(weights)
+    assert meta_step(network, weights, [flat], config, 0.01).weights.equal(weights)
+
+
+def test_the_trust_region_shrinks_only_if_asked():
+    for final, sizes in {None: [0.5, 0.5, 0.5], 0.1: [0.5, 0.3, 0.1]}.items():
+        config = MamlConfig(iterations=3, max_kl=0.5, final_max_kl=final)
+        assert [config.max_kl_at(each) for each in range(3)] == pytest.approx(sizes)
 
 
 def test_conjugate_gradients_solve_a_system():

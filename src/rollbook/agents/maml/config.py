@@ -36,11 +36,17 @@ class MamlConfig(Settings):
     gamma: Share = 0.99
     gae_lambda: Share = 1.0
     max_kl: float = Field(default=0.01, gt=0, le=10)
+    final_max_kl: float | None = Field(default=None, gt=0, le=10)  # reached in a line, if given
     cg_iterations: int = Field(default=10, ge=1, le=1000)
     cg_damping: float = Field(default=1e-5, ge=0, le=1000)
     line_search_steps: int = Field(default=15, ge=1, le=1000)
     line_search_ratio: float = Field(default=0.8, gt=0, lt=1)
     device: Literal["auto", "cpu", "cuda"] = Field(default="cpu", exclude=True)
+
+    def max_kl_at(self, iteration: int) -> float:
+        """Give the size of the trust region."""
+        fall = self.max_kl - (self.final_max_kl or self.max_kl)
+        return self.max_kl - fall * iteration / max(self.iterations - 1, 1)
 
     def memory_mb(self, spaces: Spaces, horizon: int, tasks: int, *, keeps_graphs: bool) -> int:
         """Estimate what `tasks` tasks take at once, beyond the program itself."""

@@ -58,7 +58,8 @@ def train_maml(
             experiences = [
                 [Experience.of(rows[some], device) for rows in rounds] for some in together
             ]
-            update = meta_step(network, weights, experiences, config, pool.map)
+            max_kl = config.max_kl_at(iteration)
+            update = meta_step(network, weights, experiences, config, max_kl, pool.map)
             weights.copy_(update.weights)
             returns = np.mean([each.returns for each in results], axis=(0, 2))
             figures = {

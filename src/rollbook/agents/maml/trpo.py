@@ -109,6 +109,7 @@ def meta_step(
     weights: Tensor,
     groups: Sequence[Sequence[Experience]],
     config: MamlConfig,
+    max_kl: float,
     spread: Map = map,
 ) -> Update:
     """Take the natural gradient step, or less. `spread` maps over groups, keeping their order."""
@@ -123,11 +124,11 @@ def meta_step(
     gradient, before = mean(lambda part: part.gradient), mean(lambda part: part.loss)
     direction, curvature = conjugate_gradients(fisher_times, gradient, config.cg_iterations)
     if curvature > 0:
-        step = direction * (2 * config.max_kl / curvature) ** 0.5
+        step = direction * (2 * max_kl / curvature) ** 0.5
         for tries in range(config.line_search_steps):
             tried = weights - step * config.line_search_ratio**tries
             loss, divergence = mean(partial(Objective.at, weights=tried)).tolist()
-            if loss < before and divergence < config.max_kl:
+            if loss < before and divergence < max_kl:
                 return Update(tried, loss, divergence)
     return Update(weights, before, 0.0)
 

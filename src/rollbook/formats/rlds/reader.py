@@ -58,7 +58,7 @@ class RldsFolder(Dataset):
         try:
             by_split = _find_shards(path, info)
             self.name = plain_name(info.get("name") or path.resolve().parent.name)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise DataError(f"{info_file} is not usable: {error!r}") from None
         self._records = [record for records in by_split.values() for record in records]
         self.splits = [plain_name(split) for split, records in by_split.items() for _ in records]

@@ -41,7 +41,7 @@ def read_fields(path: Path) -> dict[str, Field]:
     """Give each field by its key in a record."""
     try:
         fields = dict(_flatten(read_json(path, DataError, max_depth=_MAX_DEPTH), ()))
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(f"{path} does not describe TFDS features: {error!r}") from None
     if not any(key.startswith(f"{STEPS}/") for key in fields):
         raise DataError(f"{path} has no feature `{STEPS}`, so this is not an RLDS dataset")

@@ -153,7 +153,7 @@ class _Machine:
                 is_built = isinstance(value, _Unbuilt) and value.built is not None
                 stack.append(value.built if is_built else value)
             case "PUT" | "BINPUT" | "LONG_BINPUT":
-                self._memo[argument] = stack[-1]
+                self._memo[_check_index(argument)] = stack[-1]
             case "MARK":
                 self._marks.append(len(stack))
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
@@ -223,8 +223,15 @@ def _build(unbuilt: Any, state: Any) -> Any:
     return unbuilt.built
 
 
+def _check_index(key: Any) -> Any:
+    """Larger numbers can all share one hash, which would make filling a dict take for ever."""
+    if isinstance(key, int) and not -(2**63) <= key < 2**64:
+        raise ValueError("a key is a number of more than 64 bits")
+    return key
+
+
 def _pairs(items: list[Any]) -> Iterable[tuple[Any, Any]]:
     keys = [key.item() if isinstance(key, np.generic) else key for key in items[::2]]
     if not all(isinstance(key, _KEY_TYPES) for key in keys):
         raise ValueError("a key is neither a number nor a text")
-    return zip(keys, items[1::2], strict=True)
+    return zip(map(_check_index, keys), items[1::2], strict=True)
