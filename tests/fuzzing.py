@@ -142,8 +142,9 @@ def rlds(samples, rng):
             tfrecord.write_record(
                 file, mangled(payload, rng) if draw < 0.7 else encode_example(features)
             )
-    rollbook.validate(folder)
+    report = rollbook.validate(folder)
     rollbook.inspect(folder)
+    report.require_ok()
 
 
 def replay(samples, rng):
@@ -154,10 +155,11 @@ def replay(samples, rng):
     else:
         value = reshaped(pickle.loads(file.read_bytes()), rng, ODD + 3 * ARRAYS)
         file.write_bytes(pickle.dumps(value, rng.choice([2, 4, 5])))
-    rollbook.validate(folder)
+    report = rollbook.validate(folder)
     with suppress(rollbook.RollbookError):
         rollbook.inspect_record(folder, 0)
     rollbook.inspect(folder)
+    report.require_ok()
 
 
 def parameters(samples, rng):

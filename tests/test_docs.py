@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
+from traitlets.config import Config
 
 from rollbook.collection.instructions import read_instructions
 from rollbook.pipeline.params import load_params
@@ -51,6 +54,16 @@ def test_instruction_examples_load(text, tmp_path):
 @pytest.mark.parametrize("text", examples("python"))
 def test_python_examples_run(text, tmp_path):
     assert run([sys.executable, "-c", text], tmp_path) == 0
+
+
+@pytest.mark.slow
+def test_the_notebook_runs(tmp_path):
+    notebook = nbformat.read(REPOSITORY / "docs/tour.ipynb", as_version=4)
+    # Over files, so that the kernel opens no port.
+    config = Config(KernelManager={"transport": "ipc", "ip": str(tmp_path / "kernel")})
+    nbclient.execute(notebook, cwd=str(tmp_path), config=config)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 2
 
 
 @pytest.mark.slow

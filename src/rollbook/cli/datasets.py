@@ -75,7 +75,6 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then write them in another format."""
-    from rollbook.datasets.opening import open_dataset
     from rollbook.export.config import ExportConfig
     from rollbook.formats.rlds.writer import VERSION
     from rollbook.pipeline.standalone import export_dataset
@@ -89,12 +88,9 @@ def export(
         {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
     )
     chains = {"cameras": cameras, "augment_every": augment_every, "path_tolerance": path_tolerance}
-    replay = None
-    if to == "yarr":
-        every = {"cameras": open_dataset(paths[0]).cameras} if cameras is None else {}
-        replay = ReplayConfig.parse(chains | every)
-    elif any(value is not None for value in chains.values()):
+    if to != "yarr" and any(value is not None for value in chains.values()):
         raise UsageError("--cameras, --augment-every and --path-tolerance need --format yarr")
+    replay = ReplayConfig.parse(chains)
     manifest = export_dataset(
         paths,
         out,

@@ -63,7 +63,7 @@ def export_dataset(
 
     RLDS goes to `out/<name>/1.0.0`, where TFDS looks for it. Unless `strict`, somebody else's
     dataset is converted as it is if it can be read, and its faults are only reported. The
-    format `yarr` follows `replay`, and without that keeps every camera.
+    format `yarr` follows `replay`, and keeps every camera unless that names some.
     """
     paths = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
     if format not in (*FORMATS, "yarr"):
@@ -72,8 +72,10 @@ def export_dataset(
         raise UsageError("name at least one dataset to export")
     sources = tuple(map(source_at, paths))
     if format == "yarr":
-        params = {"config": replay or ReplayConfig(cameras=open_dataset(paths[0]).cameras)}
-        job = Job("replay", Path(out), params, sources)
+        replay = replay or ReplayConfig()
+        if "cameras" not in replay.model_fields_set:
+            replay = replay.model_copy(update={"cameras": open_dataset(paths[0]).cameras})
+        job = Job("replay", Path(out), {"config": replay}, sources)
         return run_if_valid(job, validation, force=force, strict=strict)
     if name is None:
         name = MERGED if len(paths) > 1 else open_dataset(paths[0]).name.lower()[:60]

@@ -11,7 +11,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
-from rollbook.envs.metaworld.catalogue import GOAL, HAND, MT50, OBJECT, STATE_WIDTH
+from rollbook.envs.metaworld.catalogue import GOAL, HAND, MT50, OBJECT, has_state
 from rollbook.formats.mp4 import CLIP_FPS, write_clip
 from rollbook.reports import charts
 
@@ -36,9 +36,8 @@ def view_dataset(
             except DataError:  # which validation has found, and the page lists
                 continue
             rows.append(_row(index, episode, dataset))
-            state = episode.observations.get("state", np.empty(0))
-            if episode.task in MT50 and state.shape[1:] == (STATE_WIDTH,):
-                starts.append(state[0])
+            if has_state(episode):
+                starts.append(episode.observations["state"][0])
     write_csv(out / "episodes.csv", rows)
     readable = [row["episode"] for row in rows]
     flagged = sorted({finding["episode"] for finding in findings}.intersection(readable[count:]))

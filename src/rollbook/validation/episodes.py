@@ -9,7 +9,7 @@ import numpy as np
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.datasets.opening import open_dataset
-from rollbook.envs.metaworld.catalogue import HAND, MT50, PRESENT, STATE_WIDTH
+from rollbook.envs.metaworld.catalogue import HAND, MT50, PRESENT, has_state
 from rollbook.validation import conventions, frames, values
 from rollbook.validation.config import ValidateConfig
 from rollbook.validation.findings import Finding
@@ -71,7 +71,7 @@ class EpisodeChecker:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
         moving = list(episode.observations.values())
-        if _has_metaworld_state(episode):
+        if has_state(episode):
             state = episode.observations["state"]
             outcome.note("state_history", conventions.check_state_history(state, index))
             moving = [state[:, PRESENT]]
@@ -101,13 +101,8 @@ class EpisodeChecker:
             may_be_absent = episode.task not in MT50 and camera != self._dataset.cameras[0]
             blank = frames.check_blank(pictures, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)
-            if _has_metaworld_state(episode):
+            if has_state(episode):
                 hand = episode.observations["state"][:, HAND]
                 outcome.note("frozen_frames", frames.check_frozen(pictures, hand, camera, index))
             elif np.any(episode.action):
                 outcome.note("frozen_frames", frames.check_still(pictures, camera, index))
-
-
-def _has_metaworld_state(episode: Episode) -> bool:
-    state = episode.observations.get("state")
-    return episode.task in MT50 and state is not None and state.shape[1:] == (STATE_WIDTH,)

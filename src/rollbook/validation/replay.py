@@ -6,7 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 
 from rollbook.core.errors import DataError
-from rollbook.core.progress import progress
 from rollbook.formats.yarr.folder import ReplayFolder
 from rollbook.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, TERMINAL, Index
 from rollbook.formats.yarr.summary import without_finals
@@ -18,14 +17,8 @@ def check_replay(path: Path) -> tuple[list[Finding], set[str]]:
     """Open every record. Give the findings, and the names of the checks that could run."""
     folder = ReplayFolder(path)
     findings = list(_check_numbering(folder))
-    terminals = {}
-    with progress("validate records", len(folder.sizes)) as advance:
-        for number in folder.sizes:
-            try:
-                terminals[number] = folder.terminal_of(number)
-            except DataError as error:
-                findings.append(Finding("records", "error", str(error)))
-            advance(1)
+    terminals, faults = folder.read_terminals()
+    findings += [Finding("records", "error", fault) for fault in faults]
     for name in folder.named:
         try:
             folder.record(Path(name).stem)

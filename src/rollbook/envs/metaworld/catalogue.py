@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
+from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.settings import as_list
 
@@ -65,6 +66,12 @@ SECOND_OBJECT = slice(11, 14)
 PRESENT = slice(0, 18)
 PREVIOUS = slice(18, 36)
 GOAL = slice(36, 39)
+
+
+def has_state(episode: Episode) -> bool:
+    """Tell whether the columns above hold for the episode's `state`."""
+    state = episode.observations.get("state")
+    return episode.task in MT50 and state is not None and state.shape[1:] == (STATE_WIDTH,)
 
 
 def check_task(name: str) -> str:

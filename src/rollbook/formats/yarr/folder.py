@@ -10,6 +10,7 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.progress import progress
 from rollbook.core.staging import OWNER_MARK
 from rollbook.formats.yarr.layout import (
     FINAL,
@@ -57,6 +58,18 @@ class ReplayFolder:
         if not isinstance(record, dict):
             raise DataError(f"{self.file(name)} holds a {type(record).__name__}, not a dict")
         return record
+
+    def read_terminals(self) -> tuple[dict[int, int], list[str]]:
+        """Open every record. Give the terminal values, and why any record has none."""
+        found, faults = {}, []
+        with progress("read records", len(self.sizes)) as advance:
+            for number in self.sizes:
+                try:
+                    found[number] = self.terminal_of(number)
+                except DataError as error:
+                    faults.append(str(error))
+                advance(1)
+        return found, faults
 
     def terminal_of(self, number: int) -> int:
         """Read a record's own terminal value."""

@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import Any
 
 from rollbook.core.errors import DataError
-from rollbook.core.progress import progress
 from rollbook.formats.yarr.folder import ReplayFolder, integer
 from rollbook.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, ORDINARY, TERMINAL, Index
 
@@ -80,14 +79,7 @@ def _terminals(folder: ReplayFolder, warnings: list[str]) -> dict[int, int]:
             )
         return dict(enumerate(stored.tolist()))
     warnings.append(f"{reason}, so the terminal values come from the records")
-    found, faults = {}, []
-    with progress("read records", len(folder.sizes)) as advance:
-        for number in folder.sizes:
-            try:
-                found[number] = folder.terminal_of(number)
-            except DataError as error:
-                faults.append(str(error))
-            advance(1)
+    found, faults = folder.read_terminals()
     if faults:
         warnings.append(f"{len(faults)} records are not counted; the first: {faults[0]}")
     return found

@@ -1,0 +1,92 @@
+"""Time, memory and disk by stage: `python benchmarks/full_size.py mt50|growth FOLDER`.
+
+mt50 runs the preset mt50_data, and needs about 40 GB in the new FOLDER.
+growth runs one task at 50 episodes and at 500, each stage in one job.
+"""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from record import ROOT, publish, timed
+
+import rollbook
+from rollbook.core.manifest import size_of
+from rollbook.pipeline.costs import cost_of
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import Plan
+
+RUN = [sys.executable, "-m", "rollbook", "run"]
+GROWTH = "tasks: [handle-press-v3]\nepisodes_per_job: 1000\ncollect: {{episodes: {}}}\n"
+
+
+def watch(run: subprocess.Popen[bytes]) -> dict[Path, dict[str, float]]:
+    """Give each job's seconds and peak memory, over all of its processes, by its artifact."""
+    jobs: dict[Path, dict[str, float]] = defaultdict(lambda: {"seconds": 0, "mb": 0})
+    while run.poll() is None:
+        for process in psutil.Process(run.pid).children(recursive=True):
+            with suppress(psutil.Error, OSError, StopIteration):
+                if (command := process.cmdline())[1:4] == ["-m", "rollbook", "job"]:
+                    job = jobs[Path(command[-1]).parent]
+                    job["mb"] = max(job["mb"], sum(map(peak_mb, [process, *process.children()])))
+                    job["seconds"] = time.time() - process.create_time()
+        time.sleep(0.25)
+    return jobs
+
+
+def peak_mb(process: psutil.Process) -> float:
+    """Read the kernel's high-water mark, which no peak between two looks escapes."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+
+
+def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
+    rollbook.init_project(folder)
+    with chdir(folder):
+        Path("params.yaml").write_text(params)
+        plan, start = Plan(load_params()), time.perf_counter()
+        with Path("run.log").open("w") as log:
+            jobs = watch(run := subprocess.Popen([*RUN, *arguments], stdout=log, stderr=log))
+            minutes = (time.perf_counter() - start) / 60
+            if run.returncode:
+                sys.exit(f"the run failed; see {folder / 'run.log'}")
+            idle = timed(lambda: subprocess.run(RUN, stdout=log, stderr=log, check=True))[1]
+        stages: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
+        for path, job in plan.jobs.items():
+            is_gate = job.stage == "validate"
+            stage = stages[f"validate {path.parent.name}" if is_gate else job.stage]
+            manifest, seen = rollbook.read_manifest(path), jobs[path]
+            stage["jobs"] += 1
+            stage["job_seconds"] += round(seen["seconds"])
+            stage["peak_mb"] = max(stage["peak_mb"], round(seen["mb"]))
+            stage["bytes"] += size_of(path)
+            stage["estimated_bytes"] += round(cost_of(job, plan).size)
+            stage["files"] += len(manifest.files) + 1
+            if job.stage == "collect":
+                stage["steps"] += manifest.summary["steps"]
+    return {"minutes": round(minutes, 1), "idle_run_seconds": round(idle, 1), "stages": stages}
+
+
+def main(name: str, folder: Path) -> None:
+    if name == "mt50":
+        publish(
+            "full_size", measure(folder, (ROOT / "workflow/presets/mt50_data.yaml").read_text())
+        )
+        return
+    figures = {}
+    for episodes in (50, 500):
+        figures[str(episodes)] = measure(folder / str(episodes), GROWTH.format(episodes))
+        shutil.rmtree(folder / str(episodes))
+    publish("growth", figures)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or sys.argv[1] not in ("mt50", "growth"):
+        sys.exit(__doc__)
+    main(sys.argv[1], Path(sys.argv[2]))

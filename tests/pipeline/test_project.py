@@ -1,0 +1,107 @@
+"""init, prune, and what the rules ask for."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+import rollbook
+from rollbook.core.documents import read_yaml
+from rollbook.pipeline.disk import disk_warning
+from rollbook.pipeline.project import SETTINGS, WORKFLOW
+from rollbook.pipeline.workflow import Workflow
+from tests.folders import REPOSITORY, contents, pins
+
+
+def command(*arguments):
+    call = [sys.executable, "-m", "rollbook", *arguments]
+    return subprocess.run(call, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    rollbook.init_project(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_init_spares_a_folder_and_even_with_force_the_users_settings(project):
+    for name in ("params.yaml", "profiles/slurm/config.yaml", "Snakefile"):
+        Path(name).write_text("mine")
+    before = contents(Path())
+    assert command("init", ".").returncode == 2
+    assert contents(Path()) == before
+    assert command("init", ".", "--force").returncode == 0
+    assert contents(Path()) == before | {"Snakefile": (REPOSITORY / "Snakefile").read_bytes()}
+
+
+def test_a_wheel_carries_what_init_copies():
+    build = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    wanted = {name: f"rollbook/template/{name}" for name in (*WORKFLOW, *SETTINGS)}
+    assert build["targets"]["wheel"]["force-include"] == wanted
+
+
+def test_the_conda_environment_agrees_with_the_constraints():
+    environment = read_yaml(REPOSITORY / "workflow/envs/rollbook.yaml")
+    listed = pins(environment["dependencies"][-1]["pip"])
+    assert environment["channels"] == ["conda-forge"]
+    assert listed.items() <= pins((REPOSITORY / "constraints.txt").read_text().split()).items()
+    needs = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    in_jobs = (
+        each.replace(">", "=") for each in needs if not each.startswith(("dvc", "snakemake"))
+    )
+    assert pins(in_jobs).keys() <= listed.keys()
+
+
+def test_prune_lists_first_and_deletes_only_what_is_ours_and_unnamed(project, episodes):
+    names = ("handle-press-v3", "gone-v3", "annotated-v3", "source-v3")
+    kept, gone, annotated, source = (Path(f"data/episodes/{name}.zarr") for name in names)
+    nested = Path("data/models/old/seed-0")
+    for path in (kept, gone, annotated, source, nested):
+        shutil.copytree(episodes, path)
+    (annotated / "notes.txt").write_text("mine")
+    Path("data/episodes/mine").mkdir()
+    Path("data/.staging/0123/new").mkdir(parents=True)
+    Path("params.yaml").write_text(f"tasks: [handle-press-v3]\nsources: {{own: {source}}}")
+    listing = command("prune").stdout
+    assert all(str(path) in listing and path.exists() for path in (gone, annotated, nested))
+    deleted = json.loads(command("prune", "--yes", "--json").stdout)["deleted"]
+    assert deleted == [str(gone), str(nested), "data/.staging/0123"]
+    left = {path.name for path in Path("data").glob("*/*")}
+    assert left == {kept.name, annotated.name, source.name, "mine"}
+
+
+def test_a_run_that_will_not_fit_gets_a_warning(project, monkeypatch):
+    usage = namedtuple("usage", "free")(10**10)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert disk_warning(Workflow(Path("params.yaml")).plan) is None
+    assert "10.0 GB free" in disk_warning(Workflow(Path("workflow/presets/mt50_data.yaml")).plan)
+
+
+def test_on_a_cluster_only_training_with_cuda_asks_for_a_gpu(project):
+    Path("params.yaml").write_text(
+        "tasks: reach-v3\nagents: {a: {device: cuda, threads: 3}, b: {}}"
+    )
+    workflow = Workflow(Path("params.yaml"), on_cluster=True)
+    names = {str(path): str(job.artifact.manifest) for path, job in workflow.plan.jobs.items()}
+    asked = {path: (workflow.gpus(name), workflow.threads(name)) for path, name in names.items()}
+    assert asked.pop("data/models/a/seed-0") == (1, 3)
+    assert set(asked.values()) == {(0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [("curve.csv", "step", "stop"), ("manifest-*.json", '"samples": ', '"samples": 1')],
+)
+def test_validate_catches_an_edit_of_any_artifact(checkpoint, tmp_path, file, old, new):
+    copy = shutil.copytree(checkpoint, tmp_path / "copy")
+    assert rollbook.validate(copy).ok
+    (path,) = copy.glob(file)
+    path.write_text(path.read_text().replace(old, new))
+    (finding,) = rollbook.validate(copy).findings
+    assert (finding.check, finding.severity) == ("digests", "error")
+    assert path.name in finding.message
