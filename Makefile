@@ -13,7 +13,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS = 1
 # Every job starts Python anew.
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST = $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST = $(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: run setup setup-slow test test-slow test-all lint format
 
@@ -23,12 +23,13 @@ run: setup
 setup: $(VENV)/.installed
 
 test: setup
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
 
 setup-slow: setup $(READERS)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed
 
+# Three at once even on two cores, since they often wait for SLURM or a download.
 test-slow: setup-slow
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
 
 test-all: test test-slow
 

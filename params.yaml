@@ -163,6 +163,7 @@ agents:
     line_search_ratio: 0.8 # by which each try shrinks
     evaluate: # the meta-test
       batches: 2 # of unseen tasks
+      seed: 0 # fixes them
       meta_batch_size: 40 # tasks a batch
       inner_steps: 3 # null: as in training
-      later_rate: 0.05 # of the steps after the first; null: inner_rate
+      later_rate: 0.025 # of the steps after the first; null: inner_rate

@@ -17,6 +17,13 @@ def pytest_addoption(parser):
     parser.addoption("--full-size", action="store_true", help="leave the default params unshrunk")
 
 
+def pytest_collection_modifyitems(items):
+    """Hand out the longest files first, or one worker would end the run alone."""
+    first = ("nothing_lost", "slurm", "snakemake", "dvc", "conda", "install")
+    ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
 @pytest.fixture(scope="session")
 def episodes(tmp_path_factory):
     """Three short episodes of handle-press, the second with action noise."""

@@ -57,3 +57,20 @@ def test_any_text_is_read_or_refused_by_the_name_of_its_file(tmp_path_factory, t
     except UsageError as error:
         refusal = str(error)
     assert refusal.startswith(str(path))
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "cause"),
+    [
+        (read_json, " \n", "empty"),
+        (read_json, '{"a": [1, ]}', "comma"),
+        (read_json, "// mine\n[]", "comments"),
+        (read_json, "{'a': 1}", "double quotes"),
+        (read_json, "```json\n[]\n```", "Markdown"),
+        (read_yaml, "```yaml\na: 1\n```", "Markdown"),
+    ],
+)
+def test_a_usual_slip_is_named(tmp_path, read, text, cause):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(UsageError, match=f"line .*{cause}"):
+        read(tmp_path / "file")

@@ -42,7 +42,7 @@ def test_jobs_run_in_the_environment_and_give_the_bytes_of_a_plain_run(tmp_path)
     differing = {name for name, version in installed.items() if wanted.get(name) != version}
     assert differing <= {"pip", "setuptools", "wheel"}
 
-    # Notes the programs and libraries that a job has loaded.
+    # Notes the libraries that a job has loaded.
     (site,) = python.parents[1].glob("lib/python3.11/site-packages")
     (site / "sitecustomize.py").write_text(
         "import atexit\n"
@@ -51,7 +51,6 @@ def test_jobs_run_in_the_environment_and_give_the_bytes_of_a_plain_run(tmp_path)
     project.edit("params.yaml", "size: 32", "size: 32, backend: mujoco")
     assert "render/handle-press-v3" in project.jobs_run_by(f"{command} datasets")
     loaded = {Path(line.split()[-1]) for line in (project.root / "loaded").read_text().splitlines()}
-    libraries = {path for path in loaded if path.name.startswith("libEGL")}
-    assert libraries
-    assert all(path.is_relative_to(python.parents[1]) for path in libraries)
+    (driver,) = {path for path in loaded if path.name.startswith("libEGL_")}
+    assert driver.is_relative_to(python.parents[1])
     shutil.rmtree(tmp_path / "envs")

@@ -7,11 +7,13 @@ agents:
     seeds: [0, 1, 2]
     nonlinearity: relu
     iterations: 120
+    meta_batch_size: 40
     gae_lambda: 0.9
     max_kl: 0.02
     final_max_kl: 0.001
-    evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.05}
+    evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.025}
   pretrained:
     <<: *run
     note: Trained on all tasks without meta-learning
     inner_steps: 0
+    iterations: 40 # it has stopped improving by then

@@ -17,6 +17,7 @@ MAX_JSON_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 20
 MAX_YAML_VALUES = 20_000
 
+_FENCE_SLIP = "remove the ``` lines that came with it from Markdown"
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -39,6 +40,8 @@ def read_yaml(path: Path) -> Any:
         problem = " ".join(part for part in (error.context, error.problem) if part)
         if "\\t" in problem:
             problem = "a tab, where YAML allows only spaces"
+        elif text.lstrip().startswith("```"):
+            problem = _FENCE_SLIP
         elif "\xa0" in text:
             line = text.count("\n", 0, text.index("\xa0")) + 1
             problem += f"; line {line} has a no-break space, which is no space to YAML"
@@ -60,7 +63,7 @@ def read_json(
         _check_json_depth(document, max_depth)
     except json.JSONDecodeError as error:
         place = f"{path}, line {error.lineno}, column {error.colno}"
-        raise fault(f"{place}: not valid JSON: {error.msg}") from None
+        raise fault(f"{place}: not valid JSON: {_json_slip(error)}") from None
     except RecursionError:
         raise fault(f"{path}: nested more than {max_depth} levels deep") from None
     except ValueError as error:
@@ -88,6 +91,20 @@ def _read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise fault(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def _json_slip(error: json.JSONDecodeError) -> str:
+    """Name the usual slips, which the parser only knows as something unexpected."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    slips = {
+        "the file is empty": not before and not after,
+        "a comma follows the last item": before.endswith(",") and after.startswith(("]", "}")),
+        "JSON allows no comments": after.startswith(("#", "//", "/*")),
+        "text needs straight double quotes": after.startswith(("'", "\u201c", "\u2018")),
+        "a no-break space is no space to JSON": after.startswith("\xa0"),
+        _FENCE_SLIP: after.startswith("```"),
+    }
+    return next((slip for slip, applies in slips.items() if applies), error.msg)
 
 
 def _check_yaml_extent(stream: Iterable[events.Event]) -> None:

@@ -98,8 +98,9 @@ def manifest_path(folder: Path, key: str) -> Path:
     return folder / _NAME_PATTERN.replace("*", key)
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path | str) -> Manifest:
     """Read an artifact's manifest, and refuse one that is absent, damaged or too new."""
+    folder = Path(folder)
     paths = sorted(folder.glob(_NAME_PATTERN))
     if len(paths) != 1:
         raise DataError(

@@ -64,7 +64,7 @@ def test_the_seed_alone_fixes_the_bytes(run):
 
 
 def test_a_categorical_policy_loads_in_torchs_old_format(run):
-    (run / "config.json").write_text(json.dumps(CONFIG | {"env-name": "Bandit-K10-v0"}))
+    (run / "config.json").write_text(json.dumps(CONFIG | {"env-name": "Bandit-K10-v0", "log": 1}))
     weights = layers([1, 8, 6, 4, 10], "layer4")
     weights["layer4.bias"][7] = 100
     torch.save(weights, run / "policy.th", _use_new_zipfile_serialization=False)
@@ -84,7 +84,7 @@ def test_a_categorical_policy_loads_in_torchs_old_format(run):
         ({"env-name": "AntDir-v2"}, "unknown family 'AntDir-v2'"),
         ({"fast-lr": None}, "fast-lr is missing"),
         ({"fast-lr": "quick"}, "fast-lr: Input should be a valid number"),
-        ({"fast_lr": 1}, "did you mean 'fast-lr'"),
+        ({"max_kl": 1}, "did you mean 'max-kl'"),
         ({"env-kwargs": [1]}, "env-kwargs must be"),
         ({"nonlinearity": "system"}, "unknown nonlinearity"),
     ],

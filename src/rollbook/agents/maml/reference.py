@@ -1,6 +1,8 @@
 """Read pytorch-maml-rl's configs: a run's `config.json`, or the YAML file that it started from."""
 
+import difflib
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -51,9 +53,11 @@ def read_reference_config(path: Path) -> MamlConfig:
     if not isinstance(document, dict):
         raise UsageError(f"{path}: expected `key: value` pairs, found {shorten(document)}")
     known = [*_KEYS, "env-name", "env-kwargs", *_IGNORED]
-    for key in document:
-        if key not in known:
+    for key in (key for key in document if key not in known):
+        # Forks save flags of their own, but a slip in one of these keys must not pass.
+        if difflib.get_close_matches(str(key).lower()[:100], set(known) - set(document), 1, 0.8):
             raise UsageError(f"{path}: {unknown_name('key', key, known)}")
+        print(f"{path}: the key {shorten(key)} is not used", file=sys.stderr)
     if absent := [key for key in _NEEDED if document.get(key) is None]:
         raise UsageError(f"{path}: {absent[0]} is missing")
     options = document.get("env-kwargs") or {}

@@ -101,7 +101,7 @@ class FamilyConfig(Settings):
         """A default that is spelled out then gives the same key as one that is left out."""
         if not isinstance(values, Mapping):
             return values
-        name = str(values.get("family") or "navigation").strip()
+        name = "navigation" if values.get("family") is None else str(values["family"]).strip()
         if name not in BUILT_IN:
             return values
         options = BUILT_IN[name].options.parse(values.get("options") or {}, "options")
