@@ -96,4 +96,5 @@ def test_a_fault_names_itself(load, text, message):
 
 @pytest.mark.parametrize("preset", sorted(REPOSITORY.glob("workflow/presets/*.yaml")), ids=str)
 def test_presets_load(preset):
-    assert load_params(preset).agents
+    params = load_params(preset)
+    assert params.agents or params.tasks

@@ -4,7 +4,7 @@ collect:
   episodes: 50
   noise: {share: 0.5, std: 0.2}
 render:
-  cameras: [] # corner4 and gripperPOV would take about 40 GB, and change no score
+  cameras: [] # cameras would change no score; the preset mt50_data has them
 agents:
   state_bc:
     steps: 24000

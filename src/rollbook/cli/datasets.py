@@ -14,7 +14,7 @@ Accept = Annotated[str | None, Option(help="Checks that only warn, joined by com
 
 
 def validate(
-    path: Annotated[Path, Argument(help="A dataset in any format, or a replay folder.")],
+    path: Annotated[Path, Argument(help="A dataset in any format, or any artifact.")],
     *,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -10,6 +10,8 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Device = Literal["auto", "cpu", "cuda"]
+Part = TypeVar("Part", bound="Settings")
 MAX_SIDE = 4096
 
 
@@ -40,6 +42,10 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise UsageError(explain(error, where)) from None
+
+    def part(self, kind: type[Part]) -> Part:
+        """Give the values that belong to one of the classes that this one extends."""
+        return kind(**{key: getattr(self, key) for key in kind.model_fields})
 
     @model_validator(mode="before")
     @classmethod

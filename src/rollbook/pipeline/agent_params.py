@@ -49,7 +49,7 @@ class BcParams(BcConfig, _Runs[EvaluateConfig]):
     @property
     def training(self) -> BcConfig:
         """The part that decides the weights."""
-        return BcConfig(**{key: getattr(self, key) for key in BcConfig.model_fields})
+        return self.part(BcConfig)
 
 
 class DqnParams(DqnConfig, _Runs[EvaluateConfig]):
@@ -60,7 +60,7 @@ class DqnParams(DqnConfig, _Runs[EvaluateConfig]):
     @property
     def training(self) -> DqnConfig:
         """The part that decides the weights."""
-        return DqnConfig(**{key: getattr(self, key) for key in DqnConfig.model_fields})
+        return self.part(DqnConfig)
 
 
 class MamlParams(MamlConfig, _Runs[MetaTestConfig]):
@@ -69,7 +69,7 @@ class MamlParams(MamlConfig, _Runs[MetaTestConfig]):
     @property
     def training(self) -> MamlConfig:
         """The part that decides the weights."""
-        return MamlConfig(**{key: getattr(self, key) for key in MamlConfig.model_fields})
+        return self.part(MamlConfig)
 
 
 AgentParams = BcParams | DqnParams | MamlParams

@@ -126,7 +126,7 @@ def _outside(path: Path) -> _Volume:
 
 
 def _train_bc(config: BcConfig, model: Job) -> Cost:
-    samples, size = config.steps * (config.batch_size or 256), config.width**2 * config.depth
+    samples, size = config.steps * config.batch_size, config.width**2 * config.depth
     picking = config.select.checkpoints * config.select.episodes * len(model.inputs)
     if config.pixels:
         seconds = 0.015 * samples * math.prod(config.pixels.size) / 96**2

@@ -26,6 +26,7 @@ AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # As TensorFlow Datasets wants it.
 SOURCE_NAME = r"[a-z][a-z0-9_]{0,63}"
 MERGED = "merged"
+_MAX_PARTS = 1000
 _TASK_SECTIONS = ("collect", "render", "validate", "replay", "export", "report")
 
 
@@ -103,6 +104,10 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
         for task in file.tasks
     }
     for task, params in tasks.items():
+        if params.collect.episodes > _MAX_PARTS * file.episodes_per_job:
+            raise UsageError(
+                f"{path}: episodes_per_job would split {task} into more than {_MAX_PARTS} jobs"
+            )
         if params.export.merged != file.export.merged:
             raise UsageError(f"{path}: overrides.{task}: export.merged is for all tasks at once")
         for camera in params.replay.cameras:

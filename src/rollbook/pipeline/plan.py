@@ -122,7 +122,7 @@ class Plan:
         replays = []
         if params.replay.enabled:
             data, gate = fullest if params.replay.cameras else self._episodes[task]
-            config = ReplayConfig(**params.replay.model_dump(exclude={"enabled"}))
+            config = params.replay.part(ReplayConfig)
             job = Job("replay", DATA / "replay" / task, {"config": config}, (data,), (gate,))
             replays.append(self._add(job))
         self._add_exports(params.export.formats, plain_name(task), params.export, [fullest])

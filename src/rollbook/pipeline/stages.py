@@ -69,7 +69,7 @@ STAGES = {
         resumes=True,
     ),
     "evaluate": Stage(
-        "rollbook.agents.bc.scoring", "evaluate_checkpoint", _METAWORLD, _TORCH, parallel=True
+        "rollbook.agents.bc.scoring", "evaluate_bc", _METAWORLD, _TORCH, parallel=True
     ),
     "train_dqn": Stage(
         "rollbook.agents.dqn.train", "train_dqn", ATARI, _TORCH, parallel=True, resumes=True

@@ -7,7 +7,7 @@ from typing import Any
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES, list_files, read_manifest
+from rollbook.core.manifest import MAX_BYTES, read_manifest, size_of
 from rollbook.core.tables import write_csv
 from rollbook.datasets.opening import locate, open_dataset
 from rollbook.formats.yarr.folder import ReplayFolder
@@ -72,7 +72,6 @@ def compose(
     stored = [each["key"] for each in artifacts if each["stage"] not in ("validate", "replay")]
     keys["data"] = stored[0] if stored else artifacts[0]["key"]
     lengths = [row["steps"] for row in view["rows"]]
-    files = [data] if data.is_file() else [data / file for file in list_files(data)]
     attempts = attributes.get("attempts")
     row = {
         "name": name,
@@ -85,7 +84,7 @@ def compose(
         "longest": max(lengths, default=None),
         "errors": sum(each["severity"] == "error" for each in findings),
         "warnings": sum(each["severity"] == "warning" for each in findings),
-        "bytes": sum(file.stat().st_size for file in files),
+        "bytes": size_of(data),
         "keys": {"collect": keys["data"]} | keys,
     }
     write_page(

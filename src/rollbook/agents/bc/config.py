@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError
-from rollbook.core.settings import ImageSize, Settings
+from rollbook.core.settings import Device, ImageSize, Settings
 
 LEARNED = "learned"
 
@@ -51,7 +51,7 @@ class BcConfig(Settings):
     pixels: PixelConfig | None = None
     select: SelectConfig = SelectConfig()
     # Like the host, it is no part of a key.
-    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", exclude=True)
+    device: Device = Field(default="auto", exclude=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from rollbook.evaluation.evaluate import Exam, run_trials
 from rollbook.evaluation.records import save_records
 
 
-def evaluate_checkpoint(
+def evaluate_bc(
     out: Path,
     checkpoint: Path,
     *,
@@ -35,7 +35,7 @@ def evaluate_checkpoint(
 
 
 def _held_out(card: Card, wordings: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    seen = {text for texts in card.instructions.values() for text in texts}
+    seen = set(card.wordings)
     unseen = {task: [text for text in wordings[task] if text not in seen] for task in card.tasks}
     for task, texts in unseen.items():
         if not texts:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.cards import FORMAT_VERSION
 from rollbook.core.errors import UsageError
-from rollbook.core.settings import Seed, Settings, Share
+from rollbook.core.settings import Device, Seed, Settings, Share
 from rollbook.envs.atari.config import MAX_FRAMES, AtariConfig
 
 # Each convolution's channels, kernel and stride, and the width of the layer after them.
@@ -46,7 +46,7 @@ class DqnConfig(Settings):
     batch_size: int = Field(default=32, ge=1, le=65536)
     learning_rate: float = Field(default=3e-4, gt=0, le=1)
     threads: int = Field(default=1, ge=1, le=256)  # a parameter, since it changes the rounding
-    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", exclude=True)
+    device: Device = Field(default="auto", exclude=True)
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from rollbook.agents.cards import FORMAT_VERSION
-from rollbook.core.settings import Seed, Settings, Share, as_list
+from rollbook.core.settings import Device, Seed, Settings, Share, as_list
 from rollbook.envs.meta.config import FamilyConfig
 from rollbook.envs.meta.family import Spaces
 
@@ -41,7 +41,7 @@ class MamlConfig(Settings):
     cg_damping: float = Field(default=1e-5, ge=0, le=1000)
     line_search_steps: int = Field(default=15, ge=1, le=1000)
     line_search_ratio: float = Field(default=0.8, gt=0, lt=1)
-    device: Literal["auto", "cpu", "cuda"] = Field(default="cpu", exclude=True)
+    device: Device = Field(default="cpu", exclude=True)
 
     def max_kl_at(self, iteration: int) -> float:
         """Give the size of the trust region."""
