@@ -23,11 +23,12 @@ from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 
 RUN = [sys.executable, "-m", "rollbook", "run"]
+ONE_CORE_EACH = ("--max-threads", "1")  # as in a run of many tasks
 GROWTH = "tasks: [handle-press-v3]\nepisodes_per_job: 1000\ncollect: {{episodes: {}}}\n"
 
 
 def watch(run: subprocess.Popen[bytes]) -> dict[Path, dict[str, float]]:
-    """Give each job's seconds and peak memory, over all of its processes, by its artifact."""
+    """Give each job's CPU seconds and peak memory, over all of its processes, by its artifact."""
     jobs: dict[Path, dict[str, float]] = defaultdict(lambda: {"seconds": 0, "mb": 0})
     while run.poll() is None:
         for process in psutil.Process(run.pid).children(recursive=True):
@@ -35,8 +36,8 @@ def watch(run: subprocess.Popen[bytes]) -> dict[Path, dict[str, float]]:
                 if (command := process.cmdline())[1:4] == ["-m", "rollbook", "job"]:
                     job = jobs[Path(command[-1]).parent]
                     job["mb"] = max(job["mb"], sum(map(peak_mb, [process, *process.children()])))
-                    job["seconds"] = time.time() - process.create_time()
-        time.sleep(0.25)
+                    job["seconds"] = sum(process.cpu_times()[:4])
+        time.sleep(0.2)
     return jobs
 
 
@@ -63,7 +64,7 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
             stage = stages[f"validate {path.parent.name}" if is_gate else job.stage]
             manifest, seen = rollbook.read_manifest(path), jobs[path]
             stage["jobs"] += 1
-            stage["job_seconds"] += round(seen["seconds"])
+            stage["cpu_seconds"] = round(stage["cpu_seconds"] + seen["seconds"], 1)
             stage["peak_mb"] = max(stage["peak_mb"], round(seen["mb"]))
             stage["bytes"] += size_of(path)
             stage["estimated_bytes"] += round(cost_of(job, plan).size)
@@ -81,7 +82,9 @@ def main(name: str, folder: Path) -> None:
         return
     figures = {}
     for episodes in (50, 500):
-        figures[str(episodes)] = measure(folder / str(episodes), GROWTH.format(episodes))
+        figures[str(episodes)] = measure(
+            folder / str(episodes), GROWTH.format(episodes), *ONE_CORE_EACH
+        )
         shutil.rmtree(folder / str(episodes))
     publish("growth", figures)
 

@@ -89,8 +89,8 @@ def _locate(policy: Path, config: Path | None) -> tuple[Path, Path]:
 
 
 def _check_output(output: Path, *inputs: Path) -> None:
-    if output.is_dir():
-        raise UsageError(f"{output} is a folder; name the npz file to write")
+    if output.exists() and not output.is_file():
+        raise UsageError(f"{output} is not a plain file; name the npz file to write")
     for path in inputs:
         if output.resolve().is_relative_to(path.resolve()):
             raise UsageError(f"{output} would change the input {path}; write elsewhere")
