@@ -44,13 +44,14 @@ def test_jobs_run_in_the_environment_and_give_the_bytes_of_a_plain_run(tmp_path)
 
     # Notes the libraries that a job has loaded.
     (site,) = python.parents[1].glob("lib/python3.11/site-packages")
+    notes = tmp_path / "loaded"
     (site / "sitecustomize.py").write_text(
         "import atexit\n"
-        "atexit.register(lambda: open('loaded', 'a').write(open('/proc/self/maps').read()))"
+        f"atexit.register(lambda: open({str(notes)!r}, 'a').write(open('/proc/self/maps').read()))"
     )
     project.edit("params.yaml", "size: 32", "size: 32, backend: mujoco")
     assert "render/handle-press-v3" in project.jobs_run_by(f"{command} datasets")
-    loaded = {Path(line.split()[-1]) for line in (project.root / "loaded").read_text().splitlines()}
+    loaded = {Path(line.split()[-1]) for line in notes.read_text().splitlines()}
     (driver,) = {path for path in loaded if path.name.startswith("libEGL_")}
     assert driver.is_relative_to(python.parents[1])
     shutil.rmtree(tmp_path / "envs")
