@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rollbook.cli.meta import describe_steps
+from rollbook.cli.meta import Families, describe_steps
 from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
 
 Epsilon = Annotated[
@@ -179,6 +179,7 @@ def evaluate(
         Path | None, Option(help="A JSON file of held-out wordings.", show_default="built in")
     ] = None,
     epsilon: Epsilon = None,
+    families: Families = None,
     workers: Workers = 1,
     force: Force = False,
     as_json: Json = False,
@@ -199,7 +200,13 @@ def evaluate(
         }
     )
     scores = standalone_agents.evaluate(
-        checkpoint, config, instructions=instructions, out=out, workers=workers, force=force
+        checkpoint,
+        config,
+        instructions=instructions,
+        families=families,
+        out=out,
+        workers=workers,
+        force=force,
     )
     if "family" in scores:
         emit(as_json, scores, describe_steps(scores))

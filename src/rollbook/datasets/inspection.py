@@ -8,6 +8,7 @@ import numpy as np
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.errors import UsageError
+from rollbook.core.manifest import size_of
 from rollbook.core.progress import progress
 from rollbook.datasets.opening import locate, open_dataset
 from rollbook.formats.yarr.folder import ReplayFolder
@@ -51,7 +52,6 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
                 counts.update(episodes=1, steps=lengths[-1])
             advance(1)
     del instructions[""]
-    files = [dataset.path] if dataset.path.is_file() else dataset.path.rglob("*")
     return {
         "path": str(dataset.path),
         "format": dataset.format,
@@ -75,5 +75,5 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "distinct_instructions": len(instructions),
         "instructions": dict(instructions.most_common(_MOST_INSTRUCTIONS)),
         "left_out": list(dataset.left_out),
-        "bytes": sum(file.stat().st_size for file in files if file.is_file()),
+        "bytes": size_of(dataset.path),
     }

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.cards import kind_of, read_card
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
@@ -77,6 +77,7 @@ def evaluate(
     config: EvaluateConfig | None = None,
     *,
     instructions: PathLike | None = None,
+    families: PathLike | None = None,
     out: PathLike | None = None,
     workers: int = 1,
     force: bool = False,
@@ -84,7 +85,7 @@ def evaluate(
     """Score a checkpoint on unseen starts. With `out`, keep a row an episode, and videos.
 
     Held-out wordings come from the file `instructions`, or else from the catalogue. A MAML
-    policy adapts to as many tasks as there are episodes.
+    policy adapts to as many tasks as there are episodes; `families` is as in `train_maml`.
     """
     config = config or EvaluateConfig()
     if instructions and config.wordings != "held_out":
@@ -103,10 +104,11 @@ def evaluate(
                 {"batches": 1, "meta_batch_size": config.episodes, "seed": config.seed}
             )
             env = read_card(path, MamlCard).config.env
-            job = meta_job("meta_test", folder, {"config": test}, env, None, (model,))
+            script = Path(families) if families else None
+            job = meta_job("meta_test", folder, {"config": test}, env, script, (model,))
         else:
             job = evaluate_job(
-                model, kept, dict.fromkeys(read_card(path, Card).tasks, file), folder
+                model, kept, dict.fromkeys(read_card(path, BcCard).tasks, file), folder
             )
         return job.run(workers=workers, force=force).summary
 

@@ -46,8 +46,7 @@ class Buffer(Dataset):
             self.task, self.fps = self._attributes["env_name"], catalogue.STEPS_PER_SECOND
             self.name = plain_name(self.task)
         self._bounds = self._read_bounds()
-        self._left_out: list[str] = []
-        self.left_out = self._left_out
+        self.left_out: list[str] = []
         self._steps = self._open_group("data", int(self._bounds[-1]))
         self._final = self._open_group("final", len(self))
         self._meta = {
@@ -146,7 +145,7 @@ class Buffer(Dataset):
                 if only is not None and array.shape != (rows,):
                     raise NotNumbersError
             except NotNumbersError:
-                self._left_out.append(f"{group}/{name}")
+                self.left_out.append(f"{group}/{name}")
                 continue
             if array.shape[0] != rows:
                 raise DataError(

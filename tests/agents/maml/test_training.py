@@ -108,6 +108,10 @@ def test_a_users_family_trains_and_its_code_is_in_the_key(tmp_path):
     assert set(results["tasks"]["door"]) == {-2, 2}
     assert set(results["step_returns"].flat) == {0, 3}
     assert np.array_equal(results["step_returns"] == 3, results["step_successes"])
+    command = [sys.executable, "-m", "rollbook", "evaluate", model, "--episodes", "2"]
+    assert "2 tasks of Corridor-v0" in subprocess.check_output(
+        [*command, "--families", file], text=True
+    )
     file.write_text(FAMILIES.replace("prize=1.0", "prize=2.0"))
     assert rollbook.train_maml(model, config, families=file).key != first.key
 

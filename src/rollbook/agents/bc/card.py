@@ -10,7 +10,7 @@ from rollbook.envs.metaworld.catalogue import TaskName
 from rollbook.rendering.config import RenderConfig
 
 
-class Card(BaseModel):
+class BcCard(BaseModel):
     """The normalisation is not here: it is saved with the weights."""
 
     format_version: int = FORMAT_VERSION

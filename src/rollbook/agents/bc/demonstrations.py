@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import Recipe, read_manifest
@@ -27,7 +27,7 @@ class Demonstrations(NamedTuple):
     state: Tensor  # (N, 39)
     task: Tensor  # (N,)
     action: Tensor  # (N, 4)
-    card: Card
+    card: BcCard
 
 
 def read_demonstrations(paths: Sequence[Path], config: BcConfig, seed: int) -> Demonstrations:
@@ -52,7 +52,7 @@ def read_demonstrations(paths: Sequence[Path], config: BcConfig, seed: int) -> D
         raise DataError(f"{min(untaught)} has no successful episode in the split `train`")
     tasks, indices = np.unique(names, return_inverse=True)
     view = pictures.get("view")
-    card = Card(
+    card = BcCard(
         config=config,
         seed=seed,
         inputs=[*view.cameras, "instruction", "state[:4]"] if view else ["state"],

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.language import make_reader
 from rollbook.agents.bc.pixel_network import PixelNetwork
 from rollbook.agents.bc.policies import PixelPolicy, StatePolicy
@@ -20,7 +20,7 @@ _ENCODER_TOLERANCE = 1e-3
 
 def load_bc(folder: Path, device: str = "cpu") -> StatePolicy | PixelPolicy:
     """Load the policy that `rollbook train bc` saved in `folder`."""
-    card, weights = read_card(folder, Card), read_weights(folder)
+    card, weights = read_card(folder, BcCard), read_weights(folder)
     config, place = card.config, choose_device(device)
     if config.pixels is None:
         with torch.device("meta"):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rollbook.agents.bc.blocks import FilmStack, Standardiser
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PixelConfig
 from rollbook.envs.metaworld.catalogue import ACTION_WIDTH, GOAL, HAND, OBJECT, ROBOT
 
@@ -37,7 +37,7 @@ class PixelNetwork(nn.Module):
 
     text_probe: Tensor  # the first wording's vector, by which its encoder is recognised
 
-    def __init__(self, card: Card, text_inputs: int) -> None:
+    def __init__(self, card: BcCard, text_inputs: int) -> None:
         super().__init__()
         config, pixels = card.config, card.config.pixels or PixelConfig()
         cameras, width = len(card.view.cameras if card.view else ()), config.width

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PixelConfig
 from rollbook.agents.bc.language import Reader
 from rollbook.agents.bc.pixel_network import PixelNetwork
@@ -24,7 +24,7 @@ _CENTRE = (0.5, 0.5)
 class StatePolicy:
     """A `Policy` that reads the observation `state`."""
 
-    def __init__(self, network: StateNetwork, card: Card) -> None:
+    def __init__(self, network: StateNetwork, card: BcCard) -> None:
         self.tasks = card.tasks
         self._network, self._device = network.eval(), network.stem.weight.device
         self._task = 0 if len(self.tasks) == 1 else None
@@ -49,7 +49,7 @@ class StatePolicy:
 class PixelPolicy:
     """A `Policy` that looks every few steps, and acts from its last chunk in between."""
 
-    def __init__(self, network: PixelNetwork, card: Card, reader: Reader) -> None:
+    def __init__(self, network: PixelNetwork, card: BcCard, reader: Reader) -> None:
         self.tasks, self.view = card.tasks, card.view or RenderConfig()
         self.terminate: Floats = np.zeros(0, np.float32)  # (B,), how sure its last look was
         self._network, self._device = network.eval(), network.stem.weight.device

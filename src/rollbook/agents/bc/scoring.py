@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.loading import load_bc
 from rollbook.agents.cards import read_card
 from rollbook.core.errors import UsageError
@@ -26,7 +26,7 @@ def evaluate_bc(
 
     With `wordings`, the policy is told only those of them that it did not train on.
     """
-    card = read_card(checkpoint, Card)
+    card = read_card(checkpoint, BcCard)
     config.check_suits(card.config.inputs)
     instructions = card.instructions if wordings is None else _held_out(card, wordings)
     exam = Exam({task: instructions[task] for task in card.tasks}, config, card.seen_starts)
@@ -34,7 +34,7 @@ def evaluate_bc(
     return save_records(out, trials, config.videos, workers)
 
 
-def _held_out(card: Card, wordings: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def _held_out(card: BcCard, wordings: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     seen = set(card.wordings)
     unseen = {task: [text for text in wordings[task] if text not in seen] for task in card.tasks}
     for task, texts in unseen.items():

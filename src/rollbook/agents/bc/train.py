@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rollbook.agents.bc.card import Card
+from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
 from rollbook.agents.bc.lessons import PixelLesson, StateLesson
@@ -99,7 +99,7 @@ def _one_cycle(step: int, steps: int) -> float:
     return rise * float(1 + np.cos(np.pi * (step - 1) / steps)) / 2
 
 
-def _play(card: Card, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
+def _play(card: BcCard, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
     from rollbook.evaluation.evaluate import Exam, run_trials  # only a choice needs the simulator
 
     config = EvaluateConfig(episodes=card.config.select.episodes)
