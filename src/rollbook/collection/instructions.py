@@ -1,5 +1,7 @@
 """The wordings of each task: the built-in catalogue (model-written), or a user's file."""
 
+import functools
+import re
 from pathlib import Path
 
 from rollbook.core.documents import read_json
@@ -14,10 +16,10 @@ _FORM = '[{"env": "reach-v3", "description": ["...", "..."]}, ...]'
 
 def wordings_of(task: str, file: Path | None = None) -> list[str]:
     """Give a task's wordings from `file`, or from the catalogue if no file is named."""
-    wordings = read_instructions(file or CATALOGUE)
+    wordings = read_instructions(file) if file else _catalogue()
     if check_task(task) not in wordings:
         raise UsageError(f"{file} has no entry for {task}; add one, or use the built-in catalogue")
-    return wordings[task]
+    return list(wordings[task])
 
 
 def read_instructions(path: Path) -> dict[str, list[str]]:
@@ -37,6 +39,11 @@ def read_instructions(path: Path) -> dict[str, list[str]]:
     return wordings
 
 
+@functools.cache
+def _catalogue() -> dict[str, list[str]]:
+    return read_instructions(CATALOGUE)
+
+
 def _parse_entry(entry: object) -> tuple[str, list[str]]:
     if not isinstance(entry, dict) or not {"env", "description"} <= entry.keys():
         raise UsageError(f'expected the keys "env" and "description", found {shorten(entry)}')
@@ -52,7 +59,7 @@ def _parse_entry(entry: object) -> tuple[str, list[str]]:
 def _check_text(text: object) -> str:
     if not isinstance(text, str) or not text.strip():
         raise UsageError(f"a description must be a text with words in it, found {shorten(text)}")
-    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in text):
+    if re.search("[\0\ud800-\udfff]", text):
         raise UsageError(f"{shorten(text)} holds a NUL or half of a surrogate pair")
     size = len(text.strip().encode())
     if size > MAX_BYTES:

@@ -5,7 +5,6 @@ The module `pages` counts with its templates.
 
 import ast
 import functools
-from collections.abc import Iterator
 from pathlib import Path
 
 from rollbook.core.errors import UsageError
@@ -37,7 +36,7 @@ def source_digest(module: str, unused: tuple[str, ...] = (), package: Path = _PA
 def script_digest(path: Path) -> str:
     """Hash one file of a user's, without what it imports."""
     try:
-        return digest_of(_plain(ast.parse(path.read_bytes(), str(path))))
+        return _digest_and_imports(path)[0]
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{path} is not valid Python: {error}") from None
 
@@ -50,30 +49,34 @@ def _path_of(module: str, package: Path) -> Path | None:
     return next((p for p in (base.with_suffix(".py"), base / "__init__.py") if p.is_file()), None)
 
 
-@functools.cache
-def _read(path: Path) -> tuple[str, list[str]]:
-    tree = ast.parse(path.read_bytes(), str(path))
-    return digest_of(_plain(tree)), list(_imports(tree))
+def _digest_and_imports(path: Path) -> tuple[str, list[str]]:
+    """Hash what a file's tree means. `ast.dump` would differ between Python versions."""
+    words: list[str] = []
+    imports: list[str] = []
+
+    def spell(node: object) -> None:
+        if isinstance(node, ast.AST):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                return  # a docstring
+            if isinstance(node, ast.Import):
+                imports.extend(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                imports.extend([node.module, *(f"{node.module}.{a.name}" for a in node.names)])
+            words.append(type(node).__name__)
+            for field in node._fields:
+                if (value := getattr(node, field)) is not None and value != []:
+                    words.append(field)
+                    spell(value)
+            words.append(")")
+        elif isinstance(node, list):
+            for child in node:
+                spell(child)
+            words.append("]")
+        else:
+            words.append(ascii(node))
+
+    spell(ast.parse(path.read_bytes(), str(path)))
+    return digest_of("\n".join(words)), imports
 
 
-def _imports(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def _plain(node: object) -> object:
-    """Reduce a tree to what it means. `ast.dump` would differ between Python versions."""
-    if isinstance(node, list):
-        return [_plain(child) for child in node if not _is_docstring(child)]
-    if isinstance(node, ast.AST):
-        fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
-        return [type(node).__name__, {name: _plain(value) for name, value in fields.items()}]
-    return ascii(node)
-
-
-def _is_docstring(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+_read = functools.cache(_digest_and_imports)  # a user's file may change between two calls
