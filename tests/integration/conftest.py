@@ -1,22 +1,27 @@
+import os
 import shlex
 import shutil
 
 import pytest
 
+from rollbook.core.locks import lock
 from tests.integration.project import ALL_JOBS, Project
 
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """A project that Snakemake built and DVC then recorded, committed and pushed."""
-    base = tmp_path_factory.mktemp("built")
-    project = Project.create(base / "project")
-    assert project.jobs_run_by("snakemake -j 16") == ALL_JOBS
-    assert project.jobs_run_by("dvc repro") == set()
-    project.run(f"dvc remote add --default folder {shlex.quote(str(base / 'remote'))}")
-    project.commit()
-    project.run("dvc push")
-    return project
+    own = tmp_path_factory.getbasetemp()
+    base = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "built"
+    with lock(base / "lock", "another worker is building the project", wait=True).file:
+        if not (base / "remote").exists():
+            project = Project.create(base / "project")
+            assert project.jobs_run_by("snakemake -j 16") == ALL_JOBS
+            assert project.jobs_run_by("dvc repro") == set()
+            project.run(f"dvc remote add --default folder {shlex.quote(str(base / 'remote'))}")
+            project.commit()
+            project.run("dvc push")
+    return Project(base / "project")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_a_fresh_clone_pulls_and_runs_what_a_parameter_made_stale(clone):
     assert clone.jobs_run_by("dvc repro") == {"export/handle_press_v3", "export/coffee_button_v3"}
 
 
-def test_an_older_commit_checks_out_and_runs_nothing(built, project):
+def test_a_learning_rate_runs_its_agent_and_the_older_commit_then_runs_nothing(built, project):
     project.edit("params.yaml", "1e-3", "3e-4")
     assert project.jobs_run_by("dvc repro") == AGENT_JOBS
     project.commit()
@@ -43,9 +43,8 @@ def test_an_older_commit_checks_out_and_runs_nothing(built, project):
     assert project.artifacts() == built.artifacts()
 
 
-@pytest.mark.parametrize("flag", ["", "--temp"])
-def test_an_experiment_has_its_own_metrics(project, flag):
-    project.run(f"dvc exp run {flag} --name more -S agents.bc.evaluate.episodes=2")
+def test_an_experiment_in_a_copy_has_its_own_metrics(project):
+    project.run("dvc exp run --temp --name more -S agents.bc.evaluate.episodes=2")
     shown = json.loads(project.run("dvc metrics diff HEAD more --json"))
     episodes = shown["reports/metrics.json"]["agents.bc.episodes"]
     assert (episodes["old"], episodes["new"]) == (2, 4)

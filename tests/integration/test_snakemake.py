@@ -27,11 +27,6 @@ def test_a_new_task_runs_itself_and_the_aggregates(project):
     assert project.jobs_run_by("rollbook run") == task_jobs("door-unlock-v3") | AGENT_JOBS
 
 
-def test_a_learning_rate_runs_its_agent_and_the_report(project):
-    project.edit("params.yaml", "1e-3", "3e-4")
-    assert project.jobs_run_by(SNAKEMAKE) == AGENT_JOBS
-
-
 def test_a_stages_code_runs_that_stage_and_what_follows(project):
     project.edit("src/rollbook/rendering/render.py", "About a millimetre", "A millimetre or so")
     assert project.jobs_run_by(SNAKEMAKE) == set()

@@ -93,6 +93,15 @@ def test_on_a_cluster_only_training_with_cuda_asks_for_a_gpu(project):
     assert set(asked.values()) == {(0, 1)}
 
 
+@pytest.mark.parametrize(("episodes", "threads"), [(2, 1), (200, 4)])
+def test_a_lone_job_gets_the_free_cores_unless_it_is_short(project, episodes, threads):
+    Path("params.yaml").write_text(f"tasks: reach-v3\ncollect: {{episodes: {episodes}}}")
+    workflow = Workflow(Path("params.yaml"))
+    workflow.cpus = 4
+    job = workflow.plan.jobs[Path("data/episodes/reach-v3.zarr")]
+    assert workflow.threads(str(job.artifact.manifest)) == threads
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [("curve.csv", "step", "stop"), ("manifest-*.json", '"samples": ', '"samples": 1')],

@@ -1,5 +1,7 @@
 """The table of commands, and the turning of errors into messages and exit codes."""
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -73,6 +75,7 @@ def main() -> None:
     # end needs one, and it loads its own.
     os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
     os.environ["MUJOCO_GL"] = "disable"
+    atexit.register(gc.freeze)  # the last collections would go through every imported library
     try:
         app(prog_name="rollbook")
     except RollbookError as error:

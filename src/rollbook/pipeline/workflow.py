@@ -20,6 +20,7 @@ from rollbook.pipeline.runs import STATE, hold_for_snakemake
 from rollbook.pipeline.stages import STAGES
 
 _MAX_THREADS = 8
+_WORTH_SHARING_SECONDS = 15  # a shorter job would be over before its workers had started
 _START_MINUTES = 5  # a first import from a shared file system can take that long
 # A folder that holds the package alone, for a conda environment to import it from.
 _SOURCE = STATE / "source"
@@ -76,7 +77,8 @@ class Workflow:
         """Give a job the cores that it names, or here those that its stage's others leave free."""
         job = self.plan.job_for(Path(manifest))
         can_share = STAGES[job.stage].parallel and not (self._on_cluster or job.parts)
-        share = self.cpus // self._jobs_in_stage[job.stage] if can_share else 1
+        is_worth_it = can_share and cost_of(job, self.plan).seconds > _WORTH_SHARING_SECONDS
+        share = self.cpus // self._jobs_in_stage[job.stage] if is_worth_it else 1
         return max(getattr(job.params.get("config"), "threads", 1), min(share, _MAX_THREADS))
 
     def mem_mb(self, manifest: str, threads: int, attempt: int = 1) -> int:
