@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from llvmlite import binding as llvm
-from numba.core import codegen
+from numba.core import caching, codegen
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,16 +20,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class Locator(caching.UserProvidedCacheLocator):
+    """Leaves the source's path out of the cache's, so that all copies of a package share one."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        """Name the package alone."""
+        return Path(py_file).parent.name
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled, config = numba.njit(**_OPTIONS)(function), numba.config
     if folder := cache_folder(Path(function.__code__.co_filename).parent):
-        users_choice = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(folder)
+        users_choice = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), f"{__name__}.Locator"
         try:
             compiled.enable_caching()
         finally:
-            numba.config.CACHE_DIR = users_choice
+            config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = users_choice
     return cast(Function, compiled)
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from rollbook.envs.metaworld.pose import PoseReader
 from rollbook.envs.metaworld.simulator import Simulator
 from rollbook.kernels import compiler
 from rollbook.rendering.cpu import camera, lighting, raster, shading, textures
+from tests.folders import REPOSITORY
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
 CAMERAS = ("corner2", "gripperPOV")
@@ -124,9 +126,9 @@ main()
 
 @pytest.mark.slow
 def test_parallel_jobs_share_an_empty_cache_and_a_later_job_compiles_nothing(episodes, tmp_path):
-    def start(name):
+    def start(name, **variables):
         command = ["rollbook", "render", episodes, "--size", "16", "--out", tmp_path / name]
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables
         return subprocess.Popen([sys.executable, "-m", *command], env=environment)
 
     def cache():
@@ -134,7 +136,8 @@ def test_parallel_jobs_share_an_empty_cache_and_a_later_job_compiles_nothing(epi
 
     assert [job.wait() for job in [start("a"), start("b")]] == [0, 0]
     before = cache()
-    assert start("c").wait() == 0
+    shutil.copytree(REPOSITORY / "src", tmp_path / "another copy")
+    assert start("c", PYTHONPATH=str(tmp_path / "another copy")).wait() == 0
     assert before
     assert cache() == before
     assert len({next(tmp_path.glob(f"{name}/manifest-*")).read_text() for name in "abc"}) == 1
