@@ -5,11 +5,21 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from record import ROOT, build, publish, timed
 
 import rollbook
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import SUMMARY, Plan
+
+
+def by_direction_alone(evaluation: Path) -> float:
+    """Give a test's return for going straight to the median distance in each goal's direction."""
+    goals = np.load(evaluation / "results.npz")["tasks"]["goal"]
+    medians = goals / np.abs(goals).max(axis=1, keepdims=True) * 0.5 / np.sqrt(2)
+    reach = 0.1 * np.arange(1, 101)[:, None, None]
+    distances = np.linalg.norm(medians.clip(-reach, reach) - goals, axis=-1)
+    return round(-distances.sum(axis=0).mean().item(), 2)
 
 
 def main(preset: str) -> None:
@@ -20,11 +30,16 @@ def main(preset: str) -> None:
         minutes = [timed(partial(build, plan, "data/models" / run))[0] / 60 for run in runs]
         build(plan, page := Path("reports/pages/agents", name))
         by_seed = [rollbook.read_manifest("data/evaluations" / run).summary for run in runs]
+        scores = rollbook.read_manifest(page).summary["scores"]
         figures[name] = {
             "training_cpu_minutes": [round(each, 1) for each in minutes],
             "after_one_step_by_seed": [each["steps"]["1"]["return"] for each in by_seed],
-            "steps": rollbook.read_manifest(page).summary["scores"][""]["steps"],
+            "steps": scores[""]["steps"],
+            **{label: scores[label]["steps"] for label in agent.more_evaluations},
         }
+    if preset == "navigation":
+        tests = sorted(Path("data/evaluations/maml").glob("seed-0*"))
+        figures["by_direction_alone"] = {test.name: by_direction_alone(test) for test in tests}
     build(plan, SUMMARY)
     publish(f"maml_{preset}", figures)
 

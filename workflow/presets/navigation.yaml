@@ -12,8 +12,11 @@ agents:
     max_kl: 0.02
     final_max_kl: 0.001
     evaluate: {batches: 10, meta_batch_size: 40, inner_steps: 3, later_rate: 0.025}
+    more_evaluations:
+      many_goals: {batches: 100, inner_steps: 1, seed: 1}
   pretrained:
     <<: *run
     note: Trained on all tasks without meta-learning
     inner_steps: 0
+    more_evaluations: {}
     iterations: 40 # it has stopped improving by then
