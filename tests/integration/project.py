@@ -30,6 +30,7 @@ agents:
     learning_rate: 1e-3
     evaluate: {episodes: 1, videos: 0}
 """
+HUNG_SECONDS = 1800
 
 
 def skip_unless(condition, reason, *, in_ci=True):
@@ -65,9 +66,8 @@ class Project:
         }
 
     def attempt(self, line):
-        return subprocess.run(
-            shlex.split(line), cwd=self.root, env=self.environment, capture_output=True, text=True
-        )
+        options = {"capture_output": True, "text": True, "timeout": HUNG_SECONDS}
+        return subprocess.run(shlex.split(line), cwd=self.root, env=self.environment, **options)
 
     def start(self, line, output):
         """Start a command in a process group of its own."""

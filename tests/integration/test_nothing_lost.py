@@ -33,7 +33,8 @@ def runs(tmp_path_factory):
     before = Project.create(base / "before", PARAMS.replace("episodes: 4", "episodes: 2"))
     before.run("rollbook run")
     (before.root / "params.yaml").write_text(PARAMS)
-    after = Project.create(base / "after", PARAMS)
+    # glibc then fills new memory, which shows up any byte that was never set.
+    after = Project.create(base / "after", PARAMS, {"MALLOC_PERTURB_": "77"})
     after.run("rollbook run")
     return before, after
 

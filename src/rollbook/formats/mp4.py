@@ -30,6 +30,8 @@ class VideoWriter:
         self._fps = fps
         self._container = av.open(str(path), "w", format="mp4")
         options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": "veryfast"}
+        # With AVX-512, x264's bytes otherwise depend on what its memory held before.
+        options["x264-params"] = "cpu-independent=1"
         self._stream: Any = self._container.add_stream("libx264", fps, options)
         self._stream.height, self._stream.width = size
         self._stream.pix_fmt = pixel_format(size)
