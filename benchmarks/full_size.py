@@ -18,7 +18,6 @@ from record import ROOT, publish, timed
 
 import rollbook
 from rollbook.core.manifest import size_of
-from rollbook.pipeline.costs import cost_of
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 
@@ -67,7 +66,6 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
             stage["cpu_seconds"] = round(stage["cpu_seconds"] + seen["seconds"], 1)
             stage["peak_mb"] = max(stage["peak_mb"], round(seen["mb"]))
             stage["bytes"] += size_of(path)
-            stage["estimated_bytes"] += round(cost_of(job, plan).size)
             stage["files"] += len(manifest.files) + 1
             if job.stage == "collect":
                 stage["steps"] += manifest.summary["steps"]
