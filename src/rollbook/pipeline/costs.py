@@ -1,7 +1,7 @@
 """What a job is expected to take, in memory, time and disk.
 
 The figures are those of `benchmarks/full_size.py` and the presets, with about half as much again
-for memory and twice as much for time. Sizes are as measured.
+for memory, and about three times as much for time, since nodes differ. Sizes are as measured.
 """
 
 import math
@@ -20,7 +20,7 @@ from rollbook.pipeline.plan import Plan
 from rollbook.rendering.config import RenderConfig
 
 _STEPS_AN_EPISODE = 80  # the mean over MT50
-_MOST_STEPS_AN_EPISODE = 250  # the mean of the slowest task
+_MOST_STEPS_AN_EPISODE = 250  # well above the mean of the slowest task
 _SCREEN = (250, 160)  # the largest of any game
 _OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
 _OUTSIDE_BYTES_A_PIXEL = 0.3  # another: that they are mostly JPEG
@@ -48,14 +48,14 @@ class _Rate(NamedTuple):
 
 
 _RATES = {
-    "collect": _Rate(400, 4e-3, 300),
-    "render": _Rate(800, 1e-2, 300, 0.3, 1.6),
+    "collect": _Rate(400, 4e-3, 160),
+    "render": _Rate(800, 1e-2, 160, 0.3, 1.05),
     "validate": _Rate(400, 4e-3, 0, 0.03),
-    "replay": _Rate(200, 1e-3, 1000, 0.03, 1.2),
-    "export": _Rate(200, 1e-3, 600, 0.05, 0.4),
+    "replay": _Rate(200, 1e-3, 1900, 0.03, 1.2),  # its small files each take a whole block
+    "export": _Rate(300, 1e-3, 600, 0.05, 0.4),
     "export_lerobot": _Rate(500, 1e-3, 400, 0.2, 0.05),
-    "export_zarr": _Rate(300, 1e-3, 300, 0.05, 1.6),
-    "data_page": _Rate(400, 1e-3, 100, 0.01),
+    "export_zarr": _Rate(300, 1e-3, 160, 0.05, 1.05),
+    "data_page": _Rate(400, 2e-3, 200, 0.01),
 }
 
 
