@@ -1,13 +1,16 @@
 """One array of a store while it is written, a chunk at a time."""
 
+import json
 import math
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Self
 
 import numcodecs
 import numpy as np
-import zarr
 
+from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 
@@ -21,26 +24,39 @@ _COMPRESSOR = numcodecs.Zstd(level=1)
 
 
 class GrowingArray:
-    """Writes every chunk, even one of zeros, which zarr would leave out like a lost one."""
+    """Writes every chunk, even one of zeros, which zarr would leave out like a lost one.
 
-    def __init__(self, root: zarr.Group, folder: Path, name: str, like: Array | None) -> None:
-        """Create the array for rows `like` these, or with None open the one that is there."""
-        self._folder, self.rows = folder / name, 0
-        if like is None:
-            self.array = zarr.open_array(self._folder, mode="r+", zarr_format=2)
-        else:
-            row_bytes = math.prod(like.shape[1:]) * like.itemsize
-            most_rows = _MAX_CHUNK_FRAMES if like.ndim == 4 else _MAX_CHUNK_ROWS
-            self.array = root.create_array(
-                name,
-                shape=(0, *like.shape[1:]),
-                chunks=(int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows)), *like.shape[1:]),
-                dtype=like.dtype,
-                compressors=_COMPRESSOR,
-                fill_value=0,
-                chunk_key_encoding={"name": "v2", "separator": "/"},
-            )
-        self._buffer = np.zeros(self.array.chunks, self.array.dtype)
+    It writes its header too: through zarr, that would be a tenth of a short collection's time.
+    """
+
+    def __init__(self, folder: Path, chunk: Array) -> None:
+        self._folder, self._buffer, self.rows = folder, chunk, 0
+
+    @classmethod
+    def create(cls, folder: Path, like: Array) -> Self:
+        """Start an array for rows `like` these."""
+        row_bytes = math.prod(like.shape[1:]) * like.itemsize
+        most_rows = _MAX_CHUNK_FRAMES if like.ndim == 4 else _MAX_CHUNK_ROWS
+        rows = int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows))
+        array = cls(folder, np.zeros((rows, *like.shape[1:]), like.dtype))
+        array._write_header()
+        array.describe({})
+        return array
+
+    @classmethod
+    def reopen(cls, folder: Path, rows: int) -> Self:
+        """Keep the first `rows` rows of what is on disk, and go on after them."""
+        header = read_json(folder / ".zarray", DataError)
+        array = cls(folder, np.zeros(header["chunks"], header["dtype"]))
+        whole, rest = divmod(rows, len(array._buffer))
+        array.rows = rows
+        if rest:
+            array._buffer[:] = array._read(whole)
+        kept = {".zarray", ".zattrs", *map(str, range(whole + bool(rest)))}
+        for entry in folder.iterdir():
+            if entry.name not in kept:
+                remove(entry)
+        return array
 
     def append(self, rows: Array) -> None:
         """Add rows, and write each chunk that they fill."""
@@ -62,18 +78,11 @@ class GrowingArray:
     def finish(self) -> None:
         """Write all that is left, and the array's length."""
         self.flush()
-        self.array.resize((self.rows, *self._buffer.shape[1:]))
+        self._write_header()
 
-    def cut(self, rows: int) -> None:
-        """Keep the first `rows` rows of what is on disk, and go on after them."""
-        whole, rest = divmod(rows, len(self._buffer))
-        self.rows = rows
-        if rest:
-            self._buffer[:] = self._read(whole)
-        kept = {".zarray", ".zattrs", *map(str, range(whole + bool(rest)))}
-        for entry in self._folder.iterdir():
-            if entry.name not in kept:
-                remove(entry)
+    def describe(self, attributes: Mapping[str, Any]) -> None:
+        """Set the array's attributes."""
+        self._write(self._folder / ".zattrs", json.dumps(dict(attributes), indent=2).encode())
 
     def values(self) -> Array:
         """Read all rows so far."""
@@ -92,10 +101,28 @@ class GrowingArray:
 
     def _write_last(self) -> None:
         path = self._path((self.rows - 1) // len(self._buffer))
+        self._write(path, _COMPRESSOR.encode(self._buffer))
+
+    def _write_header(self) -> None:
+        header = {
+            "shape": [self.rows, *self._buffer.shape[1:]],
+            "chunks": self._buffer.shape,
+            "dtype": self._buffer.dtype.str,
+            "fill_value": self._buffer.dtype.type(0).item(),
+            "order": "C",
+            "filters": None,
+            "dimension_separator": "/",
+            # Without numcodecs' `checksum`, which older versions of it refuse.
+            "compressor": {"id": _COMPRESSOR.codec_id, "level": _COMPRESSOR.level},
+            "zarr_format": 2,
+        }
+        self._write(self._folder / ".zarray", json.dumps(header, indent=2).encode())
+
+    def _write(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Renamed into place, since the chunk that it replaces may hold finished episodes.
+        # Renamed into place, since the file that it replaces may hold finished episodes.
         partial = self._folder / "partial"
-        partial.write_bytes(_COMPRESSOR.encode(self._buffer))
+        partial.write_bytes(content)
         partial.replace(path)
 
 

@@ -83,7 +83,7 @@ class StoreWriter:
         for array in self._arrays.values():
             array.finish()
         for name, values in (array_attributes or {}).items():
-            self._arrays[name].array.attrs.put(dict(values))
+            self._arrays[name].describe(values)
         own = self._texts()
         own |= {"format_version": FORMAT_VERSION, "description": own["instructions"][0]}
         self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
@@ -93,7 +93,9 @@ class StoreWriter:
 
     def _append(self, name: str, rows: Array) -> None:
         if name not in self._arrays:
-            self._arrays[name] = GrowingArray(self._root, self._path, name, rows)
+            if not (self._path / (group := name.partition("/")[0])).exists():
+                self._root.create_group(group)
+            self._arrays[name] = GrowingArray.create(self._path / name, rows)
         self._arrays[name].append(rows)
 
     def _cut(self) -> None:
@@ -104,9 +106,9 @@ class StoreWriter:
             if group == "data":
                 self.steps = int(self.meta("episode_ends")[-1])
             for header in sorted(self._path.glob(f"{group}/*/.zarray")):
-                name = f"{group}/{header.parent.name}"
-                self._arrays[name] = GrowingArray(self._root, self._path, name, None)
-                self._arrays[name].cut(self.steps if group == "data" else self.episodes)
+                rows = self.steps if group == "data" else self.episodes
+                array = GrowingArray.reopen(header.parent, rows)
+                self._arrays[f"{group}/{header.parent.name}"] = array
         # Texts are numbered as they first appear, so those in use come first.
         texts = read_json(self._path / ".zattrs", DataError)["instructions"]
         used = texts[: self.meta("instruction").max() + 1]
