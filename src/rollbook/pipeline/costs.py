@@ -1,7 +1,7 @@
 """What a job is expected to take, in memory, time and disk.
 
 The figures are those of `benchmarks/full_size.py` and the presets, with about half as much again
-for memory, and about three times as much for time, since nodes differ. Sizes are as measured.
+for memory, and two or three times as much for time, since nodes differ. Sizes are as measured.
 """
 
 import math
