@@ -1,11 +1,13 @@
 """Kills, a full disk and two runs at once lose nothing, and need no cleaning up."""
 
+import math
 import os
 import random
 import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from contextlib import suppress
 
 import psutil
@@ -72,10 +74,10 @@ def kill(run):
     run.wait()
 
 
-def wait_for_job(project, run, log):
+def wait_for_job(project, run, log, seconds=math.inf):
     """Wait until a job has taken up its staging folder, and give the rule that started last."""
     since = time.time()
-    while run.poll() is None:
+    while run.poll() is None and time.time() < since + seconds:
         with suppress(FileNotFoundError):
             marks = project.root.glob("data/.staging/*/new/.rollbook")
             if any(mark.stat().st_mtime > since for mark in marks):
@@ -85,22 +87,24 @@ def wait_for_job(project, run, log):
 
 
 def test_kills_at_random_moments(project, runs, tmp_path):
-    rng, log, killed, misses = random.Random(0), tmp_path / "log", [], 0
+    rng, log, killed, lately = random.Random(0), tmp_path / "log", [], Counter()
     while len(killed) < KILLS:
         with log.open("w") as output:
             run = project.start("rollbook run", output)
-        # The longer one stage keeps being killed, the longer it is given.
-        if (rule := wait_for_job(project, run, log)) is not None:
-            misses = misses + 1 if killed[-1:] == [rule] else 0
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(rng.uniform(0, 0.4 * 2**misses))
+        # Each job that starts sets the clock anew, the longer the more its stage has been killed.
+        started = wait_for_job(project, run, log)
+        while started is not None:
+            rule = started
+            started = wait_for_job(project, run, log, rng.uniform(0, 0.3 * 2.5 ** lately[rule]))
         if run.poll() is None:
             kill(run)
             killed.append(rule)
+            lately[rule] += 1
             assert_each_is_old_or_new(project, runs)
             continue
         assert run.returncode == 0, log.read_text()
         assert project.artifacts() == runs[1].artifacts()
+        lately.clear()
         for part in ("data", "reports"):
             shutil.rmtree(project.root / part)
             shutil.copytree(runs[0].root / part, project.root / part)
