@@ -43,3 +43,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, entries, message):
     (tmp_path / "mine.json").write_text(json.dumps(entries))
     with pytest.raises(rollbook.UsageError, match=message):
         wordings_of("reach-v3", tmp_path / "mine.json")
+
+
+def test_wordings_that_look_alike_are_stored_alike(tmp_path):
+    file = tmp_path / "words.json"
+    file.write_text(r'[{"env": "reach-v3", "description": "the\u00a0cafe\u0301"}]')
+    assert wordings_of("reach-v3", file) == ["the caf\xe9"]

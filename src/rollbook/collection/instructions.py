@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from pathlib import Path
 
 from rollbook.core.documents import read_json
@@ -61,7 +62,9 @@ def _check_text(text: object) -> str:
         raise UsageError(f"a description must be a text with words in it, found {shorten(text)}")
     if re.search("[\0\ud800-\udfff]", text):
         raise UsageError(f"{shorten(text)} holds a NUL or half of a surrogate pair")
-    size = len(text.strip().encode())
+    # Texts that look alike must be the same words to a policy.
+    plain = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    size = len(plain.encode())
     if size > MAX_BYTES:
         raise UsageError(f"{shorten(text)} takes {size} bytes in UTF-8; the limit is {MAX_BYTES}")
-    return text.strip()
+    return plain
