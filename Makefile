@@ -15,7 +15,7 @@ export DVC_NO_ANALYTICS = 1
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST = $(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: run setup setup-slow test test-slow test-all lint format
+.PHONY: run setup setup-slow test test-slow test-all pins lint format
 
 run: setup
 	$(VENV)/bin/rollbook run $(ARGS)
@@ -32,6 +32,9 @@ test-slow: setup-slow
 	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
 
 test-all: test test-slow
+
+pins: setup
+	$(VENV)/bin/python tests/pins.py
 
 lint: setup
 	$(VENV)/bin/ruff check .

@@ -1,0 +1,56 @@
+"""What each stage makes of `tiny.yaml`. `make pins` writes it to `pins.json`."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+FILE = Path(__file__).with_name("pins.json")
+# The libraries choose their arithmetic by the CPU. These choose what every x86 CPU has.
+PLAIN_ARITHMETIC = {
+    "ATEN_CPU_CAPABILITY": "default",
+    "MKL_CBWR": "COMPATIBLE",
+    "ONEDNN_MAX_CPU_ISA": "SSE41",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V3",
+    "OPENBLAS_CORETYPE": "Nehalem",
+    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2,-FMA4",
+}
+
+
+def measure():
+    """Give the stage, the key and the digest of each artifact, by its path."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, "build"]
+        output = subprocess.check_output(command, cwd=folder, env=os.environ | PLAIN_ARITHMETIC)
+    return json.loads(output)
+
+
+def moved(pinned, found):
+    """Name the stages that gave other bytes under the same key."""
+    pairs = [(pin, found[path]) for path, pin in pinned.items() if path in found]
+    return sorted({a["stage"] for a, b in pairs if a["key"] == b["key"] and a != b})
+
+
+def build():
+    import rollbook
+    from rollbook.pipeline.params import load_params
+    from rollbook.pipeline.plan import Plan
+
+    plan = Plan(load_params(FILE.with_name("tiny.yaml")))
+    built = {str(job.out): job.run() for each in plan.jobs.values() for job in (*each.parts, each)}
+    store = "data/episodes/handle-press-v3.zarr"
+    built["page"] = rollbook.report(store, "page", rollbook.ReportConfig(episodes=1))
+    return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}
+
+
+def renew():
+    found = measure()
+    if stages := moved(json.loads(FILE.read_text()), found):
+        sys.exit(f"the bytes of {', '.join(stages)} moved: raise the version in stages.py first")
+    FILE.write_text(json.dumps(found, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    print(json.dumps(build())) if sys.argv[1:] == ["build"] else renew()
