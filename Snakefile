@@ -1,8 +1,5 @@
 include: "workflow/rules/common.smk"
-include: "workflow/rules/data.smk"
-include: "workflow/rules/exports.smk"
-include: "workflow/rules/agents.smk"
-include: "workflow/rules/reports.smk"
+include: "workflow/rules/stages.smk"
 
 
 rule datasets:

@@ -1,5 +1,5 @@
 # DVC versions the results; Snakemake decides what to compute.
-#   always_changed: artifact keys also cover code, simulator versions, instruction files and outside
+#   always_changed: artifact keys also cover plugins, simulator versions, instruction files and outside
 #     datasets, which DVC cannot see. Snakemake returns at once when nothing is stale.
 #   persist: DVC would otherwise delete a stage's outputs before it runs.
 #   mkdir: an output must exist even when the parameters leave it empty.
@@ -14,7 +14,7 @@ stages:
       - data/datasets: {persist: true}
       - data/validation: {persist: true}
   exports:
-    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr && snakemake exports
+    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports
     always_changed: true
     deps: [data/episodes, data/datasets, data/validation]
     outs:
@@ -22,10 +22,11 @@ stages:
       - data/rlds: {persist: true}
       - data/lerobot: {persist: true}
       - data/zarr: {persist: true}
+      - data/exports: {persist: true}
   agents:
     cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents
     always_changed: true
-    deps: [data/episodes, data/validation, data/rlds]
+    deps: [data/episodes, data/datasets, data/validation, data/rlds]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}

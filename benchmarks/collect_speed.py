@@ -7,7 +7,7 @@ from functools import partial
 from record import publish, timed
 
 import rollbook
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import Simulator
 
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "button-press-v3")
 EPISODES = 50

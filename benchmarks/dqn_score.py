@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from record import ROOT, build, publish
+from rollbook.sim.evaluation.games import play_games
+from rollbook.sim.evaluation.scores import mean_return
 
 import rollbook
 from rollbook.core.episode import Array
 from rollbook.core.tables import read_csv
-from rollbook.evaluation.games import play_games
-from rollbook.evaluation.scores import mean_return
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 

@@ -11,7 +11,7 @@ import numpy as np
 from record import ROOT, publish, tensorflow_rate, timed
 
 import rollbook
-from rollbook.export.rlds import export_rlds
+from rollbook.data.formats.rlds.export import export_rlds
 
 STORE = ROOT / "data/datasets/door-open-v3.zarr"
 

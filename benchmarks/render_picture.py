@@ -13,15 +13,15 @@ import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import OffScreenViewer
 from PIL import Image, ImageDraw
 from record import ROOT, close_stock, publish
+from rollbook.suites.metaworld.poses import Pose
 
-from rollbook.collection.collect import Demonstrator
-from rollbook.collection.config import CollectConfig
 from rollbook.core.episode import Array
-from rollbook.envs.metaworld.catalogue import CAMERAS, MT50
-from rollbook.envs.metaworld.pose import Pose
-from rollbook.envs.metaworld.simulator import Simulator
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.renderer import Renderer, make_renderer, orient
+from rollbook.sim.collect import Demonstrator
+from rollbook.sim.collect_config import CollectConfig
+from rollbook.suites.metaworld.catalogue import CAMERAS, MT50
+from rollbook.suites.metaworld.simulator import Simulator
 
 OTHER_SIZES = ((64, 64), (84, 84), (180, 320), (301, 199), (480, 640))
 TASKS_AT_OTHER_SIZES = MT50[4::15]

@@ -15,7 +15,7 @@ from metaworld.policies import ENV_POLICY_MAP
 from record import close_stock, publish, timed
 
 import rollbook
-from rollbook.envs.metaworld.catalogue import CAMERAS
+from rollbook.suites.metaworld.catalogue import CAMERAS
 
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3", "window-open-v3", "hammer-v3", "soccer-v3")
 EPISODES = 20
@@ -24,8 +24,8 @@ CONFIG = rollbook.RenderConfig(cameras=("corner4", "gripperPOV"), size=256)
 
 START = """
 import time
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.poses import PoseReader
+from rollbook.suites.metaworld.simulator import Simulator
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.cpu.backend import CpuRenderer
 simulator = Simulator("reach-v3")

@@ -9,12 +9,12 @@ import numpy as np
 from record import publish, timed
 
 import rollbook
-from rollbook.collection.collect import Demonstrator
-from rollbook.envs.metaworld.catalogue import HAND, MAX_STEPS, MT50
-from rollbook.envs.metaworld.simulator import Simulator
-from rollbook.formats.yarr.layout import INDEX_FILE, INFO_FILE
-from rollbook.formats.yarr.writer import write_replay
-from rollbook.replay.keyframes import find_keyframes, gripper_closed
+from rollbook.data.formats.yarr.layout import INDEX_FILE, INFO_FILE
+from rollbook.data.formats.yarr.writer import write_replay
+from rollbook.data.replay.keyframes import find_keyframes, gripper_closed
+from rollbook.sim.collect import Demonstrator
+from rollbook.suites.metaworld.catalogue import HAND, MAX_STEPS, MT50
+from rollbook.suites.metaworld.simulator import Simulator
 
 EPISODES = 2
 

@@ -27,8 +27,8 @@ import rollbook
 from rollbook.agents.maml.reference import read_reference_config
 from rollbook.core.documents import read_yaml
 from rollbook.core.manifest import Manifest, read_manifest
-from rollbook.formats.rlds import tfrecord
-from rollbook.formats.rlds.example import decode_example, encode_example
+from rollbook.data.formats.rlds import tfrecord
+from rollbook.data.formats.rlds.example import decode_example, encode_example
 from rollbook.pipeline.disk import disk_warning
 from rollbook.pipeline.status import status
 from rollbook.pipeline.workflow import Workflow
@@ -68,7 +68,7 @@ ARRAYS = [
 
 
 def mangled(content, rng):
-    """Change, drop, insert or repeat a few stretches of bytes."""
+    """Change, drop, insert or repeat a few stored_or_missing of bytes."""
     data = bytearray(content)
     for _ in range(rng.randint(1, 3)):
         start, size = rng.randrange(len(data) + 1), rng.choice([1, 1, 1, 4, 8, 200])

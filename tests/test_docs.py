@@ -11,8 +11,8 @@ import nbformat
 import pytest
 from traitlets.config import Config
 
-from rollbook.collection.instructions import read_instructions
 from rollbook.pipeline.params import load_params
+from rollbook.sim.instructions import read_instructions
 from tests.folders import REPOSITORY
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]

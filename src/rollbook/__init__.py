@@ -3,43 +3,48 @@
 import importlib
 from typing import Any
 
+from rollbook.core.errors import needing_parts
+
+__version__ = "0.1.0"
+
 _NAMES_BY_MODULE = {
-    "agents.loading": ["load_policy"],
-    "agents.dqn.config": ["DqnConfig", "RecordConfig"],
-    "agents.maml.config": ["MamlConfig", "MetaTestConfig"],
-    "envs.meta.config": ["FamilyConfig"],
-    "envs.atari.config": ["AtariConfig"],
     "agents.bc.config": ["BcConfig", "PixelConfig"],
-    "collection.config": ["CollectConfig"],
+    "agents.dqn.config": ["DqnConfig", "RecordConfig"],
+    "agents.loading": ["load_policy"],
+    "agents.maml.config": ["MamlConfig", "MetaTestConfig"],
+    "agents.maml.policy_files": ["meta_test"],
     "core.dataset": ["Dataset"],
     "core.episode": ["Episode"],
-    "core.errors": ["DataError", "RollbookError", "UsageError"],
+    "core.errors": ["DataError", "MissingPartError", "PluginError", "RollbookError", "UsageError"],
+    "core.family_config": ["FamilyConfig"],
+    "core.feature": ["Feature"],
+    "core.games": ["AtariConfig"],
     "core.manifest": ["read_manifest"],
+    "core.plugins": ["load_plugins"],
     "core.policy": ["Policy"],
-    "datasets.inspection": ["inspect", "inspect_record"],
-    "envs.metaworld.expert": ["ExpertPolicy"],
-    "datasets.opening": ["open_dataset"],
-    "evaluation.config": ["EvaluateConfig"],
-    "export.config": ["ExportConfig"],
-    "loaders.config": ["LoaderConfig"],
-    "loaders.loader": ["Loader"],
-    "pipeline.project": ["init_project"],
-    "pipeline.standalone": ["collect", "export_dataset", "render", "report"],
-    "pipeline.standalone_agents": [
-        "evaluate",
-        "evaluate_policy",
-        "record",
-        "train_bc",
-        "train_dqn",
+    "core.registry": ["register_agent", "register_format", "register_suite", "register_transform"],
+    "core.task": ["Simulator", "Task", "Transition"],
+    "data.checks.config": ["ValidateConfig"],
+    "data.export.config": ["ExportConfig"],
+    "data.inspection": ["inspect", "inspect_record"],
+    "data.loading.config": ["LoaderConfig"],
+    "data.loading.loader": ["Loader"],
+    "data.opening": ["open_dataset"],
+    "data.replay.config": ["ReplayConfig"],
+    "data.store.reader": ["Store"],
+    "pipeline.api": [
+        *("collect", "evaluate", "evaluate_policy", "export_dataset", "record", "render", "report"),
+        *("train_agent", "train_bc", "train_dqn", "train_maml"),
     ],
-    "pipeline.standalone_meta": ["meta_test", "train_maml"],
+    "pipeline.project": ["init_project"],
     "rendering.config": ["RenderConfig"],
-    "replay.config": ["ReplayConfig"],
     "reports.config": ["ReportConfig"],
     "reports.lineage": ["lineage"],
-    "store.reader": ["Store"],
-    "validation.config": ["ValidateConfig"],
-    "validation.validate": ["validate"],
+    "sim.collect_config": ["CollectConfig"],
+    "sim.evaluation.config": ["EvaluateConfig"],
+    "sim.validate": ["validate"],
+    "suites.gymnasium.tasks": ["register_task"],
+    "suites.metaworld.expert": ["ExpertPolicy"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)  # noqa: PLE0605
@@ -48,7 +53,8 @@ __all__ = sorted(_MODULE_OF)  # noqa: PLE0605
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'rollbook' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rollbook.{_MODULE_OF[name]}"), name)
+    with needing_parts():
+        return getattr(importlib.import_module(f"rollbook.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

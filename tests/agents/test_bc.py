@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from rollbook.sim.evaluation.starts import start_fingerprint
 
 import rollbook
 from rollbook.agents.compute import choose_device
 from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.tables import read_csv
-from rollbook.evaluation import evaluate
-from rollbook.evaluation.starts import start_fingerprint
+from rollbook.sim.evaluation import evaluate
 from tests.folders import contents
 
 SMALL = rollbook.BcConfig(steps=20, width=64, depth=1)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rollbook.formats.yarr.writer import write_replay
+from rollbook.data.formats.yarr.writer import write_replay
 from tests.folders import array
 
 COMMAND = [sys.executable, "-m", "rollbook"]

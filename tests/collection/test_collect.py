@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.collection.collect import Demonstrator
-from rollbook.envs.metaworld.catalogue import MAX_STEPS
+from rollbook.sim.collect import Demonstrator
+from rollbook.suites.metaworld.catalogue import MAX_STEPS
 from tests.folders import array, contents
 
 TASK = "handle-press-v3"

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import rollbook
-from rollbook.collection.instructions import CATALOGUE, read_instructions, wordings_of
-from rollbook.envs.metaworld.catalogue import MT50
+from rollbook.sim.instructions import CATALOGUE, read_instructions, wordings_of
+from rollbook.suites.metaworld.catalogue import MT50
 
 
 def test_every_task_has_five_wordings_of_its_own():

@@ -7,10 +7,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rollbook import AtariConfig, UsageError
-from rollbook.envs.atari import make_env
-from rollbook.envs.atari.config import roms
-from rollbook.envs.atari.environment import build_env
-from rollbook.envs.atari.vector import Games
+from rollbook.core.games import roms
+from rollbook.suites.atari import make_env
+from rollbook.suites.atari.environment import build_env
+from rollbook.suites.atari.vector import Games
 
 FIRE = 1
 RAW = {"gray_scale": False, "resize": False, "frame_stack": 1, "noop_reset": False}

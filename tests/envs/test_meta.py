@@ -2,10 +2,10 @@ import gymnasium
 import numpy as np
 import pytest
 from metaworld.env_dict import ML10_V3, ML45_V3
+from rollbook.suites.families.making import make_family
 
-from rollbook.envs.meta.config import FamilyConfig
-from rollbook.envs.meta.making import make_family
-from rollbook.envs.metaworld.catalogue import GOAL
+from rollbook.core.family_config import FamilyConfig
+from rollbook.suites.metaworld.catalogue import GOAL
 
 
 def family(name, **options):

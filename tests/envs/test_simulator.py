@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from metaworld import env_dict
+from rollbook.suites.metaworld.poses import PoseReader
 
 from rollbook.core.errors import DataError
-from rollbook.envs.metaworld import catalogue
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.suites.metaworld import catalogue
+from rollbook.suites.metaworld.simulator import Simulator
 
 
 def play(simulator, seed, steps, after_each=lambda: None):

@@ -3,15 +3,15 @@ import csv
 import av
 import numpy as np
 import pytest
+from rollbook.sim.evaluation.scores import Trial, across_seeds, score
+from rollbook.sim.evaluation.starts import start_fingerprint
 
 import rollbook
 from rollbook.core.seeding import Purpose
-from rollbook.envs.metaworld.catalogue import TIERS
-from rollbook.envs.metaworld.simulator import Simulator
-from rollbook.evaluation.evaluate import Exam, run_trials
-from rollbook.evaluation.scores import Trial, across_seeds, score
-from rollbook.evaluation.starts import start_fingerprint
 from rollbook.rendering.cpu.backend import CpuRenderer
+from rollbook.sim.evaluation.evaluate import Exam, run_trials
+from rollbook.suites.metaworld.catalogue import TIERS
+from rollbook.suites.metaworld.simulator import Simulator
 
 TWO = rollbook.EvaluateConfig(episodes=2)
 REACH = {"reach-v3": ["reach"]}

@@ -4,9 +4,9 @@ import json
 import pytest
 
 import rollbook
-from rollbook.datasets.splits import split_of
-from rollbook.formats.rlds import writer
-from rollbook.formats.rlds.schema import episode_features
+from rollbook.data.formats.rlds import writer
+from rollbook.data.formats.rlds.schema import episode_features
+from rollbook.data.splits import split_of
 from tests.folders import contents
 
 

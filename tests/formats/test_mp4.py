@@ -5,7 +5,7 @@ import sys
 ENCODE = """
 import pathlib, sys
 import numpy as np
-from rollbook.formats.mp4 import write_clip
+from rollbook.data.formats.mp4 import write_clip
 
 rng = np.random.default_rng(0)
 picture = rng.integers(0, 256, (30, 20, 3), np.uint8).repeat(7, axis=0).repeat(8, axis=1)

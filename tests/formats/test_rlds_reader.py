@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rollbook
-from rollbook.formats.rlds import tfrecord
+from rollbook.data.formats.rlds import tfrecord
 
 
 @pytest.fixture

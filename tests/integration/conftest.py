@@ -3,8 +3,8 @@ import shlex
 import shutil
 
 import pytest
-
 from rollbook.core.locks import lock
+
 from tests.integration.project import ALL_JOBS, Project
 
 

@@ -9,8 +9,8 @@ import pytest
 import simplejpeg
 
 import rollbook
-from rollbook.formats.lerobot import writer as lerobot_writer
-from rollbook.formats.rlds import writer
+from rollbook.data.formats.lerobot import writer as lerobot_writer
+from rollbook.data.formats.rlds import writer
 from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array
 

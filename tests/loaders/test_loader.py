@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rollbook
-from rollbook.loaders.order import epoch_order
-from rollbook.loaders.resize import crop_and_resize
+from rollbook.data.loading.order import epoch_order
+from rollbook.data.loading.resize import crop_and_resize
 from tests.buffers import counting_buffer, write_buffer
 
 LENGTHS = [5, 1, 30, 12, 9]

@@ -12,9 +12,9 @@ from tests.folders import contents
 COMPARE_WITH_STOCK = """
 import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
-from rollbook.envs.metaworld.catalogue import CAMERAS
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.catalogue import CAMERAS
+from rollbook.suites.metaworld.poses import PoseReader
+from rollbook.suites.metaworld.simulator import Simulator
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.renderer import make_renderer
 

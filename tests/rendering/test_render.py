@@ -2,12 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from rollbook.suites.metaworld.poses import PoseReader
 
 import rollbook
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.data.store import growing
 from rollbook.rendering.renderer import make_renderer
-from rollbook.store import growing
+from rollbook.suites.metaworld.simulator import Simulator
 from tests.folders import array, contents
 
 
@@ -62,7 +62,7 @@ def test_the_goal_marker_can_be_hidden():
 
 
 def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("rollbook.rendering.render._BATCH_PIXELS", 1)
+    monkeypatch.setattr("rollbook.sim.render._BATCH_PIXELS", 1)
     render(episodes, tmp_path / "again")
     assert contents(tmp_path / "again") == contents(dataset)
 
@@ -70,7 +70,7 @@ def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, mo
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
     monkeypatch.setattr(growing, "_MAX_CHUNK_FRAMES", 16)
 
-    monkeypatch.setattr("rollbook.rendering.render._BATCH_PIXELS", 2**18)
+    monkeypatch.setattr("rollbook.sim.render._BATCH_PIXELS", 2**18)
 
     def peak(count):
         source = tmp_path / f"{count}.zarr"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.replay.keyframes import find_keyframes
+from rollbook.data.replay.keyframes import find_keyframes
 from tests.buffers import pusht_buffer
 from tests.folders import contents
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import rollbook
-from rollbook.collection.collect import Demonstrator
+from rollbook.data.store import draft, growing
 from rollbook.pipeline.workflow import Workflow
-from rollbook.rendering import render
-from rollbook.store import draft, growing
+from rollbook.sim import render
+from rollbook.sim.collect import Demonstrator
 from tests.folders import array, contents
 
 # Noise this strong makes some attempts fail. Chunks are made small, so that episodes span several.
@@ -55,7 +55,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(growing, "_MAX_CHUNK_ROWS", 50)
     monkeypatch.setattr(growing, "_MAX_CHUNK_FRAMES", 20)
-    monkeypatch.setattr("rollbook.collection.collect.MAX_STEPS", 45)
+    monkeypatch.setattr("rollbook.sim.collect.MAX_STEPS", 45)
     monkeypatch.setattr(draft, "FIRST_SAVE_SECONDS", 0)
     monkeypatch.setattr(draft, "WORK_FOR_EACH_SAVE", 0)
     monkeypatch.setattr(

@@ -4,10 +4,9 @@ from pathlib import Path
 from snakemake.settings.types import DeploymentMethod
 
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.manifest import KEY_LENGTH
-from rollbook.pipeline.params import AGENT_NAME, PARAMS_FILE
+from rollbook.pipeline.params import PARAMS_FILE
 from rollbook.pipeline.plan import PUBLISHED
-from rollbook.pipeline.workflow import Workflow
+from rollbook.pipeline.workflow import WILDCARDS, Workflow
 
 
 def load_project():
@@ -48,19 +47,7 @@ onstart:
 
 
 wildcard_constraints:
-    key=f"[0-9a-f]{{{KEY_LENGTH}}}",
-    task="[a-z0-9-]+",
-    dataset="[a-z0-9_]+",
-    name="[a-z0-9_-]+",
-    store="episodes|datasets|sources",
-    agent=AGENT_NAME,
-    seed="[0-9]+",
-    stage="collect|render",
-    start="[0-9]+",
-    run=f"[0-9]+(-{AGENT_NAME})?",
-    group="tasks|sources|recordings",
-    page="[A-Za-z0-9_-]+",
-    part="validation|replay|rlds/[a-z0-9_]+",
+    **WILDCARDS,
 
 
 def upstream(manifest):

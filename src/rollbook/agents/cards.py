@@ -1,24 +1,80 @@
 """Read the card of any agent's checkpoint, without torch."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
 from rollbook.core.documents import read_json
-from rollbook.core.errors import DataError, UsageError
+from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import MAX_BYTES, check_format_version
-from rollbook.core.settings import explain
+from rollbook.core.registry import AGENTS
+from rollbook.core.settings import Settings, explain
+from rollbook.rendering.config import RenderConfig
+from rollbook.sim.evaluation.config import EvaluateConfig
 
 FORMAT_VERSION = 1
 CARD_FILE = "checkpoint.json"
+REGISTERED_CARD_FILE = "rollbook-agent.json"  # apart from any file that a user's agent saves
 
 AnyCard = TypeVar("AnyCard", bound=BaseModel)
 
 
+class TaskCard(BaseModel):
+    """What any agent that learns from episodes says of them."""
+
+    format_version: int = FORMAT_VERSION
+    seed: int
+    tasks: list[str]  # in the order of a network's task indices
+    instructions: dict[str, Annotated[list[str], Field(min_length=1)]]
+    seen_starts: dict[str, list[str]]
+
+    @property
+    def all_instructions(self) -> list[str]:
+        """Every instruction of the training data."""
+        return sorted({text for texts in self.instructions.values() for text in texts})
+
+    def instructions_for(
+        self, offered: Mapping[str, Sequence[str]], config: EvaluateConfig
+    ) -> dict[str, Sequence[str]]:
+        """Choose each task's for a test: those of the training, or those `offered` that are new."""
+        if not config.holds_out:
+            return {task: self.instructions.get(task, texts) for task, texts in offered.items()}
+        seen = set(self.all_instructions)
+        unseen = {task: [t for t in texts if t not in seen] for task, texts in offered.items()}
+        for task, texts in unseen.items():
+            if not texts:
+                raise UsageError(
+                    f"the policy trained on every instruction of {task}; "
+                    "collect with instructions.hold_out, or name a file of other instructions"
+                )
+        return dict(unseen)
+
+    @model_validator(mode="after")
+    def _check_tasks(self) -> Self:
+        if self.instructions.keys() != set(self.tasks):
+            raise ValueError("instructions and tasks name different tasks")
+        return self
+
+
+class RegisteredConfig(Settings):
+    """An agent of a user's own `kind`."""
+
+    kind: str
+    options: dict[str, JsonValue] = Field(default_factory=dict)  # handed to its `train`
+
+
+class RegisteredCard(TaskCard):
+    """What rollbook adds to the files that a user's agent saves."""
+
+    config: RegisteredConfig
+    views: dict[str, RenderConfig]  # by task: how its training frames were drawn
+
+
 def read_description(folder: Path) -> dict[str, Any]:
     """Read a card as plain values."""
-    path = folder / CARD_FILE
+    path = _card_file(folder)
     if not path.is_file():
         raise UsageError(f"{folder} is not a checkpoint: it has no {CARD_FILE}")
     document: dict[str, Any] = read_json(path, DataError, MAX_BYTES)
@@ -31,10 +87,22 @@ def read_card(folder: Path, model: type[AnyCard]) -> AnyCard:
     try:
         return model.model_validate(read_description(folder))
     except ValidationError as error:
-        raise DataError(explain(error, str(folder / CARD_FILE))) from None
+        raise DataError(explain(error, str(_card_file(folder)))) from None
 
 
-def kind_of(folder: Path) -> object:
-    """Give the `kind` of agent that a checkpoint holds."""
+def kind_of(folder: Path) -> str:
+    """Give the `kind` of agent that a checkpoint holds, and refuse one that is not registered."""
     config = read_description(folder).get("config")
-    return config.get("kind") if isinstance(config, dict) else None
+    kind = str(config.get("kind", "bc")) if isinstance(config, dict) else "bc"
+    if AGENTS.find(kind) is None:
+        raise UsageError(
+            f"{folder} holds an agent of the kind {shorten(kind)}, which no plugin registers; "
+            "name its file with --plugins"
+        )
+    return kind
+
+
+def _card_file(folder: Path) -> Path:
+    return folder / (
+        REGISTERED_CARD_FILE if (folder / REGISTERED_CARD_FILE).exists() else CARD_FILE
+    )

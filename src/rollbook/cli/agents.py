@@ -6,51 +6,100 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rollbook.cli.meta import Families, describe_steps
-from rollbook.cli.options import Force, Json, MaxIdleShare, Tolerance, Workers, emit
+from rollbook.cli.options import Force, Json, MaxIdleShare, Plugins, Tolerance, Workers, emit
 
 Epsilon = Annotated[
-    float | None, Option(help="Games: the chance of a random action.", show_default="0.01")
+    float | None,
+    Option(help="The chance of a random action in an Atari game.", show_default="0.01"),
 ]
 
 
 def train_bc(
-    paths: Annotated[list[Path], Argument(help="Stores or RLDS exports, of one task or several.")],
+    paths: Annotated[
+        list[Path],
+        Argument(help="The stores or RLDS exports to learn from, of one task or several."),
+    ],
     *,
     out: Annotated[Path, Option(help="The checkpoint folder to write.")],
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes the training run.")] = 0,
-    inputs: Annotated[str | None, Option(help="state or pixels.", show_default="state")] = None,
-    steps: Annotated[int | None, Option(help="Gradient steps.", show_default="4000")] = None,
-    batch_size: Annotated[
-        int | None, Option(help="Samples a step.", show_default="256; 32 for pixels")
+    seed: Annotated[
+        int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
+    ] = 0,
+    inputs: Annotated[
+        str | None, Option(help="What the policy sees: state or pixels.", show_default="state")
     ] = None,
-    learning_rate: Annotated[float | None, Option(help="The peak.", show_default="1e-3")] = None,
-    width: Annotated[int | None, Option(help="Units a layer.", show_default="256")] = None,
-    depth: Annotated[int | None, Option(help="Residual blocks.", show_default="3")] = None,
-    threads: Annotated[int | None, Option(help="Of torch.", show_default="1")] = None,
-    device: Annotated[str | None, Option(help="auto, cpu or cuda.", show_default="auto")] = None,
+    steps: Annotated[
+        int | None, Option(help="Number of gradient steps.", show_default="4000")
+    ] = None,
+    batch_size: Annotated[
+        int | None,
+        Option(help="Number of samples in each gradient step.", show_default="256; 32 for pixels"),
+    ] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="The peak of the learning rate's schedule.", show_default="1e-3")
+    ] = None,
+    width: Annotated[
+        int | None, Option(help="Number of units in each layer.", show_default="256")
+    ] = None,
+    depth: Annotated[
+        int | None, Option(help="Number of residual blocks.", show_default="3")
+    ] = None,
+    threads: Annotated[
+        int | None, Option(help="Number of threads that torch uses.", show_default="1")
+    ] = None,
+    device: Annotated[
+        str | None, Option(help="Where to train: auto, cpu or cuda.", show_default="auto")
+    ] = None,
     select_checkpoints: Annotated[
-        int | None, Option(help="Checkpoints to choose among.", show_default="1, the last")
+        int | None,
+        Option(
+            help="Number of late checkpoints to try in the simulator. The best is kept.",
+            show_default="1, the last",
+        ),
     ] = None,
     select_episodes: Annotated[
-        int | None, Option(help="Starts a task for that choice.", show_default="5")
+        int | None,
+        Option(
+            help="Number of episodes of each task that a checkpoint is tried on.", show_default="5"
+        ),
     ] = None,
-    size: Annotated[str | None, Option(help="Pixels: the image size.", show_default="96")] = None,
-    window: Annotated[int | None, Option(help="Pixels: frames seen.", show_default="2")] = None,
-    chunk: Annotated[int | None, Option(help="Pixels: actions given.", show_default="8")] = None,
-    execute: Annotated[int | None, Option(help="Pixels: actions taken.", show_default="4")] = None,
+    size: Annotated[
+        str | None,
+        Option(help="The size that a policy from pixels scales its frames to.", show_default="96"),
+    ] = None,
+    window: Annotated[
+        int | None,
+        Option(help="Number of frames that a policy from pixels sees at once.", show_default="2"),
+    ] = None,
+    chunk: Annotated[
+        int | None,
+        Option(
+            help="Number of actions that a policy from pixels predicts at once.", show_default="8"
+        ),
+    ] = None,
+    execute: Annotated[
+        int | None,
+        Option(
+            help="Number of those actions that it takes before it looks again.", show_default="4"
+        ),
+    ] = None,
     language: Annotated[
-        str | None, Option(help="Pixels: a sentence encoder.", show_default="learned")
+        str | None,
+        Option(
+            help="The sentence encoder that reads a pixel policy's instructions.",
+            show_default="learned",
+        ),
     ] = None,
     workers: Workers = 1,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Validate data, then clone its experts with one policy. Run it again to resume."""
     from rollbook.agents.bc.config import BcConfig
-    from rollbook.pipeline import standalone_agents
-    from rollbook.validation.config import ValidateConfig
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.pipeline import api
 
     pixels = {
         "size": size,
@@ -74,41 +123,93 @@ def train_bc(
         }
     )
     checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
-    manifest = standalone_agents.train_bc(
+    manifest = api.train_bc(
         paths, out, config, seed=seed, validation=checks, workers=workers, force=force
     )
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: loss {result['loss']:.4f} on {result['samples']} samples")
 
 
-def train_dqn(
-    env_id: Annotated[str, Argument(help="An ALE game.")] = "ALE/SpaceInvaders-v5",
+def train_registered(
+    kind: Annotated[str, Argument(help="The name that a plugin gave to register_agent.")],
+    paths: Annotated[list[Path], Argument(help="The datasets to learn from, in any format.")],
     *,
     out: Annotated[Path, Option(help="The checkpoint folder to write.")],
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes the training run.")] = 0,
-    steps: Annotated[int | None, Option(help="Over all games.", show_default="500000")] = None,
-    num_envs: Annotated[int | None, Option(help="Games at once.", show_default="8")] = None,
-    network: Annotated[str | None, Option(help="small or nature.", show_default="small")] = None,
-    n_step: Annotated[int | None, Option(help="Steps a return.", show_default="5")] = None,
-    capacity: Annotated[int | None, Option(help="Steps remembered.", show_default="200000")] = None,
+    options: Annotated[
+        Path | None, Option(metavar="FILE", help="A YAML or JSON file of the agent's options.")
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
+    ] = 0,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Validate datasets, then train an agent of your own kind on them."""
+    from rollbook.core.documents import read_yaml
+    from rollbook.pipeline import api
+
+    given = read_yaml(options) if options else None
+    manifest = api.train_agent(kind, paths, out, given, seed=seed, force=force)
+    result = {"path": str(out), "key": manifest.key, **manifest.summary}
+    emit(as_json, result, f"{out}: trained on {result['episodes']} episodes")
+
+
+def train_dqn(
+    env_id: Annotated[
+        str, Argument(help="The Atari game, by its id in ale-py.")
+    ] = "ALE/SpaceInvaders-v5",
+    *,
+    out: Annotated[Path, Option(help="The checkpoint folder to write.")],
+    seed: Annotated[
+        int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
+    ] = 0,
+    steps: Annotated[
+        int | None, Option(help="Number of actions to take, over all games.", show_default="500000")
+    ] = None,
+    num_envs: Annotated[
+        int | None, Option(help="Number of games that are played at once.", show_default="8")
+    ] = None,
+    network: Annotated[
+        str | None, Option(help="The Q-network: small or nature.", show_default="small")
+    ] = None,
+    n_step: Annotated[
+        int | None,
+        Option(help="Number of rewards that are summed before bootstrapping.", show_default="5"),
+    ] = None,
+    capacity: Annotated[
+        int | None,
+        Option(help="Number of steps that the experience memory holds.", show_default="200000"),
+    ] = None,
     learning_starts: Annotated[
-        int | None, Option(help="Steps before the first update.", show_default="10000")
+        int | None, Option(help="Number of steps before the first update.", show_default="10000")
     ] = None,
-    train_every: Annotated[int | None, Option(help="Steps an update.", show_default="8")] = None,
-    batch_size: Annotated[int | None, Option(help="Samples an update.", show_default="32")] = None,
-    learning_rate: Annotated[float | None, Option(help="Of Adam.", show_default="3e-4")] = None,
+    train_every: Annotated[
+        int | None, Option(help="Number of steps between updates.", show_default="8")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Number of samples in each update.", show_default="32")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="The learning rate of Adam.", show_default="3e-4")
+    ] = None,
     sticky_actions: Annotated[
-        float | None, Option(help="The chance that an action sticks.", show_default="0")
+        float | None,
+        Option(help="The chance that a frame repeats the action before it.", show_default="0"),
     ] = None,
-    threads: Annotated[int | None, Option(help="Of torch.", show_default="1")] = None,
-    device: Annotated[str | None, Option(help="auto, cpu or cuda.", show_default="auto")] = None,
+    threads: Annotated[
+        int | None, Option(help="Number of threads that torch uses.", show_default="1")
+    ] = None,
+    device: Annotated[
+        str | None, Option(help="Where to train: auto, cpu or cuda.", show_default="auto")
+    ] = None,
     workers: Workers = 1,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Train DQN on an Atari game. Run it again to resume."""
     from rollbook.agents.dqn.config import DqnConfig
-    from rollbook.pipeline import standalone_agents
+    from rollbook.pipeline import api
 
     config = DqnConfig.parse(
         {
@@ -126,7 +227,7 @@ def train_dqn(
             "device": device,
         }
     )
-    manifest = standalone_agents.train_dqn(out, config, seed=seed, workers=workers, force=force)
+    manifest = api.train_dqn(out, config, seed=seed, workers=workers, force=force)
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     scored = (
         "no game ended" if result["score"] is None else f"the last scored {result['score']:.0f}"
@@ -138,19 +239,26 @@ def record(
     checkpoint: Annotated[Path, Argument(help="A folder that `train dqn` wrote.")],
     *,
     out: Annotated[Path, Option(help="The store to write.")],
-    episodes: Annotated[int | None, Option(help="Games to keep.", show_default="2")] = None,
-    seed: Annotated[int | None, Option(help="Fixes the games.", show_default="0")] = None,
+    episodes: Annotated[
+        int | None, Option(help="Number of games to keep.", show_default="2")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="The random seed of the games.", show_default="0")
+    ] = None,
     epsilon: Epsilon = None,
-    max_steps: Annotated[int | None, Option(help="Of a game.", show_default="2000")] = None,
+    max_steps: Annotated[
+        int | None,
+        Option(help="Number of steps after which a game is cut off.", show_default="2000"),
+    ] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Keep a DQN agent's games as a dataset."""
     from rollbook.agents.dqn.config import RecordConfig
-    from rollbook.pipeline import standalone_agents
+    from rollbook.pipeline import api
 
     options = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
-    manifest = standalone_agents.record(checkpoint, out, RecordConfig.parse(options), force=force)
+    manifest = api.record(checkpoint, out, RecordConfig.parse(options), force=force)
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: {result['episodes']} games, {result['steps']} steps")
 
@@ -158,35 +266,65 @@ def record(
 def evaluate(
     checkpoint: Annotated[Path, Argument(help="A folder that `train` wrote.")],
     *,
-    episodes: Annotated[
-        int | None, Option(help="Starts a task; MAML: tasks.", show_default="50")
+    tasks: Annotated[
+        str | None,
+        Option(
+            help="The tasks to score it on, joined by commas.", show_default="those it trained on"
+        ),
     ] = None,
-    seed: Annotated[int | None, Option(help="Fixes the test starts.", show_default="0")] = None,
-    out: Annotated[Path | None, Option(help="Keep a row an episode, and videos, here.")] = None,
+    episodes: Annotated[
+        int | None,
+        Option(
+            help="Number of episodes of each task. For MAML, the number of tasks.",
+            show_default="50",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="The random seed of the test episodes' starts.", show_default="0")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="A folder in which to keep a table of the episodes, and videos.")
+    ] = None,
     videos: Annotated[
-        int | None, Option(help="Of successes and of failures, a task.", show_default="1")
+        int | None,
+        Option(
+            help="Number of successes, and of failures, to film for each task.", show_default="1"
+        ),
     ] = None,
     batch_size: Annotated[
-        int | None, Option(help="Episodes played side by side.", show_default="5")
+        int | None,
+        Option(help="Number of episodes that are played side by side.", show_default="5"),
     ] = None,
     backend: Annotated[
-        str | None, Option(help="Pixels: cpu or mujoco.", show_default="as in training")
+        str | None,
+        Option(
+            help="The renderer that draws a policy's frames: cpu or mujoco.",
+            show_default="as in training",
+        ),
     ] = None,
-    wordings: Annotated[
-        str | None, Option(help="Pixels: seen or held_out.", show_default="seen")
+    instruction_set: Annotated[
+        str | None,
+        Option(
+            "--instruction-set",
+            "--wordings",
+            help="The instructions that a policy from pixels is told: seen or held_out.",
+            show_default="seen",
+        ),
     ] = None,
     instructions: Annotated[
-        Path | None, Option(help="A JSON file of held-out wordings.", show_default="built in")
+        Path | None,
+        Option(help="A JSON file of held-out instructions.", show_default="the tasks' own"),
     ] = None,
     epsilon: Epsilon = None,
     families: Families = None,
     workers: Workers = 1,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy in closed loop, on unseen starts."""
-    from rollbook.evaluation.config import EvaluateConfig
-    from rollbook.pipeline import standalone_agents
+    from rollbook.pipeline import api
+    from rollbook.sim.evaluation.config import EvaluateConfig
 
     config = EvaluateConfig.parse(
         {
@@ -195,13 +333,14 @@ def evaluate(
             "videos": videos,
             "batch_size": batch_size,
             "backend": backend,
-            "wordings": wordings,
+            "instruction_set": instruction_set,
             "epsilon": epsilon,
         }
     )
-    scores = standalone_agents.evaluate(
+    scores = api.evaluate(
         checkpoint,
         config,
+        tasks=tasks,
         instructions=instructions,
         families=families,
         out=out,

@@ -6,12 +6,16 @@ import json
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
+from rollbook import __version__
 from rollbook.cli import agents, data, datasets, inspection, meta, project
-from rollbook.core.errors import RollbookError
+from rollbook.cli.options import Plugins
+from rollbook.core.errors import RollbookError, needing_parts
+from rollbook.core.plugins import blaming_plugins
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +24,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-train = typer.Typer(help="Train an agent.", no_args_is_help=True)
+
+
+class _Kinds(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Hand any kind that is not built in to the command for registered ones."""
+        is_own = args[0] not in self.commands and not args[0].startswith("-")
+        return super().resolve_command(ctx, ["registered", *args] if is_own else args)
+
+
+train = typer.Typer(
+    cls=_Kinds,
+    help="Train an agent: one of these kinds, or one that a plugin registers.",
+    no_args_is_help=True,
+)
+train.command("registered", hidden=True)(agents.train_registered)
 train.command("bc")(agents.train_bc)
 train.command("dqn")(agents.train_dqn)
 train.command("maml")(meta.train_maml)
@@ -52,9 +70,7 @@ app.add_typer(train, name="train")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib import metadata
-
-        print(f"rollbook {metadata.version('rollbook')}")
+        print(f"rollbook {__version__}")
         raise typer.Exit
 
 
@@ -63,6 +79,7 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Reproducible data for robot learning."""
 
@@ -76,8 +93,10 @@ def main() -> None:
     os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
     os.environ["MUJOCO_GL"] = "disable"
     atexit.register(gc.freeze)  # the last collections would go through every imported library
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="rollbook")
+        with needing_parts(), blaming_plugins():
+            app(prog_name="rollbook")
     except RollbookError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

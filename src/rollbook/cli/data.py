@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rollbook.cli.options import Force, Json, Workers, emit
+from rollbook.cli.options import Force, Json, Plugins, Workers, emit
 from rollbook.core.errors import UsageError
 from rollbook.core.machine import usable_cpus
 
@@ -14,13 +14,20 @@ OutStore = Annotated[Path, Option(help="The store to write.")]
 
 
 def collect(
-    task: Annotated[str, Argument(help="A Meta-World task, such as reach-v3.")],
+    task: Annotated[
+        str, Argument(help="A Meta-World task, such as reach-v3, or one that a plugin registers.")
+    ],
     *,
     out: OutStore,
-    episodes: Annotated[int | None, Option(help="Successes to gather.", show_default="10")] = None,
-    seed: Annotated[int | None, Option(help="Fixes every start.", show_default="0")] = None,
+    episodes: Annotated[
+        int | None, Option(help="Number of successful episodes to gather.", show_default="10")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="The random seed of the episodes' starts.", show_default="0")
+    ] = None,
     max_attempts: Annotated[
-        int | None, Option(help="Give up after these.", show_default="20 + 5 * episodes")
+        int | None,
+        Option(help="Number of attempts after which to give up.", show_default="20 + 5 * episodes"),
     ] = None,
     keep_failures: Annotated[
         bool, Option("--keep-failures", help="Store failed attempts too, labelled.")
@@ -32,22 +39,28 @@ def collect(
         float | None, Option(help="The noise's standard deviation.", show_default="0.2")
     ] = None,
     instructions: Annotated[
-        Path | None, Option(help="A JSON file of wordings.", show_default="built in")
+        Path | None,
+        Option(help="A JSON file of instructions for the tasks.", show_default="the tasks' own"),
     ] = None,
     pick: Annotated[
         str | None,
-        Option(help="Which wording: first, random or per_episode.", show_default="first"),
+        Option(
+            help="Which instruction an episode gets: first, random or per_episode.",
+            show_default="first",
+        ),
     ] = None,
     hold_out: Annotated[
-        int | None, Option(help="The last wordings, which no episode gets.", show_default="0")
+        int | None,
+        Option(help="Number of a task's last instructions to keep for testing.", show_default="0"),
     ] = None,
     workers: Workers = 1,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Gather successful expert episodes of one task."""
-    from rollbook.collection.config import CollectConfig
-    from rollbook.pipeline import standalone
+    from rollbook.pipeline import api
+    from rollbook.sim.collect_config import CollectConfig
 
     if noise_std is not None and noise_share is None:
         raise UsageError("--noise-std needs --noise-share, the share of attempts that get noise")
@@ -61,7 +74,7 @@ def collect(
             "instructions": {"file": instructions, "pick": pick, "hold_out": hold_out},
         }
     )
-    manifest = standalone.collect(task, out, config, workers=workers, force=force)
+    manifest = api.collect(task, out, config, workers=workers, force=force)
     text = "{episodes} episodes, {steps} steps; {successes} of {attempts} attempts succeeded"
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: {text.format(**result)}")
@@ -74,30 +87,54 @@ def render(
     cameras: Annotated[
         str | None,
         Option(
-            help="Any of topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV.",
-            show_default="corner4,gripperPOV",
+            help="The cameras to draw, joined by commas. Meta-World has topview, corner, "
+            "corner2, corner3, corner4, behindGripper and gripperPOV.",
+            show_default="corner4,gripperPOV, or your task's main camera",
         ),
     ] = None,
     size: Annotated[
-        str | None, Option(help="One side, or HEIGHTxWIDTH.", show_default="256")
+        str | None,
+        Option(help="The frames' size in pixels: one side, or HEIGHTxWIDTH.", show_default="256"),
     ] = None,
-    backend: Annotated[str | None, Option(help="cpu or mujoco.", show_default="cpu")] = None,
-    quality: Annotated[str | None, Option(help="stock or fast.", show_default="stock")] = None,
+    backend: Annotated[
+        str | None,
+        Option(help="The renderer: cpu, or mujoco, which needs OpenGL.", show_default="cpu"),
+    ] = None,
+    quality: Annotated[
+        str | None,
+        Option(
+            help="stock draws as MuJoCo does; fast has coarser shadows and no reflections.",
+            show_default="stock",
+        ),
+    ] = None,
     orientation: Annotated[
-        str | None, Option(help="upright, raw or flip_vertical.", show_default="upright")
+        str | None,
+        Option(
+            help="Which way up frames are stored: upright, raw or flip_vertical.",
+            show_default="upright",
+        ),
     ] = None,
     goal_marker: Annotated[
-        str | None, Option(help="correct, hidden or upstream.", show_default="correct")
+        str | None,
+        Option(
+            help="Where Meta-World's goal marker is drawn: correct, hidden or upstream.",
+            show_default="correct",
+        ),
     ] = None,
-    layout: Annotated[str | None, Option(help="chw or hwc.", show_default="chw")] = None,
+    layout: Annotated[
+        str | None,
+        Option(help="The order of a stored frame's axes: chw or hwc.", show_default="chw"),
+    ] = None,
     workers: Annotated[
-        int | None, Option(min=1, max=256, help="Cores to use.", show_default="all, up to 8")
+        int | None,
+        Option(min=1, max=256, help="Number of cores to use.", show_default="all, up to 8"),
     ] = None,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Copy a store, with camera frames for every step."""
-    from rollbook.pipeline import standalone
+    from rollbook.pipeline import api
     from rollbook.rendering.config import RenderConfig
 
     config = RenderConfig.parse(
@@ -112,7 +149,7 @@ def render(
         }
     )
     workers = workers or min(usable_cpus(), 8)
-    manifest = standalone.render(store, out, config, workers=workers, force=force)
+    manifest = api.render(store, out, config, workers=workers, force=force)
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
-    pictures = f"{', '.join(config.cameras)} at {config.size[0]}x{config.size[1]}"
+    pictures = f"{', '.join(result['cameras'])} at {config.size[0]}x{config.size[1]}"
     emit(as_json, result, f"{out}: {result['episodes']} episodes with {pictures}")

@@ -6,11 +6,22 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Tolerance, Workers, emit
+from rollbook.cli.options import (
+    ActionLimit,
+    Force,
+    Json,
+    MaxIdleShare,
+    Plugins,
+    Tolerance,
+    Workers,
+    emit,
+)
+from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
-from rollbook.core.wording import printable
 
-Accept = Annotated[str | None, Option(help="Checks that only warn, joined by commas.")]
+Accept = Annotated[
+    str | None, Option(help="The checks whose failures only warn, joined by commas.")
+]
 
 
 def validate(
@@ -21,11 +32,12 @@ def validate(
     action_limit: ActionLimit = None,
     accept: Accept = None,
     workers: Workers = 1,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Check a dataset, and simulate a store's episodes again."""
-    from rollbook.validation.config import ValidateConfig
-    from rollbook.validation.validate import validate as run_checks
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.sim.validate import validate as run_checks
 
     limits = {"max_idle_share": max_idle_share, "action_limit": action_limit}
     config = ValidateConfig.parse({"tolerance": tolerance, "accept": accept, **limits})
@@ -43,27 +55,51 @@ def export(
     paths: Annotated[list[Path], Argument(help="Datasets in any format. Several are merged.")],
     *,
     out: Annotated[Path, Option(help="The folder to write. RLDS goes in its <name>/1.0.0.")],
-    to: Annotated[str, Option("--format", help="rlds, lerobot, zarr or yarr.")] = "rlds",
-    name: Annotated[str | None, Option(help="For RLDS.", show_default="the source's")] = None,
+    to: Annotated[
+        str,
+        Option("--format", help="The format to write: rlds, lerobot, zarr, yarr or a plugin's."),
+    ] = "rlds",
+    name: Annotated[
+        str | None, Option(help="The name of an RLDS dataset.", show_default="the source's")
+    ] = None,
     val_share: Annotated[
         float | None,
-        Option(help="The val split's share, if there is none yet.", show_default="0.1"),
+        Option(
+            help="The share of episodes in the val split, if the data has no splits.",
+            show_default="0.1",
+        ),
     ] = None,
-    jpeg_quality: Annotated[int | None, Option(help="RLDS: 1 to 100.", show_default="95")] = None,
+    jpeg_quality: Annotated[
+        int | None, Option(help="The quality of RLDS images, from 1 to 100.", show_default="95")
+    ] = None,
     video_crf: Annotated[
-        int | None, Option(help="LeRobot: 1 (best) to 51.", show_default="18")
+        int | None,
+        Option(help="The compression of LeRobot videos, from 1 (best) to 51.", show_default="18"),
     ] = None,
     fps: Annotated[
-        int | None, Option(help="LeRobot: steps a second.", show_default="the source's, or 10")
+        int | None,
+        Option(
+            help="Number of steps a second that a LeRobot dataset states.",
+            show_default="the source's, or 10",
+        ),
     ] = None,
     cameras: Annotated[
-        str | None, Option(help="YARR: cameras to keep; '' for none.", show_default="all")
+        str | None,
+        Option(help="The cameras that YARR records hold; '' for none.", show_default="all"),
     ] = None,
     augment_every: Annotated[
-        int | None, Option(help="YARR: frames between chains; 0 for one.", show_default="10")
+        int | None,
+        Option(
+            help="Number of frames between the starts of YARR chains; 0 for one chain.",
+            show_default="10",
+        ),
     ] = None,
     path_tolerance: Annotated[
-        float | None, Option(help="YARR: metres between path and keyframes.", show_default="0.02")
+        float | None,
+        Option(
+            help="How many metres the hand may stray from the lines between YARR keyframes.",
+            show_default="0.02",
+        ),
     ] = None,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
@@ -72,14 +108,15 @@ def export(
         bool, Option("--strict", help="Refuse an outside dataset with faults, as for a store.")
     ] = False,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then write them in another format."""
-    from rollbook.export.config import ExportConfig
-    from rollbook.formats.rlds.writer import VERSION
-    from rollbook.pipeline.standalone import export_dataset
-    from rollbook.replay.config import ReplayConfig
-    from rollbook.validation.config import ValidateConfig
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.data.export.config import ExportConfig
+    from rollbook.data.formats.rlds.writer import VERSION
+    from rollbook.data.replay.config import ReplayConfig
+    from rollbook.pipeline.api import export_dataset
 
     config = ExportConfig.parse(
         {"val_share": val_share, "jpeg_quality": jpeg_quality, "video_crf": video_crf, "fps": fps}

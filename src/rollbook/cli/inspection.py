@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Tolerance, emit
+from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Plugins, Tolerance, emit
+from rollbook.core.display import in_bytes, printable
 from rollbook.core.errors import UsageError
-from rollbook.core.wording import in_bytes, printable
 
 _DATA = "A store, a zarr, RLDS or LeRobot dataset, or a replay folder."
 
@@ -21,11 +21,12 @@ def inspect(
     save_output: Annotated[
         Path | None, Option(metavar="FILE", help="Also write what is printed to this file.")
     ] = None,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Show what is in a dataset or a replay folder."""
-    from rollbook.datasets import inspection
-    from rollbook.formats.yarr.text import record_text, summary_text
+    from rollbook.data import inspection
+    from rollbook.data.formats.yarr.text import record_text, summary_text
 
     if save_output:
         _check_can_save(save_output, path)
@@ -47,18 +48,23 @@ def report(
     out: Annotated[
         Path | None, Option(help="The folder to write.", show_default="<name>-report")
     ] = None,
-    episodes: Annotated[int | None, Option(help="Those shown in full.", show_default="3")] = None,
+    episodes: Annotated[
+        int | None,
+        Option(help="Number of episodes to show with videos and charts.", show_default="3"),
+    ] = None,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     action_limit: ActionLimit = None,
     force: Force = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Make the HTML page of a dataset, or the project's whole report."""
     from rollbook.cli.project import build
-    from rollbook.pipeline import standalone
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.pipeline import api
+    from rollbook.pipeline.inputs import name_of
     from rollbook.reports.config import ReportConfig
-    from rollbook.validation.config import ValidateConfig
 
     limits = {
         "tolerance": tolerance,
@@ -71,9 +77,9 @@ def report(
         build(["reports"], Path("params.yaml"), is_quiet=as_json)
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
-    out = out or Path(f"{standalone.name_of(path)}-report")
+    out = out or Path(f"{name_of(path)}-report")
     config, checks = ReportConfig.parse({"episodes": episodes}), ValidateConfig.parse(limits)
-    summary = standalone.report(path, out, config, validation=checks, force=force).summary
+    summary = api.report(path, out, config, validation=checks, force=force).summary
     text = "{errors} errors and {warnings} warnings".format(**summary)
     emit(as_json, {"path": str(out / "index.html"), **summary}, f"{out / 'index.html'}: {text}")
 

@@ -19,8 +19,8 @@ def train_maml(
     family: Annotated[
         str | None,
         Argument(
-            help="navigation, bandit, cheetah_direction, cheetah_velocity, ML1, ML10, ML45 "
-            "or your own.",
+            help="The family of tasks: navigation, bandit, cheetah_direction, cheetah_velocity, "
+            "ML1, ML10, ML45 or your own.",
             show_default="navigation",
         ),
     ] = None,
@@ -29,26 +29,46 @@ def train_maml(
     config: Annotated[
         Path | None, Option(help="A config of pytorch-maml-rl, which the other flags change.")
     ] = None,
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes the training run.")] = 0,
-    task: Annotated[str | None, Option(help="ML1: the task.", show_default="reach-v3")] = None,
+    seed: Annotated[
+        int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
+    ] = 0,
+    task: Annotated[
+        str | None, Option(help="The Meta-World task of the family ML1.", show_default="reach-v3")
+    ] = None,
     horizon: Annotated[
-        int | None, Option(help="Steps an episode.", show_default="the family's")
+        int | None, Option(help="Number of steps in an episode.", show_default="the family's")
     ] = None,
-    iterations: Annotated[int | None, Option(help="TRPO steps.", show_default="200")] = None,
+    iterations: Annotated[
+        int | None, Option(help="Number of TRPO steps.", show_default="200")
+    ] = None,
     meta_batch_size: Annotated[
-        int | None, Option(help="Tasks an iteration.", show_default="20")
+        int | None, Option(help="Number of tasks in each iteration.", show_default="20")
     ] = None,
-    episodes: Annotated[int | None, Option(help="For an inner step.", show_default="20")] = None,
+    episodes: Annotated[
+        int | None, Option(help="Number of episodes for each adaptation step.", show_default="20")
+    ] = None,
     inner_steps: Annotated[
-        int | None, Option(help="0: no meta-learning.", show_default="1")
+        int | None,
+        Option(
+            help="Number of adaptation steps; 0 trains without meta-learning.", show_default="1"
+        ),
     ] = None,
-    inner_rate: Annotated[float | None, Option(help="Their size.", show_default="0.1")] = None,
+    inner_rate: Annotated[
+        float | None, Option(help="The learning rate of adaptation.", show_default="0.1")
+    ] = None,
     first_order: Annotated[
         bool, Option("--first-order", help="Leave out the second derivatives.")
     ] = False,
-    hidden_sizes: Annotated[str | None, Option(help="Of the MLP.", show_default="64,64")] = None,
-    nonlinearity: Annotated[str | None, Option(help="tanh or relu.", show_default="tanh")] = None,
-    device: Annotated[str | None, Option(help="auto, cpu or cuda.", show_default="cpu")] = None,
+    hidden_sizes: Annotated[
+        str | None, Option(help="The widths of the policy's hidden layers.", show_default="64,64")
+    ] = None,
+    nonlinearity: Annotated[
+        str | None,
+        Option(help="The policy's activation function: tanh or relu.", show_default="tanh"),
+    ] = None,
+    device: Annotated[
+        str | None, Option(help="Where to train: auto, cpu or cuda.", show_default="cpu")
+    ] = None,
     families: Families = None,
     workers: Workers = 1,
     force: Force = False,
@@ -57,7 +77,7 @@ def train_maml(
     """Meta-train a policy with MAML-TRPO. Run it again to resume."""
     from rollbook.agents.maml.config import MamlConfig
     from rollbook.agents.maml.reference import read_reference_config
-    from rollbook.pipeline import standalone_meta
+    from rollbook.pipeline import api
 
     base = read_reference_config(config).model_dump() if config else {"env": {}}
     env = {"family": family} if family else base["env"]
@@ -73,7 +93,7 @@ def train_maml(
         "nonlinearity": nonlinearity,
         "device": device,
     }
-    manifest = standalone_meta.train_maml(
+    manifest = api.train_maml(
         out,
         MamlConfig.parse(base | _given(flags)),
         seed=seed,
@@ -89,39 +109,54 @@ def train_maml(
 def meta_test(
     *,
     config: Annotated[
-        Path | None, Option(help="pytorch-maml-rl's config.json.", show_default="beside the policy")
+        Path | None,
+        Option(
+            help="The config.json that pytorch-maml-rl saved with the policy.",
+            show_default="beside the policy",
+        ),
     ] = None,
-    policy: Annotated[Path, Option(help="Its policy.th, or a folder from `train maml`.")] = Path(
-        "output/policy.th"
-    ),
-    seed: Annotated[int, Option(help="Fixes the tasks and their episodes.")] = 0,
-    num_batches: Annotated[int, Option(min=1, max=10_000, help="Batches of tasks.")] = 10,
-    meta_batch_size: Annotated[int, Option(help="Tasks a batch.")] = 40,
+    policy: Annotated[
+        Path, Option(help="pytorch-maml-rl's policy.th, or a folder from `train maml`.")
+    ] = Path("output/policy.th"),
+    seed: Annotated[int, Option(help="The random seed of the tasks and their episodes.")] = 0,
+    num_batches: Annotated[int, Option(min=1, max=10_000, help="Number of batches of tasks.")] = 10,
+    meta_batch_size: Annotated[int, Option(help="Number of tasks in each batch.")] = 40,
     num_workers: Annotated[
         int | None,
-        Option(min=0, max=256, help="The result is the same for any.", show_default="all, up to 8"),
+        Option(
+            min=0,
+            max=256,
+            help="Number of workers. The result is the same for any number.",
+            show_default="all, up to 8",
+        ),
     ] = None,
     output: Annotated[Path, Option(help="The npz file to write.")] = Path("output/results.npz"),
     use_cuda: Annotated[bool, Option("--use-cuda", help="Use a GPU if there is one.")] = False,
     inner_steps: Annotated[
-        int | None, Option(help="Steps of adaptation.", show_default="as in training")
+        int | None, Option(help="Number of adaptation steps.", show_default="as in training")
     ] = None,
     inner_rate: Annotated[
-        float | None, Option(help="Their size.", show_default="as in training")
+        float | None, Option(help="The learning rate of adaptation.", show_default="as in training")
     ] = None,
     later_rate: Annotated[
-        float | None, Option(help="The size of those after the first.", show_default="the same")
+        float | None,
+        Option(
+            help="The learning rate of adaptation steps after the first.", show_default="the same"
+        ),
     ] = None,
     episodes: Annotated[
-        int | None, Option(help="For an inner step.", show_default="as in training")
+        int | None,
+        Option(help="Number of episodes for each adaptation step.", show_default="as in training"),
     ] = None,
-    split: Annotated[str, Option(help="Meta-World's tasks: test or train.")] = "test",
+    split: Annotated[
+        str, Option(help="Which of Meta-World's tasks to adapt to: test or train.")
+    ] = "test",
     families: Families = None,
     as_json: Json = False,
 ) -> None:
     """Adapt a meta-trained policy to unseen tasks."""
+    from rollbook.agents.maml import policy_files
     from rollbook.agents.maml.config import MetaTestConfig
-    from rollbook.pipeline import standalone_meta
 
     test = MetaTestConfig.parse(
         {
@@ -139,7 +174,7 @@ def meta_test(
         from rollbook.agents.compute import choose_device
 
         print(f"running on {choose_device('auto')}", file=sys.stderr)
-    scores = standalone_meta.meta_test(
+    scores = policy_files.meta_test(
         policy,
         test,
         config=config,

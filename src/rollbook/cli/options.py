@@ -1,23 +1,44 @@
 """Options that several commands share, and the printing of their results."""
 
 import json
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+
+def _load(files: list[Path] | None) -> None:
+    if files:
+        from rollbook.core.plugins import load_plugins
+
+        load_plugins(*files)
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugins",
+        metavar="FILE",
+        callback=_load,
+        help="A Python file that registers your own tasks, formats or agents. May be repeated.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace a folder that rollbook did not write.")
 ]
 Workers = Annotated[
-    int, typer.Option(min=1, max=256, help="Processes to use. The result is the same for any.")
+    int,
+    typer.Option(
+        min=1, max=256, help="Number of processes to use. The result is the same for any number."
+    ),
 ]
 Tolerance = Annotated[
     float | None,
-    typer.Option(help="How far a value may lie from its simulated one.", show_default="1e-5"),
+    typer.Option(
+        help="How far a stored value may lie from its simulated one.", show_default="1e-5"
+    ),
 ]
 MaxIdleShare = Annotated[
     float | None,
@@ -25,7 +46,7 @@ MaxIdleShare = Annotated[
 ]
 ActionLimit = Annotated[
     float | None,
-    typer.Option(help="The largest size of an action.", show_default="1 for Meta-World"),
+    typer.Option(help="The largest absolute value of an action.", show_default="the task's bounds"),
 ]
 
 
@@ -36,5 +57,4 @@ def emit(
     result = json.dumps(document) if as_json else text
     if copy_to:
         copy_to.write_text(result + "\n", encoding="utf-8", errors="backslashreplace")
-    encoding = sys.stdout.encoding or "utf-8"
-    print(result.encode(encoding, "backslashreplace").decode(encoding))
+    print(result)

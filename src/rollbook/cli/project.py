@@ -1,5 +1,6 @@
 """Commands that work on the project in the working directory, or on the machine."""
 
+import importlib.util
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rollbook.cli.options import Json, Workers, emit
-from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.errors import MissingPartError, RollbookError, UsageError
 
 if TYPE_CHECKING:
     from rollbook.pipeline.plan import Plan
@@ -36,6 +37,8 @@ def build(arguments: list[str], params: Path, *, is_quiet: bool) -> tuple[list[s
     from rollbook.pipeline.plan import TARGETS
     from rollbook.pipeline.runs import call_snakemake, sole_run
 
+    if importlib.util.find_spec("snakemake") is None:
+        raise MissingPartError.of("snakemake")
     plan, targets = _plan_of(params), ["all", *TARGETS]
     first = arguments[0] if arguments else "all"
     if first not in targets and not first.startswith("-") and "/" not in first:
@@ -77,7 +80,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """List the artifacts that the parameters no longer name, then offer to delete them."""
-    from rollbook.core.wording import in_bytes, printable
+    from rollbook.core.display import in_bytes, printable
     from rollbook.pipeline.prune import delete, find_leftovers
     from rollbook.pipeline.runs import sole_run
 
@@ -131,9 +134,11 @@ def doctor(*, as_json: Json = False) -> None:
 
 def job(manifest: Path, *, params: ParamsFile = Path("params.yaml"), workers: Workers = 1) -> None:
     """Build the one artifact that `manifest` belongs to. Every Snakemake rule calls this."""
-    from rollbook.pipeline.workflow import Workflow
+    from rollbook.pipeline.building import build_artifact
+    from rollbook.pipeline.params import load_params
+    from rollbook.pipeline.plan import Plan
 
-    Workflow(params).run(manifest, workers)
+    build_artifact(Plan(load_params(params)), manifest, workers)
 
 
 def _plan_of(params: Path) -> "Plan":

@@ -1,6 +1,7 @@
 """What every reader offers, whatever its format."""
 
 import dataclasses
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -8,22 +9,38 @@ from pathlib import Path
 
 from rollbook.core.episode import Episode, Frames
 from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.feature import Features, cameras_in, features_of
 
 MAX_EPISODES = 10**6
 MAX_IMAGE_SIDE = 8192
 
 
 class Dataset(ABC):
-    """Episodes by index. Threads may call `frames` at the same time."""
+    """Episodes by index. Threads may call `frames` at the same time.
+
+    A reader sets `features`, or only `cameras` if its format has no schema.
+    """
 
     format: str
     path: Path
     name: str
-    cameras: tuple[str, ...] = ()
-    task: str = ""  # the Meta-World task of all its episodes, if it says so
+    task: str = ""  # the task of all its episodes, if it says so
     fps: int | None = None
     splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
+
+    @functools.cached_property
+    def features(self) -> Features:
+        """Each field by its name: observations, cameras, actions, the reward, the instruction."""
+        cameras = vars(self).get("cameras", getattr(type(self), "cameras", ()))
+        names = cameras if isinstance(cameras, Sequence) else ()
+        frames = {name: self._frames(0, name, slice(0, 1)) for name in names}
+        return features_of(dataclasses.replace(self._record(0), frames=frames))
+
+    @functools.cached_property
+    def cameras(self) -> tuple[str, ...]:
+        """The names of the images among `features`, the main one first."""
+        return cameras_in(self.features)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -51,6 +68,22 @@ class Dataset(ABC):
         if camera not in self.cameras:
             raise UsageError(f"{self.path}: {unknown_name('camera', camera, self.cameras)}")
         return self._frames(range(len(self))[index], camera, slice(start, stop))
+
+
+class EpisodeList(Dataset):
+    """Episodes that are in memory."""
+
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        self._episodes, self.features = episodes, features_of(episodes[0])
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def _record(self, index: int) -> Episode:
+        return self._episodes[index]
+
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        return self._episodes[index].frames[camera][rows]
 
 
 def plain_name(name: str) -> str:

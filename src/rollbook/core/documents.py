@@ -1,6 +1,6 @@
 """Read YAML and JSON files as people save them, within fixed limits, and write stable JSON."""
 
-import codecs
+import io
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,12 +18,6 @@ MAX_DEPTH = 20
 MAX_YAML_VALUES = 20_000
 
 _FENCE_SLIP = "remove the ``` lines that came with it from Markdown"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_yaml(path: Path) -> Any:
@@ -85,9 +79,9 @@ def _read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
         raise fault(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > max_bytes:
         raise fault(f"{path} is larger than the limit of {max_bytes // 1024} KiB")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
     try:
-        return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        # YAML tells its encodings apart in the same way as JSON.
+        return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw)).read()
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise fault(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None

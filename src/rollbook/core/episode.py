@@ -1,7 +1,7 @@
 """The one record that every stage reads or writes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,13 +35,21 @@ class Episode:
     task: str = ""
     expert_action: Floats | None = None  # (T, A), what the expert asked for, clipped
     reward: Floats | None = None  # (T,)
-    success: bool | None = None  # true: the task ended it; false: the step limit cut it off
+    success: bool | None = None
     seed: int | None = None  # fixes the start
-    rand_vec: NDArray[np.float64] | None = None  # what the simulator drew from the seed
-    attempt: int | None = None
-    noisy: bool | None = None
-    truncated: bool | None = None  # of a game, which has no success: a limit cut it off
+    # Shorthands for these keys of `metadata`, to give and to read.
+    rand_vec: InitVar[Array | None] = None
+    attempt: InitVar[int | None] = None
+    noisy: InitVar[bool | None] = None
+    truncated: bool | None = None  # a limit cut it off; None: `success` says all that is known
     flags: Flags | None = None
+    # Numbers about the whole episode, such as what its suite needs to play it again.
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self, rand_vec: Any, attempt: Any, noisy: Any) -> None:
+        given = {"rand_vec": rand_vec, "attempt": attempt, "noisy": noisy}
+        metadata = {**self.metadata, **{k: v for k, v in given.items() if v is not None}}
+        vars(self).update({key: metadata.get(key) for key in given}, metadata=metadata)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -57,7 +65,9 @@ class Episode:
         if self.flags is not None:
             return self.flags.is_terminal
         is_last: Array = np.arange(self.rows) == self.rows - 1
-        return is_last & (self.success is not False and not self.truncated)
+        return is_last & (
+            self.success is not False if self.truncated is None else not self.truncated
+        )
 
     @property
     def per_action(self) -> dict[str, Floats]:

@@ -1,7 +1,8 @@
 """Errors that the command line shows as a message and an exit code, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class RollbookError(Exception):
@@ -18,6 +19,31 @@ class UsageError(RollbookError, ValueError):
     """The call or the parameters are at fault."""
 
     exit_code = 2
+
+
+class PluginError(RollbookError):
+    """A user's code is at fault."""
+
+    exit_code = 2
+
+
+class MissingPartError(RollbookError, ImportError):
+    """A library is not installed, as in rollbook-skinny."""
+
+    @classmethod
+    def of(cls, module: str | None) -> "MissingPartError":
+        """Say what to install."""
+        library = (module or "a library").partition(".")[0]
+        return cls(f"this needs {library}; install the full rollbook in place of rollbook-skinny")
+
+
+@contextmanager
+def needing_parts() -> Iterator[None]:
+    """Turn a failed import into a `MissingPartError`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingPartError.of(error.name) from error
 
 
 def shorten(value: object, width: int = 60) -> str:

@@ -32,7 +32,7 @@ class Recipe(_Record):
     stage: str
     params: dict[str, Any]
     upstream: list[str]  # keys
-    source: str  # digest of the code that the stage runs
+    source: str  # the stage's version, and a digest of any user's code that it runs
     simulators: dict[str, str]  # versions
 
     @property
@@ -125,15 +125,15 @@ def read_manifest(folder: Path | str) -> Manifest:
     return manifest
 
 
-def check_format_version(document: object, supported: int, path: Path) -> None:
-    """Refuse a stored record whose `format_version` this code cannot read."""
+def check_format_version(document: object, newest: int, path: Path) -> None:
+    """Refuse a stored record unless its `format_version` is `newest` or an earlier one."""
     version = document.get("format_version") if isinstance(document, dict) else None
     if version is None:
         raise DataError(f"{path} has no format_version, so rollbook did not write it")
-    if version != supported:
+    if version not in range(1, newest + 1):
         raise DataError(
             f"{path} has format_version {shorten(version)}, and this rollbook reads "
-            f"{supported}; upgrade rollbook"
+            f"up to {newest}; upgrade rollbook"
         )
 
 

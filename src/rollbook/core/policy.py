@@ -16,7 +16,7 @@ class Policy(Protocol):
         """Forget the episodes before, and get ready for new ones of `task`."""
 
     def act(self, observations: Mapping[str, Array]) -> Array:
-        """Map observations to actions, (B, 4) in [-1, 1].
+        """Map observations to actions, (B, A), which are clipped to the task's bounds.
 
         Each is (B, ...): numbers under their store keys, texts under `instruction`, and frames,
         (B, H, W, 3), under each camera's name. Frames are drawn only if they are asked for.

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 # With the purpose above them, seeds stay under 2**53 and so survive any JSON reader.
-_START_BITS = 50
+WIDE_SEED_BITS = 50
 
 
 class Purpose(IntEnum):
@@ -18,9 +18,14 @@ class Purpose(IntEnum):
     VALIDATION = 2  # for choosing among checkpoints
 
 
-def start_seed(purpose: Purpose, seed: int, task: str, index: int) -> int:
-    """Give the simulator's seed for the `index`-th start of a task."""
-    return purpose << _START_BITS | _hash(purpose.value, seed, task, index) % (1 << _START_BITS)
+def start_seed(
+    purpose: Purpose, seed: int, task: str, index: int, bits: int = WIDE_SEED_BITS
+) -> int:
+    """Give the simulator's seed for the `index`-th start of a task, in `bits` bits and two more."""
+    if bits == WIDE_SEED_BITS:
+        return purpose << bits | _hash(purpose.value, seed, task, index) % (1 << bits)
+    # Hashes this short would meet, so the starts count on from one. Odd, for indices of 2**32.
+    return purpose << bits | (_hash(purpose.value, seed, task) + index) % ((1 << bits) - 3)
 
 
 def generator(*names: int | str) -> np.random.Generator:

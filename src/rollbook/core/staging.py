@@ -4,13 +4,15 @@ import ctypes
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from rollbook.core.errors import DataError, UsageError
-from rollbook.core.locks import lock
+from filelock import FileLock, Timeout
+
+from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.core.manifest import list_files, read_manifest
 
 # The manifest cannot be the proof of ownership: deleting it is how one asks for a rebuild.
@@ -32,7 +34,7 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
     target = target.resolve()
     check_replaceable(target, force=force)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(work_folder(target, scratch), target) as work:
+    with _working_in(work_folder(target, scratch), target) as work:
         new, old = work / "new", work / "old"
         if old.exists() and not target.exists():  # killed between the two renames of `_swap`
             old.rename(target)
@@ -65,11 +67,28 @@ def wait_for_writer(target: Path, scratch: Path) -> bool:
     file = work_folder(target.resolve(), scratch) / LOCK_FILE
     if not file.exists():
         return False
-    held = lock(file, f"another process is writing {target}", wait=True)
-    with held.file, suppress(OSError):
-        file.unlink()
-        file.parent.rmdir()
-    return held.had_to_wait
+    with locked(file, f"another process is writing {target}", wait=True) as had_to_wait:
+        with suppress(OSError):
+            file.unlink()
+            file.parent.rmdir()
+        return had_to_wait
+
+
+@contextmanager
+def locked(
+    file: Path, busy: str, *, wait: bool = False, on_acquired: Callable[[int], None] | None = None
+) -> Iterator[bool]:
+    """Hold a lock, and yield whether another process had it. `busy` is then said, or raised."""
+    lock, was_held = FileLock(file, thread_local=False, on_acquired=on_acquired), False
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        if not wait:
+            raise RollbookError(busy) from None
+        print(f"{busy}; waiting for it", file=sys.stderr, flush=True)
+        held, was_held = lock.acquire(), True
+    with held:
+        yield was_held
 
 
 def resume_folder(staging: Path, name: str) -> Path:
@@ -111,8 +130,8 @@ def work_folder(target: Path, scratch: Path | None) -> Path:
 
 
 @contextmanager
-def _locked(work: Path, target: Path) -> Iterator[Path]:
-    with lock(work / LOCK_FILE, f"another process is writing {target}").file:
+def _working_in(work: Path, target: Path) -> Iterator[Path]:
+    with locked(work / LOCK_FILE, f"another process is writing {target}"):
         try:
             yield work
         except BaseException:

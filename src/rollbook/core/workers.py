@@ -11,7 +11,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from rollbook.core import registry
 from rollbook.core.errors import RollbookError
+from rollbook.core.plugins import blaming_plugins
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,11 +42,12 @@ def worker_pool(
         return
     # Forking is unsafe once zarr or torch has started threads.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _die_with_parent)
+    registered = registry.for_workers()
 
     def run(items: Iterable[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(pool.submit(_work, make_worker, item))
+            pending.append(pool.submit(_work, registered, make_worker, item))
             if len(pending) >= 2 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -71,7 +74,9 @@ def _die_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _work(make_worker: Callable[[], Callable[[Any], Any]], item: object) -> Any:
-    if not _worker_of_this_process:
-        _worker_of_this_process.append(make_worker())
-    return _worker_of_this_process[0](item)
+def _work(registered: Any, make_worker: Callable[[], Callable[[Any], Any]], item: object) -> Any:
+    with blaming_plugins():  # a traceback does not reach the parent
+        if not _worker_of_this_process:
+            registry.restore(*registered)
+            _worker_of_this_process.append(make_worker())
+        return _worker_of_this_process[0](item)

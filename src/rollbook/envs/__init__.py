@@ -1,1 +1,1 @@
-"""Simulators."""
+"""Environments for use outside the pipeline."""

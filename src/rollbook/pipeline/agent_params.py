@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from rollbook.agents.bc.config import BcConfig
+from rollbook.agents.cards import RegisteredConfig
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
 from rollbook.agents.maml.config import MamlConfig, MetaTestConfig
+from rollbook.core.catalogue import Tasks
 from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.registry import AGENTS
 from rollbook.core.settings import Seed, Settings, as_list
-from rollbook.envs.metaworld.catalogue import Tasks
-from rollbook.evaluation.config import EvaluateConfig
+from rollbook.pipeline.dataset_params import Names
+from rollbook.sim.evaluation.config import EvaluateConfig
 
 Test = TypeVar("Test", EvaluateConfig, MetaTestConfig)
 
@@ -41,10 +44,32 @@ class _Runs(Settings, Generic[Test]):
         return tuple(sorted(seeds))
 
 
-class BcParams(BcConfig, _Runs[EvaluateConfig]):
-    """Behaviour cloning on some of the project's tasks."""
+class DataParams(Settings):
+    """What an agent learns from."""
 
-    tasks: Tasks | None = None
+    inputs: Names = Field(alias="from")  # tasks, sources and derived datasets
+
+
+class FromData(_Runs[EvaluateConfig]):
+    """An agent that learns from datasets, and is scored on tasks."""
+
+    tasks: Tasks | None = None  # where it is scored; None: the tasks of its data
+    data: DataParams | None = None  # None: the episodes of its tasks
+
+
+class RegisteredParams(RegisteredConfig, FromData):
+    """An agent of a user's own `kind`."""
+
+    inputs: Literal["state", "pixels"] = "pixels"  # state: its datasets come without frames
+
+    @property
+    def training(self) -> RegisteredConfig:
+        """The part that decides what it learns."""
+        return self.part(RegisteredConfig)
+
+
+class BcParams(BcConfig, FromData):
+    """Behaviour cloning on some of the project's tasks."""
 
     @property
     def training(self) -> BcConfig:
@@ -72,7 +97,7 @@ class MamlParams(MamlConfig, _Runs[MetaTestConfig]):
         return self.part(MamlConfig)
 
 
-AgentParams = BcParams | DqnParams | MamlParams
+AgentParams = BcParams | DqnParams | MamlParams | RegisteredParams
 _KINDS: dict[str, type[AgentParams]] = {"bc": BcParams, "dqn": DqnParams, "maml": MamlParams}
 # A project's own families of tasks. Code, and so never named by a file of parameters.
 FAMILIES_FILE = Path("workflow/families.py")
@@ -81,16 +106,16 @@ FAMILIES_FILE = Path("workflow/families.py")
 def parse_agent(entry: Mapping[str, Any], where: str) -> AgentParams:
     """Check an entry by its `kind`."""
     kind = str(entry.get("kind") or "bc")
-    if kind not in _KINDS:
-        raise UsageError(f"{where}: {unknown_name('kind', kind, _KINDS)}")
-    agent = _KINDS[kind].parse(entry, where)
+    if AGENTS.find(kind) is None:
+        raise UsageError(f"{where}: {unknown_name('kind', kind, AGENTS.all())}")
+    agent = _KINDS.get(kind, RegisteredParams).parse(entry, where)
     try:
         if isinstance(agent, MamlParams):
             if not FAMILIES_FILE.exists():
                 agent.env.check_is_built_in()
             return agent
         for config in agent.evaluations.values():
-            config.check_suits(agent.inputs if isinstance(agent, BcParams) else "game")
+            config.check_suits("game" if isinstance(agent, DqnParams) else agent.inputs)
     except UsageError as error:
         raise UsageError(f"{where}: {error}") from None
     return agent

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
 from rollbook.agents.maml.config import MamlConfig
+from rollbook.core.family import Spaces
 from rollbook.core.manifest import size_of
-from rollbook.envs.meta.family import Spaces
-from rollbook.envs.metaworld.catalogue import MAX_STEPS
-from rollbook.pipeline.job import Job
+from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.plan import Plan
 from rollbook.rendering.config import RenderConfig
 
 _STEPS_AN_EPISODE = 80  # the mean over MT50
 _MOST_STEPS_AN_EPISODE = 250  # well above the mean of the slowest task
+_LONGEST_EPISODE = 500  # Meta-World's limit
 _SCREEN = (250, 160)  # the largest of any game
 _OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
 _OUTSIDE_BYTES_A_PIXEL = 0.3  # another: that they are mostly JPEG
@@ -55,6 +55,8 @@ _RATES = {
     "export": _Rate(300, 1e-3, 600, 0.05, 0.4),
     "export_lerobot": _Rate(500, 1e-3, 400, 0.2, 0.05),
     "export_zarr": _Rate(300, 1e-3, 160, 0.05, 1.05),
+    "export_registered": _Rate(1000, 1e-2, 600, 0.2, 1.05),  # a guess
+    "derive": _Rate(500, 1e-2, 160, 0.1, 1.05),
     "data_page": _Rate(400, 2e-3, 200, 0.01),
 }
 
@@ -91,10 +93,7 @@ def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
     if job.stage.startswith(("collect", "render")):
         volumes = [_volume_of(job, plan)]
     else:
-        volumes = [
-            _outside(each.path) if each.is_outside else _volume_of(plan.jobs[each.path], plan)
-            for each in inputs
-        ]
+        volumes = [_volume_at(each, plan) for each in inputs]
     seconds = size = 0.0
     for each in volumes:
         pixels = each.pixels if getattr(config, "cameras", True) else 0
@@ -104,7 +103,15 @@ def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
     return Cost(rate.memory_mb + max(each.held_mb for each in volumes), seconds, size)
 
 
+def _volume_at(data: Artifact, plan: Plan) -> _Volume:
+    return _outside(data.path) if data.is_outside else _volume_of(plan.jobs[data.path], plan)
+
+
 def _volume_of(maker: Job, plan: Plan) -> _Volume:
+    if maker.stage == "derive":
+        parts = [_volume_at(each, plan) for each in maker.inputs]
+        largest = max(parts, key=lambda part: part.pixels)
+        return largest._replace(episodes=sum(part.episodes for part in parts))
     config: Any = maker.params["config"]
     if isinstance(config, RecordConfig):
         pixels, steps = math.prod(_SCREEN), config.max_steps
@@ -113,7 +120,7 @@ def _volume_of(maker: Job, plan: Plan) -> _Volume:
     if isinstance(config, RenderConfig):
         episodes = _volume_of(plan.jobs[maker.inputs[0].path], plan).episodes
         frame = math.prod(config.size)
-        held = MAX_STEPS * (len(config.cameras) + 2) * frame * 3 / 1e6
+        held = _LONGEST_EPISODE * (len(config.cameras) + 2) * frame * 3 / 1e6
         volume = _Volume(episodes, len(config.cameras) * frame, held_mb=held)
     else:
         volume = _Volume(config.episodes, 0)
@@ -149,7 +156,7 @@ def _train_dqn(config: DqnConfig, model: Job) -> Cost:
 
 
 def _maml(config: MamlConfig, tasks: int, *, is_training: bool) -> Cost:
-    horizon = config.env.horizon or MAX_STEPS
+    horizon = config.env.horizon or _LONGEST_EPISODE
     steps = tasks * config.episodes * horizon * (config.inner_steps + 1)
     a_step = _SECONDS_A_FAMILY_STEP.get(config.env.family.partition("_")[0], 2e-3)
     at_once = config.meta_batch_size if is_training else 20
@@ -166,6 +173,11 @@ def _meta_test(test: Any, model: Job) -> Cost:
 _AGENT_COSTS: dict[str, Callable[[Any, Job], Cost]] = {
     "train": _train_bc,
     "evaluate": _evaluate_bc,
+    # Nothing is known of a user's agent. The manual says how to ask for more.
+    "train_registered": lambda *_: Cost(4000, 4 * 3600, 1e8),
+    "evaluate_registered": lambda config, model: Cost(
+        2000, 10 * config.episodes * len(model.inputs), 1e7
+    ),
     "train_dqn": _train_dqn,
     "evaluate_dqn": lambda config, _: Cost(600, 60 * config.episodes, 1e7),
     "record": lambda config, _: Cost(700, 0.01 * config.episodes * config.max_steps, 1e7),

@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from rollbook.core.display import in_bytes
 from rollbook.core.manifest import size_of
-from rollbook.core.wording import in_bytes
 from rollbook.pipeline.costs import cost_of
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import DATA, Plan

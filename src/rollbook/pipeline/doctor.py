@@ -1,5 +1,6 @@
 """Check that this machine can run the pipeline."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from rollbook.core.errors import RollbookError
 from rollbook.core.machine import usable_cpus, usable_memory_mb
+from rollbook.core.registry import TASKS
 from rollbook.pipeline.params import PARAMS_FILE, load_params
 from rollbook.pipeline.plan import Plan
 
@@ -54,8 +56,8 @@ def _machine() -> str:
 
 
 def _simulator() -> str:
-    from rollbook.collection.collect import Demonstrator
-    from rollbook.collection.config import CollectConfig
+    from rollbook.sim.collect import Demonstrator
+    from rollbook.sim.collect_config import CollectConfig
 
     play = Demonstrator("reach-v3", CollectConfig(), ["reach"])
     first, second = play(0), play(0)
@@ -66,20 +68,17 @@ def _simulator() -> str:
 
 
 def _renderer() -> str:
-    from rollbook.envs.metaworld.pose import PoseReader
-    from rollbook.envs.metaworld.simulator import Simulator
-    from rollbook.kernels.compiler import cache_folder
+    from rollbook.core.kernels.compiler import cache_folder
     from rollbook.rendering.config import RenderConfig
-    from rollbook.rendering.renderer import make_renderer
+    from rollbook.sim.cameras import Cameras
 
-    simulator = Simulator("reach-v3")
+    simulator = TASKS.get("reach-v3").make()
     simulator.reset(0)
-    with closing(make_renderer(simulator.model, RenderConfig())) as renderer:
-        renderer.draw([PoseReader(simulator, "correct").read()])
-    folder = cache_folder(Path(__file__).parent)
-    return (
-        f"the cpu back end draws; compiled code is kept in {folder.parent if folder else 'memory'}"
-    )
+    with closing(Cameras(simulator, RenderConfig())) as cameras:
+        cameras.draw([cameras.shoot(simulator)])
+    folder = cache_folder(Path(__file__).parent).parent
+    kept = f"in {folder}" if os.access(folder, os.W_OK) else "in memory; set NUMBA_CACHE_DIR"
+    return f"the cpu back end draws; compiled code is kept {kept}"
 
 
 def _opengl() -> str:
@@ -89,9 +88,9 @@ def _opengl() -> str:
 
 
 def _torch() -> str:
-    from rollbook.agents.bc.state_network import StateNetwork
+    from rollbook.agents.bc.blocks import Standardiser
 
-    StateNetwork(tasks=1, width=1, depth=1)
+    Standardiser(1)
     return metadata.version("torch")
 
 

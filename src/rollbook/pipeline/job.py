@@ -1,7 +1,6 @@
 """One run of one stage: its key, and the building of its artifact."""
 
 import functools
-import importlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from rollbook.core.errors import DataError, UsageError
+from rollbook.core.errors import DataError, UsageError, needing_parts
 from rollbook.core.manifest import (
     KEY_LENGTH,
     Manifest,
@@ -22,10 +21,11 @@ from rollbook.core.manifest import (
     manifest_path,
     read_manifest,
 )
+from rollbook.core.plugins import blaming_plugins
 from rollbook.core.staging import resume_folder, staged
 from rollbook.pipeline.content import content_digest
-from rollbook.pipeline.source import script_digest, source_digest
-from rollbook.pipeline.stages import OUTSIDE_READERS, STAGES
+from rollbook.pipeline.source import code_of
+from rollbook.pipeline.stages import STAGES
 
 _COUNTS = ("episodes", "max_attempts")
 
@@ -83,9 +83,8 @@ class Job:
     gates: tuple[Artifact, ...] = ()  # validation reports that must vouch for inputs
     # Arguments that stay out of the key, since the rest of the recipe settles them.
     hints: Mapping[str, object] = field(default_factory=dict)
-    unused: tuple[str, ...] = ()  # modules that its stage imports and this job never runs
-    simulators: tuple[str, ...] | None = None  # in place of its stage's
-    script: Path | None = None  # a user's code that it runs
+    simulators: tuple[str, ...] = ()  # packages whose versions are part of the key
+    plugins: tuple[Path, ...] = ()  # users' code that it runs
     parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
 
     @property
@@ -96,17 +95,13 @@ class Job:
     @functools.cached_property
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
-        stage = STAGES[self.stage]
-        reads_outside = stage.reads_exports or any(artifact.is_outside for artifact in self.inputs)
-        source = source_digest(
-            stage.module, self.unused + (() if reads_outside else OUTSIDE_READERS)
-        )
+        code, version = code_of(self.plugins), STAGES[self.stage].version
         return Recipe(
             stage=self.stage,
             params=to_jsonable_python(self.params),
             upstream=[artifact.key for artifact in self.upstream],
-            source=digest_of([source, script_digest(self.script)]) if self.script else source,
-            simulators=_versions(self.simulators or stage.simulators),
+            source=f"v{version}+{code.digest[:KEY_LENGTH]}" if self.plugins else f"v{version}",
+            simulators=code.packages | _versions(self.simulators),
         )
 
     @functools.cached_property
@@ -120,10 +115,14 @@ class Job:
         """Build the artifact and swap it in. On any failure, what was there stays."""
         stage = STAGES[self.stage]
         self._check_out_is_apart()
-        with staged(self.out, scratch=scratch, force=force) as folder:
+        with (
+            staged(self.out, scratch=scratch, force=force) as folder,
+            needing_parts(),
+            blaming_plugins(),
+        ):
             lineage = self._check_upstream()
             digests = [lineage[artifact.key].digest for artifact in self.upstream]
-            function = getattr(importlib.import_module(stage.module), stage.function)
+            function = stage.function()
             options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
             if stage.resumes:
                 options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
@@ -197,4 +196,5 @@ def is_same_series(first: Recipe, second: Recipe) -> bool:
 
 @functools.cache
 def _versions(packages: tuple[str, ...]) -> dict[str, str]:
-    return {package: metadata.version(package) for package in packages}
+    with needing_parts():
+        return {package: metadata.version(package) for package in packages}

@@ -2,23 +2,28 @@
 
 import re
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from rollbook.collection.config import CollectConfig
+from rollbook.core.catalogue import TaskName, Tasks
 from rollbook.core.dataset import plain_name
 from rollbook.core.documents import read_yaml
 from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.plugins import discover, load_project_plugins
+from rollbook.core.registry import TASKS
 from rollbook.core.settings import Settings
-from rollbook.envs.metaworld.catalogue import MT50, TaskName, Tasks
-from rollbook.export.config import ExportConfig
-from rollbook.pipeline.agent_params import AgentParams, BcParams, parse_agent
-from rollbook.rendering.config import RenderConfig
-from rollbook.replay.config import ReplayConfig
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.replay.config import ReplayConfig
+from rollbook.pipeline.agent_params import AgentParams, BcParams, FromData, parse_agent
+from rollbook.pipeline.dataset_params import DerivedParams, SourceParams
+from rollbook.pipeline.recipes import view_for
+from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.reports.config import ReportConfig
-from rollbook.validation.config import ValidateConfig
+from rollbook.sim.collect_config import CollectConfig
 
 PARAMS_FILE = Path("params.yaml")
 # Part of a path and of a metric's name.
@@ -47,19 +52,11 @@ class TaskParams(Settings):
     report: ReportConfig = ReportConfig()
 
 
-class SourceParams(Settings):
-    """Somebody else's dataset, which joins the DAG at `validate`."""
-
-    path: Path
-    validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
-    export: ExportConfig = ExportConfig()
-    report: ReportConfig = ReportConfig()
-
-
 class _ParamsFile(TaskParams):
     tasks: Tasks = ()
     episodes_per_job: int = Field(default=200, ge=1)
     sources: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
+    datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
@@ -69,78 +66,109 @@ class Params(Settings):
 
     tasks: dict[str, TaskParams]
     sources: dict[str, SourceParams]
+    datasets: dict[str, DerivedParams]  # each after those that it is made from
     shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
     agents: dict[str, AgentParams]
     episodes_per_job: int  # a task with more is collected and rendered in parts
 
 
 def load_params(path: Path = PARAMS_FILE) -> Params:
-    """Read and check a parameter file."""
+    """Load the project's plugins, then read and check a parameter file."""
+    load_project_plugins()
+    discover()
     document = read_yaml(path)
     file = _ParamsFile.parse({} if document is None else document, str(path))
-    agents = {
-        name: parse_agent(each, f"{path}: agents.{name}") for name, each in file.agents.items()
-    }
-    cloning = {name: agent for name, agent in agents.items() if isinstance(agent, BcParams)}
-    if not file.tasks and (cloning or not (file.sources or agents)):
-        raise UsageError(f"{path}: tasks: name at least one task")
+    try:
+        return _resolved(file, {k: v for k, v in (document or {}).items() if k in _TASK_SECTIONS})
+    except UsageError as error:
+        raise UsageError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from None
+
+
+def dataset_name(task: str) -> str:
+    """Name a task's exports, as TensorFlow Datasets wants it."""
+    return plain_name(task).lower()
+
+
+def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
+    agents = {name: parse_agent(each, f"agents.{name}") for name, each in file.agents.items()}
+    learners = {name: agent for name, agent in agents.items() if isinstance(agent, FromData)}
+    if not file.tasks and (learners or not (file.sources or agents)):
+        raise UsageError("tasks: name at least one task")
     for name, agent in agents.items():
         for each in (name, *agent.more_evaluations):
             if not re.fullmatch(AGENT_NAME, each):
                 raise UsageError(
-                    f"{path}: agents: {shorten(each)} cannot be a name; "
+                    f"agents: {shorten(each)} cannot be a name; "
                     "use up to 64 letters, digits, _ and -"
                 )
-    mentions = {f"agents.{name}.tasks": agent.tasks or () for name, agent in cloning.items()}
-    mentions["overrides"] = tuple(file.overrides)
-    for where, names in mentions.items():
+    mentions = {f"agents.{name}.tasks": agent.tasks or () for name, agent in learners.items()}
+    for where, names in (mentions | {"overrides": tuple(file.overrides)}).items():
         if absent := [name for name in names if name not in file.tasks]:
-            raise UsageError(f"{path}: {where}: {absent[0]} is not among `tasks`")
-    shared = {k: v for k, v in document.items() if k in _TASK_SECTIONS}
-    tasks = {
-        task: TaskParams.parse(
-            _merged(shared, file.overrides.get(task) or {}), f"{path}: overrides.{task}"
-        )
-        for task in file.tasks
-    }
-    for task, params in tasks.items():
-        if params.collect.episodes > _MAX_PARTS * file.episodes_per_job:
-            raise UsageError(
-                f"{path}: episodes_per_job would split {task} into more than {_MAX_PARTS} jobs"
-            )
-        if params.export.merged != file.export.merged:
-            raise UsageError(f"{path}: overrides.{task}: export.merged is for all tasks at once")
-        for camera in params.replay.cameras:
-            if camera not in params.render.cameras:
-                fault = unknown_name("rendered camera", camera, params.render.cameras)
-                raise UsageError(f"{path}: replay.cameras of {task}: {fault}")
+            raise UsageError(f"{where}: {absent[0]} is not among `tasks`")
+    tasks = {task: _task_params(task, file, shared) for task in file.tasks}
+    _check_names(file)
     inherited = {key: shared.get(key) for key in ("validate", "export", "report")}
     sources = {
-        _check_source_name(name, path): SourceParams.parse(
+        name: SourceParams.parse(
             _merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
-            f"{path}: sources.{name}",
+            f"sources.{name}",
         )
         for name, entry in file.sources.items()
     }
-    for name, agent in cloning.items():
+    datasets = {
+        name: DerivedParams.parse(_merged(inherited, entry), f"datasets.{name}")
+        for name, entry in file.datasets.items()
+    }
+    for name, agent in learners.items():
         try:
-            _check_pictures(agent, {task: tasks[task] for task in agent.tasks or tasks})
+            if isinstance(agent, BcParams) and agent.inputs == "pixels":
+                named = agent.data.inputs if agent.data else agent.tasks or tasks
+                _check_pictures(
+                    agent, {t: tasks[t] for t in named if t in tasks and TASKS.get(t).has_expert}
+                )
         except UsageError as error:
-            raise UsageError(f"{path}: agents.{name}: {error}") from None
+            raise UsageError(f"agents.{name}: {error}") from None
     return Params(
         tasks=tasks,
         sources=sources,
+        datasets=_in_order(datasets),
         shared=TaskParams.parse(shared),
         agents=agents,
         episodes_per_job=file.episodes_per_job,
     )
 
 
+def _task_params(task: str, file: _ParamsFile, shared: Mapping[str, Any]) -> TaskParams:
+    own = file.overrides.get(task) or {}
+    params = TaskParams.parse(_merged(shared, own), f"overrides.{task}")
+    is_own_choice = (own.get("render") or {}).get("cameras") is not None
+    try:
+        view = view_for(task, params.render, is_own_choice=is_own_choice)
+    except UsageError as error:
+        where = f"overrides.{task}: render.cameras" if is_own_choice else f"render.cameras: {task}"
+        raise UsageError(f"{where}: {error}") from None
+    if params.collect.episodes > _MAX_PARTS * file.episodes_per_job:
+        raise UsageError(f"episodes_per_job would split {task} into more than {_MAX_PARTS} jobs")
+    if params.export.merged != file.export.merged:
+        raise UsageError(f"overrides.{task}: export.merged is for all tasks at once")
+    for camera in () if MAIN_CAMERA in view.cameras else params.replay.cameras:
+        if camera not in view.cameras:
+            fault = unknown_name("rendered camera", camera, view.cameras)
+            raise UsageError(f"replay.cameras of {task}: {fault}")
+    return params.model_copy(update={"render": view})
+
+
+def _in_order(datasets: Mapping[str, DerivedParams]) -> dict[str, DerivedParams]:
+    try:
+        order = TopologicalSorter({name: each.inputs for name, each in datasets.items()})
+        return {name: datasets[name] for name in order.static_order() if name in datasets}
+    except CycleError as error:
+        raise UsageError(f"datasets: {error.args[1][0]} is made from itself") from None
+
+
 def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:
-    if agent.inputs == "state":
-        return
-    holds_out = any(each.wordings == "held_out" for each in agent.evaluations.values())
-    first = next(iter(tasks))
+    holds_out = any(each.holds_out for each in agent.evaluations.values())
+    first = next(iter(tasks), "")
     for task, params in tasks.items():
         if not params.render.cameras or "rlds" not in params.export.formats:
             raise UsageError(f"`inputs: pixels` needs {task} with cameras and an rlds export")
@@ -148,17 +176,28 @@ def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:
         if pictures[0] != pictures[1]:
             raise UsageError(f"{task} and {first} differ in `render` or in `export.jpeg_quality`")
         if holds_out and not params.collect.instructions.hold_out:
-            raise UsageError("`wordings: held_out` needs `collect.instructions.hold_out` above 0")
+            raise UsageError(
+                "`instruction_set: held_out` needs `collect.instructions.hold_out` above 0"
+            )
 
 
-def _check_source_name(name: str, path: Path) -> str:
-    taken = {MERGED, *map(plain_name, MT50)}
-    if not re.fullmatch(SOURCE_NAME, name) or name in taken:
-        raise UsageError(
-            f"{path}: sources: {shorten(name)} cannot be a name; use up to 64 lower-case letters, "
-            f"digits and _, and neither a task's name nor {MERGED!r}"
-        )
-    return name
+def _check_names(file: _ParamsFile) -> None:
+    """Tasks, sources and derived datasets share the folders of their exports."""
+    taken = {dataset_name(task): task for task in TASKS.all() if not TASKS.source_of(task)}
+    taken[MERGED] = "the merged export"
+    for task in file.tasks:
+        if (other := taken.setdefault(dataset_name(task), task)) != task:
+            raise UsageError(
+                f"tasks: the exports of {task} would have the name of those of {other}"
+            )
+    for section, names in {"sources": [*file.sources], "datasets": [*file.datasets]}.items():
+        for name in names:
+            if not re.fullmatch(SOURCE_NAME, name) or name in taken:
+                raise UsageError(
+                    f"{section}: {shorten(name)} cannot be a name; use up to 64 lower-case "
+                    f"letters, digits and _, and neither {MERGED!r} nor a task's or dataset's name"
+                )
+            taken[name] = name
 
 
 def _merged(base: Any, override: Any) -> Any:

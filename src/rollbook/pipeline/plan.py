@@ -7,15 +7,32 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.dataset import plain_name
-from rollbook.core.errors import UsageError
-from rollbook.datasets.opening import locate
-from rollbook.export.config import ExportConfig
-from rollbook.pipeline.agent_params import FAMILIES_FILE, AgentParams, DqnParams, MamlParams
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.registry import FORMATS, TASKS, TRANSFORMS
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.opening import locate
+from rollbook.data.replay.config import ReplayConfig
+from rollbook.pipeline.agent_params import (
+    FAMILIES_FILE,
+    AgentParams,
+    BcParams,
+    DqnParams,
+    MamlParams,
+    RegisteredParams,
+)
+from rollbook.pipeline.dataset_params import DerivedParams, SourceParams
 from rollbook.pipeline.job import Artifact, Job, is_same_series
-from rollbook.pipeline.params import MERGED, Params, SourceParams, TaskParams
-from rollbook.pipeline.recipes import collect_job, evaluate_job, export_job, meta_job, train_job
-from rollbook.pipeline.stages import ATARI, GAME_CODE
-from rollbook.replay.config import ReplayConfig
+from rollbook.pipeline.params import MERGED, Params, TaskParams, dataset_name
+from rollbook.pipeline.recipes import (
+    ATARI,
+    collect_job,
+    evaluate_job,
+    export_job,
+    meta_job,
+    simulating,
+    train_job,
+    using,
+)
 
 DATA = Path("data")
 SCRATCH = DATA / ".staging"  # outside every DVC output
@@ -31,7 +48,7 @@ PUBLISHED = {
 # The Snakemake targets and DVC stages, by the folders that their artifacts lie in.
 TARGETS = {
     "datasets": (DATA / "episodes", DATA / "datasets", DATA / "validation"),
-    "exports": (DATA / "replay", DATA / "rlds", DATA / "lerobot", DATA / "zarr"),
+    "exports": (DATA / "replay", DATA / "rlds", DATA / "lerobot", DATA / "zarr", DATA / "exports"),
     "agents": (DATA / "models", DATA / "evaluations", DATA / "recordings"),
     "reports": (REPORTS / "pages", SUMMARY),
 }
@@ -49,14 +66,22 @@ class Plan:
         self.jobs: dict[Path, Job] = {}
         self._parts: dict[Path, Job] = {}
         self._params = params
+        # By the name of a task, a source or a derived dataset: with any frames, and without.
+        self._fullest: dict[str, _Validated] = {}
         self._episodes: dict[str, _Validated] = {}
+        self._tasks_in: dict[str, set[str]] = {}
         self._places: dict[str, str] = {}  # by key
-        validated = [self._add_task(task, each) for task, each in params.tasks.items()]
+        collected = {
+            task: each for task, each in params.tasks.items() if TASKS.get(task).has_expert
+        }
+        validated = [self._add_task(task, each) for task, each in collected.items()]
         if params.shared.export.merged and validated:
-            _check_mergeable(params)
+            _check_mergeable(collected)
             self._add_exports(params.shared.export.merged, MERGED, params.shared.export, validated)
         for name, source in params.sources.items():
             self._add_source(name, source)
+        for name, derived in params.datasets.items():
+            self._add_derived(name, derived)
         for name, agent in sorted(params.agents.items()):
             self._add_agent(name, agent)
         self._add(Job("report", SUMMARY, {}, tuple(job.artifact for job in self.under("reports"))))
@@ -112,21 +137,21 @@ class Plan:
         """Add a task's jobs, and give its fullest store."""
         out, count = DATA / "episodes" / f"{task}.zarr", params.collect.episodes
         store = self._add_split(collect_job(task, params.collect, out), count)
-        self._episodes[task] = fullest = self._add_gate(store, params)
+        self._episodes[task] = fullest = self._add_gate(task, store, params)
         if params.render.cameras:
             out = DATA / "datasets" / f"{task}.zarr"
-            rendered = self._add_split(
-                Job("render", out, {"config": params.render}, (store,)), count
-            )
-            fullest = self._add_gate(rendered, params)
+            job = Job("render", out, {"config": params.render}, (store,))
+            rendered = self._add_split(simulating(job, [task]), count)
+            fullest = self._add_gate(task, rendered, params)
         replays = []
         if params.replay.enabled:
             data, gate = fullest if params.replay.cameras else self._episodes[task]
             config = params.replay.part(ReplayConfig)
             job = Job("replay", DATA / "replay" / task, {"config": config}, (data,), (gate,))
             replays.append(self._add(job))
-        self._add_exports(params.export.formats, plain_name(task), params.export, [fullest])
+        self._add_exports(params.export.formats, dataset_name(task), params.export, [fullest])
         self._add_page("tasks", task, {"config": params.report}, (*fullest, *replays))
+        self._fullest[task], self._tasks_in[task] = fullest, {task}
         return fullest
 
     def _add_source(self, name: str, params: SourceParams) -> None:
@@ -135,11 +160,44 @@ class Plan:
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
         source, out = Artifact.outside(folder), DATA / "validation/sources" / name
-        gate = self._add(Job("validate", out, {"config": params.validation}, (source,)))
+        checks = Job("validate", out, {"config": params.validation}, (source,))
+        gate = self._add(using(checks, FORMATS, [kind]))
         if kind != "yarr":
-            validated = [_Validated(source, gate)]
-            self._add_exports(params.export.formats, name, params.export, validated)
+            self._fullest[name] = self._episodes[name] = validated = _Validated(source, gate)
+            self._add_exports(params.export.formats, name, params.export, [validated])
         self._add_page("sources", name, {"config": params.report}, (source, gate))
+
+    def _add_derived(self, name: str, params: DerivedParams) -> None:
+        data, gates = self._named(params.inputs, self._fullest, f"datasets.{name}.from")
+        out = DATA / "datasets/derived" / f"{name}.zarr"
+        job = Job("derive", out, {"transforms": params.transforms}, data, gates)
+        derived = self._add(using(job, TRANSFORMS, [each for each, _ in params.transforms]))
+        checks = Job(
+            "validate",
+            DATA / "validation/derived" / name,
+            {"config": params.validation},
+            (derived,),
+        )
+        self._fullest[name] = self._episodes[name] = validated = _Validated(
+            derived, self._add(checks)
+        )
+        self._tasks_in[name] = self._tasks_behind(params.inputs)
+        self._add_exports(params.export.formats, name, params.export, [validated])
+        self._add_page("derived", name, {"config": params.report}, validated)
+
+    def _named(
+        self, names: Sequence[str], known: Mapping[str, _Validated], where: str
+    ) -> tuple[tuple[Artifact, ...], tuple[Artifact, ...]]:
+        """Give the datasets of these names, and their gates."""
+        for name in names:
+            if name not in known:
+                fault = f"{name} has no expert" if name in self._params.tasks else None
+                raise UsageError(f"{where}: {fault or unknown_name('dataset', name, known)}")
+        data, gates = zip(*(known[name] for name in dict.fromkeys(names)), strict=True)
+        return data, gates
+
+    def _tasks_behind(self, names: Sequence[str]) -> set[str]:
+        return {task for name in names for task in self._tasks_in.get(name, ())}
 
     def _add_exports(
         self,
@@ -150,19 +208,20 @@ class Plan:
     ) -> None:
         datasets, gates = zip(*validated, strict=True)
         for each in formats:
-            out = DATA / each / (f"{name}.zarr" if each == "zarr" else name)
+            folder = DATA / "exports" / each if FORMATS.source_of(each) else DATA / each
+            out = folder / (f"{name}.zarr" if each == "zarr" else name)
             self._add(export_job(each, name, config, out, datasets, gates))
 
-    def _add_gate(self, store: Artifact, params: TaskParams) -> _Validated:
+    def _add_gate(self, task: str, store: Artifact, params: TaskParams) -> _Validated:
         out = DATA / "validation" / store.path.parent.name / store.path.stem
-        job = Job("validate", out, {"config": params.validation}, (store,), unused=GAME_CODE)
-        return _Validated(store, self._add(job))
+        job = Job("validate", out, {"config": params.validation}, (store,))
+        return _Validated(store, self._add(simulating(job, [task])))
 
     def _add_agent(self, name: str, agent: AgentParams) -> None:
         records = []
         for seed in agent.seeds:
             run = Path(name, f"seed-{seed}")
-            model = self._add(self._training(agent, seed, DATA / "models" / run))
+            model = self._add(self._training(name, agent, seed, DATA / "models" / run))
             records.append(model)
             for label in agent.evaluations:
                 out = DATA / "evaluations" / (f"{run}-{label}" if label else run)
@@ -173,35 +232,56 @@ class Plan:
         stage = "meta_page" if isinstance(agent, MamlParams) else "agent_page"
         self._add_page("agents", name, shown, tuple(records), stage)
 
-    def _training(self, agent: AgentParams, seed: int, out: Path) -> Job:
+    def _training(self, name: str, agent: AgentParams, seed: int, out: Path) -> Job:
         params = {"config": agent.training, "seed": seed}
         if isinstance(agent, MamlParams):
             return meta_job("train_maml", out, params, agent.env, FAMILIES_FILE)
         if isinstance(agent, DqnParams):
-            return Job("train_dqn", out, params)
-        tasks = agent.tasks or tuple(self._episodes)
-        if agent.inputs == "pixels":  # an export has passed its gate
-            exports = tuple(self.jobs[DATA / "rlds" / plain_name(task)].artifact for task in tasks)
-            return train_job(agent.training, seed, out, exports)
+            return Job("train_dqn", out, params, simulators=ATARI)
+        names = self._data_of(agent)
+        if not names or not self._scored_on(agent):
+            raise UsageError(
+                f"agents.{name}: it needs a task to be scored on, and data to learn from: "
+                "a task with an expert, or `data: {from: [...]}`"
+            )
         # An agent that reads states has no camera upstream of it.
-        data, gates = zip(*(self._episodes[task] for task in tasks), strict=True)
+        known = self._fullest if agent.inputs == "pixels" else self._episodes
+        data, gates = self._named(names, known, f"agents.{name}.data.from")
+        if isinstance(agent, BcParams) and agent.pixels and self._params.tasks.keys() >= set(names):
+            exports = (self.jobs[DATA / "rlds" / dataset_name(task)] for task in names)
+            data, gates = tuple(job.artifact for job in exports), ()  # they have passed their gates
         return train_job(agent.training, seed, out, data, gates)
+
+    def _data_of(self, agent: BcParams | RegisteredParams) -> Sequence[str]:
+        if agent.data:
+            return agent.data.inputs
+        collected = [task for task in self._params.tasks if task in self._episodes]
+        return [task for task in collected if task in (agent.tasks or ())] or collected
+
+    def _scored_on(self, agent: BcParams | RegisteredParams) -> Sequence[str]:
+        return agent.tasks or sorted(self._tasks_behind(self._data_of(agent)))
 
     def _evaluation(self, agent: AgentParams, model: Artifact, label: str, out: Path) -> Job:
         params = {"config": agent.evaluations[label]}
         if isinstance(agent, MamlParams):
             return meta_job("meta_test", out, params, agent.env, FAMILIES_FILE, (model,))
         if isinstance(agent, DqnParams):
-            return Job("evaluate_dqn", out, params, (model,))
+            return Job("evaluate_dqn", out, params, (model,), simulators=ATARI)
         tasks = self._params.tasks
-        files = {task: tasks[task].collect.instructions.file for task in agent.tasks or tasks}
-        return evaluate_job(model, agent.evaluations[label], files, out)
+        files = {task: tasks[task].collect.instructions.file for task in self._scored_on(agent)}
+        return evaluate_job(agent.kind, model, agent.evaluations[label], files, out)
 
     def _add_recording(self, agent: DqnParams, model: Artifact, run: Path) -> None:
         """Lead a trained agent's games through the stages that a task's episodes take."""
         params, folder = self._params.shared, DATA / "recordings" / run
         store = self._add(
-            Job("record", folder / "episodes.zarr", {"config": agent.record}, (model,))
+            Job(
+                "record",
+                folder / "episodes.zarr",
+                {"config": agent.record},
+                (model,),
+                simulators=ATARI,
+            )
         )
         checks = {"config": params.validation}
         gate = self._add(Job("validate", folder / "validation", checks, (store,), simulators=ATARI))
@@ -229,8 +309,13 @@ class Plan:
         self._add(Job(stage, out, named, records, hints={"places": dict(self._places)}))
 
 
-def _check_mergeable(params: Params) -> None:
-    (first, wanted), *others = params.tasks.items()
+def _check_mergeable(tasks: Mapping[str, TaskParams]) -> None:
+    (first, wanted), *others = tasks.items()
     for task, each in others:
+        if TASKS.get(task).features != TASKS.get(first).features:
+            raise UsageError(
+                f"export.merged: {task} and {first} have different observations, and one dataset "
+                "cannot hold both; set `merged: []`"
+            )
         if (each.render.cameras, each.render.size) != (wanted.render.cameras, wanted.render.size):
             raise UsageError(f"export.merged: {task} and {first} differ in their cameras or size")

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.locks import lock
 from rollbook.core.manifest import size_of
-from rollbook.core.staging import LOCK_FILE, OWNER_MARK, check_replaceable, work_folder
+from rollbook.core.staging import LOCK_FILE, OWNER_MARK, check_replaceable, locked, work_folder
 from rollbook.pipeline.plan import PARTS, SCRATCH, TARGETS, Plan
 
 _ROOTS = (*(folder for folders in TARGETS.values() for folder in folders), PARTS)
@@ -72,8 +71,6 @@ def _is_ours(path: Path) -> bool:
 
 def _is_idle(work: Path) -> bool:
     """A cluster job can outlive the run that started it."""
-    try:
-        lock(work / LOCK_FILE, "").file.close()
-    except RollbookError:
-        return False
-    return True
+    with suppress(RollbookError), locked(work / LOCK_FILE, ""):
+        return True
+    return False

@@ -1,50 +1,93 @@
 """The jobs whose keys take some thought, made alike for the DAG and for plain paths."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.collection.config import CollectConfig
-from rollbook.collection.instructions import wordings_of
-from rollbook.core.errors import UsageError
-from rollbook.envs.meta.config import BUILT_IN, FamilyConfig
-from rollbook.evaluation.config import EvaluateConfig
-from rollbook.export.config import ExportConfig
+from rollbook.agents.cards import RegisteredConfig
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.family_config import BUILT_IN, FamilyConfig
+from rollbook.core.registry import AGENTS, FORMATS, TASKS, Registry
+from rollbook.data.export.config import ExportConfig
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.stages import PICTURE_CODE
+from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
+from rollbook.sim.collect_config import CollectConfig
+from rollbook.sim.evaluation.config import EvaluateConfig
+from rollbook.sim.instructions import instructions_of
+
+ATARI = ("ale-py",)
+Artifacts = tuple[Artifact, ...]
+
+
+def using(job: Job, registry: Registry[Any], names: Iterable[str]) -> Job:
+    """Put the code of those among `names` that users registered into the job's key."""
+    sources = filter(None, map(registry.source_of, names))
+    return replace(job, plugins=(*job.plugins, *(source.plugin for source in sources)))
+
+
+def simulating(job: Job, tasks: Sequence[str]) -> Job:
+    """Put the simulators of `tasks`, and the code of users' own, into the job's key."""
+    packages = (name for task in filter(None, map(TASKS.find, tasks)) for name in task.packages)
+    return using(replace(job, simulators=tuple(sorted(set(packages)))), TASKS, tasks)
+
+
+def view_for(task: str, config: RenderConfig, *, is_own_choice: bool) -> RenderConfig:
+    """Check the cameras if the task lists its own. One that does not is drawn by its main camera
+    where they are those of other tasks, unless they were chosen for it.
+    """  # noqa: D205
+    if known := TASKS.get(task).cameras:
+        for camera in config.cameras:
+            if camera not in (*known, MAIN_CAMERA):
+                raise unknown_name("camera", camera, known)
+    elif config.cameras and not is_own_choice and listed_cameras().issuperset(config.cameras):
+        return config.model_copy(update={"cameras": (MAIN_CAMERA,)})
+    return config
+
+
+def listed_cameras() -> set[str]:
+    """Name the cameras that are known without starting a simulator."""
+    return {camera for task in TASKS.all().values() for camera in task.cameras}
 
 
 def collect_job(task: str, config: CollectConfig, out: Path) -> Job:
-    """Make a collect job, whose key holds the task's wordings rather than their file's path."""
-    wordings = wordings_of(task, config.instructions.file)
-    kept = len(wordings) - config.instructions.hold_out
+    """Make a collect job, whose key holds the task's instructions rather than their file's path."""
+    if not TASKS.get(task).has_expert:
+        raise UsageError(f"{task} has no expert, so it can only be evaluated on")
+    texts = instructions_of(task, config.instructions.file)
+    kept = len(texts) - config.instructions.hold_out
     if kept < 1:
         raise UsageError(
-            f"instructions.hold_out leaves {task} none of its {len(wordings)} wordings"
+            f"instructions.hold_out leaves {task} none of its {len(texts)} instructions"
         )
-    return Job("collect", out, {"task": task, "config": config, "wordings": wordings[:kept]})
+    params = {"task": task, "config": config, "instructions": texts[:kept]}
+    return simulating(Job("collect", out, params), [task])
 
 
 def train_job(
-    config: BcConfig,
+    config: BcConfig | RegisteredConfig,
     seed: int,
     out: Path,
-    inputs: tuple[Artifact, ...],
-    gates: tuple[Artifact, ...] = (),
+    inputs: Artifacts,
+    gates: Artifacts = (),
 ) -> Job:
-    """Make a train job, whose key holds the renderers only if the policy has eyes."""
-    unused = () if config.pixels else PICTURE_CODE
-    return Job("train", out, {"config": config, "seed": seed}, inputs, gates, unused=unused)
+    """Make the job of an agent that learns from datasets, whose keys name their simulators."""
+    stage = "train" if isinstance(config, BcConfig) else "train_registered"
+    job = Job(stage, out, {"config": config, "seed": seed}, inputs, gates)
+    return using(job, AGENTS, [config.kind])
 
 
 def evaluate_job(
-    model: Artifact, config: EvaluateConfig, files: Mapping[str, Path | None], out: Path
+    kind: str, model: Artifact, config: EvaluateConfig, files: Mapping[str, Path | None], out: Path
 ) -> Job:
-    """Make an evaluate job. `files` says where each task's held-out wordings are to be found."""
-    params: dict[str, object] = {"config": config}
-    if config.wordings == "held_out":
-        params["wordings"] = {task: wordings_of(task, file) for task, file in files.items()}
-    return Job("evaluate", out, params, (model,))
+    """Make an evaluate job on the tasks of `files`, which says where their instructions are."""
+    if not files:
+        raise UsageError("its data names no task to evaluate on; name one or more")
+    instructions = {task: instructions_of(task, file) for task, file in files.items()}
+    stage = "evaluate" if kind == "bc" else "evaluate_registered"
+    job = Job(stage, out, {"config": config, "instructions": instructions}, (model,))
+    return using(simulating(job, list(files)), AGENTS, [kind])
 
 
 def meta_job(
@@ -53,15 +96,15 @@ def meta_job(
     params: Mapping[str, object],
     env: FamilyConfig,
     families: Path | None,
-    inputs: tuple[Artifact, ...] = (),
+    inputs: Artifacts = (),
 ) -> Job:
     """Make a job of MAML, whose key holds a user's file of families if its family comes from it."""
+    job = Job(stage, out, params, inputs, simulators=env.simulators)
     if families is None or env.family in BUILT_IN:
-        return Job(stage, out, params, inputs, simulators=env.simulators)
+        return job
     if not families.is_file():
         raise UsageError(f"{families} is not a Python file")
-    hints = {"families": families}
-    return Job(stage, out, params, inputs, hints=hints, simulators=env.simulators, script=families)
+    return replace(job, hints={"families": families}, plugins=(families,))
 
 
 def export_job(
@@ -69,11 +112,14 @@ def export_job(
     name: str,
     config: ExportConfig,
     out: Path,
-    inputs: tuple[Artifact, ...],
-    gates: tuple[Artifact, ...] = (),
+    inputs: Artifacts,
+    gates: Artifacts = (),
 ) -> Job:
     """Make an export job, whose key holds only the parameters that its format uses."""
-    options = config.options_of(format_name)
+    options, named = config.options_of(format_name), {"format": format_name}
+    if FORMATS.source_of(format_name):
+        job = Job("export_registered", out, named | options, inputs, gates)
+        return using(job, FORMATS, [format_name])
     if format_name == "rlds":
-        return Job("export", out, {"name": name, **options}, inputs, gates)
-    return Job(f"export_{format_name}", out, options, inputs, gates)
+        return Job("export", out, {"name": name, **options}, inputs, gates, hints=named)
+    return Job(f"export_{format_name}", out, options, inputs, gates, hints=named)

@@ -1,56 +1,99 @@
-"""A digest of the code that a stage runs: its module and all that it imports from rollbook.
-
-The module `pages` counts with its templates.
-"""
+"""What a user's code adds to a key: its source, and the versions of packages that it imports."""
 
 import ast
 import functools
+import importlib.util
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import digest_of
+from rollbook.core.plugins import PROJECT_CODE
 
-_PACKAGE = Path(__file__).parents[1]
+# As for the built-in stages, an upgrade of these is no reason to build again.
+_GENERAL_LIBRARIES = frozenset({"rollbook", "numpy", "scipy", "torch", *sys.stdlib_module_names})
+
+
+class Code(NamedTuple):
+    """Some plugins, with all that they import from the project or from their own package."""
+
+    digest: str
+    packages: dict[str, str]  # versions
+
+
+def code_of(plugins: Iterable[Path]) -> Code:
+    """Hash the source. Comments, docstrings, layout and the files' places do not count."""
+    digests: dict[Path, str] = {}
+    outside: set[str] = set()
+    for plugin in plugins:
+        if not plugin.is_file():  # a notebook's cell, whose work can never be taken for current
+            digests[plugin] = uuid.uuid4().hex
+            continue
+        waiting = [plugin.resolve()]
+        while waiting:
+            if (file := waiting.pop()) not in digests:
+                digests[file], imports = _read(file)
+                for module in imports:
+                    waiting += (found := list(_files_of(module, file, plugin.resolve())))
+                    outside.update(() if found else [module.partition(".")[0]])
+    names = sorted(outside - _GENERAL_LIBRARIES - {""})
+    versions = {name.replace("_", "-"): known for name in names if (known := _version(name))}
+    return Code(digest_of(sorted((file.name, each) for file, each in digests.items())), versions)
 
 
 @functools.cache
-def source_digest(module: str, unused: tuple[str, ...] = (), package: Path = _PACKAGE) -> str:
-    """Hash `module` and its imports, but `unused`. Comments, docstrings and layout do not count."""
-    digests: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        if (
-            name not in digests
-            and not name.startswith(unused)
-            and (path := _path_of(name, package))
-        ):
-            digests[name], imports = _read(path)
-            for template in path.parent.glob("templates/*.*") if path.stem == "pages" else ():
-                if template.suffix in (".html", ".css", ".js"):
-                    digests[template.name] = digest_of(template.read_text(encoding="utf-8"))
-            waiting += [*imports, name.rpartition(".")[0]]
-    return digest_of(digests)
+def _version(package: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(package)
+    return None
 
 
-def script_digest(path: Path) -> str:
-    """Hash one file of a user's, without what it imports."""
-    try:
-        return _digest_and_imports(path)[0]
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{path} is not valid Python: {error}") from None
+def _files_of(module: str, importer: Path, plugin: Path) -> Iterator[Path]:
+    """Find the user's files that an import runs, without running any."""
+    name = module.lstrip(".")
+    parts, dots = name.split(".") if name else [], len(module) - len(name)
+    if dots:
+        roots = list(importer.parents[dots - 1 : dots])
+    elif parts[0] == "rollbook":
+        return
+    else:
+        top = next(each for each in (plugin, *plugin.parents) if not _is_package(each.parent))
+        is_installed = top.parent.name in ("site-packages", "dist-packages")
+        roots = [PROJECT_CODE.resolve(), Path.cwd(), *_editable_root(parts[0])]
+        roots += [top.parent] if not is_installed or parts[0] == top.stem else []
+    for root in roots:
+        for depth in range(not dots, len(parts) + 1):
+            base = root.joinpath(*parts[:depth])
+            candidates = [base / "__init__.py", *[base.with_name(f"{base.name}.py")] * bool(depth)]
+            yield from (each.resolve() for each in candidates if each.is_file())
 
 
-def _path_of(module: str, package: Path) -> Path | None:
-    top, *parts = module.split(".")
-    if top != package.name or not parts:  # the top module only lists the public names
-        return None
-    base = package.joinpath(*parts)
-    return next((p for p in (base.with_suffix(".py"), base / "__init__.py") if p.is_file()), None)
+def _editable_root(package: str) -> list[Path]:
+    """Give the folder that holds a package of the project which is installed with `pip -e`."""
+    with suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(package)
+        file = Path(spec.origin).resolve() if spec and spec.has_location and spec.origin else None
+        if file and file.is_relative_to(Path.cwd()) and not file.is_relative_to(sys.prefix):
+            return [] if "site-packages" in file.parts else [file.parents[file.stem == "__init__"]]
+    return []
 
 
-def _digest_and_imports(path: Path) -> tuple[str, list[str]]:
-    """Hash what a file's tree means. `ast.dump` would differ between Python versions."""
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file() and folder != folder.parent
+
+
+def _read(path: Path) -> tuple[str, list[str]]:
+    return _parse(path, path.read_bytes())
+
+
+@functools.cache
+def _parse(path: Path, source: bytes) -> tuple[str, list[str]]:
+    """Hash what a file's tree means, and list its imports. `ast.dump` differs between Pythons."""
     words: list[str] = []
     imports: list[str] = []
 
@@ -60,8 +103,9 @@ def _digest_and_imports(path: Path) -> tuple[str, list[str]]:
                 return  # a docstring
             if isinstance(node, ast.Import):
                 imports.extend(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                imports.extend([node.module, *(f"{node.module}.{a.name}" for a in node.names)])
+            elif isinstance(node, ast.ImportFrom):
+                base = "." * node.level + (f"{node.module}." if node.module else "")
+                imports.extend(base + alias.name for alias in node.names)
             words.append(type(node).__name__)
             for field in node._fields:
                 if (value := getattr(node, field)) is not None and value != []:
@@ -75,8 +119,8 @@ def _digest_and_imports(path: Path) -> tuple[str, list[str]]:
         else:
             words.append(ascii(node))
 
-    spell(ast.parse(path.read_bytes(), str(path)))
+    try:
+        spell(ast.parse(source, str(path)))
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid Python: {error}") from None
     return digest_of("\n".join(words)), imports
-
-
-_read = functools.cache(_digest_and_imports)  # a user's file may change between two calls

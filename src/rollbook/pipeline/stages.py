@@ -1,92 +1,148 @@
-"""The table of stages: the code behind each name in the DAG."""
+"""The table of stages: the code behind each name in the DAG, its version, and its rules."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-_METAWORLD = ("metaworld", "mujoco")
-ATARI = ("ale-py",)
-_ZARR = ("numpy", "zarr", "numcodecs")
-_TORCH = ("torch", "safetensors")
-_PAGES = ("av", "jinja2", "matplotlib")
+from rollbook.core.registry import AGENTS, resolve
 
-# A job whose inputs are all stores never imports these, so they stay out of its key.
-OUTSIDE_READERS = (
-    "rollbook.formats.lerobot.reader",
-    "rollbook.formats.rlds.reader",
-    "rollbook.store.buffer",
-    "rollbook.validation.replay",
-)
-# A policy from states is trained and played without a picture.
-PICTURE_CODE = (
-    "rollbook.loaders",
-    "rollbook.rendering.cpu",
-    "rollbook.rendering.mujoco_backend",
-    "rollbook.rendering.renderer",
-)
-# Nor does validating a Meta-World store play a game.
-GAME_CODE = ("rollbook.validation.games",)
+
+class Rule(NamedTuple):
+    """A Snakemake rule. Any job whose folder fits it runs under it, whatever its stage."""
+
+    name: str
+    folder: str  # with wildcards
+    log: str  # the part of its log's name that tells its jobs apart
+    is_local: bool = False  # too short to be worth a cluster job
 
 
 @dataclass(frozen=True)
 class Stage:
     """A function `(out, *inputs, **params)` that fills the folder `out` and returns a summary."""
 
-    module: str
-    function: str
-    simulators: tuple[str, ...] = ()  # their versions are part of the key
+    code: str  # `module:function` within rollbook, or the kind of agent whose `train` it is
+    # Part of every key. Raise it whenever the same inputs and parameters give other bytes.
+    version: int
     libraries: tuple[str, ...] = ()  # their versions are only recorded
+    rules: tuple[Rule, ...] = ()
     parallel: bool = False  # takes `workers`
     checks_inputs: bool = False  # reports on damaged inputs itself
-    reads_exports: bool = False  # so the readers of outside formats always count for its key
     resumes: bool = False  # takes `resume`, a folder that outlives a failed try
     grows: bool = False  # takes `earlier`, its last store, and `parts`, those of a split job
 
+    def function(self) -> Callable[..., Any]:
+        """Import it."""
+        return resolve(f"rollbook.{self.code}" if ":" in self.code else AGENTS.get(self.code).train)
 
-_COLLECT = Stage(
-    "rollbook.collection.collect", "collect", _METAWORLD, _ZARR, parallel=True, resumes=True
-)
-_RENDER = replace(
-    _COLLECT, module="rollbook.rendering.render", function="render", libraries=(*_ZARR, "numba")
-)
+
+_ZARR = ("numpy", "zarr", "numcodecs")
+_TORCH = ("torch", "safetensors")
+_PAGES = ("av", "jinja2", "matplotlib")
+_EXPORT = "data.export.export:export"
+_RUN = "{agent}/seed-{seed}"
+_COLLECT = Stage("sim.collect:collect", 1, _ZARR, parallel=True, resumes=True)
+_RENDER = Stage("sim.render:render", 1, (*_ZARR, "numba"), parallel=True, resumes=True)
+
 STAGES = {
-    "collect": replace(_COLLECT, grows=True),
-    "collect_part": replace(_COLLECT, function="collect_part"),
-    "render": replace(_RENDER, grows=True),
-    "render_part": _RENDER,
-    "validate": Stage(
-        "rollbook.validation.validate", "gate", _METAWORLD, _ZARR, parallel=True, checks_inputs=True
+    "collect": replace(
+        _COLLECT, grows=True, rules=(Rule("collect", "data/episodes/{task}.zarr", "{task}"),)
     ),
-    "export": Stage("rollbook.export.rlds", "export_rlds", (), ("simplejpeg", "protobuf")),
-    "export_lerobot": Stage("rollbook.export.lerobot", "export_lerobot", (), ("av", "pyarrow")),
-    "export_zarr": Stage("rollbook.export.zarr", "export_zarr", (), _ZARR),
-    "replay": Stage("rollbook.replay.build", "build_replay", (), ("numpy",)),
-    "train": Stage(
-        "rollbook.agents.bc.train",
-        "train_bc",
-        _METAWORLD,
-        _TORCH,
+    "collect_part": replace(
+        _COLLECT,
+        code="sim.collect:collect_part",
+        rules=(Rule("part", "data/.parts/{stage}/{task}/{start}", "{stage}/{task}-{start}"),),
+    ),
+    "render": replace(
+        _RENDER, grows=True, rules=(Rule("render", "data/datasets/{task}.zarr", "{task}"),)
+    ),
+    "render_part": _RENDER,
+    "derive": Stage(
+        "data.transforms.derive:derive",
+        1,
+        _ZARR,
+        (Rule("derive", "data/datasets/derived/{dataset}.zarr", "{dataset}"),),
+    ),
+    "validate": Stage(
+        "sim.validate:gate",
+        1,
+        _ZARR,
+        (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),),
         parallel=True,
-        reads_exports=True,
+        checks_inputs=True,
+    ),
+    "replay": Stage(
+        "data.replay.build:build_replay",
+        1,
+        ("numpy",),
+        (Rule("replay", "data/replay/{task}", "{task}", is_local=True),),
+    ),
+    "export": Stage(
+        _EXPORT,
+        1,
+        ("simplejpeg", "protobuf"),
+        (Rule("export", "data/rlds/{dataset}", "{dataset}"),),
+    ),
+    "export_lerobot": Stage(
+        _EXPORT,
+        1,
+        ("av", "pyarrow"),
+        (Rule("export_lerobot", "data/lerobot/{dataset}", "{dataset}"),),
+    ),
+    "export_zarr": Stage(
+        _EXPORT, 1, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
+    ),
+    "export_registered": Stage(
+        _EXPORT,
+        1,
+        rules=(Rule("export_registered", "data/exports/{format}/{dataset}", "{format}/{dataset}"),),
+    ),
+    "train": Stage(
+        "bc",
+        1,
+        _TORCH,
+        (Rule("train", f"data/models/{_RUN}", "{agent}-{seed}"),),
+        parallel=True,
         resumes=True,
     ),
     "evaluate": Stage(
-        "rollbook.agents.bc.scoring", "evaluate_bc", _METAWORLD, _TORCH, parallel=True
+        "agents.bc.scoring:evaluate_bc",
+        1,
+        _TORCH,
+        (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
+        parallel=True,
     ),
-    "train_dqn": Stage(
-        "rollbook.agents.dqn.train", "train_dqn", ATARI, _TORCH, parallel=True, resumes=True
+    "train_registered": Stage("agents.registered:train_registered", 1),
+    "evaluate_registered": Stage("agents.registered:evaluate_registered", 1, parallel=True),
+    "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
+    "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 1, _TORCH, parallel=True),
+    "record": Stage(
+        "agents.dqn.recording:record",
+        1,
+        (*_TORCH, *_ZARR),
+        (
+            Rule("record", f"data/recordings/{_RUN}/episodes.zarr", "{agent}-{seed}"),
+            Rule(
+                "from_recording", f"data/recordings/{_RUN}/{{part}}", "{agent}-{seed}/{part}", True
+            ),
+        ),
     ),
-    "evaluate_dqn": Stage(
-        "rollbook.agents.dqn.scoring", "evaluate_dqn", ATARI, _TORCH, parallel=True
+    "train_maml": Stage("maml", 1, _TORCH, parallel=True, resumes=True),
+    "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
+    "data_page": Stage(
+        "reports.data_page:write_data_page",
+        1,
+        _PAGES,
+        (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),),
     ),
-    "record": Stage("rollbook.agents.dqn.recording", "record", ATARI, (*_TORCH, *_ZARR)),
-    "train_maml": Stage(
-        "rollbook.agents.maml.train", "train_maml", (), _TORCH, parallel=True, resumes=True
+    "unchecked_page": Stage(
+        "reports.unchecked_page:write_unchecked_page", 1, _PAGES, checks_inputs=True
     ),
-    "meta_test": Stage("rollbook.agents.maml.meta_test", "meta_test", (), _TORCH, parallel=True),
-    "data_page": Stage("rollbook.reports.data_page", "write_data_page", (), _PAGES),
-    "lone_page": Stage(
-        "rollbook.reports.lone_page", "write_lone_page", _METAWORLD, _PAGES, checks_inputs=True
+    "agent_page": Stage(
+        "reports.agent_page:write_agent_page",
+        1,
+        _PAGES,
+        (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
-    "agent_page": Stage("rollbook.reports.agent_page", "write_agent_page", (), _PAGES),
-    "meta_page": Stage("rollbook.reports.meta_page", "write_meta_page", (), _PAGES),
-    "report": Stage("rollbook.reports.overview", "write_overview", (), ("jinja2",)),
+    "meta_page": Stage("reports.meta_page:write_meta_page", 1, _PAGES),
+    "report": Stage("reports.overview:write_overview", 1, ("jinja2",)),
 }

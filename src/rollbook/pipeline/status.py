@@ -44,7 +44,8 @@ def _reasons(job: Job, built: Manifest) -> Iterator[str]:
     yield from _changes(built.params, job.recipe.params)
     yield from _changes(built.simulators, job.recipe.simulators)
     if built.source != job.recipe.source:
-        yield f"the code of {job.stage} changed"
+        is_users = built.source.partition("+")[0] == job.recipe.source.partition("+")[0]
+        yield f"{'your code' if is_users else 'the version'} of {job.stage} changed"
     if built.upstream != job.recipe.upstream:
         changed = [str(each.path) for each in job.upstream if each.key not in built.upstream]
         more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""

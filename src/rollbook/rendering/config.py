@@ -6,13 +6,15 @@ from pydantic import BeforeValidator, field_validator
 
 from rollbook.core.errors import UsageError
 from rollbook.core.settings import ImageSize, Settings, as_list
-from rollbook.envs.metaworld.catalogue import CameraName
+
+MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
+FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
 
 
 class RenderConfig(Settings):
     """Which pictures to take."""
 
-    cameras: Annotated[tuple[CameraName, ...], BeforeValidator(as_list)] = ("corner4", "gripperPOV")
+    cameras: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ("corner4", "gripperPOV")
     size: ImageSize = (256, 256)
     backend: Literal["cpu", "mujoco"] = "cpu"
     quality: Literal["stock", "fast"] = "stock"

@@ -7,9 +7,9 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Frames
-from rollbook.envs.metaworld.pose import Pose
-from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.config import FREE_CAMERA, RenderConfig
 from rollbook.rendering.opengl import create_context
+from rollbook.rendering.pose import Pose
 
 _MAX_GEOMS = 1000
 _FAST_SHADOW_SIZE = 1024
@@ -20,7 +20,7 @@ class MujocoRenderer:
 
     def __init__(self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1) -> None:
         height, width = self._size = config.size
-        self._cameras = config.cameras
+        self._cameras = {name: _camera(model, name) for name in config.cameras}
         self._model = model = copy.copy(model)
         model.vis.global_.offwidth = max(model.vis.global_.offwidth, width)
         model.vis.global_.offheight = max(model.vis.global_.offheight, height)
@@ -39,13 +39,10 @@ class MujocoRenderer:
         self._gl.make_current()
         frames = {name: np.empty((len(poses), *self._size, 3), np.uint8) for name in self._cameras}
         viewport = mujoco.MjrRect(0, 0, self._size[1], self._size[0])
-        options, camera = mujoco.MjvOption(), mujoco.MjvCamera()
-        camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        everything = mujoco.mjtCatBit.mjCAT_ALL
+        options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
         for index, pose in enumerate(poses):
             pose.write_to(self._data)
-            for name in self._cameras:
-                camera.fixedcamid = self._model.camera(name).id
+            for name, camera in self._cameras.items():
                 mujoco.mjv_updateScene(
                     self._model, self._data, options, None, camera, everything, self._scene
                 )
@@ -58,3 +55,11 @@ class MujocoRenderer:
         self._gl.make_current()
         self._context.free()
         self._gl.free()
+
+
+def _camera(model: mujoco.MjModel, name: str) -> mujoco.MjvCamera:
+    camera = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(model, camera)
+    if name != FREE_CAMERA or mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name) >= 0:
+        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(name).id
+    return camera

@@ -6,9 +6,8 @@ from typing import Protocol
 import mujoco
 
 from rollbook.core.episode import Frames
-from rollbook.envs.metaworld.catalogue import UPSIDE_DOWN_CAMERAS
-from rollbook.envs.metaworld.pose import Pose
 from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.pose import Pose
 
 
 class Renderer(Protocol):
@@ -30,15 +29,3 @@ def make_renderer(model: mujoco.MjModel, config: RenderConfig, workers: int = 1)
     from rollbook.rendering.mujoco_backend import MujocoRenderer
 
     return MujocoRenderer(model, config, workers)
-
-
-def orient(frames: Frames, camera: str, orientation: str) -> Frames:
-    """Turn raw frames, (N, H, W, 3), the way that `orientation` asks."""
-    if orientation == "flip_vertical":
-        return frames[:, ::-1]
-    return frames[:, ::-1, ::-1] if is_turned(camera, orientation) else frames
-
-
-def is_turned(camera: str, orientation: str) -> bool:
-    """Say whether frames get half a turn, which unlike a flip keeps left and right true."""
-    return orientation == "upright" and camera in UPSIDE_DOWN_CAMERAS

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.tables import read_csv, write_csv
-from rollbook.evaluation.scores import metric_of
 from rollbook.reports.agent_runs import Runs
+from rollbook.sim.evaluation.intervals import metric_of
 
 
 def write_agent_page(

@@ -1,18 +1,20 @@
 """What the pages of all agents share: the seeds' scores, their learning curves and their lineage.
 
-A model leaves `curve.csv` (a step, then what it measured), and an evaluation its scores.
+A model may leave `curve.csv` (a step, then what it measured), and an evaluation its scores.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rollbook.core.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
-from rollbook.evaluation.scores import across_seeds
 from rollbook.reports import charts
 from rollbook.reports.pages import behind, write_page
+from rollbook.sim.evaluation.intervals import across_seeds
 
 
 class Runs:
@@ -38,7 +40,7 @@ class Runs:
         self, out: Path, template: str, places: Mapping[str, str], **values: Any
     ) -> dict[str, Any]:
         """Write the page and the curves, and give what the overview shows of the agent."""
-        curves = {seed: read_csv(model / "curve.csv") for seed, model in self.models.items()}
+        curves = {seed: rows for seed, model in self.models.items() if (rows := _curve_of(model))}
         for seed, curve in curves.items():
             write_csv(out / "curves" / f"seed-{seed}.csv", curve)
         results = [
@@ -61,13 +63,29 @@ class Runs:
         }
 
 
+def _curve_of(model: Path) -> list[dict[str, Any]]:
+    with suppress(FileNotFoundError, ValueError):  # a user's agent need not leave one
+        return read_csv(model / "curve.csv")
+    return []
+
+
+def _are_numbers(*values: Any) -> bool:
+    with suppress(ValueError):
+        return all(math.isfinite(float(value)) for value in values)
+    return False
+
+
 def _draw(curves: Mapping[int, list[dict[str, Any]]]) -> list[str]:
     """Draw a chart for each column, with a line for each seed."""
     by_column: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
     for seed, rows in curves.items():
         x, *columns = rows[0]
         for column in columns:
-            if points := [(row[x], float(row[column])) for row in rows if row[column] != ""]:
+            if points := [
+                (float(row[x]), float(row[column]))
+                for row in rows
+                if _are_numbers(row[x], row[column])
+            ]:
                 by_column[x, column][f"seed {seed}"] = tuple(zip(*points, strict=True))
     return [
         charts.lines(series, labels, is_log=labels[1] == "loss" and _spans_a_decade(series))

@@ -9,11 +9,11 @@ from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.manifest import MAX_BYTES, read_manifest, size_of
 from rollbook.core.tables import write_csv
-from rollbook.datasets.opening import locate, open_dataset
-from rollbook.formats.yarr.folder import ReplayFolder
-from rollbook.formats.yarr.layout import REPORT_FILE
-from rollbook.formats.yarr.summary import summarise
-from rollbook.formats.yarr.text import spans, summary_text
+from rollbook.data.formats.yarr.folder import ReplayFolder
+from rollbook.data.formats.yarr.layout import REPORT_FILE
+from rollbook.data.formats.yarr.summary import summarise
+from rollbook.data.formats.yarr.text import spans, summary_text
+from rollbook.data.opening import locate, open_dataset
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
 from rollbook.reports.pages import behind, write_page

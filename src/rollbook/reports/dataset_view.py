@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.catalogue import layout_of
 from rollbook.core.dataset import Dataset, plain_name
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.core.progress import progress
+from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
-from rollbook.envs.metaworld.catalogue import GOAL, HAND, MT50, OBJECT, has_state
-from rollbook.formats.mp4 import CLIP_FPS, write_clip
+from rollbook.data.formats.mp4 import CLIP_FPS, write_clip
 from rollbook.reports import charts
 
 _MOST_ACTION_LINES = 8
@@ -36,8 +37,9 @@ def view_dataset(
             except DataError:  # which validation has found, and the page lists
                 continue
             rows.append(_row(index, episode, dataset))
-            if has_state(episode):
-                starts.append(episode.observations["state"][0])
+            if layout := layout_of(episode):
+                state = episode.observations["state"][0]
+                starts.append([state[part] for part in (layout.object, layout.goal, layout.hand)])
     write_csv(out / "episodes.csv", rows)
     readable = [row["episode"] for row in rows]
     flagged = sorted({finding["episode"] for finding in findings}.intersection(readable[count:]))
@@ -45,6 +47,7 @@ def view_dataset(
     lengths = [row["steps"] for row in rows]
     return {
         "rows": rows,
+        "features": dataset.features if rows else {},
         "lengths": charts.histogram(lengths, ("steps", "episodes")) if rows else None,
         "places": _places(np.array(starts)) if starts else {},
         "fps": CLIP_FPS,
@@ -63,7 +66,7 @@ def _row(index: int, episode: Episode, dataset: Dataset) -> dict[str, Any]:
         "steps": len(episode),
         "success": episode.success,
         "truncated": episode.truncated,
-        "noisy": episode.noisy,
+        "noisy": episode.metadata.get("noisy"),
         "total_reward": total,
         "seed": episode.seed,
         "split": dataset.splits[index] if dataset.splits else None,
@@ -72,7 +75,7 @@ def _row(index: int, episode: Episode, dataset: Dataset) -> dict[str, Any]:
 
 
 def _places(starts: Any) -> dict[str, str]:
-    parts = {"object": starts[:, OBJECT], "goal": starts[:, GOAL], "hand": starts[:, HAND]}
+    parts = dict(zip(("object", "goal", "hand"), starts.swapaxes(0, 1), strict=True))
     return {
         title: charts.places(
             {name: rows[:, axes] for name, rows in parts.items()},
@@ -106,8 +109,9 @@ def _in_full(
         np.arange(len(episode)),
         episode.action.reshape(len(episode), episode.action[0].size).T,
     )
-    is_metaworld = episode.task in MT50 and len(columns) == 4
-    names = ("x", "y", "z", "grip") if is_metaworld else map(str, range(_MOST_ACTION_LINES))
+    known = (each.features.get("action") for each in (dataset, TASKS.find(episode.task)) if each)
+    stated = (each.names for each in known if each and len(each.names or ()) == len(columns))
+    names = (next(stated, None) or tuple(map(str, range(len(columns)))))[:_MOST_ACTION_LINES]
     series = {"action": {name: (steps, rows) for name, rows in zip(names, columns, strict=False)}}
     if episode.reward is not None:
         series["reward"] = {"reward": (steps, episode.reward)}

@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import Origin, read_manifest
 from rollbook.core.staging import OWNER_MARK
-from rollbook.core.wording import printable
 
 _SEARCH_DEPTH = 4
 _MOST_FOLDERS_SEARCHED = 20_000
@@ -55,7 +55,7 @@ def lineage_text(traced: Mapping[str, Any]) -> str:
     lines = []
     for each in traced["artifacts"]:
         facts = {
-            "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'][:8] or '-'}",
+            "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'] or '-'}",
             "with ": ", ".join(f"{k}={v}" for k, v in settings_of(each["params"])),
             "on ": ", ".join(f"{name} {version}" for name, version in each["simulators"].items()),
             "from ": ", ".join(each["upstream"]),

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.tables import read_csv, write_csv
-from rollbook.evaluation.adaptation import PATHS_FILE
 from rollbook.reports import charts
 from rollbook.reports.agent_runs import Runs
+from rollbook.sim.evaluation.adaptation import PATHS_FILE
 
 _FIGURES = ("return", "ci_low", "ci_high")
 

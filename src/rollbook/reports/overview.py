@@ -22,9 +22,9 @@ _ADAPTATION_COLUMNS = (
 def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
     """Gather the summaries of the other pages."""
     summaries = {page: read_manifest(page).summary for page in pages}
-    tasks, sources, recordings, agents = (
+    tasks, sources, derived, recordings, agents = (
         [each for each in summaries.values() if each["group"] == group]
-        for group in ("tasks", "sources", "recordings", "agents")
+        for group in ("tasks", "sources", "derived", "recordings", "agents")
     )
     scores: list[dict[str, Any]] = [
         {"agent": agent["name"], "evaluation": label, **figures}
@@ -45,7 +45,7 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         },
     }
     write_json(out / "metrics.json", metrics)
-    write_csv(out / "tasks.csv", [*tasks, *sources, *recordings], _DATA_COLUMNS)
+    write_csv(out / "tasks.csv", [*tasks, *sources, *derived, *recordings], _DATA_COLUMNS)
     for file, metric in {"agents.csv": "success", "games.csv": "return"}.items():
         columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note")
         write_csv(out / file, [score for score in scores if metric in score], columns)
@@ -58,6 +58,7 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
     values = {
         "tasks": tasks,
         "sources": sources,
+        "derived": derived,
         "recordings": recordings,
         "scores": scores,
         "adapted": adapted,

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
+from rollbook.core.display import in_bytes
 from rollbook.core.manifest import Origin
-from rollbook.core.wording import in_bytes
 from rollbook.reports.lineage import settings_of, trace
 
 _templates = jinja2.Environment(

@@ -10,7 +10,7 @@ from rollbook.agents.dqn import train
 from rollbook.agents.dqn.config import DqnCard
 from rollbook.agents.dqn.memory import Transitions
 from rollbook.core.tables import read_csv
-from rollbook.envs.atari.environment import build_env
+from rollbook.suites.atari.environment import build_env
 from tests.folders import array, contents
 
 ENV = {"resize": 36, "sticky_actions": 0.25}

@@ -8,7 +8,7 @@ from scipy import stats
 
 import rollbook
 from rollbook import MetaTestConfig
-from rollbook.evaluation.adaptation import Outcome, score_outcome, write_results
+from rollbook.sim.evaluation.adaptation import Outcome, score_outcome, write_results
 
 CONFIG = {
     "env-name": "2DNavigation-v0",

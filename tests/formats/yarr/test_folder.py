@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.formats.yarr import summary
-from rollbook.formats.yarr.folder import ReplayFolder
-from rollbook.formats.yarr.writer import write_replay
+from rollbook.data.formats.yarr import summary
+from rollbook.data.formats.yarr.folder import ReplayFolder
+from rollbook.data.formats.yarr.writer import write_replay
 
 COUNTS = ("files", "demos", "non_terminal", "terminal", "final")
 

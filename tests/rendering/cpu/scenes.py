@@ -4,8 +4,8 @@ from contextlib import closing
 
 import mujoco
 import numpy as np
+from rollbook.suites.metaworld.poses import Pose
 
-from rollbook.envs.metaworld.pose import Pose
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.renderer import make_renderer
 

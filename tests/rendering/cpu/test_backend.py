@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
+from rollbook.suites.metaworld.poses import PoseReader
 
 from rollbook.core.errors import UsageError
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
-from rollbook.kernels import compiler
+from rollbook.core.kernels import compiler
 from rollbook.rendering.cpu import camera, lighting, raster, shading, textures
+from rollbook.suites.metaworld.simulator import Simulator
 from tests.folders import REPOSITORY
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 

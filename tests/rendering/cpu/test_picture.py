@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from rollbook.suites.metaworld.poses import PoseReader
 
-from rollbook.envs.metaworld.catalogue import CAMERAS
-from rollbook.envs.metaworld.pose import PoseReader
-from rollbook.envs.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.catalogue import CAMERAS
+from rollbook.suites.metaworld.simulator import Simulator
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
 pytestmark = pytest.mark.usefixtures("opengl")

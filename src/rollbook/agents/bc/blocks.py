@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-_MIN_SCALE = 1e-3  # keeps a column that hardly varies in the data from being blown up
+MIN_SCALE = 1e-3  # keeps a column that hardly varies in the data from being blown up
 
 
 class FilmStack(nn.Module):
@@ -48,7 +48,7 @@ class Standardiser(nn.Module):
     def fit(self, rows: Tensor) -> None:
         """Take the statistics from `rows`, (N, width)."""
         self.mean.copy_(rows.mean(dim=0))
-        self.scale.copy_(rows.std(dim=0, correction=0).clamp(min=_MIN_SCALE))
+        self.scale.copy_(rows.std(dim=0, correction=0).clamp(min=MIN_SCALE))
 
     def forward(self, rows: Tensor) -> Tensor:
         """Centre and scale."""

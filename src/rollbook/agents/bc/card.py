@@ -1,38 +1,46 @@
 """A checkpoint's description: all that it takes to show a policy what it saw in training."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.cards import FORMAT_VERSION
-from rollbook.envs.metaworld.catalogue import TaskName
+from rollbook.agents.bc.spaces import Spaces
+from rollbook.agents.cards import TaskCard
+from rollbook.core.registry import TASKS
+from rollbook.core.task import StateLayout
 from rollbook.rendering.config import RenderConfig
 
 
-class BcCard(BaseModel):
+class BcCard(TaskCard):
     """The normalisation is not here: it is saved with the weights."""
 
-    format_version: int = FORMAT_VERSION
     config: BcConfig
-    seed: int
     step: int = 0  # at which the weights were taken
     inputs: list[str]  # the observations that the policy reads
-    tasks: list[TaskName] = Field(min_length=1)  # in the order of the network's task indices
-    instructions: dict[TaskName, Annotated[list[str], Field(min_length=1)]]
-    seen_starts: dict[TaskName, list[str]]
+    tasks: list[str] = Field(min_length=1)
+    spaces: dict[str, Spaces] = Field(default_factory=dict)  # by task; else those of its layout
     view: RenderConfig | None = None  # how the training frames were drawn
     jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # and stored, unless lossless
 
     @property
-    def wordings(self) -> list[str]:
-        """Every instruction of the training data."""
-        return sorted({text for texts in self.instructions.values() for text in texts})
+    def widths(self) -> tuple[int, int]:
+        """The numbers of a network's inputs from states, and of its outputs for one action."""
+        spaces = self.spaces.values()
+        return max(each.width for each in spaces), max(len(each.low) for each in spaces)
+
+    @property
+    def layout(self) -> StateLayout | None:
+        """Of the tasks of a policy from pixels, which all have the same."""
+        task = TASKS.find(self.tasks[0])
+        return task.layout if task else None
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        if self.instructions.keys() != set(self.tasks):
-            raise ValueError("instructions and tasks name different tasks")
+        for task in self.tasks:
+            if not (spaces := self.spaces.get(task) or Spaces.of_layout(TASKS.get(task))):
+                raise ValueError(f"spaces lacks {task}")
+            self.spaces[task] = spaces
         if bool(self.view and self.view.cameras) != bool(self.config.pixels):
             raise ValueError("a view with cameras goes with `inputs: pixels`, and only with that")
         return self

@@ -1,7 +1,8 @@
 """What behaviour cloning learns from, and the card that describes it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,88 +10,122 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollbook.agents.bc.blocks import MIN_SCALE
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
+from rollbook.agents.bc.spaces import Spaces
+from rollbook.agents.training_data import Seen, drawn_with
+from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import Recipe, read_manifest
-from rollbook.datasets.opening import artifact_folder, open_dataset
-from rollbook.datasets.splits import splits_of
-from rollbook.envs.metaworld.catalogue import MT50
-from rollbook.evaluation.starts import start_fingerprint
+from rollbook.core.feature import features_of
+from rollbook.core.registry import TASKS
+from rollbook.data.opening import open_dataset
+from rollbook.data.splits import splits_of
 from rollbook.rendering.config import RenderConfig
+from rollbook.sim.cameras import view_of
 
 
 class Demonstrations(NamedTuple):
     """The numbers of the successful training episodes. Frames stay on disk."""
 
     paths: list[Path]
-    state: Tensor  # (N, 39)
+    inputs: Tensor  # (N, inputs)
     task: Tensor  # (N,)
-    action: Tensor  # (N, 4)
+    outputs: Tensor  # (N, outputs)
     card: BcCard
 
 
 def read_demonstrations(paths: Sequence[Path], config: BcConfig, seed: int) -> Demonstrations:
     """Read stores or their exports. The order in which they are named changes nothing."""
     datasets = sorted(map(open_dataset, paths), key=lambda dataset: dataset.name)
-    pictures = _pictures([dataset.path for dataset in datasets]) if config.pixels else {}
-    states, names, actions = [], [], []
-    seen_starts, instructions = defaultdict(list), defaultdict(set)
+    seen, episodes = Seen(), []
     for dataset in datasets:
         for episode, split in zip(dataset.episodes(cameras=()), splits_of(dataset, 0), strict=True):
-            if episode.task not in MT50 or episode.expert_action is None:
+            if not episode.task or episode.expert_action is None:
                 raise UsageError(f"{dataset.path} holds no episodes from `rollbook collect`")
-            state = episode.observations["state"]
-            seen_starts[episode.task].append(start_fingerprint(state[0]))
-            if episode.success and split == "train":
-                states.append(state[: len(episode)])
-                names += [episode.task] * len(episode)
-                # Under action noise, the expert's label shows the way back to the path.
-                actions.append(episode.expert_action)
-                instructions[episode.task].add(episode.instruction)
-    if untaught := seen_starts.keys() - instructions.keys():
+            is_learnt = bool(episode.success) and split == "train"
+            seen.add(episode, is_learnt=is_learnt)
+            episodes += [episode] * is_learnt
+    if untaught := seen.starts.keys() - seen.instructions.keys():
         raise DataError(f"{min(untaught)} has no successful episode in the split `train`")
-    tasks, indices = np.unique(names, return_inverse=True)
-    view = pictures.get("view")
+    tasks, spaces = sorted(seen.instructions), _spaces(episodes, config)
+    pictures = _pictures([each.path for each in datasets], tasks[0]) if config.pixels else {}
+    view, layout = pictures.get("view"), TASKS.get(tasks[0]).layout
+    robot = [f"state[:{layout.robot.stop}]"] if layout else []
+    keys = dict.fromkeys(key for each in spaces.values() for key, _ in each.observations)
     card = BcCard(
         config=config,
         seed=seed,
-        inputs=[*view.cameras, "instruction", "state[:4]"] if view else ["state"],
-        tasks=tasks.tolist(),
-        instructions={task: sorted(texts) for task, texts in instructions.items()},
-        seen_starts=seen_starts,
+        inputs=[*view.cameras, "instruction", *robot] if view else list(keys),
+        tasks=tasks,
+        instructions=seen.instructions,
+        seen_starts=seen.starts,
+        spaces=spaces,
         **pictures,
     )
-    columns = map(torch.from_numpy, (np.concatenate(states), indices, np.concatenate(actions)))
-    state_rows, task_rows, action_rows = columns
-    return Demonstrations(
-        [each.path for each in datasets], state_rows, task_rows, action_rows, card
+    columns = (
+        [spaces[e.task].inputs(e.observations, card.widths[0])[: len(e)] for e in episodes]
+        if keys
+        else [np.zeros((len(e), 0), np.float32) for e in episodes],
+        [np.full(len(e), tasks.index(e.task)) for e in episodes],
+        # Under action noise, the expert's label shows the way back to the path.
+        [spaces[e.task].outputs(e.per_action["expert_action"], card.widths[1]) for e in episodes],
     )
+    inputs, indices, outputs = (torch.from_numpy(np.concatenate(rows)) for rows in columns)
+    return Demonstrations([each.path for each in datasets], inputs, indices, outputs, card)
 
 
-def _pictures(paths: Sequence[Path]) -> dict[str, Any]:
-    """Find in the lineage how the frames were drawn and stored, and refuse a mixture."""
-    found: list[tuple[Path, dict[str, Any]]] = []
-    for path in paths:
-        folder = artifact_folder(path)
-        manifest = read_manifest(folder) if folder else None
-        sources: list[Recipe] = [manifest] if manifest and manifest.stage == "render" else []
-        if manifest and manifest.stage == "export":
-            upstream = (manifest.lineage[key] for key in manifest.upstream)
-            sources = [each for each in upstream if each.stage != "validate"]
-        if not manifest or not sources or any(each.stage != "render" for each in sources):
-            raise UsageError(
-                f"{path} is neither a store from `rollbook render` nor an RLDS export of one, "
-                "so evaluation could not draw the same pictures"
+def _spaces(episodes: Sequence[Episode], config: BcConfig) -> dict[str, Spaces]:
+    """Give each task's. Tasks with the same fields share theirs."""
+    kinds: dict[object, list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        shapes = {name: each.shape for name, each in features_of(episode).items()}
+        kinds[TASKS.get(episode.task).layout is not None or str(shapes)].append(episode)
+    if len(kinds) > 1 and config.pixels:
+        first, second, *_ = (alike[0].task for alike in kinds.values())
+        raise UsageError(
+            f"{first} and {second} differ in their observations or actions; "
+            "a policy from pixels needs them alike"
+        )
+    by_task: dict[str, Spaces] = {}
+    for alike in kinds.values():
+        spaces = _shared_by(alike)
+        if not (spaces.observations or config.pixels):
+            raise UsageError(f"{alike[0].task} observes only pictures; use `inputs: pixels`")
+        if len(kinds) > 1:
+            rows = np.concatenate([spaces.inputs(each.observations, 0) for each in alike])
+            scale = rows.std(axis=0).clip(min=MIN_SCALE)
+            spaces = spaces.model_copy(
+                update={"mean": rows.mean(axis=0).tolist(), "scale": scale.tolist()}
             )
-        quality = {"jpeg_quality": manifest.params.get("jpeg_quality")}
-        found += [(path, each.params["config"] | {"layout": "hwc"} | quality) for each in sources]
+        by_task |= {episode.task: spaces for episode in alike}
+    return by_task
+
+
+def _shared_by(episodes: Sequence[Episode]) -> Spaces:
+    task = TASKS.get(episodes[0].task)
+    if spaces := Spaces.of_layout(task):
+        return spaces
+    with closing(task.make()) as simulator:
+        actions = [each.per_action["expert_action"] for each in episodes]
+        return Spaces.of_data(features_of(episodes[0]), actions, is_discrete=simulator.is_discrete)
+
+
+def _pictures(paths: Sequence[Path], task: str) -> Mapping[str, Any]:
+    """Find how the frames were drawn and stored, and refuse a mixture."""
+    found = [(path, each) for path in paths for each in drawn_with(path)]
+    if undrawn := [path for path in paths if path not in dict(found)]:
+        raise UsageError(
+            f"{undrawn[0]} is neither a store from `rollbook render` nor an RLDS export of one, "
+            "so evaluation could not draw the same pictures"
+        )
     first_path, first = found[0]
     for path, other in found:
-        if differing := [key for key in first if first[key] != other[key]]:
-            key = differing[0]
+        if key := next((key for key in first if first[key] != other[key]), None):
             raise UsageError(
                 f"{first_path} has {key} {first[key]} and {path} has {other[key]}; "
                 "one policy needs the same pictures throughout"
             )
-    return {"jpeg_quality": first.pop("jpeg_quality"), "view": RenderConfig.parse(first)}
+    with closing(TASKS.get(task).make()) as simulator:
+        quality = first.pop("jpeg_quality")
+        return {"jpeg_quality": quality, "view": view_of(simulator, RenderConfig.parse(first))}

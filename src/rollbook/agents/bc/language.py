@@ -15,16 +15,16 @@ from rollbook.core.errors import RollbookError, UsageError, shorten
 Reader = Callable[[Sequence[str]], Tensor]  # B texts to (B, width)
 
 
-def make_reader(language: str, wordings: Sequence[str]) -> Reader:
-    """Make the reader that `language` names, for a policy that trains on `wordings`."""
-    return _BagOfWords(wordings) if language == LEARNED else _SentenceEncoder(language)
+def make_reader(language: str, instructions: Sequence[str]) -> Reader:
+    """Make the reader that `language` names, for a policy that trains on `instructions`."""
+    return _BagOfWords(instructions) if language == LEARNED else _SentenceEncoder(language)
 
 
 class _BagOfWords:
-    """A new wording is understood through the words that it shares with those of training."""
+    """A new instruction is understood through the words that it shares with those of training."""
 
-    def __init__(self, wordings: Sequence[str]) -> None:
-        words = sorted({word for text in wordings for word in _words(text)})
+    def __init__(self, instructions: Sequence[str]) -> None:
+        words = sorted({word for text in instructions for word in _words(text)})
         self._places = {word: place for place, word in enumerate(words)}
 
     def __call__(self, texts: Sequence[str]) -> Tensor:

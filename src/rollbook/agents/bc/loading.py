@@ -24,10 +24,10 @@ def load_bc(folder: Path, device: str = "cpu") -> StatePolicy | PixelPolicy:
     config, place = card.config, choose_device(device)
     if config.pixels is None:
         with torch.device("meta"):
-            from_states = StateNetwork(len(card.tasks), config.width, config.depth)
+            from_states = StateNetwork(card)
         return StatePolicy(filled(from_states, weights, folder).to(place), card)
-    reader = make_reader(config.pixels.language, card.wordings)
-    probe = reader(card.wordings[:1])[0]
+    reader = make_reader(config.pixels.language, card.all_instructions)
+    probe = reader(card.all_instructions[:1])[0]
     stored = weights.get("text_probe", torch.empty(0))
     if probe.shape != stored.shape or (probe - stored).abs().max() > _ENCODER_TOLERANCE:
         raise DataError(f"{config.pixels.language} is not the encoder that {folder} trained with")

@@ -11,56 +11,60 @@ from torch import Tensor, nn
 from rollbook.agents.bc.blocks import FilmStack, Standardiser
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PixelConfig
-from rollbook.envs.metaworld.catalogue import ACTION_WIDTH, GOAL, HAND, OBJECT, ROBOT
+from rollbook.core.task import StateLayout
 
 _TEXT_WIDTH = 64
 _OFFSETS = 6
 _OFFSET_METRES = 0.1  # the unit in which offsets are predicted
 
 
-def offsets(state: Tensor) -> Tensor:
+def offsets(state: Tensor, layout: StateLayout) -> Tensor:
     """Give the object's and the goal's place from the hand, (B, 6): a target, never an input."""
-    places = [state[:, part] - state[:, HAND] for part in (OBJECT, GOAL)]
+    places = [state[:, part] - state[:, layout.hand] for part in (layout.object, layout.goal)]
     return torch.cat(places, dim=1) / _OFFSET_METRES
 
 
 class Prediction(NamedTuple):
     """What the network makes of a window."""
 
-    actions: Tensor  # (B, chunk, 4), not yet clipped
+    actions: Tensor  # (B, chunk, A), not yet clipped
     terminate: Tensor  # (B,), the logit of the task being done
     offsets: Tensor  # (B, 6)
 
 
 class PixelNetwork(nn.Module):
-    """It is given the robot's own state, and no other part of the simulator's."""
+    """It is given the robot's own state if a layout marks it, and no other part of the state."""
 
-    text_probe: Tensor  # the first wording's vector, by which its encoder is recognised
+    text_probe: Tensor  # the first instruction's vector, by which its encoder is recognised
 
     def __init__(self, card: BcCard, text_inputs: int) -> None:
         super().__init__()
         config, pixels = card.config, card.config.pixels or PixelConfig()
         cameras, width = len(card.view.cameras if card.view else ()), config.width
+        robot, self._actions = card.layout.robot.stop if card.layout else 0, card.widths[1]
         self.register_buffer("text_probe", torch.zeros(text_inputs))
-        self.standardise = Standardiser(ROBOT.stop)
+        self.standardise = Standardiser(robot)
         self.text = nn.Sequential(nn.Linear(text_inputs, _TEXT_WIDTH), nn.LayerNorm(_TEXT_WIDTH))
+        # One encoder for each camera. Checkpoints hold their weights under this name.
         self.eyes = nn.ModuleList(_Keypoints(pixels) for _ in range(cameras))
         seen = cameras * 5 * pixels.channels
         self.scale_seen = nn.BatchNorm1d(seen)
-        self.stem = nn.Linear(seen + ROBOT.stop, width)
+        self.stem = nn.Linear(seen + robot, width)
         film = partial(nn.Linear, _TEXT_WIDTH)
         self.locate = FilmStack(film, width, 1, _OFFSETS)
         self.steer = nn.Linear(_OFFSETS, width)
-        self.stack = FilmStack(film, width, config.depth, pixels.chunk * ACTION_WIDTH + 1)
+        self.stack = FilmStack(film, width, config.depth, pixels.chunk * self._actions + 1)
 
     def forward(self, windows: Sequence[Tensor], robot: Tensor, text: Tensor) -> Prediction:
-        """Take each camera's (B, window, H, W, 3) in [0, 1], (B, 4) and a reader's (B, width)."""
+        """Take each camera's (B, window, H, W, 3) in [0, 1], the robot's state and the text's."""
         task = self.text(text)
-        seen = torch.cat([eye(w, task) for eye, w in zip(self.eyes, windows, strict=True)], dim=1)
+        seen = torch.cat(
+            [encode(w, task) for encode, w in zip(self.eyes, windows, strict=True)], dim=1
+        )
         hidden = self.stem(torch.cat([self.scale_seen(seen), self.standardise(robot)], dim=1))
         places = self.locate(hidden, task)
         outputs = self.stack(hidden + self.steer(places), task)
-        return Prediction(outputs[:, 1:].unflatten(1, (-1, ACTION_WIDTH)), outputs[:, 0], places)
+        return Prediction(outputs[:, 1:].unflatten(1, (-1, self._actions)), outputs[:, 0], places)
 
 
 class _Keypoints(nn.Module):

@@ -15,35 +15,35 @@ from rollbook.agents.compute import repeatable
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
 from rollbook.core.images import decode_images, encode_jpegs
-from rollbook.envs.metaworld.catalogue import ROBOT, STATE_WIDTH
+from rollbook.core.registry import TASKS
 from rollbook.rendering.config import RenderConfig
 
 _CENTRE = (0.5, 0.5)
 
 
 class StatePolicy:
-    """A `Policy` that reads the observation `state`."""
+    """A `Policy` that reads the observations that it trained on, without pictures."""
 
     def __init__(self, network: StateNetwork, card: BcCard) -> None:
-        self.tasks = card.tasks
+        self.tasks, self._card = card.tasks, card
         self._network, self._device = network.eval(), network.stem.weight.device
         self._task = 0 if len(self.tasks) == 1 else None
 
     def reset(self, task: str) -> None:
         """Choose the task to act on."""
-        self._task = _index_of(task, self.tasks)
+        self._task = _index_of(task, self.tasks, stands_in=len(self.tasks) == 1)
 
     def act(self, observations: Mapping[str, Array]) -> Floats:
-        """Map `observations["state"]`, (B, 39), to actions (B, 4)."""
+        """Map observations, each (B, ...), to actions (B, A)."""
         if self._task is None:
             raise UsageError("call reset(task) before act: the policy knows several tasks")
-        state = torch.tensor(_state(observations, STATE_WIDTH), device=self._device)
+        spaces = self._card.spaces[self.tasks[self._task]]
+        inputs = torch.tensor(
+            spaces.inputs(observations, self._card.widths[0]), device=self._device
+        )
         with torch.inference_mode(), repeatable():
-            action = self._network(
-                state, torch.full((len(state),), self._task, device=self._device)
-            )
-        clipped: Floats = action.clamp(-1, 1).cpu().numpy()
-        return clipped
+            task = torch.full((len(inputs),), self._task, device=self._device)
+            return spaces.actions(self._network(inputs, task).cpu().numpy())
 
 
 class PixelPolicy:
@@ -54,6 +54,7 @@ class PixelPolicy:
         self.terminate: Floats = np.zeros(0, np.float32)  # (B,), how sure its last look was
         self._network, self._device = network.eval(), network.stem.weight.device
         self._card, self._reader = card, reader
+        self._layout, self._spaces = card.layout, card.spaces[card.tasks[0]]
         self._config = card.config.pixels or PixelConfig()
         self._windows: deque[list[Floats]] = deque(maxlen=self._config.window)
         self._planned: deque[Floats] = deque()
@@ -61,18 +62,31 @@ class PixelPolicy:
 
     def reset(self, task: str) -> None:
         """Forget the frames and the chunk. The task only matters if no instruction is given."""
-        self._task = self.tasks[_index_of(task, self.tasks)]
+        self._task = self.tasks[_index_of(task, self.tasks, stands_in=True)]
         self._windows.clear()
         self._planned.clear()
 
     def act(self, observations: Mapping[str, Array]) -> Floats:
-        """Map frames, `instruction` and the first 4 columns of `state` to actions (B, 4)."""
-        robot = _state(observations, ROBOT.stop)[:, ROBOT]
+        """Map frames, `instruction` and any columns of `state` that are the robot's to (B, A)."""
+        robot = self._robot(observations)
         if self._windows and len(robot) != len(self._windows[0][0]):
             raise UsageError("the number of episodes changed; call reset(task) first")
         if not self._planned:
             self._look(observations, robot)
         return self._planned.popleft()
+
+    def _robot(self, observations: Mapping[str, Array]) -> Floats:
+        if self._layout is None:
+            cameras = self.view.cameras  # the last resort, since asking for frames draws them
+            key = next((k for k in observations if k not in (*cameras, "instruction")), cameras[0])
+            return np.zeros((len(observations.get(key, ())), 0), np.float32)
+        state, width = (
+            np.asarray(observations.get("state", ()), np.float32),
+            self._layout.robot.stop,
+        )
+        if state.ndim != 2 or state.shape[1] not in (width, self._spaces.observations[0][1]):
+            raise UsageError(f"the policy reads `state` as (B, {width}), found {state.shape}")
+        return state[:, self._layout.robot]
 
     def _look(self, observations: Mapping[str, Array], robot: Floats) -> None:
         frames = [
@@ -85,7 +99,7 @@ class PixelPolicy:
             state, *images = (torch.tensor(each, device=self._device) for each in (robot, *windows))
             prediction = self._network(images, state, text)
         self.terminate = prediction.terminate.sigmoid().cpu().numpy()
-        chunk = prediction.actions.clamp(-1, 1).cpu().numpy()
+        chunk = self._spaces.actions(prediction.actions.cpu().numpy())
         self._planned.extend(chunk.swapaxes(0, 1)[: self._config.execute])
 
     def _texts(self, observations: Mapping[str, Array], count: int) -> list[str]:
@@ -100,7 +114,9 @@ class PixelPolicy:
         return texts * (count // len(texts))
 
     def _as_in_training(self, observations: Mapping[str, Array], camera: str, count: int) -> Floats:
-        from rollbook.loaders.resize import crop_and_resize  # a state policy need not load numba
+        from rollbook.data.loading.resize import (
+            crop_and_resize,  # a state policy need not load numba
+        )
 
         wanted = (count, *self.view.size, 3)
         frames = np.ascontiguousarray(observations[camera]) if camera in observations else None
@@ -117,14 +133,10 @@ class PixelPolicy:
         return resized
 
 
-def _index_of(task: str, tasks: list[str]) -> int:
-    if task not in tasks:
-        raise UsageError(f"the policy was not trained on {task}, only on {tasks}")
-    return tasks.index(task)
-
-
-def _state(observations: Mapping[str, Array], width: int) -> Floats:
-    state = np.asarray(observations.get("state", ()), np.float32)
-    if state.ndim != 2 or state.shape[1] not in (width, STATE_WIDTH):
-        raise UsageError(f"the policy reads `state` as (B, {width}), found {state.shape}")
-    return state
+def _index_of(task: str, tasks: list[str], *, stands_in: bool) -> int:
+    """Find the task. If `stands_in`, the first serves for one without an expert, and so no data."""
+    if task in tasks:
+        return tasks.index(task)
+    if stands_in and (known := TASKS.find(task)) and not known.has_expert:
+        return 0
+    raise UsageError(f"the policy was not trained on {task}, only on {tasks}")

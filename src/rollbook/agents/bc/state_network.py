@@ -2,32 +2,24 @@
 
 from functools import partial
 
-import torch
 from torch import Tensor, nn
 
 from rollbook.agents.bc.blocks import FilmStack, Standardiser
-from rollbook.envs.metaworld import catalogue
-from rollbook.envs.metaworld.catalogue import GOAL, HAND, OBJECT, PRESENT, PREVIOUS, SECOND_OBJECT
-
-
-def features(state: Tensor) -> Tensor:
-    """Extend states, (B, 39), by the differences that the experts steer by."""
-    hand, item, goal = state[:, HAND], state[:, OBJECT], state[:, GOAL]
-    offsets = [hand - item, item - goal, hand - goal, hand - state[:, SECOND_OBJECT]]
-    return torch.cat([state, *offsets, state[:, PRESENT] - state[:, PREVIOUS]], dim=1)
+from rollbook.agents.bc.card import BcCard
 
 
 class StateNetwork(nn.Module):
-    """Maps states (B, 39) and task indices (B,) to actions (B, 4), not yet clipped."""
+    """Maps the inputs that `Spaces` makes and task indices (B,) to outputs, not yet clipped."""
 
-    def __init__(self, tasks: int, width: int, depth: int) -> None:
+    def __init__(self, card: BcCard) -> None:
         super().__init__()
-        inputs = features(torch.zeros(1, catalogue.STATE_WIDTH)).shape[1]
+        (inputs, outputs), config = card.widths, card.config
         self.standardise = Standardiser(inputs)
-        self.stem = nn.Linear(inputs, width)
-        self.stack = FilmStack(partial(nn.Embedding, tasks), width, depth, catalogue.ACTION_WIDTH)
+        self.stem = nn.Linear(inputs, config.width)
+        film = partial(nn.Embedding, len(card.tasks))
+        self.stack = FilmStack(film, config.width, config.depth, outputs)
 
-    def forward(self, state: Tensor, task: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, task: Tensor) -> Tensor:
         """Predict the expert's action."""
-        action: Tensor = self.stack(self.stem(self.standardise(features(state))), task)
-        return action
+        outputs: Tensor = self.stack(self.stem(self.standardise(inputs)), task)
+        return outputs

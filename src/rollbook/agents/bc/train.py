@@ -1,4 +1,4 @@
-"""Behaviour cloning: descend a lesson's loss, then keep the checkpoint that plays best."""
+"""Behaviour cloning: descend the loss, then keep the checkpoint that plays best."""
 
 import shutil
 import sys
@@ -13,8 +13,8 @@ import torch
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
-from rollbook.agents.bc.lessons import PixelLesson, StateLesson
 from rollbook.agents.bc.loading import load_bc
+from rollbook.agents.bc.losses import PixelLoss, StateLoss
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, repeatable
 from rollbook.agents.snapshot import Snapshot
@@ -22,7 +22,8 @@ from rollbook.core.errors import RollbookError
 from rollbook.core.progress import progress
 from rollbook.core.seeding import Purpose
 from rollbook.core.tables import write_csv
-from rollbook.evaluation.config import EvaluateConfig
+from rollbook.sim.evaluation.config import EvaluateConfig
+from rollbook.sim.evaluation.evaluate import Evaluation, play
 
 _STEPS_PER_CURVE_POINT = 100
 _WARM_UP_SHARE = 0.1
@@ -51,7 +52,7 @@ def train_bc(
         write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
     shutil.copytree(candidates[chosen], out, dirs_exist_ok=True)
     write_csv(out / "curve.csv", curve)
-    counts = {"tasks": data.card.tasks, "samples": len(data.state), "step": chosen}
+    counts = {"tasks": data.card.tasks, "samples": len(data.inputs), "step": chosen}
     return counts | {"loss": curve[-1]["loss"]}
 
 
@@ -61,9 +62,9 @@ def _descend(
     """Take the gradient steps, saving the candidates. Give the mean losses of every hundred."""
     config = data.card.config
     pixels = config.pixels
-    lesson = PixelLesson(data, device, pixels) if pixels else StateLesson(data, device)
-    optimiser = torch.optim.AdamW(lesson.network.parameters(), config.learning_rate, fused=True)
-    snapshot = Snapshot(file, lesson.network, optimiser)
+    objective = PixelLoss(data, device, pixels) if pixels else StateLoss(data, device)
+    optimiser = torch.optim.AdamW(objective.network.parameters(), config.learning_rate, fused=True)
+    snapshot = Snapshot(file, objective.network, optimiser)
     notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}
     first, curve, recent = notes["step"], notes["curve"], notes["recent"]
     if first:
@@ -71,7 +72,7 @@ def _descend(
     with progress("train bc", config.steps) as advance:
         advance(first)
         for step, losses in zip(
-            range(first + 1, config.steps + 1), lesson.losses(first), strict=False
+            range(first + 1, config.steps + 1), objective.losses(first), strict=False
         ):
             if not losses["loss"].isfinite():
                 raise RollbookError(f"the loss is not finite at step {step}; lower learning_rate")
@@ -86,7 +87,7 @@ def _descend(
                 recent.clear()
             if step in candidates:
                 card = data.card.model_copy(update={"step": step})
-                save_checkpoint(candidates[step], lesson.network, card)
+                save_checkpoint(candidates[step], objective.network, card)
             if snapshot.is_due or step == config.steps:
                 snapshot.save({"step": step, "curve": curve, "recent": recent})
             advance(1)
@@ -100,10 +101,8 @@ def _one_cycle(step: int, steps: int) -> float:
 
 
 def _play(card: BcCard, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
-    from rollbook.evaluation.evaluate import Exam, run_trials  # only a choice needs the simulator
-
     config = EvaluateConfig(episodes=card.config.select.episodes)
-    exam = Exam(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
-    trials = run_trials(partial(load_bc, checkpoint), exam, workers)
-    success = round(sum(trial.success for trial in trials) / len(trials), 6)
-    return {"step": step, "success": success, "episodes": len(trials)}
+    evaluation = Evaluation(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
+    results = play(partial(load_bc, checkpoint), evaluation, workers)
+    success = round(sum(each.success for each in results) / len(results), 6)
+    return {"step": step, "success": success, "episodes": len(results)}

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.cards import FORMAT_VERSION
 from rollbook.core.errors import UsageError
+from rollbook.core.games import MAX_FRAMES, AtariConfig
 from rollbook.core.settings import Device, Seed, Settings, Share
-from rollbook.envs.atari.config import MAX_FRAMES, AtariConfig
 
 # Each convolution's channels, kernel and stride, and the width of the layer after them.
 NETWORKS = {

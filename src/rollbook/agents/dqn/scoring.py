@@ -7,9 +7,9 @@ from typing import Any
 from rollbook.agents.cards import read_card
 from rollbook.agents.dqn.config import DqnCard
 from rollbook.agents.dqn.policy import load_dqn
-from rollbook.evaluation.config import EvaluateConfig
-from rollbook.evaluation.game_records import save_games
-from rollbook.evaluation.games import play_games
+from rollbook.sim.evaluation.config import EvaluateConfig
+from rollbook.sim.evaluation.evaluate import Evaluation, play
+from rollbook.sim.evaluation.records import save_games
 
 
 def evaluate_dqn(
@@ -17,5 +17,5 @@ def evaluate_dqn(
 ) -> dict[str, Any]:
     """Play full games, write the records to `out` and return the scores."""
     env = read_card(checkpoint, DqnCard).config.env
-    games = play_games(partial(load_dqn, checkpoint), env, config, workers=workers)
+    games = play(partial(load_dqn, checkpoint), Evaluation.of_game(env, config), workers)
     return save_games(out, games, env, config.videos)

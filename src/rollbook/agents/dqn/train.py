@@ -22,12 +22,12 @@ from rollbook.agents.dqn.network import QNetwork
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.episode import Array
 from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.games import Games, tenth
 from rollbook.core.machine import usable_memory_mb
 from rollbook.core.progress import progress
+from rollbook.core.registry import GAMES
 from rollbook.core.seeding import generator
 from rollbook.core.tables import write_csv
-from rollbook.envs.atari.environment import tenth
-from rollbook.envs.atari.vector import Games
 
 _CURVE_POINTS = 100
 _GAMES_AVERAGED = 100
@@ -53,7 +53,7 @@ def train_dqn(
     has_spare_cores = device.type == "cpu" and workers >= 2 * config.threads
     keep_freed_memory()
     with (
-        closing(Games(config.env, count, workers)) as games,
+        closing(GAMES.get(config.env.env_id).vector(config.env, count, workers)) as games,
         repeatable(config.threads),
         thread_pool(1, config.threads) as spare,
         torch.random.fork_rng(devices=[]),
@@ -63,7 +63,7 @@ def train_dqn(
             config=config, seed=seed, frame_shape=games.frame_shape, actions=games.actions
         )
         torch.manual_seed(seed)
-        learner, player = Learner(card, turns, device), _Player(games, card)
+        learner, actor = Learner(card, turns, device), _Actor(games, card)
         snapshot = Snapshot(resume / "snapshot.safetensors", learner, learner.optimiser)
         notes = snapshot.restore() or {"turn": 0, "curve": [], "losses": []}
         first, curve, losses = notes["turn"], notes["curve"], notes["losses"]
@@ -73,18 +73,18 @@ def train_dqn(
             is_new, rng = turn >= first, generator("dqn", seed, turn)
             before, after = turn * count, (turn + 1) * count
             if is_new:
-                learner.choose(turn, player.memory, _epsilon(config, before), rng)
+                learner.choose(turn, actor.memory, _epsilon(config, before), rng)
             actions = learner.history[turn].numpy()
             games.send(actions)
-            if is_new and before >= config.learning_starts and player.memory.times:
+            if is_new and before >= config.learning_starts and actor.memory.times:
                 for _ in range(before // config.train_every, after // config.train_every):
-                    batch = player.memory.sample(rng, config.batch_size)
+                    batch = actor.memory.sample(rng, config.batch_size)
                     losses.append(learner.update(batch, spare if has_spare_cores else None))
                 if before // config.target_every < after // config.target_every:
                     learner.target.load_state_dict(learner.online.state_dict())
-            player.receive(actions)
+            actor.receive(actions)
             if is_new and turn * _CURVE_POINTS // turns < (turn + 1) * _CURVE_POINTS // turns:
-                means = {"score": _mean(player.scores), "loss": _mean(losses)}
+                means = {"score": _mean(actor.scores), "loss": _mean(losses)}
                 curve.append({"step": after, **means, "epsilon": round(_epsilon(config, after), 6)})
                 losses.clear()
             if is_new and snapshot.is_due:
@@ -148,7 +148,7 @@ class Learner(nn.Module):
         return loss.item()
 
 
-class _Player:
+class _Actor:
     """Keeps the memory, and the raw scores of the last games."""
 
     def __init__(self, games: Games, card: DqnCard) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from rollbook.agents.cards import FORMAT_VERSION
+from rollbook.core.family import Spaces
+from rollbook.core.family_config import FamilyConfig
 from rollbook.core.settings import Device, Seed, Settings, Share, as_list
-from rollbook.envs.meta.config import FamilyConfig
-from rollbook.envs.meta.family import Spaces
 
 _Width = Annotated[int, Field(ge=1, le=4096)]
 Tasks = Annotated[int, Field(ge=1, le=10_000)]

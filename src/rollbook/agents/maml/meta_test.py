@@ -16,8 +16,7 @@ from rollbook.agents.maml.sampling import Setup, check_memory, sampler
 from rollbook.core.episode import Array
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
-from rollbook.envs.meta.making import make_family
-from rollbook.evaluation.adaptation import Outcome, save_outcome
+from rollbook.sim.evaluation.adaptation import Outcome, save_outcome
 
 _PATHS_KEPT = 6
 
@@ -45,7 +44,7 @@ def adapt(
     device: str = "cpu",
 ) -> Outcome:
     """Play each task before every inner step and after the last."""
-    rates, family = test.rates(training), make_family(training.env, families)
+    rates, family = test.rates(training), training.env.make(families)
     setup = Setup(test.applied_to(training), rates, choose_device(device), families)
     weights = Network(training, family.spaces).flatten(tensors)
     check_memory(setup.config, family, is_training=False)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rollbook.agents.maml.config import MamlConfig
 from rollbook.core.errors import UsageError, shorten
-from rollbook.envs.meta.family import Spaces
+from rollbook.core.family import Spaces
 
 _MIN_LOG_STD = math.log(1e-6)
 

@@ -14,9 +14,9 @@ from rollbook.agents.checkpoints import read_weights
 from rollbook.agents.compute import choose_device, repeatable
 from rollbook.agents.maml.config import MamlCard
 from rollbook.agents.maml.network import Network
+from rollbook.core.display import in_bytes
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.wording import in_bytes
 
 MAX_WEIGHT_BYTES = 256 * 10**6
 

@@ -19,11 +19,10 @@ from rollbook.agents.maml.network import Network
 from rollbook.agents.maml.trpo import inner_step
 from rollbook.core.episode import Array
 from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.family import Family, Play, Task
 from rollbook.core.machine import usable_memory_mb
 from rollbook.core.seeding import generator
 from rollbook.core.workers import worker_pool
-from rollbook.envs.meta.family import Family, Play, Task
-from rollbook.envs.meta.making import make_family
 
 Name = tuple[int | str, ...]  # of a random stream
 
@@ -79,7 +78,7 @@ def sampler(
             run = stack.enter_context(worker_pool(partial(_in_process, setup), workers))
         else:
             threads = workers if family.spreads_over == "threads" else 1
-            run = partial(stack.enter_context(thread_pool(threads)).map, _Player(setup, family))
+            run = partial(stack.enter_context(thread_pool(threads)).map, _Sampler(setup, family))
 
         def sample(weights: Tensor, tasks: Sequence[Task], batch: Name) -> list[Adaptation]:
             names, size = [(*batch, index) for index in range(len(tasks))], family.tasks_at_once
@@ -103,12 +102,12 @@ def check_memory(config: MamlConfig, family: Family, *, is_training: bool) -> No
         )
 
 
-def _in_process(setup: Setup) -> "_Player":
+def _in_process(setup: Setup) -> "_Sampler":
     torch.set_num_threads(1)
-    return _Player(setup, make_family(setup.config.env, setup.families))
+    return _Sampler(setup, setup.config.env.make(setup.families))
 
 
-class _Player:
+class _Sampler:
     def __init__(self, setup: Setup, family: Family) -> None:
         self._setup, self._family = setup, family
         self._network = Network(setup.config, family.spaces)

@@ -18,7 +18,6 @@ from rollbook.agents.snapshot import Snapshot
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
 from rollbook.core.tables import write_csv
-from rollbook.envs.meta.making import make_family
 
 
 def train_maml(
@@ -31,7 +30,7 @@ def train_maml(
     workers: int = 1,
 ) -> dict[str, Any]:
     """Train, and write a checkpoint to `out`. A snapshot in `resume` leads to the same weights."""
-    device, family = choose_device(config.device), make_family(config.env, families)
+    device, family = choose_device(config.device), config.env.make(families)
     check_memory(config, family, is_training=True)
     network = Network(config, family.spaces)
     state = nn.ParameterDict({"weights": network.initial(seed).to(device)}).requires_grad_(False)

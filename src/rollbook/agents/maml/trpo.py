@@ -50,23 +50,23 @@ class Objective:
         config: MamlConfig,
     ) -> None:
         self._network, self._rate = network, config.inner_rate
-        *self._lessons, self._exam = experiences
-        self._tasks = len(self._exam.shares)
+        *self._supports, self._query = experiences
+        self._tasks = len(self._query.shares)
         self._steps: list[Curvature] = []
-        own, exam = weights.repeat(self._tasks, 1), self._exam
-        for lesson in self._lessons:
+        own, query = weights.repeat(self._tasks, 1), self._query
+        for support in self._supports:
             if not config.first_order:
                 self._steps.append(
-                    Curvature(network, own, lesson.observations, lesson.policy_gradient_loss)
+                    Curvature(network, own, support.observations, support.policy_gradient_loss)
                 )
-            own = inner_step(network, own, lesson, self._rate)
-        self._old = network(own, exam.observations)
-        self._old_density = self._old.log_density(exam.actions)
+            own = inner_step(network, own, support, self._rate)
+        self._old = network(own, query.observations)
+        self._old_density = self._old.log_density(query.actions)
         self._fisher = Curvature(
-            network, own, exam.observations, self._divergence, is_at_minimum=True
+            network, own, query.observations, self._divergence, is_at_minimum=True
         )
         self.loss = self._loss(self._old).item()
-        self.gradient = self._back(policy_gradient(network, own, exam))
+        self.gradient = self._back(policy_gradient(network, own, query))
 
     def fisher_times(self, vector: Tensor) -> Tensor:
         """Multiply by the Hessian of the divergence."""
@@ -78,17 +78,17 @@ class Objective:
     def at(self, weights: Tensor) -> Tensor:
         """Adapt other weights on the same episodes, and give the loss and the divergence."""
         own = weights.repeat(self._tasks, 1)
-        for lesson in self._lessons:
-            own = inner_step(self._network, own, lesson, self._rate)
-        policy = self._network(own, self._exam.observations)
+        for support in self._supports:
+            own = inner_step(self._network, own, support, self._rate)
+        policy = self._network(own, self._query.observations)
         return torch.stack([self._loss(policy), self._divergence(policy)])
 
     def _loss(self, policy: Any) -> Tensor:
-        ratios = (policy.log_density(self._exam.actions) - self._old_density).exp()
-        return -self._exam.total(ratios * self._exam.advantages)
+        ratios = (policy.log_density(self._query.actions) - self._old_density).exp()
+        return -self._query.total(ratios * self._query.advantages)
 
     def _divergence(self, policy: Any) -> Tensor:
-        return self._exam.total(policy.divergence_from(self._old))
+        return self._query.total(policy.divergence_from(self._old))
 
     def _back(self, vectors: Tensor) -> Tensor:
         for step in reversed(self._steps):

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Frames
-from rollbook.envs.metaworld.pose import Pose
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.cpu.camera import Camera
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.views import Placement
+from rollbook.rendering.pose import Pose
 
 
 class CpuRenderer:

@@ -1,8 +1,8 @@
 """Light the corners of the triangles that show, and turn what they carry into planes on screen."""
 
 from rollbook.core.episode import Array, Floats
-from rollbook.kernels.compiler import inlined, kernel
-from rollbook.kernels.lanes import WIDTH, select, spread, sqrt, true_lanes
+from rollbook.core.kernels.compiler import inlined, kernel
+from rollbook.core.kernels.lanes import WIDTH, select, spread, sqrt, true_lanes
 from rollbook.rendering.cpu.maths import (
     Vector,
     added,

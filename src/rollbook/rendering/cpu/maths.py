@@ -3,8 +3,8 @@
 from typing import TypeAlias
 
 from rollbook.core.episode import Floats
-from rollbook.kernels.compiler import inlined
-from rollbook.kernels.lanes import (
+from rollbook.core.kernels.compiler import inlined
+from rollbook.core.kernels.lanes import (
     WIDTH,
     Lanes,
     bits_of,

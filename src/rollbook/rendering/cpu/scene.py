@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.kernels.lanes import WIDTH
+from rollbook.core.kernels.lanes import WIDTH
 from rollbook.rendering.cpu import geometry
 from rollbook.rendering.cpu.geometry import Triangles
 from rollbook.rendering.cpu.support import OPAQUE_ALPHA, check_supported, name_of, unsupported

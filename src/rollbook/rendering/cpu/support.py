@@ -67,6 +67,8 @@ def _in_model(
     if model.vis.quality.offsamples != 4:
         yield f"{model.vis.quality.offsamples} samples a pixel"
     for name in cameras:
-        index = model.camera(name).id
-        if model.cam_orthographic[index] or model.cam_sensorsize[index].any():
+        index = mujoco.mj_name2id(model, _Object.mjOBJ_CAMERA, name)
+        if index < 0:
+            yield "the free camera"
+        elif model.cam_orthographic[index] or model.cam_sensorsize[index].any():
             yield f"the orthographic or calibrated camera {name}"

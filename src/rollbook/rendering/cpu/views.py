@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.envs.metaworld.pose import Pose
 from rollbook.rendering.cpu.scene import Scene
+from rollbook.rendering.pose import Pose
 
 
 class View(NamedTuple):

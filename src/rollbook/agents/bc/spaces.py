@@ -1,0 +1,115 @@
+"""How a task's observations become a network's input, and its output becomes actions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, combinations
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from rollbook.core.episode import Array, Floats
+from rollbook.core.errors import UsageError
+from rollbook.core.feature import Features, observed
+from rollbook.core.task import Task
+
+MAX_INPUTS = 65_536
+_WIDEST_COMPARED = 7  # a pose
+
+_Count = Annotated[int, Field(ge=0, le=MAX_INPUTS)]
+
+
+class Spaces(BaseModel):
+    """Shared by the tasks whose observations and actions are alike."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    observations: list[tuple[str, _Count]]  # with their widths, in the order they are joined in
+    # Columns `a` on less columns `b` on, so `many`: further inputs, such as the way to a goal.
+    differences: list[tuple[_Count, _Count, _Count]]
+    low: list[float]  # the actions that the outputs -1 and 1 stand for
+    high: list[float]
+    is_discrete: bool = False  # actions are whole numbers
+    # With tasks of several kinds, each kind's inputs are first brought to one scale.
+    mean: list[float] | None = None
+    scale: list[float] | None = None
+
+    @classmethod
+    def of_layout(cls, task: Task) -> Self | None:
+        """Take `state` and the offsets that experts steer by, if the task has a layout."""
+        if (at := task.layout) is None:
+            return None
+        pairs = [(at.hand, at.object), (at.object, at.goal), (at.hand, at.goal)]
+        pairs += [(at.hand, at.second_object), (at.present, at.previous)]
+        action = task.features["action"]
+        return cls(
+            observations=[("state", task.features["state"].shape[0])],
+            differences=[(a.start, b.start, a.stop - a.start) for a, b in pairs],
+            low=list(action.low or ()),
+            high=list(action.high or ()),
+        )
+
+    @classmethod
+    def of_data(cls, features: Features, actions: Sequence[Floats], *, is_discrete: bool) -> Self:
+        """Take every observation, the offsets between short ones, and the range of `actions`."""
+        widths = {key: math.prod(each.shape) for key, each in sorted(observed(features).items())}
+        if sum(widths.values()) > MAX_INPUTS:
+            raise UsageError(f"a policy from states takes at most {MAX_INPUTS} numbers a step")
+        parts = list(zip(accumulate(widths.values(), initial=0), widths.values(), strict=False))
+        rows = np.concatenate(actions)
+        return cls(
+            observations=list(widths.items()),
+            differences=[
+                (a, b, many)
+                for (a, many), (b, others) in combinations(parts, 2)
+                if 1 < many == others <= _WIDEST_COMPARED
+            ],
+            low=rows.min(axis=0).tolist(),
+            high=rows.max(axis=0).tolist(),
+            is_discrete=is_discrete,
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of inputs."""
+        return sum(width for _, width in self.observations) + sum(d[2] for d in self.differences)
+
+    def inputs(self, observations: Mapping[str, Array], width: int) -> Floats:
+        """Join observations, each (B, ...), and pad them to (B, `width`)."""
+        parts = []
+        for key, count in self.observations:
+            values = np.asarray(observations.get(key, ()), np.float32)
+            if values.ndim < 2 or math.prod(values.shape[1:]) != count:
+                raise UsageError(f"the policy reads `{key}` as (B, {count}), found {values.shape}")
+            parts.append(values.reshape(len(values), count))
+        rows = np.hstack(parts)
+        offsets = [rows[:, a : a + many] - rows[:, b : b + many] for a, b, many in self.differences]
+        rows = np.hstack([rows, *offsets])
+        if self.mean and self.scale:
+            rows = ((rows - self.mean) / self.scale).astype(np.float32)
+        return np.pad(rows, [(0, 0), (0, width - self.width)]) if width > self.width else rows
+
+    def outputs(self, actions: Array, width: int) -> Floats:
+        """Bring actions, (..., A), into [-1, 1], and pad them to `width`."""
+        centre, half = self._range()
+        scaled = (actions - centre) / np.where(half > 0, half, np.float32(1))
+        return np.pad(scaled, [(0, 0)] * (scaled.ndim - 1) + [(0, max(width - len(half), 0))])
+
+    def actions(self, outputs: Array) -> Floats:
+        """Undo `outputs`, within the range."""
+        centre, half = self._range()
+        actions: Floats = centre + half * outputs[..., : len(half)].clip(-1, 1)
+        return np.rint(actions) if self.is_discrete else actions
+
+    def _range(self) -> tuple[Floats, Floats]:
+        low, high = np.array([self.low, self.high], np.float32)
+        return (high + low) / 2, (high - low) / 2
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        joined = sum(width for _, width in self.observations)
+        fits = all(max(a, b) + many <= joined for a, b, many in self.differences)
+        scaled = {len(each) for each in (self.mean, self.scale) if each is not None}
+        if not (fits and scaled <= {self.width} and 0 < len(self.low) == len(self.high)):
+            raise ValueError("the sizes of observations and actions do not fit together")
+        return self

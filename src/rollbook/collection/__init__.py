@@ -1,1 +1,0 @@
-"""The collect stage: scripted experts in, a store of episodes out."""

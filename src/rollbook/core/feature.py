@@ -1,0 +1,95 @@
+"""The schema of a dataset: what each of its fields holds."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
+from rollbook.core.errors import unknown_name
+
+Kind = Literal["vector", "image", "depth", "segmentation", "points", "text"]
+# The fields with a row for each action. Every other field of numbers is observed.
+PER_ACTION = ("action", "expert_action", "reward")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One field. A `vector` is numbers of any shape, and an `image` is uint8 (H, W, 3)."""
+
+    kind: Kind
+    dtype: Any  # a numpy dtype, or anything that names one
+    shape: tuple[int, ...] = ()  # of one step
+    camera: str | None = None
+    unit: str | None = None
+    names: tuple[str, ...] | None = None  # of a vector's dimensions
+    low: tuple[float, ...] | None = None  # of each dimension of an action; may be infinite
+    high: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise unknown_name("kind of feature", self.kind, get_args(Kind))
+        object.__setattr__(self, "dtype", np.dtype(self.dtype))
+        for name, cast in {"shape": int, "names": str, "low": float, "high": float}.items():
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(map(cast, values)))
+
+    def __str__(self) -> str:
+        return "text" if self.kind == "text" else f"{self.dtype} {self.shape}"
+
+    @classmethod
+    def image(cls, camera: str, height: int, width: int) -> Self:
+        """Describe a camera's frames."""
+        return cls("image", np.uint8, (height, width, 3), camera)
+
+    def as_json(self) -> dict[str, Any]:
+        """Give what is known as plain values. An infinite bound is null."""
+        known = {k: v for k, v in dataclasses.asdict(self).items() if v is not None}
+        for end in known.keys() & {"low", "high"}:
+            known[end] = tuple(value if math.isfinite(value) else None for value in known[end])
+        known["dtype"] = self.dtype.name
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in known.items()}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        """Undo `as_json`. Raises `TypeError` or `ValueError` for anything else."""
+        bounds = {
+            end: [endless if value is None else value for value in values[end]]
+            for end, endless in {"low": -math.inf, "high": math.inf}.items()
+            if end in values
+        }
+        return cls(**{**values, **bounds})
+
+
+Features = Mapping[str, Feature]
+TEXT = Feature("text", str)
+
+
+def features_of(episode: Episode, known: Features | None = None) -> dict[str, Feature]:
+    """Describe an episode's fields. One with its `known` type and shape stays as it is known."""
+    found = {name: _vector(rows) for name, rows in episode.observations.items()}
+    found |= {name: Feature.image(name, *rows.shape[1:3]) for name, rows in episode.frames.items()}
+    found |= {name: _vector(rows) for name, rows in episode.per_action.items() if rows.size}
+    kept = {name: each for name, each in (known or {}).items() if str(found.get(name)) == str(each)}
+    return {"instruction": TEXT} | found | kept
+
+
+def observed(features: Features) -> dict[str, Feature]:
+    """Pick the fields that an `Episode` holds under `observations`."""
+    return {
+        name: feature
+        for name, feature in features.items()
+        if name not in PER_ACTION and feature.kind not in ("image", "text")
+    }
+
+
+def cameras_in(features: Features) -> tuple[str, ...]:
+    """Name the fields that an `Episode` holds under `frames`."""
+    return tuple(name for name, feature in features.items() if feature.kind == "image")
+
+
+def _vector(rows: Array) -> Feature:
+    return Feature("vector", rows.dtype, rows.shape[1:])

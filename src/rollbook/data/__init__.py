@@ -1,0 +1,1 @@
+"""Datasets: their formats, checks, transforms, replay buffers and loader. No simulator."""

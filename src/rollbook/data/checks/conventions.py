@@ -1,0 +1,44 @@
+"""Checks that an episode keeps the rules of its format or its simulator."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rollbook.core.episode import Flags, Floats
+from rollbook.core.task import StateLayout
+from rollbook.data.checks.findings import Finding
+
+_HISTORY_TOLERANCE = 1e-5
+
+
+def check_flags(flags: Flags, index: int) -> Iterator[Finding]:
+    """Hold RLDS's flags against its specification."""
+    step = np.arange(len(flags.is_first))
+    is_last = step == step[-1]
+    faults = {
+        "is_first": flags.is_first != (step == 0),
+        "is_last": flags.is_last != is_last,
+        "is_terminal": flags.is_terminal & ~is_last,
+    }
+    for name, is_wrong in faults.items():
+        if is_wrong.any():
+            wrong, values = int(is_wrong.argmax()), getattr(flags, name)
+            place = "first" if name == "is_first" else "last"
+            state = f"is {str(values[wrong]).lower()} here" if values.any() else "is never true"
+            message = f"{name} {state}; in RLDS it marks the {place} step and no other"
+            yield Finding("flags", "error", message, index, wrong, name)
+
+
+def check_state_history(state: Floats, layout: StateLayout, index: int) -> Iterator[Finding]:
+    """Check that each state, (rows, width), repeats the one before in its history."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(state[:-1, layout.present] - state[1:, layout.previous])
+    wrong = np.argwhere(gaps > _HISTORY_TOLERANCE)
+    if len(wrong):
+        step, column = map(int, wrong[0])
+        message = (
+            f"state[{column}] is {state[step, column]:.4f}, and the next step remembers it as "
+            f"{state[step + 1, layout.previous][column]:.4f}: "
+            "the state was changed before it was stored"
+        )
+        yield Finding("state_history", "error", message, index, step, "state")

@@ -1,0 +1,122 @@
+"""Run on one episode each check that can apply to it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.catalogue import layout_of
+from rollbook.core.episode import Array, Episode
+from rollbook.core.errors import DataError
+from rollbook.core.registry import TASKS
+from rollbook.data.checks import conventions, frames, values
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.checks.findings import CannotCheckError, Finding
+from rollbook.data.opening import open_dataset
+
+# Given a store and the tolerance, it makes the check that simulates an episode again.
+Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]
+
+
+@dataclass
+class Outcome:
+    """What was learnt of one episode."""
+
+    findings: list[Finding] = field(default_factory=list)
+    ran: set[str] = field(default_factory=set)
+    unproven: str = ""  # why it was not simulated again, if it is a store's
+    fingerprint: bytes | None = None
+    action_fingerprint: bytes | None = None
+    # Not of failures: a kept failure mostly stands still until the step limit.
+    steps: int = 0
+    idle_steps: int = 0
+
+    def note(self, check: str, findings: Iterable[Finding] = ()) -> None:
+        """Record that a check ran, and what it found."""
+        self.findings += findings
+        self.ran.add(check)
+
+
+class EpisodeChecker:
+    """Checks any episode of a dataset."""
+
+    def __init__(self, path: Path, config: ValidateConfig, resimulate: Resimulate) -> None:
+        self._dataset, self._config = open_dataset(path), config
+        self._resimulate, self._unproven = None, ""
+        try:
+            if self._dataset.format == "store":
+                self._resimulate = resimulate(self._dataset, config.tolerance)
+        except CannotCheckError as error:
+            self._unproven = str(error)
+
+    def __call__(self, index: int) -> Outcome:
+        """Check one episode. One that cannot be read is a finding too."""
+        outcome = Outcome(unproven=self._unproven)
+        try:
+            episode = self._dataset.episode(index, cameras=())
+            self._check_numbers(episode, index, outcome)
+            self._check_frames(episode, index, outcome)
+            outcome.note("structure")
+        except DataError as error:
+            outcome.note("structure", [Finding("structure", "error", str(error), index)])
+        return outcome
+
+    def _check_numbers(self, episode: Episode, index: int, outcome: Outcome) -> None:
+        outcome.note("finite", values.check_finite(episode, index))
+        if bounds := self._bounds(episode):
+            outcome.note("action_range", values.check_action_range(episode, index, *bounds))
+        if episode.flags is not None:
+            outcome.note("flags", conventions.check_flags(episode.flags, index))
+        if episode.observations or episode.action.size:
+            outcome.note("duplicates")
+            outcome.fingerprint = values.fingerprint(episode.action, *episode.observations.values())
+        if episode.action.size and len(set(self._dataset.splits or ())) > 1:
+            outcome.note("split_leak")
+            outcome.action_fingerprint = values.fingerprint(episode.action)
+        moving = list(episode.observations.values())
+        if layout := layout_of(episode):
+            state = episode.observations["state"]
+            outcome.note("state_history", conventions.check_state_history(state, layout, index))
+            moving = [state[:, layout.present]]
+        if moving:
+            outcome.note("idle_steps")
+            if episode.success is not False:
+                outcome.steps = episode.rows - 1
+                outcome.idle_steps = int(values.idle_steps(moving).sum())
+        if self._resimulate:
+            outcome.note("resimulation", self._resimulate(episode, index))
+
+    def _bounds(self, episode: Episode) -> tuple[Array, Array] | None:
+        """Take `action_limit`, or else the bounds of the dataset's schema or of its task."""
+        shape = episode.action.shape[1:]
+        if limit := self._config.action_limit:
+            return np.full(shape, -limit, np.float32), np.full(shape, limit, np.float32)
+        for source in (self._dataset, TASKS.find(episode.task)):
+            action = source.features.get("action") if source else None
+            if (
+                action
+                and action.low
+                and action.high
+                and {(len(action.low),), (len(action.high),)} == {shape}
+            ):
+                return np.array(action.low), np.array(action.high)
+        return None
+
+    def _check_frames(self, episode: Episode, index: int, outcome: Outcome) -> None:
+        for camera in self._dataset.cameras:
+            pictures = self._dataset.frames(index, camera)
+            # What a task observes may well be blank or still, and re-simulation holds it.
+            if camera in getattr(self._dataset, "observed_cameras", ()):
+                continue
+            if min(pictures.shape[1:3]) < frames.MIN_SIDE:
+                continue
+            may_be_absent = not TASKS.find(episode.task) and camera != self._dataset.cameras[0]
+            blank = frames.check_blank(pictures, camera, index, may_be_absent=may_be_absent)
+            outcome.note("blank_frames", blank)
+            if layout := layout_of(episode):
+                hand = episode.observations["state"][:, layout.hand]
+                outcome.note("frozen_frames", frames.check_frozen(pictures, hand, camera, index))
+            elif np.any(episode.action):
+                outcome.note("frozen_frames", frames.check_still(pictures, camera, index))

@@ -1,0 +1,114 @@
+"""Run every check on a dataset."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.manifest import read_manifest
+from rollbook.core.progress import progress
+from rollbook.core.staging import OWNER_MARK
+from rollbook.core.workers import map_in_order
+from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
+from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate
+from rollbook.data.checks.findings import Finding, Report
+from rollbook.data.opening import artifact_folder, locate, open_dataset
+
+
+def run_checks(path: Path, config: ValidateConfig, resimulate: Resimulate, workers: int) -> Report:
+    """Check a dataset, a replay folder, or any other artifact against its manifest."""
+    if _is_other_artifact(path):
+        return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
+    artifact = artifact_folder(path)
+    findings = list(_check_digests(artifact)) if artifact else []
+    ran = {"structure", "digests"} if artifact else {"structure"}
+    if locate(path)[0] == "yarr":
+        from rollbook.data.checks.yarr import check_replay
+
+        found, checked = check_replay(path)
+        findings = _waived(findings + found, config)
+        return Report(str(path), findings, ran | checked, config.accept, REPLAY_CHECKS)
+    try:
+        dataset = open_dataset(path)
+    except DataError as error:
+        findings.append(Finding("structure", "error", str(error)))
+        return Report(str(path), findings, ran)
+    if not len(dataset):
+        return Report(str(path), [*findings, Finding("structure", "error", "no episodes")], ran)
+    outcomes = []
+    make_checker = partial(EpisodeChecker, path, config, resimulate)
+    with progress(f"validate {dataset.task or dataset.name}", len(dataset)) as advance:
+        for outcome in map_in_order(make_checker, range(len(dataset)), workers):
+            outcomes.append(outcome)
+            findings += outcome.findings
+            advance(1)
+    if reason := outcomes[0].unproven:
+        findings.append(Finding("resimulation", "warning", f"not simulated again: {reason}"))
+    findings += [
+        *_check_duplicates(outcomes),
+        *_check_split_leak(outcomes, dataset.splits or ()),
+        *_check_idle_share(outcomes, config),
+    ]
+    # A check passes only if it saw every episode.
+    ran |= set.intersection(*(outcome.ran for outcome in outcomes))
+    return Report(str(path), _waived(findings, config), ran, config.accept)
+
+
+def _is_other_artifact(path: Path) -> bool:
+    try:
+        locate(path)
+    except UsageError:
+        return (path / OWNER_MARK).exists() or any(path.glob("manifest-*.json"))
+    return False
+
+
+def _waived(findings: list[Finding], config: ValidateConfig) -> list[Finding]:
+    return [
+        dataclasses.replace(each, severity="warning") if each.check in config.accept else each
+        for each in findings
+    ]
+
+
+def _check_digests(path: Path) -> Iterator[Finding]:
+    try:
+        faults = read_manifest(path).faults(path)
+    except DataError as error:
+        faults = [str(error)]
+    return (Finding("digests", "error", fault) for fault in faults)
+
+
+def _repeats(fingerprints: Sequence[bytes | None]) -> Iterator[tuple[int, int]]:
+    """Pair each episode that repeats an earlier one with the first of its kind."""
+    first_seen: dict[bytes, int] = {}
+    for index, fingerprint in enumerate(fingerprints):
+        if fingerprint is not None and first_seen.setdefault(fingerprint, index) != index:
+            yield index, first_seen[fingerprint]
+
+
+def _check_duplicates(outcomes: list[Outcome]) -> Iterator[Finding]:
+    for index, first in _repeats([outcome.fingerprint for outcome in outcomes]):
+        message = f"the states and actions repeat those of episode {first}"
+        yield Finding("duplicates", "error", message, index)
+
+
+def _check_split_leak(outcomes: list[Outcome], splits: Sequence[str]) -> Iterator[Finding]:
+    for index, first in _repeats([outcome.action_fingerprint for outcome in outcomes]):
+        if splits[index] != splits[first]:
+            message = (
+                f"this episode of {splits[index]} repeats the actions of episode {first}, "
+                f"which is in {splits[first]}"
+            )
+            yield Finding("split_leak", "error", message, index, field="action")
+
+
+def _check_idle_share(outcomes: list[Outcome], config: ValidateConfig) -> Iterator[Finding]:
+    limit = config.max_idle_share
+    for index, outcome in enumerate(outcomes):
+        if outcome.idle_steps > limit * outcome.steps:
+            message = f"nothing moves in {outcome.idle_steps} of {outcome.steps} steps"
+            yield Finding("idle_steps", "warning", message, index)
+    idle, steps = sum(o.idle_steps for o in outcomes), sum(o.steps for o in outcomes)
+    if idle > limit * steps:
+        message = f"nothing moves in {idle / steps:.0%} of all steps; max_idle_share is {limit}"
+        yield Finding("idle_steps", "error", message)

@@ -1,0 +1,41 @@
+"""Checks on one episode's numbers that need no simulator."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
+from rollbook.data.checks.findings import Finding
+
+IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
+
+
+def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
+    """Find the first NaN or infinity in each field."""
+    for name, rows in {**episode.observations, **episode.per_action}.items():
+        steps = np.nonzero(~np.isfinite(rows))[0]
+        if steps.size:
+            yield Finding("finite", "error", f"{name} is not finite", index, int(steps[0]), name)
+
+
+def check_action_range(episode: Episode, index: int, low: Array, high: Array) -> Iterator[Finding]:
+    """Find the first action outside its bounds, each (A,)."""
+    for name, rows in episode.per_action.items():
+        if name != "reward" and len(outside := np.argwhere((rows < low) | (rows > high))):
+            step, column = outside[0]
+            bounds = f"[{low[column]:g}, {high[column]:g}]"
+            message = f"{name}[{column}] is {rows[step, column]:.6g}, outside {bounds}"
+            yield Finding("action_range", "error", message, index, int(step), name)
+
+
+def fingerprint(*arrays: Array) -> bytes:
+    """Hash arrays, to tell whether two episodes share them."""
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
+
+
+def idle_steps(observations: Sequence[Array], movement: float = IDLE_MOVEMENT) -> Array:
+    """Mark the steps after which none of the observations, each (rows, ...), had moved."""
+    columns = np.hstack([rows.reshape(len(rows), -1) for rows in observations]).astype(float)
+    with np.errstate(invalid="ignore"):
+        return np.asarray((np.abs(np.diff(columns, axis=0)) < movement).all(axis=1))

@@ -1,0 +1,37 @@
+"""Parameters of the export stage."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from rollbook.core.errors import unknown_name
+from rollbook.core.registry import FORMATS
+from rollbook.core.settings import Settings, as_list
+
+
+def check_format(name: str) -> str:
+    """Return `name` if rollbook can write that format, or raise an error with the nearest one."""
+    if (found := FORMATS.find(name)) is None or found.write is None:
+        raise unknown_name("format", name, (k for k, each in FORMATS.all().items() if each.write))
+    return name
+
+
+_Formats = Annotated[
+    tuple[Annotated[str, AfterValidator(check_format)], ...], BeforeValidator(as_list)
+]
+
+
+class ExportConfig(Settings):
+    """Which formats to write, and how to split and encode."""
+
+    formats: _Formats = ("rlds",)
+    merged: _Formats = ()  # formats in which all tasks are also written as one dataset
+    val_share: float = Field(default=0.1, ge=0, le=0.5)
+    jpeg_quality: int = Field(default=95, ge=1, le=100)
+    video_crf: int = Field(default=18, ge=1, le=51)
+    fps: int | None = Field(default=None, ge=1, le=1000)
+
+    def options_of(self, format_name: str) -> dict[str, object]:
+        """Give the arguments of a format's stage: those that its bytes depend on."""
+        keys = ("val_share", *FORMATS.get(check_format(format_name)).options)
+        return {key: getattr(self, key) for key in keys}

@@ -1,0 +1,72 @@
+"""Fields with their values, and the `features.json` by which TensorFlow Datasets reads them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array, Frames
+from rollbook.core.images import encode_jpegs
+from rollbook.data.formats.rlds.example import Values
+
+STEPS = "steps"
+_MODULE = "tensorflow_datasets.core.features"
+
+
+@dataclass(frozen=True)
+class Column:
+    """One field of an episode: its values, and TFDS's description of a single row."""
+
+    values: Values
+    spec: dict[str, Any]
+
+
+def tensor(rows: Array, description: str) -> Column:
+    """Make a column of numbers, (N, ...)."""
+    # A record's floats have 32 bits, so wider ones go in as bytes, which TFDS allows for tensors.
+    is_wide = rows.dtype == np.float64
+    kind = "tensor_feature.Tensor" if rows.ndim > 1 or is_wide else "scalar.Scalar"
+    layout = {
+        "shape": _shape(rows),
+        "dtype": rows.dtype.name,
+        "encoding": "bytes" if is_wide else "none",
+    }
+    values = [row.tobytes() for row in rows] if is_wide else rows
+    return Column(values, _spec(kind, tensor=layout, description=description))
+
+
+def text(rows: list[str], description: str) -> Column:
+    """Make a column of strings."""
+    spec = _spec("text_feature.Text", text={}, description=description)
+    return Column([row.encode() for row in rows], spec)
+
+
+def jpeg(frames: Frames, quality: int, description: str) -> Column:
+    """Make a column of images, (N, H, W, 3)."""
+    layout = {"shape": _shape(frames), "dtype": "uint8", "encodingFormat": "jpeg"}
+    encoded = encode_jpegs(frames, quality)
+    return Column(encoded, _spec("image_feature.Image", image=layout, description=description))
+
+
+def describe(features: Mapping[str, Column]) -> dict[str, Any]:
+    """Give the content of `features.json` for features whose keys are paths joined with `/`."""
+    children = {}
+    for name in dict.fromkeys(key.partition("/")[0] for key in features):
+        if name in features:
+            children[name] = features[name].spec
+            continue
+        below = {k.partition("/")[2]: f for k, f in features.items() if k.startswith(f"{name}/")}
+        children[name] = describe(below)
+        if name == STEPS:
+            sequence = {"feature": children[name], "length": "-1"}
+            children[name] = _spec("dataset_feature.Dataset", sequence=sequence)
+    return _spec("features_dict.FeaturesDict", featuresDict={"features": children})
+
+
+def _spec(class_name: str, **content: object) -> dict[str, Any]:
+    return {"pythonClassName": f"{_MODULE}.{class_name}", **content}
+
+
+def _shape(rows: Array) -> dict[str, list[str]]:
+    return {"dimensions": [str(size) for size in rows.shape[1:]]} if rows.ndim > 1 else {}

@@ -1,0 +1,128 @@
+"""A replay folder: its listing, its two side files, and its records one at a time."""
+
+import os
+import re
+import tokenize
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.progress import progress
+from rollbook.core.staging import OWNER_MARK
+from rollbook.data.formats.yarr.layout import (
+    FINAL,
+    INDEX_FILE,
+    INFO_FILE,
+    ORDINARY,
+    SUFFIX,
+    TERMINAL,
+    Index,
+)
+from rollbook.data.formats.yarr.pickles import MAX_OPCODES, read_pickle
+
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+
+
+class ReplayFolder:
+    """Making one lists the folder and opens no file."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            raise UsageError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}")
+        self.path = path
+        self.named: list[str] = []  # such as initial.replay
+        sizes = {}
+        with os.scandir(path) as entries:
+            for entry in entries:
+                # macOS leaves a ._ twin of each file on foreign file systems.
+                if not entry.name.endswith(SUFFIX) or entry.name.startswith("._"):
+                    continue
+                if _NUMBER.fullmatch(stem := entry.name.removesuffix(SUFFIX)):
+                    sizes[int(stem)] = entry.stat().st_size if entry.is_file() else 0
+                else:
+                    self.named.append(entry.name)
+        self.named.sort()
+        self.sizes = dict(sorted(sizes.items()))  # bytes, by record number
+        self.is_ours = (path / OWNER_MARK).exists()
+
+    def file(self, name: int | str) -> Path:
+        """Give the path of a record, by its number or its name."""
+        return self.path / f"{name}{SUFFIX}"
+
+    def record(self, name: int | str) -> dict[Any, Any]:
+        """Read a record."""
+        record = read_pickle(self.file(name))
+        if not isinstance(record, dict):
+            raise DataError(f"{self.file(name)} holds a {type(record).__name__}, not a dict")
+        return record
+
+    def read_terminals(self) -> tuple[dict[int, int], list[str]]:
+        """Open every record. Give the terminal values, and why any record has none."""
+        found, faults = {}, []
+        with progress("read records", len(self.sizes)) as advance:
+            for number in self.sizes:
+                try:
+                    found[number] = self.terminal_of(number)
+                except DataError as error:
+                    faults.append(str(error))
+                advance(1)
+        return found, faults
+
+    def terminal_of(self, number: int) -> int:
+        """Read a record's own terminal value."""
+        terminal = integer(self.record(number).get("terminal"))
+        if terminal is None or terminal not in (ORDINARY, TERMINAL, FINAL):
+            raise DataError(f"{self.file(number)} has no `terminal` of 0, 1 or -1")
+        return terminal
+
+    def terminals(self) -> Array | None:
+        """Read each record's terminal value from the side file, if there is one."""
+        path = self.path / INFO_FILE
+        if not path.is_file():
+            return None
+        try:
+            values = np.lib.format.open_memmap(path, "r")  # which never unpickles
+        except (ValueError, OSError, OverflowError, TypeError, tokenize.TokenError) as error:
+            raise DataError(f"cannot read {path}: {error}") from None
+        if values.ndim != 1 or values.dtype.kind not in "biuf":
+            raise DataError(f"{path} is {values.dtype} {values.shape}; expected a row of numbers")
+        if not (is_known := np.isin(values, (ORDINARY, TERMINAL, FINAL))).all():
+            first = is_known.argmin()
+            raise DataError(f"{path}: entry {first} is {values[first]}; expected 0, 1 or -1")
+        return np.array(values, np.int8)
+
+    def index(self) -> Index | None:
+        """Read the index as it was written, if there is one."""
+        path = self.path / INDEX_FILE
+        if not path.exists():
+            return None
+        stored, room = read_pickle(path), MAX_OPCODES
+        index: Index = {}
+        try:
+            for demo, frames in stored.items():
+                index[_whole(demo)] = {}
+                for frame, numbers in frames.items():
+                    if (room := room - 1 - len(numbers)) < 0:
+                        raise DataError(f"{path} lists more than {MAX_OPCODES} records")
+                    index[_whole(demo)][_whole(frame)] = [_whole(number) for number in numbers]
+        except (AttributeError, TypeError):
+            raise DataError(f"{path} is not {{demo: {{initial frame: [record, ...]}}}}") from None
+        return index
+
+
+def integer(value: Any) -> int | None:
+    """Give a whole number however a writer boxed it, or None for anything else."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+    return int(value) if is_whole else None
+
+
+def _whole(value: Any) -> int:
+    number = integer(value)
+    if number is None:
+        raise TypeError
+    return number

@@ -1,0 +1,81 @@
+"""What is in a dataset."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.errors import UsageError
+from rollbook.core.feature import observed
+from rollbook.core.manifest import size_of
+from rollbook.core.progress import progress
+from rollbook.data.formats.yarr.folder import ReplayFolder
+from rollbook.data.formats.yarr.record import describe_record
+from rollbook.data.formats.yarr.summary import summarise
+from rollbook.data.opening import locate, open_dataset
+
+_MOST_INSTRUCTIONS = 100
+
+
+def inspect(path: Path | str) -> dict[str, Any]:
+    """Describe a dataset or a replay folder."""
+    if locate(Path(path))[0] == "yarr":
+        return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
+    return _describe(open_dataset(path))
+
+
+def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
+    """Describe one record of a replay folder, by its number or name."""
+    if locate(Path(path))[0] != "yarr":
+        raise UsageError(f"{path} is not a replay folder, so it has no records to view")
+    return {"path": str(path), **describe_record(ReplayFolder(Path(path)), record)}
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    """Read every episode's numbers."""
+    splits: dict[str, Counter[str]] = {}
+    instructions: Counter[str] = Counter()
+    lengths, successes, extremes = [], [], []
+    actions = 0
+    with progress(f"inspect {dataset.name}", len(dataset)) as advance:
+        for index, episode in enumerate(dataset.episodes(cameras=())):
+            # As each format counts: only RLDS makes a step of the final observation.
+            lengths.append(episode.rows if dataset.format == "rlds" else len(episode))
+            actions += len(episode)
+            successes.append(episode.success)
+            instructions[episode.instruction] += 1
+            finite = episode.action[np.isfinite(episode.action)]
+            extremes += [float(finite.min()), float(finite.max())] if finite.size else []
+            if dataset.splits:
+                counts = splits.setdefault(dataset.splits[index], Counter())
+                counts.update(episodes=1, steps=lengths[-1])
+            advance(1)
+    del instructions[""]
+    return {
+        "path": str(dataset.path),
+        "format": dataset.format,
+        "name": dataset.name,
+        "episodes": len(dataset),
+        "steps": sum(lengths),
+        "actions": actions,
+        "splits": {name: dict(counts) for name, counts in splits.items()},
+        "length": {"min": min(lengths), "mean": round(np.mean(lengths), 1), "max": max(lengths)},
+        "successes": None if None in successes else successes.count(True),
+        "cameras": {c: list(dataset.features[c].shape[:2]) for c in dataset.cameras},
+        "features": {name: feature.as_json() for name, feature in dataset.features.items()},
+        "observations": {
+            key: {"shape": list(feature.shape), "dtype": feature.dtype.name}
+            for key, feature in observed(dataset.features).items()
+        },
+        "action": {
+            "shape": list(episode.action.shape[1:]),
+            "min": min(extremes, default=None),
+            "max": max(extremes, default=None),
+        },
+        "distinct_instructions": len(instructions),
+        "instructions": dict(instructions.most_common(_MOST_INSTRUCTIONS)),
+        "left_out": list(dataset.left_out),
+        "bytes": size_of(dataset.path),
+    }

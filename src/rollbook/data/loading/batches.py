@@ -1,0 +1,145 @@
+"""Turn windows into a batch of tensors, within the memory budget."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import torch
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Array, Floats
+from rollbook.core.errors import UsageError
+from rollbook.data.formats.rlds.schema import instruction_bytes
+from rollbook.data.loading.catalogue import ACTION, TARGET, Catalogue
+from rollbook.data.loading.config import LoaderConfig
+from rollbook.data.loading.frame_cache import FrameCache
+from rollbook.data.loading.order import POOL_RUNS, Windows
+from rollbook.data.loading.recycler import Recycler
+from rollbook.data.loading.resize import crop_and_resize
+
+Batch = dict[str, Any]
+
+_BATCHES_ALIVE = 3  # the caller's last, the one that it is handed, and the one being made
+_BYTES_PER_WINDOW = 160  # of the order, while it is worked out, and of the readers' indices
+_BYTES_PER_EPISODE = 2000
+_READER_BYTES = 32 * 10**6  # for each thread: a chunk or a record being decoded
+_CACHE_SHARE = 0.9  # of what is left; the allocator keeps the rest
+
+
+class BatchMaker:
+    """Builds any batch, knowing nothing of the batches before it."""
+
+    def __init__(
+        self, datasets: Sequence[Dataset], catalogue: Catalogue, config: LoaderConfig
+    ) -> None:
+        self._datasets, self._catalogue, self._config = datasets, catalogue, config
+        first = {entry.dataset: entry.episode for entry in reversed(catalogue.entries)}
+        # The stored sizes, by camera and then by dataset.
+        stored = [
+            [
+                datasets[number].frames(episode, catalogue.cameras[number][index], 0, 1).shape[1:3]
+                for number, episode in first.items()
+            ]
+            for index in range(len(config.cameras))
+        ]
+        if config.size is None and any(len(set(sizes)) > 1 for sizes in stored):
+            raise UsageError("the datasets' images differ in size; set `size`")
+        self._sizes = [config.size or sizes[0] for sizes in stored]
+        frames = config.batch_size * config.sequence_length
+        self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
+        self._cache = FrameCache(self._room_for_frames())
+        run_bytes = (config.run_length + config.reach) * sum(
+            3 * max(map(math.prod, sizes)) for sizes in stored
+        )
+        # Reading a whole run pays only if it stays in the cache until its last window.
+        runs_in_use = POOL_RUNS if config.shuffle else config.workers
+        self._reads_runs = runs_in_use * run_bytes <= self._cache.capacity
+
+    def make(self, windows: Windows, crops: Array, threads: Executor) -> Batch:
+        """Build the batch of `windows`. `crops`, (B, cameras, 2), places each crop."""
+        config, count = self._config, len(windows.step)
+        entries = [self._catalogue.entries[index] for index in windows.entry]
+        images = [
+            recycler.empty((count, config.sequence_length, *size, 3))
+            for recycler, size in zip(self._recyclers, self._sizes, strict=True)
+        ]
+        samples = range(count if images else 0)
+        list(threads.map(lambda sample: self._draw(windows, sample, crops, images), samples))
+
+        past = windows.step[:, None] + np.arange(-config.reach, 1, config.stride)
+        rows = past.clip(min=0)
+        future = windows.step[:, None] + np.arange(config.action_chunk)
+        is_real = future < np.array([[len(entry.numbers[ACTION])] for entry in entries])
+        actions = _pick([entry.numbers[ACTION] for entry in entries], future * is_real)
+        terminal = _pick([entry.terminal for entry in entries], rows)
+        arrays = {
+            "images": dict(zip(config.cameras, images, strict=True)),
+            "observations": {
+                key: _pick([entry.numbers[key] for entry in entries], rows)
+                for key in self._catalogue.observations
+            },
+            "window_mask": past >= 0,
+            "action": np.where(is_real[..., None], actions, np.float32(0)),
+            "action_mask": is_real,
+            "terminate": np.eye(2, dtype=np.int32)[terminal.astype(int)],
+            "instruction_bytes": np.stack([instruction_bytes(e.instruction) for e in entries]),
+            "dataset": np.array([entry.dataset for entry in entries]),
+            "episode": np.array([entry.episode for entry in entries]),
+            "step": windows.step.astype(np.int64),
+        }
+        batch = _tensors(arrays) | {"instruction": [entry.instruction for entry in entries]}
+        return _legacy_layout(batch) if config.layout == "legacy" else batch
+
+    def _draw(self, windows: Windows, sample: int, crops: Array, images: list[Floats]) -> None:
+        index, step, first, stop = (int(field[sample]) for field in windows)
+        entry, config = self._catalogue.entries[index], self._config
+        rows = [max(row, 0) for row in range(step - config.reach, step + 1, config.stride)]
+        soon = range(max(first - config.reach, 0), stop) if self._reads_runs else rows
+        for number, camera in enumerate(self._catalogue.cameras[entry.dataset]):
+            frames = self._cache.get(
+                self._datasets[entry.dataset], entry.episode, camera, rows, soon
+            )
+            factor = config.random_crop_factor or 1.0
+            crop_and_resize(frames, factor, crops[sample, number], images[number][sample])
+
+    def _room_for_frames(self) -> int:
+        config, entries = self._config, self._catalogue.entries
+        pixels = sum(map(math.prod, self._sizes))
+        batches = _BATCHES_ALIVE * config.batch_size * config.sequence_length * pixels * 3 * 4
+        index = self._catalogue.bytes + sum(
+            _BYTES_PER_EPISODE + _BYTES_PER_WINDOW * len(entry.terminal) for entry in entries
+        )
+        readers = (config.workers + 1) * _READER_BYTES
+        room = config.memory_mb * 10**6 - batches - index - readers
+        if room < 0:
+            raise UsageError(
+                f"memory_mb is {config.memory_mb}, and the loader needs {batches / 1e6:.0f} for "
+                f"batches, {index / 1e6:.0f} for the episodes' numbers and {readers / 1e6:.0f} for "
+                "its threads; raise it, or lower batch_size, size or workers"
+            )
+        return int(room * _CACHE_SHARE)
+
+
+def _pick(tables: list[Array], rows: Array) -> Array:
+    return np.stack([table[some] for table, some in zip(tables, rows, strict=True)])
+
+
+def _tensors(arrays: dict[Any, Any]) -> Batch:
+    return {
+        key: _tensors(value) if isinstance(value, dict) else torch.from_numpy(value)
+        for key, value in arrays.items()
+    }
+
+
+def _legacy_layout(batch: Batch) -> Batch:
+    (images,) = batch["images"].values()
+    instruction = batch["instruction_bytes"][:, None].repeat(1, images.shape[1], 1)
+    return {
+        "train_observation": {"image": images, "natural_language_embedding": instruction},
+        "action_lable": {
+            "terminate_episode": batch["terminate"],
+            TARGET: batch["observations"][TARGET],
+        },
+    }

@@ -1,0 +1,129 @@
+"""All that the loader keeps in memory for good: each episode's numbers, and their statistics."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Array, Episode, Floats
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.feature import observed
+from rollbook.core.progress import progress
+from rollbook.core.statistics import RowSpool
+from rollbook.data.loading.config import LoaderConfig
+from rollbook.data.splits import splits_of
+
+TARGET = "effector_target_translation"
+ACTION = "action"
+_OTHER_NAME = {TARGET: "hand_target", "hand_target": TARGET}
+_LEAST_SPREAD = 1e-8  # a column that does not vary is only centred
+
+
+class Entry(NamedTuple):
+    """One episode."""
+
+    dataset: int
+    episode: int
+    numbers: dict[str, Floats]  # the action, (T, A), and the chosen observations, (rows, ...)
+    terminal: Array  # (rows,)
+    instruction: str
+
+
+class Catalogue:
+    """The episodes of the chosen split."""
+
+    def __init__(self, datasets: Sequence[Dataset], config: LoaderConfig) -> None:
+        self._datasets, self._config = datasets, config
+        legacy = (TARGET,) if config.layout == "legacy" else ()
+        self.observations = tuple(dict.fromkeys((*config.observations, *legacy)))
+        self.cameras = [[_camera(d, wanted) for wanted in config.cameras] for d in datasets]
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self.entries = list(self._read(config.split))
+        if not self.entries:
+            found = sorted({name for d in datasets for name in splits_of(d, config.val_share)})
+            raise UsageError(f"no episode is in the split {config.split!r}; there are {found}")
+        self.statistics: dict[str, Any] = {}
+        if config.normalise != "none":
+            self.statistics = self._summarise_training_split()
+            for entry in self.entries:
+                for key, rows in entry.numbers.items():
+                    centre, spread = self.scaling(key)
+                    rows[:] = (rows - centre) / spread
+
+    @property
+    def bytes(self) -> int:
+        """The memory that the numbers take."""
+        return sum(rows.nbytes for entry in self.entries for rows in entry.numbers.values())
+
+    def scaling(self, key: str) -> tuple[Floats, Floats]:
+        """Give what is subtracted from a field, and what it is then divided by."""
+        shape = self._shapes[key]
+        if not self.statistics:
+            return np.zeros(shape, np.float32), np.ones(shape, np.float32)
+        figures = {
+            k: np.array(v, np.float32).reshape(shape) for k, v in self.statistics[key].items()
+        }
+        centre, spread = figures["mean"], figures["std"]
+        if self._config.normalise == "quantile":
+            low, high = figures["q01"], figures["q99"]
+            centre, spread = (high + low) / 2, (high - low) / 2
+        return centre, np.where(spread > _LEAST_SPREAD, spread, np.float32(1))
+
+    def _summarise_training_split(self) -> dict[str, Any]:
+        spools = {key: RowSpool() for key in self._shapes}
+        for entry in self.entries if self._config.split == "train" else self._read("train"):
+            for key, rows in entry.numbers.items():
+                spools[key].add(rows[: len(entry.numbers[ACTION])])
+        if not spools[ACTION].count:
+            raise UsageError(
+                "normalise takes its statistics from the split 'train', which is empty"
+            )
+        return {key: spool.summary((1, 99)) for key, spool in spools.items()}
+
+    def _read(self, split: str) -> Iterator[Entry]:
+        config, chosen = self._config, []
+        for number, dataset in enumerate(self._datasets):
+            splits = splits_of(dataset, config.val_share)
+            indices = [index for index, name in enumerate(splits) if split in (name, "all")]
+            chosen += [(number, index) for index in indices[: config.episode_limit]]
+        with progress(f"index {split}", len(chosen)) as advance:
+            for number, index in chosen:
+                dataset = self._datasets[number]
+                episode = dataset.episode(index, cameras=())
+                numbers = self._numbers(dataset, episode, index)
+                if not (config.successes_only and episode.success is False):
+                    yield Entry(number, index, numbers, episode.terminal, episode.instruction)
+                advance(1)
+
+    def _numbers(self, dataset: Dataset, episode: Episode, index: int) -> dict[str, Floats]:
+        where, known = f"{dataset.path}, episode {index}", observed(dataset.features)
+        if self._config.action not in episode.per_action:
+            raise UsageError(f"{where} has no {self._config.action}")
+        found: dict[str, Array] = {ACTION: episode.per_action[self._config.action]}
+        for key in self.observations:
+            name = key if key in known else _OTHER_NAME.get(key, key)
+            if name not in known:
+                raise UsageError(f"{where}: {unknown_name('observation', key, known)}")
+            found[key] = episode.observations[name]
+        for key, rows in found.items():
+            if self._shapes.setdefault(key, rows.shape[1:]) != rows.shape[1:]:
+                raise UsageError(
+                    f"{where}: {key} has the shape {rows.shape[1:]}, and earlier episodes have "
+                    f"{self._shapes[key]}; a batch cannot hold both"
+                )
+        return {key: np.array(rows, np.float32) for key, rows in found.items()}
+
+
+def _camera(dataset: Dataset, wanted: int | str) -> str:
+    if isinstance(wanted, int):
+        if not 0 <= wanted < len(dataset.cameras):
+            raise UsageError(
+                f"{dataset.path} has {len(dataset.cameras)} cameras, so none at position {wanted}; "
+                "cameras=() loads no images"
+            )
+        return dataset.cameras[wanted]
+    for name in (wanted, f"rgb_{wanted}"):
+        if name in dataset.cameras:
+            return name
+    raise UsageError(f"{dataset.path}: {unknown_name('camera', wanted, dataset.cameras)}")

@@ -1,0 +1,53 @@
+"""Open a dataset in any registered format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+from rollbook.core.dataset import Dataset, EpisodeList, plain_name
+from rollbook.core.episode import Episode
+from rollbook.core.errors import DataError, UsageError, shorten
+from rollbook.core.registry import FORMATS, resolve
+
+
+def open_dataset(path: Path | str) -> Dataset:
+    """Open a store, a zarr buffer (also zipped), RLDS, LeRobot or a format of your own."""
+    kind, folder = locate(Path(path))
+    opened = resolve(FORMATS.get(kind).open or "")(folder)
+    if not isinstance(opened, Dataset):
+        episodes = list(opened) if isinstance(opened, list | tuple | Iterator) else [opened]
+        if not episodes or not all(isinstance(each, Episode) for each in episodes):
+            raise DataError(f"{path}: the format {kind} gave {shorten(opened)}, and no episodes")
+        opened = EpisodeList(episodes)
+    for key, value in {"format": kind, "path": folder, "name": plain_name(folder.stem)}.items():
+        if not hasattr(opened, key):
+            setattr(opened, key, value)
+    return cast(Dataset, opened)
+
+
+def locate(path: Path) -> tuple[str, Path]:
+    """Give the format at `path`, and the folder to read: for RLDS, the newest version's."""
+    if not path.exists():
+        raise UsageError(f"{path} does not exist")
+    for name in _candidates():
+        if (detect := FORMATS.get(name).detect) and (found := resolve(detect)(path)):
+            return name, found if isinstance(found, Path) and found.is_dir() else path
+    raise UsageError(
+        f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
+        "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
+        "or a replay folder with 0.replay"
+    )
+
+
+def artifact_folder(path: Path) -> Path | None:
+    """Give the folder with the manifest, if rollbook wrote the dataset at `path`."""
+    kind, folder = locate(path)
+    candidates = [folder, folder.resolve().parent] if kind == "rlds" else [folder]
+    marked = (each for each in candidates if any(each.glob("manifest-*.json")))
+    return next(marked, folder if kind == "store" else None)
+
+
+def _candidates() -> Iterator[str]:
+    """Try the store, then users' formats, which may be special cases of the built-in ones."""
+    yield "store"
+    yield from sorted(FORMATS.all(), key=lambda name: not FORMATS.source_of(name))

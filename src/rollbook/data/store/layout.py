@@ -1,0 +1,51 @@
+"""What a store's attributes say of its arrays."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from rollbook.core.feature import Feature, Features
+from rollbook.core.registry import TASKS
+
+FORMAT_VERSION = 1
+
+ImageLayout = Literal["chw", "hwc"]
+LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"}
+
+# Fields of `Episode` under `meta/`, one row an episode. Its metadata lies beside them.
+LABEL_TYPES = {"seed": np.int64, "success": np.bool_, "truncated": np.bool_}
+REWARD = Feature("vector", np.float32)
+
+
+def schema_attribute(features: Features) -> dict[str, Any]:
+    """Give the root attribute that states `features`: a list, since their order matters."""
+    numbers = {name: each for name, each in features.items() if each.kind != "text"}
+    return {"features": [{"name": name, **each.as_json()} for name, each in numbers.items()]}
+
+
+def stated_schema(attributes: Mapping[str, Any]) -> dict[str, Feature] | None:
+    """Undo `schema_attribute`. None if there is no such attribute, or it is something else."""
+    try:
+        return {
+            str(entry["name"]): Feature.from_json({k: entry[k] for k in entry if k != "name"})
+            for entry in attributes["features"]
+        }
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def implied_schema(attributes: Mapping[str, Any]) -> tuple[dict[str, Feature], list[str]] | None:
+    """Give the features and the labels of a store that states neither: a game's or Meta-World's."""
+    if "game" in attributes:
+        features = {
+            "ram": Feature("vector", np.uint8, (128,)),
+            "screen": Feature.image("screen", -1, -1),
+            "action": Feature("vector", np.float32, (1,)),
+        }
+        return features | {"reward": REWARD}, ["seed", "truncated"]
+    task = TASKS.find(str(attributes.get("env_name")))
+    if task is None or "action" not in task.features:
+        return None
+    features = {**task.features, "expert_action": task.features["action"], "reward": REWARD}
+    return features, ["seed", "success", "rand_vec", "attempt", "noisy"]

@@ -1,0 +1,188 @@
+"""Read a store one episode at a time."""
+
+import dataclasses
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.dataset import MAX_EPISODES, Dataset, plain_name
+from rollbook.core.documents import read_json
+from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.errors import DataError, UsageError, shorten
+from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
+from rollbook.core.games import FRAMES_PER_SECOND, AtariConfig
+from rollbook.core.manifest import check_format_version
+from rollbook.core.registry import TASKS
+from rollbook.core.task import MAX_STEPS
+from rollbook.data.store import layout
+from rollbook.data.store.arrays import StoredArray, channels_last, read_observed
+
+_ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+class Store(Dataset):
+    """The episodes of one task or game. Opening it checks that its arrays fit together."""
+
+    format = "store"
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        check_is_store(self.path)
+        self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
+        check_format_version(self.attributes, layout.FORMAT_VERSION, self.path)
+        stated, labels = self._check_attributes()
+        self.task = self.attributes["env_name"]
+        self.name = plain_name(self.task)
+        task = None if "game" in self.attributes else TASKS.find(self.task)
+        self.fps = self.attributes.get("fps") or (task.fps if task else self._game_fps())
+        # The pictures that the task itself observes, as against those that `render` drew.
+        self.observed_cameras = cameras_in(stated)
+        self._channels_first = self.attributes.get("image_layout") == layout.LAYOUT_NAMES["chw"]
+        self._arrays: dict[str, StoredArray] = {}
+        self.meta = self._read_meta(labels)
+        self._labels = labels
+        self._bounds = np.concatenate([[0], self.meta["episode_ends"]])
+        self.steps = int(self._bounds[-1])
+        self._check_episodes(task.max_steps if task else MAX_STEPS)
+        cameras = self.attributes["cameras"]
+        features = {name: each for name, each in stated.items() if each.kind != "image"}
+        for name in sorted(cameras, key=lambda camera: cameras[camera]["index"]):
+            features[name] = stated.get(name) or Feature.image(name, -1, -1)
+        self.features = {name: self._open_field(name, each) for name, each in features.items()}
+        self.features |= {"instruction": TEXT}
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    @functools.cached_property
+    def game(self) -> AtariConfig | None:
+        """The game that it holds, with its settings."""
+        try:
+            return AtariConfig.parse(self.attributes["game"]) if "game" in self.attributes else None
+        except UsageError as error:
+            raise DataError(f"{self.path}: the attribute game: {error}") from None
+
+    def _record(self, index: int) -> Episode:
+        start, stop = self._bounds[index : index + 2]
+        fields: dict[str, Any] = {
+            key: self._arrays[f"data/{key}"].read(start, stop)
+            for key in PER_ACTION
+            if key in self.features
+        }
+        rows = ((key, self.meta[key][index]) for key in self._labels)
+        metadata = {key: row if row.ndim else row.item() for key, row in rows}
+        return Episode(
+            observations={key: self._observed(key, index) for key in observed(self.features)},
+            **fields,
+            **{key: metadata.pop(key, None) for key in layout.LABEL_TYPES},
+            instruction=self.attributes["instructions"][self.meta["instruction"][index]],
+            task=self.task,
+            metadata=metadata,
+        )
+
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames = self._observed(camera, index, rows)
+        return channels_last(frames) if self._channels_first else frames
+
+    def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
+        steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
+        return read_observed(steps, final, self._bounds, index, rows)
+
+    def _game_fps(self) -> int | None:
+        game = self.attributes.get("game")
+        skip = game.get("max_skip") if isinstance(game, dict) else None
+        return max(FRAMES_PER_SECOND // skip, 1) if isinstance(skip, int) and skip else None
+
+    def _check_attributes(self) -> tuple[dict[str, Feature], list[str]]:
+        """Give the features and the labels that they state or imply."""
+        found = self.attributes.get
+        implied = None if "features" in self.attributes else layout.implied_schema(self.attributes)
+        features, labels = implied or (layout.stated_schema(self.attributes), found("labels"))
+        texts, cameras = found("instructions"), found("cameras")
+        is_usable = {
+            "env_name": isinstance(found("env_name"), str) and (implied or found("features")),
+            "features": features and {"action", "reward"} <= set(features) and _are_names(features),
+            "labels": isinstance(labels, list) and "seed" in labels and _are_names(labels),
+            "fps": found("fps", 1) in range(1, 10**6)
+            if isinstance(found("fps", 1), int)
+            else False,
+            "instructions": isinstance(texts, list) and all(isinstance(t, str) for t in texts),
+            "cameras": isinstance(cameras, dict)
+            and _are_names(cameras)
+            and all(
+                isinstance(c, dict) and isinstance(c.get("index"), int) for c in cameras.values()
+            ),
+            "image_layout": not cameras or found("image_layout") in layout.LAYOUT_NAMES.values(),
+        }
+        for name, usable in is_usable.items():
+            if not usable:
+                raise DataError(f"{self.path}: the attribute {name} is {shorten(found(name))}")
+        return features or {}, labels or []
+
+    def _read_meta(self, labels: list[str]) -> dict[str, Array]:
+        count = StoredArray(self.path, "meta/episode_ends").shape[0]
+        if not 0 < count <= MAX_EPISODES:
+            raise DataError(f"{self.path} has {count} episodes; expected 1 to {MAX_EPISODES}")
+        types = {"episode_ends": np.int64, "instruction": np.int64, **layout.LABEL_TYPES}
+        meta = {}
+        for key in ("episode_ends", "instruction", *labels):
+            array = StoredArray(self.path, f"meta/{key}")
+            row = () if key in types else array.shape[1:]
+            meta[key] = self._checked(array, (count, *row), types.get(key, array.dtype)).read(
+                0, count
+            )
+        return meta
+
+    def _check_episodes(self, most: int) -> None:
+        lengths, text = np.diff(self._bounds), self.meta["instruction"]
+        faults = {
+            f"meta/episode_ends gives a length outside 1 to {most}": (lengths < 1)
+            | (lengths > most),
+            "meta/seed is negative": self.meta["seed"] < 0,
+            "meta/instruction names no instruction": (text < 0)
+            | (text >= len(self.attributes["instructions"])),
+        }
+        for fault, is_affected in faults.items():
+            if is_affected.any():
+                raise DataError(f"{self.path}, episode {is_affected.argmax()}: {fault}")
+
+    def _open_field(self, name: str, feature: Feature) -> Feature:
+        """Open a field's arrays, and give its feature with every size filled in."""
+        turn = int(feature.kind == "image" and self._channels_first)
+        row = np.roll(feature.shape, turn).tolist()
+        for group, count in {"data": self.steps, "final": len(self)}.items():
+            if group == "data" or name not in PER_ACTION:
+                array = self._arrays[f"{group}/{name}"] = StoredArray(self.path, f"{group}/{name}")
+                row = self._checked(array, (count, *row), feature.dtype).shape[1:]
+        return dataclasses.replace(feature, shape=np.roll(row, -turn).tolist())
+
+    def _checked(self, array: StoredArray, shape: tuple[int, ...], dtype: Any) -> StoredArray:
+        """Refuse an array without this shape, in which -1 stands for any size."""
+        fits = len(shape) == len(array.shape) and all(
+            found > 0 and wanted in (found, -1)
+            for found, wanted in zip(array.shape, shape, strict=True)
+        )
+        if not fits or array.dtype != dtype:
+            expected = f"{np.dtype(dtype)} {shape}".replace("-1", "any")
+            raise DataError(
+                f"{self.path}: {array.name} is {array.dtype} {array.shape}; expected {expected}"
+            )
+        return array
+
+
+def check_is_store(path: Path) -> None:
+    """Raise a `UsageError` if `path` is not even a zarr group."""
+    if not path.exists():
+        raise UsageError(f"{path} does not exist")
+    if not any((path / name).exists() for name in (".zgroup", ".zattrs", "meta/episode_ends")):
+        raise UsageError(
+            f"{path} is not a store; name one task's .zarr folder from `rollbook collect`"
+        )
+
+
+def _are_names(names: Any) -> bool:
+    """Keep a store from naming files outside itself."""
+    return all(isinstance(name, str) and _ARRAY_NAME.fullmatch(name) for name in names)

@@ -1,0 +1,136 @@
+"""Write a store as a stream, in zarr format 2 so that zarr 2.18 opens it too."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from rollbook.core.documents import read_json
+from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.errors import DataError
+from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray, remove
+from rollbook.data.store.layout import FORMAT_VERSION, LABEL_TYPES, ImageLayout
+
+_GROUPS = ("meta", "final", "data")
+
+
+class StoreWriter:
+    """Appends to a store, holding at most one chunk of each array in memory."""
+
+    def __init__(self, path: Path, layout: ImageLayout = "chw", keep: int = 0) -> None:
+        """With `keep`, it goes on after that many episodes of a finished or flushed store."""
+        self._root = zarr.open_group(path, mode="a", zarr_format=2)
+        self._path, self._layout = path, layout
+        self._arrays: dict[str, GrowingArray] = {}
+        self._first_fields: dict[str, str] = {}
+        self._labels: dict[str, dict[str, int]] = {}
+        self.steps = 0
+        self.episodes = keep
+        if keep:
+            self._cut()
+
+    def add(self, episode: Episode) -> None:
+        """Append an episode, with whatever frames it carries."""
+        count = len(episode)
+        labels = {k: t(v) for k, t in LABEL_TYPES.items() if (v := getattr(episode, k)) is not None}
+        meta = {key: np.array([value]) for key, value in {**episode.metadata, **labels}.items()}
+        self._check_is_like_the_first(episode, meta)
+        for key, rows in episode.observations.items():
+            self._append(f"data/{key}", rows[:count])
+            if episode.has_final:
+                self._append(f"final/{key}", rows[count:])
+        for camera, frames in episode.frames.items():
+            self.add_frames(camera, frames[:count])
+            if episode.has_final:
+                self.add_frames(camera, frames[count:], final=True)
+        for key, rows in episode.per_action.items():
+            if rows.size:
+                self._append(f"data/{key}", rows)
+        self.steps += count
+        self.episodes += 1
+        self._append("meta/episode_ends", np.array([self.steps], np.int64))
+        self.add_label("instruction", episode.instruction)
+        for key, row in meta.items():
+            self._append(f"meta/{key}", row)
+
+    def add_label(self, name: str, text: str) -> None:
+        """Append an episode's text to `meta/<name>`, as an index into the attribute `<name>s`."""
+        indices = self._labels.setdefault(name, {})
+        self._append(f"meta/{name}", np.array([indices.setdefault(text, len(indices))], np.int64))
+
+    def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
+        """Append frames, (N, H, W, 3), for episodes that are too large to hold with them."""
+        if self._layout == "chw":
+            frames = frames.transpose(0, 3, 1, 2)
+        self._append(f"{'final' if final else 'data'}/{camera}", frames, MAX_CHUNK_FRAMES)
+
+    def meta(self, key: str) -> Array:
+        """Give `meta/<key>` of the episodes so far."""
+        return self._arrays[f"meta/{key}"].values() if self.episodes else np.empty(0, np.int64)
+
+    def flush(self) -> None:
+        """Write all that a later writer needs to keep the episodes so far."""
+        for array in self._arrays.values():
+            array.flush()
+        self._root.attrs.put(self._texts())
+
+    def finish(
+        self,
+        attributes: Mapping[str, Any],
+        array_attributes: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Write the last chunks and the attributes of the root and of arrays, by their path."""
+        for array in self._arrays.values():
+            array.finish()
+        for name, values in (array_attributes or {}).items():
+            self._arrays[name].describe(values)
+        own = self._texts()
+        own |= {"format_version": FORMAT_VERSION, "description": own["instructions"][0]}
+        meta = {name.removeprefix("meta/") for name in self._arrays if name.startswith("meta/")}
+        own["labels"] = sorted(meta - {"episode_ends", *self._labels})
+        self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
+
+    def _texts(self) -> dict[str, Any]:
+        return {f"{name}s": list(texts) for name, texts in self._labels.items()}
+
+    def _check_is_like_the_first(self, episode: Episode, meta: Mapping[str, Array]) -> None:
+        """An array would otherwise round a value to its type, or fall behind the others."""
+        arrays = {**episode.observations, **episode.frames, **episode.per_action}
+        arrays |= {f"the metadata {key}": row for key, row in meta.items()}
+        fields = {name: f"{rows.dtype} {rows.shape[1:]}" for name, rows in arrays.items()}
+        fields["the final observation"] = "there" if episode.has_final else "absent"
+        first = self._first_fields = self._first_fields or fields
+        for name in sorted(first.keys() | fields.keys()):
+            if first.get(name) != fields.get(name):
+                raise DataError(
+                    f"episode {self.episodes}: {name} is {fields.get(name, 'absent')}, and in the "
+                    f"first episode it is {first.get(name, 'absent')}; zarr needs them alike"
+                )
+
+    def _append(self, name: str, rows: Array, most_rows: int = MAX_CHUNK_ROWS) -> None:
+        if name not in self._arrays:
+            if rows.dtype.kind not in "biuf" or not re.fullmatch(r"\w+/\w[\w.-]*", name, re.ASCII):
+                raise DataError(f"a store cannot hold {name}: it takes numbers under plain names")
+            if not (self._path / (group := name.partition("/")[0])).exists():
+                self._root.create_group(group)
+            self._arrays[name] = GrowingArray.create(self._path / name, rows, most_rows)
+        self._arrays[name].append(rows)
+
+    def _cut(self) -> None:
+        for entry in self._path.iterdir():
+            if entry.name not in (*_GROUPS, ".zgroup", ".zattrs"):
+                remove(entry)
+        for group in _GROUPS:
+            if group == "data":
+                self.steps = int(self.meta("episode_ends")[-1])
+            for header in sorted(self._path.glob(f"{group}/*/.zarray")):
+                rows = self.steps if group == "data" else self.episodes
+                array = GrowingArray.reopen(header.parent, rows)
+                self._arrays[f"{group}/{header.parent.name}"] = array
+        # Texts are numbered as they first appear, so those in use come first.
+        texts = read_json(self._path / ".zattrs", DataError)["instructions"]
+        used = texts[: self.meta("instruction").max() + 1]
+        self._labels["instruction"] = {text: index for index, text in enumerate(used)}

@@ -1,0 +1,1 @@
+"""Datasets derived from others, an episode at a time."""

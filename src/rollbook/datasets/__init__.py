@@ -1,1 +1,0 @@
-"""Any dataset, whatever its format: opening it, its splits, and what is in it."""

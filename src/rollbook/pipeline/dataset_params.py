@@ -1,0 +1,52 @@
+"""The entries under `sources:` and `datasets:`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from rollbook.core.errors import UsageError, shorten
+from rollbook.core.settings import Settings, as_list
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.transforms.steps import check_step
+from rollbook.reports.config import ReportConfig
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+
+
+def _read_step(step: Any) -> Any:
+    if isinstance(step, str):
+        step = {step: None}
+    if not isinstance(step, Mapping) or len(step) != 1:
+        raise UsageError(f"expected `name` or `name: {{options}}`, found {shorten(step)}")
+    ((name, options),) = step.items()
+    if not isinstance(options := options or {}, Mapping):
+        raise UsageError(
+            f"the options of {name} must be `key: value` pairs, found {shorten(options)}"
+        )
+    check_step(str(name), options)
+    return name, options
+
+
+class _Dataset(Settings):
+    validation: ValidateConfig = Field(default=ValidateConfig(), alias="validate")
+    export: ExportConfig = ExportConfig()
+    report: ReportConfig = ReportConfig()
+
+
+class SourceParams(_Dataset):
+    """Somebody else's dataset, which joins the DAG at `validate`."""
+
+    path: Path
+
+
+class DerivedParams(_Dataset):
+    """A dataset made from tasks, sources or other such datasets."""
+
+    inputs: Names = Field(alias="from")
+    transforms: Annotated[
+        tuple[Annotated[tuple[str, dict[str, JsonValue]], BeforeValidator(_read_step)], ...],
+        BeforeValidator(as_list),
+    ] = ()

@@ -1,0 +1,50 @@
+"""Datasets at plain paths as the inputs of a job."""
+
+import re
+import sys
+from pathlib import Path
+
+from rollbook.core.manifest import Manifest
+from rollbook.core.registry import FORMATS
+from rollbook.core.staging import check_replaceable
+from rollbook.data.checks.config import UNWAIVABLE, ValidateConfig
+from rollbook.data.opening import artifact_folder, locate
+from rollbook.pipeline.job import Artifact, Job
+from rollbook.pipeline.recipes import using
+
+
+def name_of(path: Path) -> str:
+    """Name a dataset after its folder, and RLDS after the one above its version."""
+    kind, folder = locate(path)
+    is_version = kind == "rlds" and re.fullmatch(r"[\d.]+", folder.resolve().name)
+    name = folder.resolve().parent.name if is_version else folder.resolve().name
+    return name.removesuffix(".zip").removesuffix(".zarr")
+
+
+def source_at(path: Path) -> Artifact:
+    """Take a dataset with its lineage if rollbook wrote it, and otherwise by its bytes."""
+    folder = artifact_folder(path)
+    return Artifact.at(folder) if folder else Artifact.outside(locate(path)[1])
+
+
+def run_if_valid(
+    job: Job,
+    validation: ValidateConfig | None,
+    *,
+    force: bool,
+    strict: bool = True,
+    workers: int = 1,
+) -> Manifest:
+    """Validate a job's inputs, as the DAG's gates would have, and run it."""
+    from rollbook.sim.validate import validate
+
+    check_replaceable(job.out, force=force)
+    formats = [locate(source.path)[0] for source in job.inputs]
+    for source, kind in zip(job.inputs, formats, strict=True):
+        report = validate(source.path, validation)
+        is_damaged = any(report.checks.get(check) == "failed" for check in UNWAIVABLE)
+        if strict or is_damaged or kind == "store":
+            report.require_ok()
+        if report.findings:
+            print(f"{source.path}:\n{report.describe_findings()}", file=sys.stderr)
+    return using(job, FORMATS, formats).run(workers=workers, force=force)

@@ -1,0 +1,52 @@
+"""The cores, memory, time and GPUs that each job asks its scheduler for."""
+
+import math
+from collections import Counter
+from pathlib import Path
+
+from rollbook.core.machine import usable_cpus, usable_memory_mb
+from rollbook.pipeline.costs import cost_of, processes_of
+from rollbook.pipeline.plan import Plan
+from rollbook.pipeline.stages import STAGES
+
+_MAX_THREADS = 8
+_WORTH_SHARING_SECONDS = 15  # a shorter job would be over before its workers had started
+_START_MINUTES = 5  # a first import from a shared file system can take that long
+
+
+class Resources:
+    """Of a plan's jobs, each named by the manifest that it writes."""
+
+    def __init__(self, plan: Plan, *, on_cluster: bool) -> None:
+        self.plan, self._on_cluster = plan, on_cluster
+        self.cpus = usable_cpus()
+        self.memory_mb = int(0.8 * usable_memory_mb())
+        jobs = (each for job in plan.jobs.values() for each in job.parts or (job,))
+        self._jobs_in_stage = Counter(job.stage for job in jobs)
+
+    def threads(self, manifest: str) -> int:
+        """Give a job the cores that it names, or here those that its stage's others leave free."""
+        job = self.plan.job_for(Path(manifest))
+        can_share = STAGES[job.stage].parallel and not (self._on_cluster or job.parts)
+        is_worth_it = can_share and cost_of(job, self.plan).seconds > _WORTH_SHARING_SECONDS
+        share = self.cpus // self._jobs_in_stage[job.stage] if is_worth_it else 1
+        return max(getattr(job.params.get("config"), "threads", 1), min(share, _MAX_THREADS))
+
+    def mem_mb(self, manifest: str, threads: int, attempt: int = 1) -> int:
+        """Estimate a job's peak memory, and double it for each retry."""
+        job = self.plan.job_for(Path(manifest))
+        peak = cost_of(job, self.plan).memory_mb * processes_of(job, threads) * 2.0 ** (attempt - 1)
+        return math.ceil(peak if self._on_cluster else min(peak, self.memory_mb))
+
+    def minutes(self, manifest: str, attempt: int = 1) -> int:
+        """Estimate a job's time on one core, and double it for each retry."""
+        job = self.plan.job_for(Path(manifest))
+        seconds = cost_of(job, self.plan).seconds
+        # It only joins its parts, and computes at most one more.
+        seconds *= min(1 / 4 + 1 / len(job.parts), 1) if job.parts else 1
+        return math.ceil((_START_MINUTES + seconds / 60) * 2.0 ** (attempt - 1))
+
+    def gpus(self, manifest: str) -> int:
+        """Ask for one if the job's parameters say `device: cuda`."""
+        config = self.plan.job_for(Path(manifest)).params.get("config")
+        return int(getattr(config, "device", None) == "cuda")

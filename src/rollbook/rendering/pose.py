@@ -1,0 +1,42 @@
+"""Snapshots of where everything is. Renderers get these and never touch the simulator."""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Pose(NamedTuple):
+    """The fields of `MjData` that decide a picture, in world coordinates."""
+
+    geom_xpos: NDArray[np.float64]
+    geom_xmat: NDArray[np.float64]
+    site_xpos: NDArray[np.float64]
+    site_xmat: NDArray[np.float64]
+    cam_xpos: NDArray[np.float64]
+    cam_xmat: NDArray[np.float64]
+    light_xpos: NDArray[np.float64]
+    light_xdir: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, data: mujoco.MjData) -> "Pose":
+        """Copy the pose out of `data`."""
+        return cls(*(getattr(data, name).copy() for name in cls._fields))
+
+    def write_to(self, data: mujoco.MjData) -> None:
+        """Copy the pose into `data`, for MuJoCo to build a scene from."""
+        for name, values in zip(self._fields, self, strict=True):
+            getattr(data, name)[:] = values
+
+
+def place(model: mujoco.MjModel, data: mujoco.MjData, scratch: mujoco.MjData) -> None:
+    """Work out in `scratch` where everything is: a step leaves `data` with the places before it.
+
+    Doing so in `data` itself would change the course of a task that reads them.
+    """
+    for name in ("qpos", "mocap_pos", "mocap_quat"):
+        getattr(scratch, name)[:] = getattr(data, name)
+    mujoco.mj_kinematics(model, scratch)
+    mujoco.mj_comPos(model, scratch)
+    mujoco.mj_camlight(model, scratch)

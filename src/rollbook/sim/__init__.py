@@ -1,0 +1,1 @@
+"""One rollout loop, and on it: collect, render, re-simulate and evaluate."""

@@ -1,0 +1,61 @@
+"""What a policy is shown of a batch of simulators."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from rollbook.core.episode import Array, Frames
+from rollbook.core.task import Simulator
+from rollbook.rendering.config import RenderConfig
+from rollbook.sim.cameras import Cameras, view_of
+
+
+class Pictures:
+    """The latest frames of a batch of simulators. The renderer starts with the first."""
+
+    def __init__(self, simulators: Sequence[Simulator], view: RenderConfig) -> None:
+        self._simulators, self.view = simulators, view_of(simulators[0], view)
+        self._cameras: Cameras | None = None
+        shape = (len(simulators), *view.size, 3)
+        self._frames = {camera: np.zeros(shape, np.uint8) for camera in self.view.cameras}
+
+    def take(self, rows: Sequence[int]) -> dict[str, Frames]:
+        """Give each camera's frames, (B, H, W, 3). Only those in `rows` are new."""
+        cameras = self._cameras = self._cameras or Cameras(self._simulators[0], self.view)
+        shots = [cameras.shoot(self._simulators[row]) for row in rows]
+        for camera, frames in cameras.draw(shots).items():
+            self._frames[camera][rows] = frames
+        return {camera: frames.copy() for camera, frames in self._frames.items()}
+
+    def close(self) -> None:
+        """Free the renderer."""
+        if self._cameras:
+            self._cameras.close()
+
+
+class Observations(Mapping[str, Array]):
+    """One step's observations. A policy that acts from a stored chunk pays for no picture."""
+
+    def __init__(
+        self, known: dict[str, Array], pictures: Pictures | None, running: Sequence[int]
+    ) -> None:
+        self._known, self._pictures, self._running = known, pictures, running
+        self._keys = (*known, *(pictures.view.cameras if pictures else ()))
+        self.is_past = False
+
+    def __getitem__(self, key: str) -> Array:
+        if self._pictures and key in self._keys and key not in self._known:
+            if self.is_past:
+                raise RuntimeError(f"the simulator has moved on; ask for {key} within `act`")
+            count = len(self._known["instruction"])
+            self._known |= {k: v[:count] for k, v in self._pictures.take(self._running).items()}
+        return self._known[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)

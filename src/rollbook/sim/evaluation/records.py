@@ -1,0 +1,58 @@
+"""What an evaluation leaves on disk: scores, a row an episode, and videos."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.documents import write_json
+from rollbook.core.games import AtariConfig
+from rollbook.core.tables import write_csv
+from rollbook.sim.evaluation.intervals import mean_return
+from rollbook.sim.evaluation.results import EpisodeResult, score
+from rollbook.sim.evaluation.videos import film_game, film_tasks
+
+FORMAT_VERSION = 1
+
+
+def save_records(
+    out: Path, results: Sequence[EpisodeResult], videos: int, workers: int
+) -> dict[str, Any]:
+    """Write the records, with each task's first `videos` successes and failures on film."""
+    counts: Counter[tuple[str, bool]] = Counter()
+    names, films = [], dict[str, list[tuple[Path, EpisodeResult]]]()
+    for each in results:
+        counts[each.task, each.success] += 1
+        names.append(f"videos/{each.task}-{each.episode}.mp4")
+        if counts[each.task, each.success] <= videos:
+            films.setdefault(each.task, []).append((out / names[-1], each))
+    film_tasks(list(films.values()), workers)
+    rows = [
+        each.row() | {"video": name if (out / name).exists() else ""}
+        for each, name in zip(results, names, strict=True)
+    ]
+    write_csv(out / "episodes.csv", rows)
+    return save_scores(out, score(results))
+
+
+def save_games(
+    out: Path, games: Sequence[EpisodeResult], env: AtariConfig, videos: int
+) -> dict[str, Any]:
+    """Write the records, with the `videos` worst and best games on film."""
+    ranked = sorted(games, key=lambda game: (game.total_reward, game.episode))
+    filmed = {game.episode for game in ranked[:videos] + ranked[::-1][:videos]}
+    rows = []
+    for game in games:
+        video = f"videos/{game.episode}.mp4" if game.episode in filmed else ""
+        if video:
+            film_game(out / video, game, env)
+        facts = {"episode": game.episode, "seed": game.seed, "return": game.total_reward}
+        rows.append({"task": env.env_id, **facts, "steps": len(game.actions), "video": video})
+    write_csv(out / "episodes.csv", rows)
+    return save_scores(out, mean_return([game.total_reward for game in games]))
+
+
+def save_scores(out: Path, scores: dict[str, Any]) -> dict[str, Any]:
+    """Write `scores.json`, and hand the scores on."""
+    write_json(out / "scores.json", scores | {"format_version": FORMAT_VERSION})
+    return scores

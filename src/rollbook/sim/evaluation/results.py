@@ -1,0 +1,39 @@
+"""The episodes of an evaluation, and their scores."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rollbook.core.episode import Floats
+from rollbook.core.registry import TASKS
+from rollbook.sim.evaluation.intervals import success_rate
+
+
+class EpisodeResult(NamedTuple):
+    """One episode. Its seed and actions lead to it again."""
+
+    task: str
+    episode: int
+    seed: int
+    success: bool
+    total_reward: float
+    instruction: str
+    actions: Floats  # (steps, A)
+
+    def row(self) -> dict[str, Any]:
+        """Give what `episodes.csv` keeps of it."""
+        row = self._asdict()
+        del row["actions"]
+        return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
+
+
+def score(results: Sequence[EpisodeResult]) -> dict[str, Any]:
+    """Give the success rate over all episodes, and under `tasks` and `tiers` that of each."""
+    tasks: dict[str, list[bool]] = {task: [] for task in sorted({each.task for each in results})}
+    tiers: dict[str, list[bool]] = {task.tier: [] for task in TASKS.all().values() if task.tier}
+    for each in results:
+        tasks[each.task].append(each.success)
+        tiers.get(TASKS.get(each.task).tier or "", []).append(each.success)
+    return success_rate([each.success for each in results]) | {
+        name: {group: success_rate(some) for group, some in groups.items() if some}
+        for name, groups in {"tasks": tasks, "tiers": tiers}.items()
+    }

@@ -1,0 +1,52 @@
+"""The loop that collection, re-simulation, rendering, recording and evaluation all go through."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from rollbook.core.episode import Array, Floats
+from rollbook.core.task import Observation, Simulator, Transition
+
+# Given the step, each episode's latest observation and the rows still running: an action for each.
+Act = Callable[[int, Sequence[Observation], Sequence[int]], Sequence[Floats] | Array]
+
+
+class Step(NamedTuple):
+    """One action in one episode of a batch, and what followed."""
+
+    row: int
+    number: int  # of the action, from 0
+    action: Floats
+    outcome: Transition
+
+
+def rollout(
+    simulators: Sequence[Simulator],
+    starts: Sequence[Observation],
+    act: Act,
+    max_steps: int | None = None,
+) -> Iterator[Step]:
+    """Play from the `starts` that the simulators were reset to, side by side, to each one's end.
+
+    A finished episode keeps its row and its last observation. While the caller holds a step, its
+    simulator is in the state that the step led to.
+    """
+    latest, running = list(starts), list(range(len(starts)))
+    for number in count() if max_steps is None else range(max_steps):
+        actions = act(number, latest, running)
+        for row in running.copy():
+            outcome = simulators[row].step(actions[row])
+            latest[row] = outcome.observation
+            if outcome.is_over:
+                running.remove(row)
+            yield Step(row, number, actions[row], outcome)
+        if not running:
+            return
+
+
+def retrace(simulator: Simulator, seed: int, actions: Array) -> Iterator[Transition]:
+    """Yield the start, then what follows each of `actions`, (T, A), until the episode is over."""
+    start = simulator.reset(seed)
+    yield Transition(start, 0.0, None, False)
+    for step in rollout([simulator], [start], lambda t, *_: actions[t : t + 1], len(actions)):
+        yield step.outcome

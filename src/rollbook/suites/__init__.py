@@ -1,0 +1,1 @@
+"""The simulators. Other packages reach them through `core.registry` alone."""

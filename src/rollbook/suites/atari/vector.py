@@ -1,0 +1,70 @@
+"""Many games at once, stepped in the background."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from gymnasium.vector import AsyncVectorEnv
+
+from rollbook.core.episode import Array, Frames
+from rollbook.core.games import MAX_FRAMES, MAX_NOOPS, AtariConfig, Steps
+from rollbook.suites.atari.catalogue import roms
+from rollbook.suites.atari.environment import build_env
+
+
+class VectorGames:
+    """`Games` on ale-py's own threads, or where those will not do, in processes."""
+
+    def __init__(self, config: AtariConfig, count: int, threads: int = 1) -> None:
+        config = config.model_copy(update={"frame_stack": 1, "reward_clip": "none"})
+        with build_env(config) as one:
+            spaces: Any = one.observation_space, one.action_space
+        self.frame_shape: tuple[int, ...] = spaces[0].shape
+        self.actions = int(spaces[1].n)
+        # ale-py's own has no variants of a game, and at its frame limit gives a stale frame.
+        self.is_native = (config.mode, config.difficulty, config.max_frames) == (
+            None,
+            None,
+            MAX_FRAMES,
+        )
+        self._envs: Any
+        if not self.is_native:
+            self._envs = AsyncVectorEnv([partial(build_env, config)] * count, context="spawn")
+            return
+        self._envs = AtariVectorEnv(
+            roms()[config.env_id],
+            count,
+            num_threads=min(threads, count),
+            repeat_action_probability=config.sticky_actions,
+            img_height=self.frame_shape[0],
+            img_width=self.frame_shape[1],
+            grayscale=config.gray_scale,
+            stack_num=1,
+            frameskip=config.max_skip,
+            maxpool=config.max_skip > 1,
+            noop_max=MAX_NOOPS * config.noop_reset,
+            reward_clipping=False,
+            use_fire_reset=False,
+        )
+
+    def reset(self, seed: int) -> Frames:
+        """Start all games. `seed` is below 2**30."""
+        frames: Frames = self._envs.reset(seed=seed)[0]
+        return frames.reshape(-1, *self.frame_shape)
+
+    def send(self, actions: Array) -> None:
+        """Begin a step, and return at once."""
+        send = self._envs.send if self.is_native else self._envs.step_async
+        send(actions.astype(np.int64))
+
+    def receive(self) -> Steps:
+        """Wait for the step."""
+        frames, *numbers, info = self._envs.recv() if self.is_native else self._envs.step_wait()
+        rewards, terminated, truncated = numbers
+        frames = frames.reshape(-1, *self.frame_shape)
+        return Steps(frames, rewards, terminated, truncated, info["lives"])
+
+    def close(self) -> None:
+        """End the threads or processes."""
+        self._envs.close(**{} if self.is_native else {"terminate": True})
