@@ -7,7 +7,7 @@ from functools import partial
 from record import publish, timed
 
 import rollbook
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "button-press-v3")
 EPISODES = 50
@@ -15,7 +15,7 @@ ROUNDS = 3
 
 
 def bare(task: str, episodes: list[rollbook.Episode]) -> None:
-    env = Simulator(task).env
+    env = MetaWorld(task).env
     for episode in episodes:
         env.seed(episode.seed)
         env.reset()

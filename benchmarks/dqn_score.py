@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from record import ROOT, build, publish
-from rollbook.sim.evaluation.games import play_games
-from rollbook.sim.evaluation.scores import mean_return
 
 import rollbook
 from rollbook.core.episode import Array
 from rollbook.core.tables import read_csv
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
+from rollbook.sim.evaluation.evaluate import Evaluation, play
+from rollbook.sim.evaluation.intervals import mean_return
 
 MODEL = Path("data/models/invaders/seed-0")
 SCORES = Path("data/evaluations/invaders/seed-0")
@@ -49,8 +49,8 @@ def main() -> None:
     for name, path in {"agent": SCORES, "random": Path(f"{SCORES}-random")}.items():
         build(plan, path)
         figures[name] = rollbook.read_manifest(path).summary
-    fired = play_games(AlwaysFire, agent.env, agent.evaluate)
-    figures["always_fire"] = mean_return([game.score for game in fired])
+    fired = play(AlwaysFire, Evaluation.of_game(agent.env, agent.evaluate))
+    figures["always_fire"] = mean_return([game.total_reward for game in fired])
     curve = {
         r["step"]: round(float(r["score"]))
         for r in read_csv(MODEL / "curve.csv")

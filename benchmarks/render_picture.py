@@ -13,15 +13,15 @@ import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import OffScreenViewer
 from PIL import Image, ImageDraw
 from record import ROOT, close_stock, publish
-from rollbook.suites.metaworld.poses import Pose
 
 from rollbook.core.episode import Array
 from rollbook.rendering.config import RenderConfig
-from rollbook.rendering.renderer import Renderer, make_renderer, orient
+from rollbook.rendering.pose import Pose
+from rollbook.rendering.renderer import Renderer, make_renderer
 from rollbook.sim.collect import Demonstrator
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.suites.metaworld.catalogue import CAMERAS, MT50
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 
 OTHER_SIZES = ((64, 64), (84, 84), (180, 320), (301, 199), (480, 640))
 TASKS_AT_OTHER_SIZES = MT50[4::15]
@@ -50,7 +50,7 @@ class Pair(NamedTuple):
 def compare(task: str, size: tuple[int, int], shapes: list[Share] | None = None) -> Iterator[Pair]:
     """Draw the start, middle and end of an episode. Add each shape's error share to `shapes`."""
     episode = Demonstrator(task, CollectConfig(), [""])(0)
-    simulator = Simulator(task)
+    simulator = MetaWorld(task)
     env, model = simulator.env, simulator.model
     env.render_mode, env.mujoco_renderer.height, env.mujoco_renderer.width = "rgb_array", *size
     model.vis.global_.offheight, model.vis.global_.offwidth = size
@@ -83,7 +83,7 @@ def segment(viewer: OffScreenViewer) -> dict[tuple[int, int], Array]:
 
 
 def error_shares(
-    simulator: Simulator, renderer: Renderer, pairs: list[Pair], masks: list[dict]
+    simulator: MetaWorld, renderer: Renderer, pairs: list[Pair], masks: list[dict]
 ) -> Iterator[Share]:
     """For each object and marker in view: our error on its pixels, over the error without it.
 
@@ -129,7 +129,8 @@ def save_worst(pairs: list[Pair]) -> None:
     for camera in ("corner3", "corner4", "behindGripper", "gripperPOV"):
         pair = min((pair for pair in pairs if pair.camera == camera), key=lambda pair: pair.psnr)
         difference = (8 * np.abs(pair.stock.astype(int) - pair.ours)).clip(0, 255).astype(np.uint8)
-        frames = orient(np.stack([pair.stock, pair.ours, difference]), camera, "upright")
+        frames = np.stack([pair.stock, pair.ours, difference])
+        frames = frames[:, ::-1, ::-1] if camera in MetaWorld.upside_down else frames
         column = Image.fromarray(np.concatenate(frames))
         labels = (f"stock: {pair.task}", f"cpu: {camera}", f"8 x difference: {pair.psnr:.1f} dB")
         for row, label in enumerate(labels):

@@ -24,14 +24,13 @@ CONFIG = rollbook.RenderConfig(cameras=("corner4", "gripperPOV"), size=256)
 
 START = """
 import time
-from rollbook.suites.metaworld.poses import PoseReader
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.cpu.backend import CpuRenderer
-simulator = Simulator("reach-v3")
+simulator = MetaWorld("reach-v3")
 simulator.reset(0)
 start = time.perf_counter()
-CpuRenderer(simulator.model, RenderConfig()).draw([PoseReader(simulator, "correct").read()])
+CpuRenderer(simulator.model, RenderConfig()).draw([simulator.pose("correct")])
 print(time.perf_counter() - start)
 """
 

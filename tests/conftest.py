@@ -19,7 +19,17 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """Hand out the longest files first, or one worker would end the run alone."""
-    first = ("nothing_lost", "slurm", "snakemake", "dvc", "conda", "install")
+    first = (
+        "nothing_lost",
+        "released",
+        "slurm",
+        "snakemake",
+        "fetch",
+        "dependency",
+        "dvc",
+        "conda",
+        "install",
+    )
     ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 

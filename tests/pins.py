@@ -1,4 +1,4 @@
-"""What each stage makes of `tiny.yaml`. `make pins` writes it to `pins.json`."""
+"""What each stage makes of `tiny.yaml` and `lab.yaml`. `make pins` writes it to `pins.json`."""
 
 import json
 import os
@@ -38,8 +38,13 @@ def build():
     from rollbook.pipeline.params import load_params
     from rollbook.pipeline.plan import Plan
 
-    plan = Plan(load_params(FILE.with_name("tiny.yaml")))
-    built = {str(job.out): job.run() for each in plan.jobs.values() for job in (*each.parts, each)}
+    lab, built = FILE.parent / "extending/lab.py", {}
+    rollbook.load_plugins(lab)
+    for params in (FILE.with_name("tiny.yaml"), lab.with_suffix(".yaml")):
+        jobs = (
+            job for each in Plan(load_params(params)).jobs.values() for job in (*each.parts, each)
+        )
+        built |= {f"{params.stem}: {job.out}": job.run() for job in jobs}
     store = "data/episodes/handle-press-v3.zarr"
     built["page"] = rollbook.report(store, "page", rollbook.ReportConfig(episodes=1))
     return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}

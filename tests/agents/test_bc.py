@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from rollbook.sim.evaluation.starts import start_fingerprint
 
 import rollbook
+from rollbook.agents.bc import train
 from rollbook.agents.compute import choose_device
 from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.tables import read_csv
-from rollbook.sim.evaluation import evaluate
+from rollbook.sim.evaluation.evaluate import start_fingerprint
 from tests.folders import contents
 
 SMALL = rollbook.BcConfig(steps=20, width=64, depth=1)
@@ -33,7 +33,11 @@ def test_a_policy_learns_its_task_and_is_scored_alike_by_any_workers(
 def test_the_checkpoint_records_every_training_start(checkpoint, episodes):
     card = json.loads((checkpoint / "checkpoint.json").read_text())
     starts = [e.observations["state"][0] for e in rollbook.Store(episodes).episodes()]
-    assert card["seen_starts"] == {"handle-press-v3": list(map(start_fingerprint, starts))}
+    assert card["seen_starts"] == {
+        "handle-press-v3": [
+            start_fingerprint("handle-press-v3", {"state": each}) for each in starts
+        ]
+    }
 
 
 def test_the_weights_follow_from_the_seed_whatever_the_threads(episodes, tmp_path):
@@ -70,13 +74,13 @@ def test_damaged_weights_are_named(checkpoint, tmp_path):
 def test_the_checkpoint_that_plays_best_on_validation_starts_is_kept(
     episodes, tmp_path, monkeypatch
 ):
-    def first_one_wins(make_policy, exam, workers):
-        trials = run_trials(make_policy, exam, workers)
-        seeds.extend(trial.seed for trial in trials)
-        return [trial._replace(success=len(seeds) == 1) for trial in trials]
+    def first_one_wins(make_policy, evaluation, workers):
+        results = play(make_policy, evaluation, workers)
+        seeds.extend(result.seed for result in results)
+        return [result._replace(success=len(seeds) == 1) for result in results]
 
-    seeds, run_trials = [], evaluate.run_trials
-    monkeypatch.setattr(evaluate, "run_trials", first_one_wins)
+    seeds, play = [], train.play
+    monkeypatch.setattr(train, "play", first_one_wins)
     config = rollbook.BcConfig(steps=200, width=32, select={"checkpoints": 2, "episodes": 1})
     rollbook.train_bc([episodes], tmp_path, config)
     choices = read_csv(tmp_path / "selection.csv")

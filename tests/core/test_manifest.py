@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import read_manifest
+from rollbook.core.manifest import check_format_version, read_manifest
 
 
 def edit(folder, **changes):
@@ -46,3 +46,11 @@ def test_an_edited_or_newer_manifest_is_refused(dataset_copy, changes, message):
     edit(dataset_copy, **changes)
     with pytest.raises(DataError, match=message):
         read_manifest(dataset_copy)
+
+
+def test_a_reader_takes_every_format_version_up_to_its_own(tmp_path):
+    for version in (1, 2):
+        check_format_version({"format_version": version}, 2, tmp_path)
+    for version in (0, 3, "1"):
+        with pytest.raises(DataError, match="reads up to 2"):
+            check_format_version({"format_version": version}, 2, tmp_path)

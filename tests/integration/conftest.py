@@ -3,7 +3,7 @@ import shlex
 import shutil
 
 import pytest
-from rollbook.core.locks import lock
+from filelock import FileLock
 
 from tests.integration.project import ALL_JOBS, Project
 
@@ -13,7 +13,7 @@ def built(tmp_path_factory):
     """A project that Snakemake built and DVC then recorded, committed and pushed."""
     own = tmp_path_factory.getbasetemp()
     base = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "built"
-    with lock(base / "lock", "another worker is building the project", wait=True).file:
+    with FileLock(base / "lock"):
         if not (base / "remote").exists():
             project = Project.create(base / "project")
             assert project.jobs_run_by("snakemake -j 16") == ALL_JOBS

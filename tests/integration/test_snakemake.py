@@ -27,10 +27,10 @@ def test_a_new_task_runs_itself_and_the_aggregates(project):
     assert project.jobs_run_by("rollbook run") == task_jobs("door-unlock-v3") | AGENT_JOBS
 
 
-def test_a_stages_code_runs_that_stage_and_what_follows(project):
-    project.edit("src/rollbook/rendering/render.py", "About a millimetre", "A millimetre or so")
+def test_a_stages_version_runs_that_stage_and_what_follows_and_its_source_nothing(project):
+    project.edit("src/rollbook/sim/render.py", "_MAX_DRIFT = 1e-3", "_MAX_DRIFT = 2e-3")
     assert project.jobs_run_by(SNAKEMAKE) == set()
-    project.edit("src/rollbook/rendering/render.py", "_MAX_DRIFT = 1e-3", "_MAX_DRIFT = 2e-3")
+    project.edit("src/rollbook/pipeline/stages.py", 'render:render", 1', 'render:render", 1000')
     jobs = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3")
     spared = ("collect", "validate/episodes", "replay")
     expected = {job for job in jobs if not job.startswith(spared)} | {"report"}
@@ -40,12 +40,13 @@ def test_a_stages_code_runs_that_stage_and_what_follows(project):
 def test_a_failed_job_leaves_the_old_artifact_and_the_next_run_finishes(project):
     before = project.artifacts()
     fault = ("        count += 1", "        raise OSError('planted')")
-    project.edit("src/rollbook/export/rlds.py", *fault)
+    project.edit("src/rollbook/data/formats/rlds/export.py", *fault)
+    project.edit("params.yaml", "jpeg_quality: 95", "jpeg_quality: 90")
     result = project.attempt("rollbook run")
     assert result.returncode == 1
     assert "error: planted" in result.stdout + result.stderr
     assert project.artifacts() == before
-    project.edit("src/rollbook/export/rlds.py", fault[1], "        count += +1")
+    project.edit("src/rollbook/data/formats/rlds/export.py", *reversed(fault))
     assert project.jobs_run_by(SNAKEMAKE) == {"export/handle_press_v3", "export/coffee_button_v3"}
     assert project.is_up_to_date()
 

@@ -4,6 +4,7 @@ import pytest
 
 import rollbook
 from rollbook.core.documents import read_yaml
+from rollbook.pipeline.building import build_artifact
 from rollbook.pipeline.costs import cost_of
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import TARGETS, Plan
@@ -34,7 +35,7 @@ def project(tmp_path, monkeypatch):
 def build(workflow, *stages):
     for stage in stages:
         job = next(job for job in workflow.plan.jobs.values() if job.stage == stage)
-        workflow.run(job.artifact.manifest, workers=1)
+        build_artifact(workflow.plan, job.artifact.manifest, workers=1)
 
 
 def changed_stages(before, after):
@@ -67,14 +68,14 @@ def test_a_further_evaluation_takes_what_it_leaves_from_the_first(project):
     assert job.params["config"] == rollbook.EvaluateConfig(episodes=7, seed=2)
 
 
-def test_held_out_wordings_reach_no_episode(project):
-    def wordings(hold_out):
+def test_held_out_instructions_reach_no_episode(project):
+    def instructions(hold_out):
         text = PARAMS.replace("episodes: 3", f"instructions: {{hold_out: {hold_out}}}")
-        return next(iter(project(text).plan.jobs.values())).params["wordings"]
+        return next(iter(project(text).plan.jobs.values())).params["instructions"]
 
-    assert wordings(2) == wordings(0)[:-2]
-    with pytest.raises(rollbook.UsageError, match="none of its 6 wordings"):
-        wordings(6)
+    assert instructions(2) == instructions(0)[:-2]
+    with pytest.raises(rollbook.UsageError, match="none of its 6 instructions"):
+        instructions(6)
 
 
 def test_spelling_out_a_default_changes_no_key(project):
@@ -116,7 +117,9 @@ def test_the_workflow_writes_what_the_command_writes(project, episodes):
 def test_a_job_refuses_a_key_that_no_longer_matches(project):
     manifest = Path(project().manifests("datasets")[0])
     with pytest.raises(rollbook.UsageError, match="start the run again"):
-        project(PARAMS.replace("episodes: 3", "episodes: 4")).run(manifest, workers=1)
+        build_artifact(
+            project(PARAMS.replace("episodes: 3", "episodes: 4")).plan, manifest, workers=1
+        )
 
 
 def test_data_that_changed_after_its_validation_is_not_read(project):

@@ -52,7 +52,9 @@ def test_the_conda_environment_agrees_with_the_constraints():
     assert listed.items() <= pins((REPOSITORY / "constraints.txt").read_text().split()).items()
     needs = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
     in_jobs = (
-        each.replace(">", "=") for each in needs if not each.startswith(("dvc", "snakemake"))
+        each.replace(">", "=")
+        for each in needs
+        if not each.startswith(("dvc", "snakemake", "joblib", "psutil"))
     )
     assert pins(in_jobs).keys() <= listed.keys()
 

@@ -13,17 +13,16 @@ COMPARE_WITH_STOCK = """
 import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 from rollbook.suites.metaworld.catalogue import CAMERAS
-from rollbook.suites.metaworld.poses import PoseReader
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.renderer import make_renderer
 
-simulator = Simulator("door-lock-v3")
+simulator = MetaWorld("door-lock-v3")
 simulator.reset(0)
 simulator.step(simulator.expert_action())
 config = RenderConfig(cameras=CAMERAS, size=(48, 64), backend="mujoco")
 renderer = make_renderer(simulator.model, config)
-ours = renderer.draw([PoseReader(simulator, "upstream").read()])
+ours = renderer.draw([simulator.pose("upstream")])
 renderer.close()
 stock = MujocoRenderer(simulator.model, simulator.data, width=64, height=48)
 for stock.camera_id, camera in enumerate(CAMERAS):

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.errors import MissingPartError, RollbookError, UsageError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries these from the top of the repository; pyproject.toml lists them too.
@@ -31,6 +31,8 @@ def init_project(folder: Path | str, *, force: bool = False) -> bool:
         raise RollbookError("a project needs git, which is not on the PATH")
     template = _PACKAGE / "template"
     template = template if template.is_dir() else _PACKAGE.parents[1]  # run from a checkout
+    if not (template / "Snakefile").is_file():
+        raise MissingPartError.of("snakemake")
     written = []
     for part in (*WORKFLOW, *SETTINGS):
         for file in _files(template / part):

@@ -30,7 +30,8 @@ def write_agent_page(
         if (model / "selection.csv").exists()
         for row in read_csv(model / "selection.csv")
     ]
-    shown = runs.write(out, "agent.html", places, name=name, note=note, choices=choices)
+    values = {"name": name, "note": note, "choices": choices, "pages": set(places.values())}
+    shown = runs.write(out, "agent.html", places, **values)
     return {"group": group, "name": name, "note": note, **shown}
 
 

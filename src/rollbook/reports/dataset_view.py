@@ -101,7 +101,7 @@ def _in_full(
             continue
         videos[camera] = name
     marks = keyframes.get(str(index), ())
-    marks = marks if len(marks) <= _MOST_KEYFRAMES else ()
+    marks = marks if len(marks) <= min(_MOST_KEYFRAMES, episode.rows - 2) else ()
     faults = sorted({f["step"] for f in findings if f["episode"] == index} - {None})[
         :_MOST_KEYFRAMES
     ]

@@ -84,10 +84,11 @@ def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
             yield _Pair(step - 1, "reward", reward, np.float32(outcome.reward))
         if outcome.success is not None:
             yield _Pair(step - 1, "success", episode.success and step == last, outcome.success)
-        if outcome.truncated is not None:
-            has_ended = outcome.is_over and not outcome.truncated
-            yield _Pair(step, "terminal", episode.terminal[step], has_ended)
         if step == last:
+            if outcome.truncated is not None:
+                yield _Pair(
+                    step, "truncated", episode.truncated, outcome.truncated or not outcome.is_over
+                )
             return
         if episode.expert_action is not None:
             expert_action = simulator.expert_action()

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import mujoco
 import numpy as np
-from rollbook.suites.metaworld.poses import Pose
 
 from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.pose import Pose
 from rollbook.rendering.renderer import make_renderer
 
 SUN = '<light directional="true" pos="1 -1 2" dir="-1 1 -2" diffuse=".4 .4 .4"/>'

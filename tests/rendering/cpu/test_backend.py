@@ -6,12 +6,11 @@ import sys
 import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
-from rollbook.suites.metaworld.poses import PoseReader
 
 from rollbook.core.errors import UsageError
 from rollbook.core.kernels import compiler
 from rollbook.rendering.cpu import camera, lighting, raster, shading, textures
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import REPOSITORY
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
@@ -23,13 +22,13 @@ STEP = """<mesh name="step" vertex="0 0 0  1 0 0  0 1 0  0 0 1  .1 .1 .1"
 @pytest.fixture(scope="module")
 def window():
     """A model, and poses from two episodes between which its fixed shapes move."""
-    simulator = Simulator("window-open-v3")
-    reader, poses = PoseReader(simulator, "correct"), []
+    simulator = MetaWorld("window-open-v3")
+    poses = []
     for seed in (0, 1):
         simulator.reset(seed)
         for step in range(60):
             if step % 20 == 0:
-                poses.append(reader.read())
+                poses.append(simulator.pose("correct"))
             simulator.step(simulator.expert_action())
     return simulator.model, poses
 
@@ -102,11 +101,10 @@ def test_each_kernel_has_one_signature_as_its_cache_needs(window):
     assert {len(each.signatures) for each in kernels} == {1}
 
 
-def test_the_cache_moves_on_when_a_folder_cannot_be_written(tmp_path, monkeypatch):
+def test_a_kernel_runs_although_its_cache_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    assert compiler.cache_folder.__wrapped__(tmp_path).parent == tmp_path / "cache/rollbook"
+    monkeypatch.setattr(compiler, "cache_folder", lambda _: tmp_path / "file/cache")
+    assert compiler.kernel(lambda number: number + 1)(1) == 2
 
 
 def test_rendering_loads_no_opengl_even_if_mujoco_gl_names_one(episodes, tmp_path):

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from rollbook.suites.metaworld.poses import PoseReader
 
 from rollbook.suites.metaworld.catalogue import CAMERAS
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
 pytestmark = pytest.mark.usefixtures("opengl")
@@ -43,11 +42,11 @@ def test_a_feature_is_drawn_as_mujoco_draws_it(feature):
 
 @pytest.mark.parametrize(("task", "size"), [("window-open-v3", 256), ("hammer-v3", (75, 131))])
 def test_every_camera_of_a_task_matches(task, size):
-    simulator = Simulator(task)
+    simulator = MetaWorld(task)
     simulator.reset(0)
     for _ in range(40):
         simulator.step(simulator.expert_action())
-    poses = [PoseReader(simulator, "correct").read()]
+    poses = [simulator.pose("correct")]
     ours, stock = (
         draw(simulator.model, poses, cameras=CAMERAS, size=size, backend=backend)
         for backend in ("cpu", "mujoco")

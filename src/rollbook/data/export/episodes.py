@@ -13,8 +13,34 @@ from rollbook.data.export.statistics import Statistics
 from rollbook.data.splits import splits_of
 
 
+class Alike:
+    """Refuses an episode whose fields differ from those of the first that it was shown."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def check(self, episode: Episode, where: str, **more: object) -> None:
+        """`more` are further things that must be the same throughout."""
+        names = [*episode.observations, *episode.frames, *episode.per_action]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise DataError(f"two fields are named {min(twice)}, and an export can hold only one")
+        labels = {"success": episode.success, "seed": episode.seed}
+        fields = {
+            **{name: str(each) for name, each in (features_of(episode) | more).items()},
+            **{name: "known" for name, value in labels.items() if value is not None},
+            "the first camera": next(iter(episode.frames), "absent"),
+        }
+        first = self._first = self._first or fields
+        for name in sorted(first.keys() | fields.keys()):
+            if first.get(name) != fields.get(name):
+                raise DataError(
+                    f"{where}: {name} is {fields.get(name, 'absent')}, and in the first episode it "
+                    f"is {first.get(name, 'absent')}; one dataset needs the same fields throughout"
+                )
+
+
 class EpisodeStream:
-    """What a format's `write` gets. It refuses an episode whose fields differ from the first's."""
+    """What a format's `write` gets: episodes that are all alike, read one at a time."""
 
     def __init__(self, datasets: Sequence[Dataset], val_share: float) -> None:
         self.datasets, self.statistics = datasets, Statistics()
@@ -23,7 +49,7 @@ class EpisodeStream:
         # True: drop what differs between the tasks of a suite, so that all its exports mix.
         self.is_for_mixing = len(datasets) > 1
         self._val_share = val_share
-        self._first_fields: dict[str, str] = {}
+        self._alike = Alike()
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
@@ -41,18 +67,8 @@ class EpisodeStream:
         episode = dataset.episode(index)
         if self.is_for_mixing:
             episode = _common_part(episode)
-        features = features_of(episode, dataset.features)
-        fields = _fields(episode, features)
-        if not self._first_fields:
-            self.features, self._first_fields = features, fields
-        first = self._first_fields
-        for name in sorted(first.keys() | fields.keys()):
-            if first.get(name) != fields.get(name):
-                raise DataError(
-                    f"{dataset.path}, episode {index}: {name} is {fields.get(name, 'absent')}, and "
-                    f"in the first episode it is {first.get(name, 'absent')}; "
-                    "one export needs the same fields throughout"
-                )
+        self._alike.check(episode, f"{dataset.path}, episode {index}")
+        self.features = self.features or features_of(episode, dataset.features)
         self.statistics.add(episode, self.split)
         return episode
 
@@ -63,15 +79,3 @@ def _common_part(episode: Episode) -> Episode:
     kept = {key: rows for key, rows in episode.observations.items() if key not in varying}
     shorthands = dict.fromkeys(("rand_vec", "attempt", "noisy"))
     return dataclasses.replace(episode, observations=kept, metadata={}, **shorthands)  # type: ignore[arg-type]
-
-
-def _fields(episode: Episode, features: Features) -> dict[str, str]:
-    names = [*episode.observations, *episode.frames, *episode.per_action]
-    if twice := {name for name in names if names.count(name) > 1}:
-        raise DataError(f"two fields are named {min(twice)}, and an export can hold only one")
-    labels = {"success": episode.success, "seed": episode.seed}
-    return {
-        **{name: str(feature) for name, feature in features.items()},
-        **{name: "known" for name, value in labels.items() if value is not None},
-        "the first camera": next(iter(episode.frames), "absent"),
-    }

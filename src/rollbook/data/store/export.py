@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+
 from rollbook.core.episode import Episode
 from rollbook.core.feature import Features, cameras_in
-from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.export.episodes import Alike, EpisodeStream
 from rollbook.data.store.layout import LAYOUT_NAMES, schema_attribute
 from rollbook.data.store.reader import Store
 from rollbook.data.store.writer import StoreWriter
@@ -34,10 +36,18 @@ def write_buffer(
     describe: Callable[[Episode], Features],
 ) -> StoreWriter:
     """Write episodes with their splits. `describe` gives the schema of the first."""
-    writer = StoreWriter(out, "hwc")
+    writer, alike = StoreWriter(out, "hwc"), Alike()
     features: Features = {}
     for episode, split in episodes:
         features = features or describe(episode)
+        rows = {f"metadata.{key}": np.asarray(value) for key, value in episode.metadata.items()}
+        alike.check(
+            episode,
+            f"episode {writer.episodes}",
+            has_final=episode.has_final,
+            truncated="absent" if episode.truncated is None else "known",
+            **{name: f"{row.dtype} {row.shape}" for name, row in rows.items()},
+        )
         writer.add(episode)
         writer.add_label("task", episode.task)
         if split is not None:

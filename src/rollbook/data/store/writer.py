@@ -25,7 +25,6 @@ class StoreWriter:
         self._root = zarr.open_group(path, mode="a", zarr_format=2)
         self._path, self._layout = path, layout
         self._arrays: dict[str, GrowingArray] = {}
-        self._first_fields: dict[str, str] = {}
         self._labels: dict[str, dict[str, int]] = {}
         self.steps = 0
         self.episodes = keep
@@ -35,9 +34,6 @@ class StoreWriter:
     def add(self, episode: Episode) -> None:
         """Append an episode, with whatever frames it carries."""
         count = len(episode)
-        labels = {k: t(v) for k, t in LABEL_TYPES.items() if (v := getattr(episode, k)) is not None}
-        meta = {key: np.array([value]) for key, value in {**episode.metadata, **labels}.items()}
-        self._check_is_like_the_first(episode, meta)
         for key, rows in episode.observations.items():
             self._append(f"data/{key}", rows[:count])
             if episode.has_final:
@@ -53,8 +49,9 @@ class StoreWriter:
         self.episodes += 1
         self._append("meta/episode_ends", np.array([self.steps], np.int64))
         self.add_label("instruction", episode.instruction)
-        for key, row in meta.items():
-            self._append(f"meta/{key}", row)
+        labels = {k: t(v) for k, t in LABEL_TYPES.items() if (v := getattr(episode, k)) is not None}
+        for key, value in {**episode.metadata, **labels}.items():
+            self._append(f"meta/{key}", np.array([value]))
 
     def add_label(self, name: str, text: str) -> None:
         """Append an episode's text to `meta/<name>`, as an index into the attribute `<name>s`."""
@@ -95,20 +92,6 @@ class StoreWriter:
 
     def _texts(self) -> dict[str, Any]:
         return {f"{name}s": list(texts) for name, texts in self._labels.items()}
-
-    def _check_is_like_the_first(self, episode: Episode, meta: Mapping[str, Array]) -> None:
-        """An array would otherwise round a value to its type, or fall behind the others."""
-        arrays = {**episode.observations, **episode.frames, **episode.per_action}
-        arrays |= {f"the metadata {key}": row for key, row in meta.items()}
-        fields = {name: f"{rows.dtype} {rows.shape[1:]}" for name, rows in arrays.items()}
-        fields["the final observation"] = "there" if episode.has_final else "absent"
-        first = self._first_fields = self._first_fields or fields
-        for name in sorted(first.keys() | fields.keys()):
-            if first.get(name) != fields.get(name):
-                raise DataError(
-                    f"episode {self.episodes}: {name} is {fields.get(name, 'absent')}, and in the "
-                    f"first episode it is {first.get(name, 'absent')}; zarr needs them alike"
-                )
 
     def _append(self, name: str, rows: Array, most_rows: int = MAX_CHUNK_ROWS) -> None:
         if name not in self._arrays:

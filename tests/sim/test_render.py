@@ -2,12 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from rollbook.suites.metaworld.poses import PoseReader
 
 import rollbook
-from rollbook.data.store import growing
 from rollbook.rendering.renderer import make_renderer
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import array, contents
 
 
@@ -50,10 +48,10 @@ def test_a_dataset_can_be_rendered_again_with_other_cameras(dataset, tmp_path):
 
 
 def test_the_goal_marker_can_be_hidden():
-    simulator = Simulator("push-v3")
+    simulator = MetaWorld("push-v3")
     simulator.reset(0)
     renderer = make_renderer(simulator.model, rollbook.RenderConfig(cameras="topview", size=128))
-    poses = [PoseReader(simulator, mode).read() for mode in ("correct", "hidden")]
+    poses = [simulator.pose(mode) for mode in ("correct", "hidden")]
     frames = renderer.draw(poses)["topview"].astype(int)
     renderer.close()
     green = frames[..., 1] - np.maximum(frames[..., 0], frames[..., 2]) > 60
@@ -68,7 +66,7 @@ def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, mo
 
 
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(growing, "_MAX_CHUNK_FRAMES", 16)
+    monkeypatch.setattr("rollbook.data.store.writer.MAX_CHUNK_FRAMES", 16)
 
     monkeypatch.setattr("rollbook.sim.render._BATCH_PIXELS", 2**18)
 

@@ -62,14 +62,14 @@ def test_the_attempt_limit_gives_the_yield_and_writes_nothing(tmp_path):
 
 
 def test_instructions_are_picked_first_for_the_task_or_for_each_episode():
-    wordings = [f"wording {number}" for number in range(50)]
+    instructions = [f"instruction {number}" for number in range(50)]
 
     def picks(pick, seed):
         config = rollbook.CollectConfig(seed=seed, instructions={"pick": pick})
-        play = Demonstrator(TASK, config, wordings)
+        play = Demonstrator(TASK, config, instructions)
         return [play(attempt).instruction for attempt in range(3)]
 
-    assert picks("first", 1) == ["wording 0"] * 3
+    assert picks("first", 1) == ["instruction 0"] * 3
     assert len(set(picks("random", 1))) == 1
     assert picks("random", 1) == picks("random", 1) != picks("random", 2)
     assert len(set(picks("per_episode", 1))) == 3

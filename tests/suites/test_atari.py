@@ -7,10 +7,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rollbook import AtariConfig, UsageError
-from rollbook.core.games import roms
-from rollbook.suites.atari import make_env
+from rollbook.envs.atari import make_env
+from rollbook.suites.atari.catalogue import roms
 from rollbook.suites.atari.environment import build_env
-from rollbook.suites.atari.vector import Games
+from rollbook.suites.atari.vector import VectorGames
 
 FIRE = 1
 RAW = {"gray_scale": False, "resize": False, "frame_stack": 1, "noop_reset": False}
@@ -104,7 +104,7 @@ def test_the_games_are_those_that_ale_py_registers():
 def test_the_vector_environment_shows_what_make_env_shows(options, is_native):
     config = AtariConfig(noop_reset=False, frame_stack=1, reward_clip=False, **options)
     env, total, has_ended = build_env(config), 0, False
-    with closing(Games(config, 2, threads=2)) as games:
+    with closing(VectorGames(config, 2, threads=2)) as games:
         assert games.is_native == is_native
         pairs = [(games.reset(0)[1], env.reset(seed=1)[0])]
         for actions in np.random.default_rng(0).integers(6, size=(600 // config.max_skip, 2)):

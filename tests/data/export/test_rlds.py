@@ -4,8 +4,9 @@ import json
 import pytest
 
 import rollbook
+from rollbook.core.feature import features_of
 from rollbook.data.formats.rlds import writer
-from rollbook.data.formats.rlds.schema import episode_features
+from rollbook.data.formats.rlds.schema import episode_columns
 from rollbook.data.splits import split_of
 from tests.folders import contents
 
@@ -25,7 +26,7 @@ def test_val_gets_both_noisy_and_clean_episodes():
 @pytest.mark.parametrize("success", [True, False])
 def test_the_flags_follow_the_rlds_specification(episodes, success):
     episode = dataclasses.replace(rollbook.Store(episodes).episode(0), success=success)
-    features = episode_features(episode, episode_id=0, jpeg_quality=95)
+    features = episode_columns(episode, features_of(episode), episode_id=0, jpeg_quality=95)
     ordinary = len(episode) - 1
     assert features["steps/is_first"].values.tolist() == [True] + [False] * len(episode)
     assert features["steps/is_last"].values.tolist() == [False] * len(episode) + [True]

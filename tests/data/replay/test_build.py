@@ -39,7 +39,9 @@ LINE = np.arange(31)[:, None] * [0.01, 0, 0]
     ids=["a line", "a grasp", "a flicker", "a rest", "a corner"],
 )
 def test_keyframes_lie_at_grasps_rests_corners_and_the_end(hand, grip, keyframes):
-    assert find_keyframes(episode_along(hand, grip), path_tolerance=0.02) == keyframes
+    assert (
+        find_keyframes(episode_along(hand, grip), np.array(hand), path_tolerance=0.02) == keyframes
+    )
 
 
 def test_chains_lead_from_every_nth_frame_through_the_keyframes(dataset, tmp_path):

@@ -3,15 +3,15 @@ import csv
 import av
 import numpy as np
 import pytest
-from rollbook.sim.evaluation.scores import Trial, across_seeds, score
-from rollbook.sim.evaluation.starts import start_fingerprint
 
 import rollbook
 from rollbook.core.seeding import Purpose
 from rollbook.rendering.cpu.backend import CpuRenderer
-from rollbook.sim.evaluation.evaluate import Exam, run_trials
+from rollbook.sim.evaluation.evaluate import Evaluation, play, start_fingerprint
+from rollbook.sim.evaluation.intervals import across_seeds
+from rollbook.sim.evaluation.results import EpisodeResult, score
 from rollbook.suites.metaworld.catalogue import TIERS
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 
 TWO = rollbook.EvaluateConfig(episodes=2)
 REACH = {"reach-v3": ["reach"]}
@@ -31,7 +31,7 @@ class Reacher:
 
 
 def scores_of(successes, total, task="push-v3"):
-    return score([Trial(task, n, n, n < successes, 0.0, "", []) for n in range(total)])
+    return score([EpisodeResult(task, n, n, n < successes, 0.0, "", []) for n in range(total)])
 
 
 def test_a_users_policy_gets_a_row_an_episode_and_videos_of_both_outcomes(tmp_path):
@@ -49,19 +49,19 @@ def test_a_users_policy_gets_a_row_an_episode_and_videos_of_both_outcomes(tmp_pa
 def test_an_episode_does_not_depend_on_those_beside_it():
     def rows(batch_size):
         config = rollbook.EvaluateConfig(episodes=3, batch_size=batch_size)
-        return [trial.row() for trial in run_trials(rollbook.ExpertPolicy, Exam(REACH, config))]
+        return [result.row() for result in play(rollbook.ExpertPolicy, Evaluation(REACH, config))]
 
     assert rows(1) == rows(2)
 
 
 def test_a_start_that_is_in_the_data_is_replaced():
-    first, second = run_trials(Reacher, Exam(REACH, TWO))
-    seen = {"reach-v3": [start_fingerprint(Simulator("reach-v3").reset(first.seed)["state"])]}
-    replaced, kept = run_trials(Reacher, Exam(REACH, TWO, seen))
+    first, second = play(Reacher, Evaluation(REACH, TWO))
+    seen = {"reach-v3": [start_fingerprint("reach-v3", MetaWorld("reach-v3").reset(first.seed))]}
+    replaced, kept = play(Reacher, Evaluation(REACH, TWO, seen))
     assert replaced.seed not in (first.seed, second.seed)
     assert kept.row() == second.row()
-    validation = run_trials(Reacher, Exam(REACH, TWO, purpose=Purpose.VALIDATION))
-    assert min(trial.seed for trial in validation) > max(first.seed, second.seed)
+    validation = play(Reacher, Evaluation(REACH, TWO, purpose=Purpose.VALIDATION))
+    assert min(result.seed for result in validation) > max(first.seed, second.seed)
 
 
 def test_a_policy_sees_the_frames_of_the_render_stage_and_only_when_it_asks(dataset, monkeypatch):
@@ -75,7 +75,7 @@ def test_a_policy_sees_the_frames_of_the_render_stage_and_only_when_it_asks(data
     steps, drawn, draw = [], [], CpuRenderer.draw
     monkeypatch.setattr(CpuRenderer, "draw", lambda r, poses: drawn.append(1) or draw(r, poses))
     one = rollbook.EvaluateConfig(episodes=1)
-    run_trials(Watcher, Exam({"handle-press-v3": ["press"]}, one, purpose=Purpose.DATA))
+    play(Watcher, Evaluation({"handle-press-v3": ["press"]}, one, purpose=Purpose.DATA))
     stored = rollbook.Store(dataset).frames(0, "corner4")
     np.testing.assert_array_equal(np.concatenate(steps[::10]), stored[:-1:10])
     assert len(drawn) == len(steps[::10])

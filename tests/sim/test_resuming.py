@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import rollbook
-from rollbook.data.store import draft, growing
-from rollbook.pipeline.workflow import Workflow
+from rollbook.core.registry import TASKS
+from rollbook.data.store import resumable, writer
+from rollbook.pipeline.building import build_artifact
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import Plan
 from rollbook.sim import render
 from rollbook.sim.collect import Demonstrator
 from tests.folders import array, contents
@@ -37,11 +40,11 @@ class Project:
     def build(self, episodes, per_job=100, keep=False):
         self.played.clear(), self.drawn.clear()
         Path("params.yaml").write_text(PARAMS.format(episodes=episodes, per_job=per_job, keep=keep))
-        workflow = Workflow(Path("params.yaml"))
-        for job in workflow.plan.jobs.values():
+        plan = Plan(load_params())
+        for job in plan.jobs.values():
             if job.stage in ("collect", "render") and not job.artifact.manifest.exists():
-                for each in (*workflow.plan.parts_needed(job), job):
-                    workflow.run(each.artifact.manifest, workers=1)
+                for each in (*plan.parts_needed(job), job):
+                    build_artifact(plan, each.artifact.manifest, workers=1)
         return contents(Path("data"))
 
     def afresh(self, episodes, **options):
@@ -51,21 +54,22 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    project, play, poses = Project(), Demonstrator.__call__, render._poses
+    project, play, shots = Project(), Demonstrator.__call__, render._shots
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(growing, "_MAX_CHUNK_ROWS", 50)
-    monkeypatch.setattr(growing, "_MAX_CHUNK_FRAMES", 20)
-    monkeypatch.setattr("rollbook.sim.collect.MAX_STEPS", 45)
-    monkeypatch.setattr(draft, "FIRST_SAVE_SECONDS", 0)
-    monkeypatch.setattr(draft, "WORK_FOR_EACH_SAVE", 0)
+    TASKS.get("handle-press-v3")  # or it would be registered with the short limit
+    monkeypatch.setattr(writer, "MAX_CHUNK_ROWS", 50)
+    monkeypatch.setattr(writer, "MAX_CHUNK_FRAMES", 20)
+    monkeypatch.setattr("rollbook.suites.metaworld.catalogue.MAX_STEPS", 45)
+    monkeypatch.setattr(resumable, "FIRST_SAVE_SECONDS", 0)
+    monkeypatch.setattr(resumable, "WORK_FOR_EACH_SAVE", 0)
     monkeypatch.setattr(
         Demonstrator, "__call__", lambda self, n: project.note(project.played, n) or play(self, n)
     )
     monkeypatch.setattr(
         render,
-        "_poses",
+        "_shots",
         lambda episode, *rest: (
-            project.note(project.drawn, episode.attempt) or poses(episode, *rest)
+            project.note(project.drawn, episode.attempt) or shots(episode, *rest)
         ),
     )
     return project

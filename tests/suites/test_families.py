@@ -2,14 +2,13 @@ import gymnasium
 import numpy as np
 import pytest
 from metaworld.env_dict import ML10_V3, ML45_V3
-from rollbook.suites.families.making import make_family
 
 from rollbook.core.family_config import FamilyConfig
-from rollbook.suites.metaworld.catalogue import GOAL
+from rollbook.suites.metaworld.catalogue import LAYOUT
 
 
 def family(name, **options):
-    return make_family(FamilyConfig(family=name, options=options))
+    return FamilyConfig(family=name, options=options).make()
 
 
 def test_navigation_clips_its_stride_and_ends_at_the_goal():
@@ -56,7 +55,7 @@ def test_ml1_hides_a_goal_that_a_tasks_episodes_share():
     def reward(task):
         game = ml1.play(task, 1, [])
         steps = [next(game), game.send(np.ones((1, 1, 4), np.float32))]
-        assert not any(step.observations[..., GOAL].any() for step in steps)
+        assert not any(step.observations[..., LAYOUT.goal].any() for step in steps)
         return steps[1].rewards
 
     assert reward(tasks[0]) == reward(tasks[0]) != reward(tasks[1])

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 from metaworld import env_dict
-from rollbook.suites.metaworld.poses import PoseReader
 
 from rollbook.core.errors import DataError
 from rollbook.suites.metaworld import catalogue
-from rollbook.suites.metaworld.simulator import Simulator
+from rollbook.suites.metaworld.simulator import MetaWorld
 
 
 def play(simulator, seed, steps, after_each=lambda: None):
@@ -19,35 +18,33 @@ def play(simulator, seed, steps, after_each=lambda: None):
 def test_the_catalogue_agrees_with_meta_world():
     assert sorted(catalogue.MT50) == sorted(env_dict.MT50_V3)
     assert sorted(catalogue.MT10) == sorted(env_dict.MT10_V3)
-    model = Simulator("reach-v3").model
+    model = MetaWorld("reach-v3").model
     assert tuple(model.camera(index).name for index in range(model.ncam)) == catalogue.CAMERAS
 
 
 @pytest.mark.parametrize("task", catalogue.MT50)
 def test_an_episode_follows_from_its_seed_whatever_ran_or_watched(task):
-    simulator = Simulator(task)
+    simulator = MetaWorld(task)
     first = play(simulator, 1, 5)
     assert not np.array_equal(play(simulator, 2, 5)[0], first[0])
-    np.testing.assert_array_equal(
-        play(simulator, 1, 5, PoseReader(simulator, "correct").read), first
-    )
-    assert first[:, catalogue.GOAL].any(axis=1).all()
+    np.testing.assert_array_equal(play(simulator, 1, 5, lambda: simulator.pose("correct")), first)
+    assert first[:, catalogue.LAYOUT.goal].any(axis=1).all()
 
 
 def test_there_are_more_than_fifty_starts():
-    simulator = Simulator("reach-v3")
+    simulator = MetaWorld("reach-v3")
     assert len({simulator.reset(seed)["state"].tobytes() for seed in range(60)}) == 60
 
 
 def test_the_door_expert_leaves_the_observation_alone():
-    simulator = Simulator("door-open-v3")
+    simulator = MetaWorld("door-open-v3")
     simulator.reset(0)
     np.testing.assert_array_equal(simulator.expert_action(), simulator.expert_action())
 
 
 def test_a_nan_is_an_error_although_mujoco_resets_itself(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
-    simulator = Simulator("reach-v3")
+    simulator = MetaWorld("reach-v3")
     simulator.reset(7)
     simulator.data.qvel[0] = np.nan
     with pytest.raises(DataError, match="reach-v3, seed 7, step 1: NaN"):
@@ -65,11 +62,11 @@ def test_a_nan_is_an_error_although_mujoco_resets_itself(tmp_path, monkeypatch):
     ],
 )
 def test_the_correct_marker_is_on_the_goal_where_meta_worlds_is_not(task, site, steps):
-    simulator = Simulator(task)
-    goal = play(simulator, 3, steps)[-1, catalogue.GOAL]
+    simulator = MetaWorld(task)
+    goal = play(simulator, 3, steps)[-1, catalogue.LAYOUT.goal]
 
     def miss(mode):
-        place = PoseReader(simulator, mode).read().site_xpos[simulator.model.site(site).id]
+        place = simulator.pose(mode).site_xpos[simulator.model.site(site).id]
         return np.linalg.norm(place - goal)
 
     assert miss("correct") < 1e-6 < 1e-3 < miss("upstream") < 100 < miss("hidden")

@@ -3,15 +3,14 @@ import json
 import pytest
 
 import rollbook
-from rollbook.sim.instructions import CATALOGUE, read_instructions, wordings_of
+from rollbook.sim.instructions import instructions_of
 from rollbook.suites.metaworld.catalogue import MT50
 
 
-def test_every_task_has_five_wordings_of_its_own():
-    catalogue = read_instructions(CATALOGUE)
-    assert sorted(catalogue) == sorted(MT50)
+def test_every_task_has_five_instructions_of_its_own():
+    catalogue = {task: instructions_of(task) for task in MT50}
     assert min(map(len, catalogue.values())) >= 5
-    texts = [text.lower() for wordings in catalogue.values() for text in wordings]
+    texts = [text.lower() for instructions in catalogue.values() for text in instructions]
     assert len(set(texts)) == len(texts)
 
 
@@ -42,10 +41,10 @@ def test_a_users_file_in_the_legacy_form_reaches_the_store(tmp_path, description
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, entries, message):
     (tmp_path / "mine.json").write_text(json.dumps(entries))
     with pytest.raises(rollbook.UsageError, match=message):
-        wordings_of("reach-v3", tmp_path / "mine.json")
+        instructions_of("reach-v3", tmp_path / "mine.json")
 
 
-def test_wordings_that_look_alike_are_stored_alike(tmp_path):
+def test_instructions_that_look_alike_are_stored_alike(tmp_path):
     file = tmp_path / "words.json"
     file.write_text(r'[{"env": "reach-v3", "description": "the\u00a0cafe\u0301"}]')
-    assert wordings_of("reach-v3", file) == ["the caf\xe9"]
+    assert instructions_of("reach-v3", file) == ["the caf\xe9"]

@@ -1,0 +1,28 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+import rollbook
+from rollbook.core import plugins, registry
+
+LAB = Path(__file__).with_name("lab.py")
+
+
+@pytest.fixture(autouse=True)
+def forgetful(monkeypatch, tmp_path):
+    """Work in an empty folder, and leave no registration behind."""
+    for each in registry.REGISTRIES.values():
+        each.all()
+        for name in ("_entries", "_sources"):
+            monkeypatch.setattr(each, name, getattr(each, name).copy())
+    for name in ("_files", "_users_code", "_searched"):
+        monkeypatch.setattr(plugins, name, getattr(plugins, name).copy())
+    monkeypatch.syspath_prepend(tmp_path / "nothing")  # so that sys.path is put back too
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def lab():
+    rollbook.load_plugins(LAB)
+    return sys.modules["rollbook_plugin_lab"]

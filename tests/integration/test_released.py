@@ -1,0 +1,157 @@
+"""What users wrote against a release, and what they stored with it, still works."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import rollbook
+from tests.folders import REPOSITORY, contents
+from tests.integration.project import Project
+
+pytestmark = pytest.mark.slow
+
+RELEASES = ["5e7625c"]
+TASK = "handle-press-v3"
+FAMILIES = """\
+import gymnasium as gym
+import numpy as np
+
+
+class Line(gym.Env):
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def sample_tasks(self, count):
+        return [{"goal": goal} for goal in self.np_random.uniform(-1, 1, count)]
+
+    def reset_task(self, task):
+        self.goal = task["goal"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return action, -abs(action[0] - self.goal), False, False, {}
+
+
+gym.register("Line-v0", Line, max_episode_steps=3)
+"""
+BUILD = """\
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import Plan
+for job in Plan(load_params()).jobs.values():
+    job.run()
+"""
+
+
+class Released(Project):
+    @property
+    def environment(self):
+        return super().environment | {"PYTHONPATH": str(self.root.parent / "installed")}
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def old(request, tmp_path_factory):
+    """A project that the release set up and built."""
+    base = tmp_path_factory.mktemp("released")
+    git = ["git", "-C", REPOSITORY, "archive", "--output", base / "source.tar", request.param]
+    subprocess.run(git, check=True)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+    subprocess.run([*pip, base / "installed", base / "source.tar"], check=True)
+    (base / "project").mkdir()
+    project = Released(base / "project")
+    assert str(base) in project.run("python -c 'import rollbook; print(rollbook.__file__)'")
+    project.run("python -m rollbook init .")
+    text = (REPOSITORY / "tests/tiny.yaml").read_text()
+    own = text.replace("env: {horizon: 10}", "env: {family: Line-v0}")
+    (project.root / "params.yaml").write_text(own)
+    (project.root / "workflow/families.py").write_text(FAMILIES)
+    project.run(f"python -c {shlex.quote(BUILD)}")
+    return project
+
+
+@pytest.fixture(scope="module")
+def upgraded(old):
+    """The same project after its own Snakefile has run on today's code."""
+    project = Project(shutil.copytree(old.root, old.root.with_name("upgraded")))
+    assert f"collect/{TASK}" in project.jobs_run_by("rollbook run")
+    return project
+
+
+def test_every_name_argument_flag_and_key_is_still_there(old):
+    script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
+    before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
+    assert len(before) > 900
+    assert before - now == set()
+
+
+def test_every_artifact_is_whole_and_every_store_is_proven(old):
+    manifests = [
+        each
+        for folder in ("data", "reports")
+        for each in (old.root / folder).rglob("manifest-*.json")
+    ]
+    assert len(manifests) > 25
+    for manifest in manifests:
+        report = rollbook.validate(manifest.parent)
+        assert (report.ok, report.checks["digests"]) == (True, "passed"), manifest
+        if manifest.parent.suffix == ".zarr":
+            assert report.checks["resimulation"] == "passed"
+        assert rollbook.lineage(manifest)["artifacts"]
+
+
+def test_its_stores_feed_todays_stages(old, tmp_path):
+    rollbook.render(
+        old.root / f"data/episodes/{TASK}.zarr", tmp_path / "drawn", rollbook.RenderConfig(size=32)
+    )
+    stored, drawn = map(
+        rollbook.Store, (old.root / f"data/datasets/{TASK}.zarr", tmp_path / "drawn")
+    )
+    assert stored.features == drawn.features
+    np.testing.assert_array_equal(stored.frames(2, "corner4"), drawn.frames(2, "corner4"))
+    rollbook.export_dataset(stored.path, tmp_path / "zarr", "zarr")
+    assert rollbook.validate(tmp_path / "zarr").checks["resimulation"] == "passed"
+    for name in ("rlds/handle_press_v3", "lerobot/handle_press_v3", "zarr/handle_press_v3.zarr"):
+        config = rollbook.LoaderConfig(batch_size=2, observations=("state",), split="all")
+        batch = next(iter(rollbook.Loader([old.root / "data" / name], config)))
+        assert batch["observations"]["state"].shape == (2, 1, 39)
+    assert rollbook.inspect(old.root / f"data/replay/{TASK}")["demos"] == 3
+
+
+@pytest.mark.parametrize("agent", ["state", "pixels", "game", "meta"])
+def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
+    model, scored = (old.root / f"data/{each}/{agent}/seed-0" for each in ("models", "evaluations"))
+    then = rollbook.read_manifest(scored)
+    assert rollbook.load_policy(model).act
+    if agent == "meta":
+        test = rollbook.MetaTestConfig(**then.params["config"])
+        script = (
+            f"python -m rollbook meta-test --policy {model} --families workflow/families.py --json"
+        )
+        sizes = f"--num-batches {test.batches} --meta-batch-size {test.meta_batch_size}"
+        found = Project(old.root).run(
+            f"{script} {sizes} --num-workers 1 --output {tmp_path / 'r.npz'}"
+        )
+        assert json.loads(found)["steps"] == then.summary["steps"]
+    else:
+        config = rollbook.EvaluateConfig(**then.params["config"])
+        assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
+        assert (tmp_path / "episodes.csv").read_text() == (scored / "episodes.csv").read_text()
+
+
+def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
+    assert upgraded.jobs_run_by("snakemake") == set()
+    before, after = (contents(each.root / "data") for each in (old, upgraded))
+    # These describe the values, and say more than they did.
+    descriptions = (".zattrs", "checkpoint.json", "features.json", "info.json", "report.json")
+    for name, content in before.items():
+        if name.endswith(".safetensors"):
+            np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
+        elif "manifest-" not in name and not name.endswith(descriptions):
+            assert after[name] == content, name
