@@ -1,6 +1,6 @@
 # Every parameter of the pipeline. docs/parameters.md has the details.
 
-# Names, MT10 or MT50.
+# Meta-World's tasks, its suites MT10 and MT50, or your own from workflow/plugins/.
 tasks: [reach-v3, door-open-v3, drawer-open-v3, pick-place-v3]
 
 # A task with more episodes is collected and rendered by several jobs, to the same bytes.
@@ -13,11 +13,11 @@ collect:
   keep_failures: false # true: store failed attempts too, labelled
   noise:
     share: 0.5 # the share of attempts whose actions get noise
-    std: 0.2 # its standard deviation; actions lie in [-1, 1]
+    std: 0.2 # its standard deviation, where actions lie in [-1, 1]
   instructions:
-    file: null # a JSON file of your own wordings; null: the built-in catalogue
+    file: null # a JSON file of your own instructions; null: the tasks' own
     pick: first # first, random (one for the task) or per_episode
-    hold_out: 0 # the last wordings of each task, kept for testing a policy's language
+    hold_out: 0 # the last instructions of each task, kept for testing a policy's language
 
 render:
   # From topview, corner, corner2, corner3, corner4, behindGripper, gripperPOV; []: states only.
@@ -32,7 +32,7 @@ render:
 validate:
   tolerance: 1.0e-5 # how far a stored value may lie from its simulated one
   max_idle_share: 0.5 # the largest share of steps in which nothing moves
-  action_limit: null # the largest size of an action; null: 1 for Meta-World, else unchecked
+  action_limit: null # the largest size of an action; null: the task's own bounds
   accept: [] # checks whose failures only warn
 
 replay:
@@ -63,6 +63,11 @@ overrides: {}
 #     bridge: {path: ~/tensorflow_datasets/bridge_dataset, validate: {accept: [flags]}}
 sources: {}
 
+# Datasets derived from tasks and sources. For example:
+#   datasets:
+#     trimmed: {from: [reach-v3], transforms: [trim_idle]}
+datasets: {}
+
 agents:
   state_bc: # any name
     kind: bc # behaviour cloning
@@ -70,11 +75,11 @@ agents:
     tasks: null # null: all of the tasks above
     seeds: [0] # trained and scored once for each
     steps: 4000 # gradient steps
-    batch_size: 256 # samples a step
+    batch_size: 256 # samples in each step
     learning_rate: 1.0e-3 # the peak of the schedule
-    width: 256 # units a layer
+    width: 256 # units in each layer
     depth: 3 # residual blocks
-    threads: 1 # of torch; the weights depend on it
+    threads: 1 # threads that torch uses; the weights depend on their number
     device: auto # auto, cpu or cuda
     select:
       checkpoints: 2 # the last few are played on starts apart from the test's, and the best kept
@@ -83,7 +88,7 @@ agents:
       episodes: 50 # unseen starts for each task
       seed: 0 # fixes those starts
       batch_size: 5 # episodes played side by side
-      videos: 1 # of successes, and of failures, for each task
+      videos: 1 # successes, and failures, to film for each task
 
   # A policy from the RLDS export's frames and instructions. It takes the keys above, and these:
   #   pixel_bc:
@@ -92,13 +97,13 @@ agents:
   #       size: 96 # what frames are resized to
   #       window: 2 # frames that it sees
   #       chunk: 8 # actions that it predicts
-  #       execute: 4 # of those, before it looks again
+  #       execute: 4 # how many of those it takes before it looks again
   #       crop: 0.97 # the share of a side that the random shift keeps
-  #       channels: 32 # of the convolutions
-  #       position_weight: 1.0 # of the loss on the object's and the goal's place
+  #       channels: 32 # channels of the convolutions
+  #       position_weight: 1.0 # weight of the loss on the object's and the goal's place
   #       language: learned # or a sentence encoder's name or folder
   #     more_evaluations: # by name; each changes some keys of `evaluate`
-  #       new_words: {wordings: held_out} # needs collect.instructions.hold_out
+  #       new_words: {instruction_set: held_out} # needs collect.instructions.hold_out
   #       stock: {backend: mujoco}
 
   invaders:
@@ -123,12 +128,12 @@ agents:
     gamma: 0.99 # the discount
     life_loss_ends_return: true # carry no value past a lost life
     epsilon: {start: 1.0, end: 0.01, steps: 3000} # the chance of a random action, falling in a line
-    capacity: 200000 # steps that the replay memory holds
+    capacity: 200000 # steps that the experience memory holds
     learning_starts: 1000 # steps before the first update
     train_every: 8 # steps for each update
     target_every: 1000 # steps for each copy to the target network
     batch_size: 32 # samples an update
-    learning_rate: 3.0e-4 # of Adam
+    learning_rate: 3.0e-4 # the learning rate of Adam
     evaluate:
       episodes: 10 # full games
       epsilon: 0.01 # the chance of a random action in them
@@ -145,25 +150,25 @@ agents:
       family: navigation
       horizon: 100 # steps an episode
       options: {low: -0.5, high: 0.5, action_scale: 1} # the family's own
-    hidden_sizes: [64, 64] # of the policy's MLP
+    hidden_sizes: [64, 64] # widths of the policy's hidden layers
     nonlinearity: relu # tanh or relu
     iterations: 20 # TRPO steps
     meta_batch_size: 20 # tasks an iteration
-    episodes: 20 # of a task, before each inner step and after the last
-    inner_steps: 1 # of adaptation; 0: plain TRPO on all tasks
-    inner_rate: 0.1 # their size
+    episodes: 20 # episodes of a task, before each inner step and after the last
+    inner_steps: 1 # adaptation steps; 0: plain TRPO on all tasks
+    inner_rate: 0.1 # the learning rate of adaptation
     first_order: false # true: leave out the second derivatives
     gamma: 0.99 # the discount
-    gae_lambda: 0.9 # of the advantages
+    gae_lambda: 0.9 # lambda of the advantage estimate
     max_kl: 0.02 # the size of a TRPO step
     final_max_kl: null # what that falls to, in a line; null: it stays
-    cg_iterations: 10 # of conjugate gradients
+    cg_iterations: 10 # steps of conjugate gradients
     cg_damping: 1.0e-5 # added to the Fisher matrix's diagonal
     line_search_steps: 15 # tries at a step that helps and keeps within max_kl
     line_search_ratio: 0.8 # by which each try shrinks
     evaluate: # the meta-test
-      batches: 2 # of unseen tasks
+      batches: 2 # batches of unseen tasks
       seed: 0 # fixes them
       meta_batch_size: 40 # tasks a batch
       inner_steps: 3 # null: as in training
-      later_rate: 0.025 # of the steps after the first; null: inner_rate
+      later_rate: 0.025 # learning rate of the steps after the first; null: inner_rate

@@ -1,5 +1,7 @@
 """The manual's examples run as they are written."""
 
+import json
+import rollbook
 import os
 import re
 import subprocess
@@ -70,3 +72,16 @@ def test_the_notebook_runs(tmp_path):
 @pytest.mark.parametrize("text", examples("sh"))
 def test_shell_examples_run(text, tmp_path):
     assert run(["bash", "-e", "-c", text], tmp_path) == 0
+
+
+@pytest.mark.slow
+def test_the_plugin_examples_make_up_a_project_that_runs(tmp_path):
+    rollbook.init_project(tmp_path)
+    for language in ("python file", "yaml file"):
+        for example in examples(language):
+            (text,) = example.values
+            (tmp_path / text.split()[1]).write_text(text)
+    (commands,) = examples("sh project")
+    assert run(["bash", "-e", "-c", *commands.values], tmp_path) == 0
+    scores = json.loads((tmp_path / "reports/metrics.json").read_text())
+    assert scores["agents"]["mine"]["success"] >= 0.9

@@ -1,6 +1,6 @@
 cores: all
 # A job is due when its manifest is missing, and for no other reason: the key in its name covers
-# parameters and code, and every input is ancient().
+# parameters, versions and plugins, and every input is ancient().
 rerun-triggers: [mtime]
 rerun-incomplete: true
 show-failed-logs: true

@@ -22,11 +22,11 @@ agents:
     depth: 2
     pixels: {size: 80}
     more_evaluations:
-      held_out: {wordings: held_out, episodes: 20, videos: 0}
+      held_out: {instruction_set: held_out, episodes: 20, videos: 0}
       mujoco: {backend: mujoco, episodes: 10, videos: 0} # the only job here that needs OpenGL
   pixel_minilm:
     <<: *policy
     pixels: {size: 80, language: sentence-transformers/all-MiniLM-L6-v2}
     evaluate: {episodes: 20, videos: 0}
     more_evaluations:
-      held_out: {wordings: held_out}
+      held_out: {instruction_set: held_out}
