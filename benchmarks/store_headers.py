@@ -1,7 +1,6 @@
 """What the store's own array headers save a short collection, against headers made by zarr."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +17,9 @@ ROUNDS = 7
 
 def header_by_zarr(array: GrowingArray) -> None:
     if (array._folder / ".zarray").exists():
-        zarr.open_array(array._folder, mode="r+", zarr_format=2).resize((array.rows, *array._buffer.shape[1:]))
+        zarr.open_array(array._folder, mode="r+", zarr_format=2).resize(
+            (array.rows, *array._buffer.shape[1:])
+        )
         return
     zarr.create_array(
         array._folder,

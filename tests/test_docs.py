@@ -1,7 +1,6 @@
 """The manual's examples run as they are written."""
 
 import json
-import rollbook
 import os
 import re
 import subprocess
@@ -13,6 +12,7 @@ import nbformat
 import pytest
 from traitlets.config import Config
 
+import rollbook
 from rollbook.pipeline.params import load_params
 from rollbook.sim.instructions import read_instructions
 from tests.folders import REPOSITORY

@@ -1,5 +1,7 @@
 """How much of the machine this process may use."""
 
+import os
+
 
 def usable_cpus() -> int:
     """Count the cores that it may keep busy, under affinity masks and a container's quota."""
@@ -10,6 +12,4 @@ def usable_cpus() -> int:
 
 def usable_memory_mb() -> int:
     """Give the machine's memory."""
-    import psutil
-
-    return int(psutil.virtual_memory().total) // 10**6
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 10**6

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollbook.agents.dqn.memory import ReplayMemory
+from rollbook.agents.dqn.memory import ExperienceMemory
 
 GAMMA = 0.9
 OUTCOMES = ["goes on"] * 4 + ["terminated", "truncated", "life lost"]
@@ -40,7 +40,7 @@ def naive(outcomes, stack, n_step):
     st.integers(2, 80),
 )
 def test_it_holds_what_a_naive_buffer_holds(outcomes, stack, n_step, capacity):
-    memory = ReplayMemory(capacity, np.array([[0], [100]], np.uint8), stack, n_step, GAMMA)
+    memory = ExperienceMemory(capacity, np.array([[0], [100]], np.uint8), stack, n_step, GAMMA)
     ends = np.zeros(2, bool)
     for time, pair in enumerate(outcomes):
         pair = np.where(ends, "goes on", pair)  # the step that resets
@@ -63,4 +63,4 @@ def test_it_holds_what_a_naive_buffer_holds(outcomes, stack, n_step, capacity):
 
 
 def test_a_million_steps_take_under_seven_and_a_half_gigabytes():
-    assert ReplayMemory(10**6, np.zeros((8, 84, 84), np.uint8), 4, 3, GAMMA).nbytes < 7.5e9
+    assert ExperienceMemory(10**6, np.zeros((8, 84, 84), np.uint8), 4, 3, GAMMA).nbytes < 7.5e9

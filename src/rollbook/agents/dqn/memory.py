@@ -1,4 +1,4 @@
-"""The replay memory: a ring of single frames for each game, from which stacks are gathered."""
+"""The experience memory: a ring of single frames for each game, from which stacks are gathered."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Transitions(NamedTuple):
     next_stacks: Frames
 
 
-class ReplayMemory:
+class ExperienceMemory:
     """Row t holds each game's frame at time t, and the action that was taken on it.
 
     An episode's last frame has a row of its own, so that a truncated one has something to

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
 from rollbook.agents.dqn.config import DqnCard, DqnConfig
-from rollbook.agents.dqn.memory import ReplayMemory, Transitions
+from rollbook.agents.dqn.memory import ExperienceMemory, Transitions
 from rollbook.agents.dqn.network import QNetwork
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.episode import Array
@@ -113,7 +113,7 @@ class Learner(nn.Module):
         )
 
     def choose(
-        self, turn: int, memory: ReplayMemory, epsilon: float, rng: np.random.Generator
+        self, turn: int, memory: ExperienceMemory, epsilon: float, rng: np.random.Generator
     ) -> None:
         """Write each game's action into the history."""
         count = self._card.config.num_envs
@@ -160,7 +160,7 @@ class _Actor:
                 f"a capacity of {capacity} takes {needed} MB, and this machine has "
                 f"{usable_memory_mb()}; lower capacity or env.resize"
             )
-        self.memory = ReplayMemory(
+        self.memory = ExperienceMemory(
             capacity, first, config.env.frame_stack, config.n_step, config.gamma
         )
         self.scores: deque[float] = deque(maxlen=_GAMES_AVERAGED)
