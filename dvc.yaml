@@ -1,22 +1,25 @@
 # DVC versions the results; Snakemake decides what to compute.
-#   always_changed: artifact keys also cover plugins, simulator versions, instruction files and outside
-#     datasets, which DVC cannot see. Snakemake returns at once when nothing is stale.
+#   .watched: `rollbook watch` points these links at all else that goes into the artifacts' keys,
+#     such as sources, plugins and simulators, and adds to them if they are too few.
 #   persist: DVC would otherwise delete a stage's outputs before it runs.
 #   mkdir: an output must exist even when the parameters leave it empty.
 stages:
   datasets:
-    cmd: mkdir -p data/episodes data/datasets data/validation && snakemake datasets
-    always_changed: true
+    cmd: rollbook watch && mkdir -p data/episodes data/datasets data/validation && snakemake datasets
     params:
       - params.yaml:
+    deps: [
+      .watched/1, .watched/2, .watched/3, .watched/4, .watched/5, .watched/6,
+      .watched/7, .watched/8, .watched/9, .watched/10, .watched/11, .watched/12,
+      .watched/13, .watched/14, .watched/15, .watched/16, .watched/17, .watched/18]
     outs:
+      - .watched/keys
       - data/episodes: {persist: true}
       - data/datasets: {persist: true}
       - data/validation: {persist: true}
   exports:
     cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports
-    always_changed: true
-    deps: [data/episodes, data/datasets, data/validation]
+    deps: [.watched/keys, data/episodes, data/datasets, data/validation]
     outs:
       - data/replay: {persist: true}
       - data/rlds: {persist: true}
@@ -25,16 +28,15 @@ stages:
       - data/exports: {persist: true}
   agents:
     cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents
-    always_changed: true
-    deps: [data/episodes, data/datasets, data/validation, data/rlds]
+    deps: [.watched/keys, data/episodes, data/datasets, data/validation, data/rlds]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}
       - data/recordings: {persist: true}
   reports:
     cmd: snakemake reports
-    always_changed: true
     deps:
+      - .watched/keys
       - data/episodes
       - data/datasets
       - data/validation

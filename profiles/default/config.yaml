@@ -3,6 +3,8 @@ cores: all
 # parameters, versions and plugins, and every input is ancient().
 rerun-triggers: [mtime]
 rerun-incomplete: true
+# Data that fails validation holds back only what is made from it.
+keep-going: true
 show-failed-logs: true
 # The default scheduler starts a solver for each decision, which takes longer than small jobs do.
 scheduler: greedy

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
 
-from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.errors import RollbookError
 from rollbook.pipeline.params import PARAMS_FILE
 from rollbook.pipeline.plan import PUBLISHED
 from rollbook.pipeline.workflow import WILDCARDS, Workflow
@@ -13,13 +13,9 @@ def load_project():
     """Check the parameters before any job starts."""
     files = workflow.config_settings.configfiles or [PARAMS_FILE]
     try:
-        if len(files) > 1 or workflow.config_settings.config:
-            raise UsageError(
-                "parameters come from one file: edit params.yaml, name another with "
-                "--configfile, or use `dvc exp run -S`"
-            )
         return Workflow(
-            Path(files[0]),
+            list(map(Path, files)),
+            workflow.config_settings.config_args or (),
             on_cluster=workflow.non_local_exec or workflow.remote_exec,
             in_conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
         )
@@ -46,13 +42,27 @@ onstart:
     project.start([str(file) for job in workflow.dag.needrun_jobs() for file in job.output])
 
 
+onerror:
+    project.fail()
+
+
 wildcard_constraints:
     **WILDCARDS,
 
 
+def artifact(folder):
+    """For the `input` of a rule of your own: an artifact, by its folder, which may have wildcards."""
+    return lambda wildcards: project.artifact(str(folder).format(**wildcards))
+
+
 def upstream(manifest):
-    """The inputs of the rule that writes `manifest`. Their file times mean nothing."""
-    return lambda wildcards: [ancient(p) for p in project.inputs(manifest.format(**wildcards))]
+    """The inputs of the rule that writes `manifest`. The artifacts' file times mean nothing."""
+
+    def inputs(wildcards):
+        path = manifest.format(**wildcards)
+        return [*map(ancient, project.inputs(path)), *project.alarms(path)]
+
+    return inputs
 
 
 def cores(manifest):

@@ -18,3 +18,16 @@ for each in project.rules():
             **needs(each.manifest),
         shell:
             BUILD
+
+
+# A target such as `reach-v3` or `data/rlds/reach_v3`. A folder cannot be an output, since Snakemake
+# would delete it before the job, so each becomes a rule of that name.
+for target, manifests in project.aliases(
+    workflow.dag_settings.targets if workflow.dag_settings else ()
+).items():
+
+    rule:
+        name:
+            target
+        input:
+            manifests,

@@ -13,6 +13,7 @@ from rollbook.core.registry import AGENTS
 from rollbook.core.settings import Settings, explain
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.evaluation.config import EvaluateConfig
+from rollbook.sim.instructions import instructions_of
 
 FORMAT_VERSION = 1
 CARD_FILE = "checkpoint.json"
@@ -40,7 +41,11 @@ class TaskCard(BaseModel):
     ) -> dict[str, Sequence[str]]:
         """Choose each task's for a test: those of the training, or those `offered` that are new."""
         if not config.holds_out:
-            return {task: self.instructions.get(task, texts) for task, texts in offered.items()}
+            # A transform may have left a task of the training data without an episode.
+            return {
+                task: self.instructions.get(task) or texts or instructions_of(task)
+                for task, texts in offered.items()
+            }
         seen = set(self.all_instructions)
         unseen = {task: [t for t in texts if t not in seen] for task, texts in offered.items()}
         for task, texts in unseen.items():

@@ -17,6 +17,8 @@ from rollbook.cli.options import Plugins
 from rollbook.core.errors import RollbookError, needing_parts
 from rollbook.core.plugins import blaming_plugins
 
+_SECONDS_TO_STOP = 3
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -45,13 +47,15 @@ train.command("maml")(meta.train_maml)
 
 app.command()(project.init)
 app.command(
+    cls=project.WithParameters,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     options_metavar="[OPTIONS] [TARGET] [SNAKEMAKE ARGS]",
 )(project.run)
-app.command()(project.status)
-app.command()(project.prune)
+app.command(cls=project.WithParameters)(project.status)
+app.command(cls=project.WithParameters)(project.prune)
 app.command()(project.doctor)
 app.command(hidden=True)(project.job)
+app.command(hidden=True)(project.watch)
 for command in (
     data.collect,
     data.render,
@@ -86,8 +90,7 @@ def _options(
 
 def main() -> None:
     """Run the command line."""
-    # Schedulers end jobs with SIGTERM. Leaving through Python lets a job clear its staging folder.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _stop)
     # `import mujoco` fails if MUJOCO_GL names a library that is not there. Only the mujoco back
     # end needs one, and it loads its own.
     os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
@@ -103,6 +106,13 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:
         _fail("out of memory; try fewer workers, or smaller frames or batches", 1)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    """Leave through Python, to clear the staging folder, but wait for no worker for long."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.alarm(_SECONDS_TO_STOP)
+    sys.exit(128 + number)
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:

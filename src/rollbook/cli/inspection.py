@@ -74,7 +74,7 @@ def report(
     if path is None:
         if any(each is not None for each in (out, episodes, *limits.values())):
             raise UsageError("these options need a PATH; a project's report follows params.yaml")
-        build(["reports"], Path("params.yaml"), is_quiet=as_json)
+        build(["reports"], is_quiet=as_json)
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
     out = out or Path(f"{name_of(path)}-report")
@@ -97,7 +97,7 @@ def lineage(
 
 
 def _check_can_save(file: Path, data: Path) -> None:
-    from rollbook.core.staging import OWNER_MARK
+    from rollbook.core.ownership import OWNER_MARK
 
     if file.is_dir() or not file.parent.is_dir():
         raise UsageError(f"cannot save to {file}: name a file in a folder that exists")

@@ -1,12 +1,15 @@
 """Commands that work on the project in the working directory, or on the machine."""
 
 import importlib.util
+import json
 import sys
 from contextlib import nullcontext
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from rollbook.cli.options import Json, Workers, emit
 from rollbook.core.errors import MissingPartError, RollbookError, UsageError
@@ -14,46 +17,99 @@ from rollbook.core.errors import MissingPartError, RollbookError, UsageError
 if TYPE_CHECKING:
     from rollbook.pipeline.plan import Plan
 
-ParamsFile = Annotated[
-    Path, typer.Option("--params", "--configfile", help="The parameter file, such as a preset.")
+ParamsFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--params",
+        "--configfile",
+        "--configfiles",
+        metavar="FILE",
+        help="The parameter file, such as a preset. Of several, each is laid over those before it.",
+        show_default="params.yaml",
+    ),
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--config",
+        "-C",
+        metavar="KEY=VALUE",
+        help="Change a parameter, such as collect.episodes=5.",
+    ),
+]
+Verify = Annotated[
+    bool,
+    typer.Option("--verify", help="Read every file, to find damage that its size does not show."),
 ]
 
 
+class WithParameters(TyperCommand):
+    """Takes several values after one `--config` or `--configfile`, as Snakemake does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Repeat the option before each further value."""
+        spelt: list[str] = []
+        for word in args:
+            option = spelt[-2] if len(spelt) > 1 and not word.startswith("-") else ""
+            is_file = option.startswith(("--params", "--configfile")) and "=" not in option
+            is_file &= word.endswith((".yaml", ".yml", ".json")) and Path(word).is_file()
+            is_change = option in ("--config", "-C") and "=" in word
+            spelt += [option, word] if is_file or is_change else [word]
+        return super().parse_args(ctx, spelt)
+
+
 def run(
-    context: typer.Context, *, params: ParamsFile = Path("params.yaml"), as_json: Json = False
+    context: typer.Context,
+    *,
+    params: ParamsFiles = None,
+    changes: Changes = None,
+    verify: Verify = False,
+    as_json: Json = False,
 ) -> None:
     """Build what is stale.
 
-    Takes a target (datasets, exports, agents or reports; by default all) and any of Snakemake's
-    arguments, such as -n or -j 4.
+    Takes targets and any of Snakemake's arguments, such as -n or -j 4. A target is datasets,
+    exports, agents or reports; the name of a task, a dataset or an agent; or an artifact's folder.
     """
-    built, planned = build(context.args, params, is_quiet=as_json)
+    built, planned = build(context.args, params, changes, checks_digests=verify, is_quiet=as_json)
     emit(as_json, {"ok": True, "built": built}, f"built {len(built)} of {planned} artifacts")
 
 
-def build(arguments: list[str], params: Path, *, is_quiet: bool) -> tuple[list[str], int]:
+def build(
+    arguments: list[str],
+    params: list[Path] | None = None,
+    changes: list[str] | None = None,
+    *,
+    checks_digests: bool = False,
+    is_quiet: bool,
+) -> tuple[list[str], int]:
     """Call Snakemake. Give the artifacts that it built, and the number of all that are planned."""
-    from rollbook.core.errors import unknown_name
-    from rollbook.pipeline.plan import TARGETS
+    from rollbook.core.ownership import withdraw
+    from rollbook.pipeline.building import report_refused_data
+    from rollbook.pipeline.notes import BUILT
     from rollbook.pipeline.runs import call_snakemake, sole_run
 
     if importlib.util.find_spec("snakemake") is None:
         raise MissingPartError.of("snakemake")
-    plan, targets = _plan_of(params), ["all", *TARGETS]
-    first = arguments[0] if arguments else "all"
-    if first not in targets and not first.startswith("-") and "/" not in first:
-        raise unknown_name("target", first, targets)
+    plan = _plan_of(params, changes)
+    arguments = _for_snakemake(plan, arguments, params, changes)
     is_dry = not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
     with nullcontext() if is_dry else sole_run() as turn:
-        stale = [job for job in plan.jobs.values() if not job.artifact.manifest.exists()]
-        code = call_snakemake([*arguments, "--configfile", str(params)], turn, is_quiet=is_quiet)
+        artifacts = [] if is_dry else [job.artifact for job in plan.jobs.values()]
+        stale = [each for each in artifacts if not each.is_current(checks_digests=checks_digests)]
+        for artifact in stale:  # so that any project's rules build a damaged one again
+            withdraw(artifact.manifest)
+        BUILT.add(each.manifest for each in artifacts)  # some may have come from `dvc pull`
+        code = call_snakemake(arguments, turn, is_quiet=is_quiet)
+        if code == 1 and not is_dry:
+            report_refused_data(plan)
     if is_dry:
         _warn_of_disk(plan)
     if code == 2:
         raise UsageError("Snakemake refused the call; its message is above")
     if code:
         raise RollbookError("the run failed; the message is above, and each job's log in logs/")
-    return [str(job.out) for job in stale if job.artifact.manifest.exists()], len(plan.jobs)
+    return [str(each.path) for each in stale if each.manifest.exists()], len(plan.jobs)
 
 
 def init(
@@ -75,7 +131,8 @@ def init(
 
 def prune(
     *,
-    params: ParamsFile = Path("params.yaml"),
+    params: ParamsFiles = None,
+    changes: Changes = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -84,14 +141,14 @@ def prune(
     from rollbook.pipeline.prune import delete, find_leftovers
     from rollbook.pipeline.runs import sole_run
 
-    plan = _plan_of(params)
+    plan = _plan_of(params, changes)
     with sole_run():
         found = find_leftovers(plan)
         for each in found:
-            note = "" if each.is_ours else "  (stays: it holds files that rollbook did not write)"
+            note = f"  (stays: {each.stays})" if each.stays else ""
             line = f"{in_bytes(each.size):>9}  {printable(str(each.path))}{note}"
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
-        ours = [each for each in found if each.is_ours]
+        ours = [each for each in found if not each.stays]
         total = f"{len(ours)} folders, {in_bytes(sum(each.size for each in ours))}"
         can_ask = bool(ours) and sys.stdin.isatty() and not as_json
         is_agreed = yes or (can_ask and typer.confirm(f"Delete {total}?"))
@@ -105,13 +162,17 @@ def prune(
     emit(as_json, document, text if ours else "nothing to prune")
 
 
-def status(*, params: ParamsFile = Path("params.yaml"), as_json: Json = False) -> None:
+def status(
+    *,
+    params: ParamsFiles = None,
+    changes: Changes = None,
+    verify: Verify = False,
+    as_json: Json = False,
+) -> None:
     """Show what is stale, and why."""
-    from rollbook.pipeline.params import load_params
-    from rollbook.pipeline.plan import Plan
     from rollbook.pipeline.status import status as status_of
 
-    artifacts = status_of(plan := Plan(load_params(params)))
+    artifacts = status_of(plan := _read_plan(params, changes), checks_digests=verify)
     _warn_of_disk(plan)
     due = [each for each in artifacts if each.state != "fresh"]
     width = max((len(each.path) for each in due), default=0)
@@ -132,24 +193,57 @@ def doctor(*, as_json: Json = False) -> None:
     raise typer.Exit(0 if ok else 1)
 
 
-def job(manifest: Path, *, params: ParamsFile = Path("params.yaml"), workers: Workers = 1) -> None:
+def job(
+    manifest: Path, *, params: ParamsFiles = None, changes: Changes = None, workers: Workers = 1
+) -> None:
     """Build the one artifact that `manifest` belongs to. Every Snakemake rule calls this."""
     from rollbook.pipeline.building import build_artifact
-    from rollbook.pipeline.params import load_params
+
+    build_artifact(_read_plan(params, changes), manifest, workers)
+
+
+def watch() -> None:
+    """Show DVC what the keys depend on. The first stage of dvc.yaml calls this."""
+    from rollbook.pipeline import watching
+
+    watching.watch(_plan_of(None, None))
+
+
+def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
+    from rollbook.pipeline.params import PARAMS_FILE, load_params
     from rollbook.pipeline.plan import Plan
 
-    build_artifact(Plan(load_params(params)), manifest, workers)
+    return Plan(load_params(params or PARAMS_FILE, changes or ()))
 
 
-def _plan_of(params: Path) -> "Plan":
-    from rollbook.pipeline.params import load_params
-    from rollbook.pipeline.plan import Plan
-
+def _plan_of(params: list[Path] | None, changes: list[str] | None) -> "Plan":
     if not Path("Snakefile").is_file():
         raise UsageError(
             f"{Path.cwd()} has no Snakefile; run this in a project, which `rollbook init` makes"
         )
-    return Plan(load_params(params))
+    return _read_plan(params, changes)
+
+
+def _for_snakemake(
+    plan: "Plan", arguments: list[str], params: list[Path] | None, changes: list[str] | None
+) -> list[str]:
+    """Check the targets and spell them as files. Snakemake takes no dots in a key of --config."""
+    from rollbook.core.errors import unknown_name
+    from rollbook.pipeline.params import PARAMS_FILE, read_change
+    from rollbook.pipeline.plan import TARGETS
+    from rollbook.pipeline.targets import manifests_for, rule_names
+
+    targets = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    spelt = []
+    for target in targets:
+        manifests = manifests_for(plan, target)
+        if not (manifests or target in rule_names() or "/" in target or "." in target):
+            raise unknown_name("target", target, ["all", *TARGETS, *plan.named])
+        spelt += manifests or [target]
+    nested = [item for change in changes or () for item in read_change(change).items()]
+    settings = [f"{key}={json.dumps(value, default=str)}" for key, value in nested]
+    files = ["--configfile", *map(str, params or [PARAMS_FILE])]
+    return [*spelt, *arguments[len(targets) :], *files, *["--config"] * bool(settings), *settings]
 
 
 def _warn_of_disk(plan: "Plan") -> None:

@@ -22,7 +22,11 @@ _FENCE_SLIP = "remove the ``` lines that came with it from Markdown"
 
 def read_yaml(path: Path) -> Any:
     """Read a YAML 1.2 file of plain values, as DVC does. A key given twice is refused."""
-    text = _read_text(path, MAX_YAML_BYTES, UsageError)
+    return parse_yaml(_read_text(path, MAX_YAML_BYTES, UsageError), path)
+
+
+def parse_yaml(text: str, path: Path | str) -> Any:
+    """Do so for a text, which comes from `path`."""
     try:
         _check_yaml_extent(YAML(typ="safe", pure=True).parse(text))
         return YAML(typ="safe", pure=True).load(text)

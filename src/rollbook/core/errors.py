@@ -1,8 +1,12 @@
 """Errors that the command line shows as a message and an exit code, without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_CLOSE = 0.75  # about one letter in four may be wrong
+_MOST_LISTED = 30
 
 
 class RollbookError(Exception):
@@ -53,11 +57,17 @@ def shorten(value: object, width: int = 60) -> str:
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
-    """Make the error for a mistyped name, with the nearest known one."""
-    by_lower_case = {choice.lower(): choice for choice in known}
-    message = f"unknown {kind} {shorten(name)}"
-    cutoff = 0.5 if len(by_lower_case) <= 20 else 0.0
-    nearest = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, 1, cutoff)
-    if nearest:
-        return UsageError(f"{message}; did you mean {by_lower_case[nearest[0]]!r}?")
-    return UsageError(f"{message}; choose from {', '.join(by_lower_case.values()) or 'none'}")
+    """Make the error for a mistyped name, with the nearest known one if that is close."""
+    choices, message = list(known), f"unknown {kind} {shorten(name)}"
+    by_word = {_bare(choice): choice for choice in reversed(choices)}
+    word = _bare(str(name)[:100])
+    begun = sorted((each for each in by_word if len(word) > 2 and each.startswith(word)), key=len)
+    if nearest := difflib.get_close_matches(word, by_word, 1, _CLOSE) or begun:
+        return UsageError(f"{message}; did you mean {by_word[nearest[0]]!r}?")
+    more = f" and {len(choices) - _MOST_LISTED} more" if len(choices) > _MOST_LISTED else ""
+    return UsageError(f"{message}; choose from {', '.join(choices[:_MOST_LISTED]) or 'none'}{more}")
+
+
+def _bare(name: str) -> str:
+    """Leave out what many names share, which would make any two look alike."""
+    return re.sub(r"^ale/|-v\d+$|[-_ ]", "", name.lower())

@@ -1,6 +1,5 @@
 """Atari games as the agents see them: names, preprocessing, and many games at once."""
 
-import difflib
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol
 from pydantic import AfterValidator, Field, model_validator
 
 from rollbook.core.episode import Array, Frames
-from rollbook.core.errors import MissingPartError, UsageError, shorten
+from rollbook.core.errors import MissingPartError, unknown_name
 from rollbook.core.registry import GAMES
 from rollbook.core.settings import ImageSize, Settings, Share
 from rollbook.core.task import MAX_STEPS, Simulator
@@ -25,8 +24,7 @@ def check_game(name: str) -> str:
     if not ids:
         raise MissingPartError.of("ale_py")
     if _bare(name) not in ids:
-        (nearest,) = difflib.get_close_matches(_bare(name)[:100], ids, 1, cutoff=0)
-        raise UsageError(f"unknown game {shorten(name)}; did you mean {ids[nearest]!r}?")
+        raise unknown_name("game", name, ids.values())
     return ids[_bare(name)]
 
 
@@ -92,6 +90,9 @@ class Games(Protocol):
 
     def reset(self, seed: int) -> Frames:
         """Start all games. `seed` is below 2**30."""
+
+    def restart(self, chosen: Array, seeds: Array) -> tuple[Frames, Array]:
+        """Start the `chosen` games anew, each from its seed alone. Give their frames and lives."""
 
     def send(self, actions: Array) -> None:
         """Begin a step, and return at once."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ OUTSIDE = "outside"  # the stage of a dataset that no job made, whose key is its
 MAX_BYTES = 64 * 1024 * 1024
 
 _NAME_PATTERN = "manifest-*.json"
+MANIFEST_NAME = re.compile(rf"manifest-[0-9a-f]{{{KEY_LENGTH}}}\.json")
 # File browsers leave these in any folder that they show.
-_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
 
 
 class _Record(BaseModel):
@@ -98,10 +100,15 @@ def manifest_path(folder: Path, key: str) -> Path:
     return folder / _NAME_PATTERN.replace("*", key)
 
 
+def manifests_in(folder: Path) -> list[Path]:
+    """List a folder's manifests. A finished artifact has one."""
+    return sorted(path for path in folder.glob(_NAME_PATTERN) if MANIFEST_NAME.fullmatch(path.name))
+
+
 def read_manifest(folder: Path | str) -> Manifest:
     """Read an artifact's manifest, and refuse one that is absent, damaged or too new."""
     folder = Path(folder)
-    paths = sorted(folder.glob(_NAME_PATTERN))
+    paths = manifests_in(folder)
     if len(paths) != 1:
         raise DataError(
             f"{folder} has {len(paths) or 'no'} manifests, where a finished rollbook artifact "
@@ -138,14 +145,18 @@ def check_format_version(document: object, newest: int, path: Path) -> None:
 
 
 def list_files(folder: Path) -> list[str]:
-    """List an artifact's files by relative path, without its manifest."""
-    manifests = set(folder.glob(_NAME_PATTERN))
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return sorted(
-        path.relative_to(folder).as_posix()
-        for path in paths
-        if path not in manifests and path.name not in _LITTER and path.is_file()
-    )
+    """List an artifact's files by relative path, without its manifest. Links are followed."""
+    found = []
+    for parent, children, names in os.walk(folder, followlinks=True):
+        place = Path(parent).relative_to(folder)
+        links = [name for name in children if Path(parent, name).is_symlink()]
+        above = {(folder / each).resolve() for each in (place, *place.parents)} if links else set()
+        for name in links:  # one that leads back up would go round for ever
+            if any(each.is_relative_to(Path(parent, name).resolve()) for each in above):
+                children.remove(name)
+        files = (name for name in names if name not in LITTER and Path(parent, name).is_file())
+        found += [(place / name).as_posix() for name in files]
+    return sorted(name for name in found if not MANIFEST_NAME.fullmatch(name))
 
 
 def size_of(path: Path) -> int:

@@ -6,20 +6,20 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from rollbook.core.errors import DataError, RollbookError, UsageError
-from rollbook.core.manifest import list_files, read_manifest
-
-# The manifest cannot be the proof of ownership: deleting it is how one asks for a rebuild.
-OWNER_MARK = ".rollbook"
+from rollbook.core.errors import RollbookError
+from rollbook.core.manifest import list_files, manifests_in
+from rollbook.core.ownership import check_replaceable, mark
 
 LOCK_FILE = "lock"
 _RESUME = "resume-"
+_SYNCS_AT_ONCE = 16
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
@@ -41,9 +41,39 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
         new.mkdir()
-        (new / OWNER_MARK).write_text("rollbook replaces this folder when it builds it again.\n")
+        mark(new)
         yield new
+        if not (manifests := manifests_in(new)):
+            finish(new)
+        _sync([*manifests, new])
+        # Again, since somebody may have put a file there in the meantime.
+        check_replaceable(target, force=force, successor=list_files(new))
         _swap(new, target, old)
+        _sync([target.parent])
+
+
+def finish(folder: Path) -> None:
+    """Note a staged folder's files and bring them to the disk, before its manifest is written."""
+    mark(folder)
+    sync_tree(folder)
+
+
+def sync_tree(folder: Path) -> None:
+    """Make all that a folder holds outlive a power cut."""
+    _sync([*folder.rglob("*"), folder])
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """Fill `target` with the files of `source`, as hard links where that can be done."""
+
+    def link_or_copy(file: str, copy: str) -> None:
+        Path(copy).unlink(missing_ok=True)
+        try:
+            os.link(os.path.realpath(file), copy)
+        except OSError:
+            shutil.copyfile(file, copy)
+
+    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
 
 
 @contextmanager
@@ -101,25 +131,6 @@ def resume_folder(staging: Path, name: str) -> Path:
     return folder
 
 
-def check_replaceable(target: Path, *, force: bool) -> None:
-    """Raise a `UsageError` unless `target` is free, empty or wholly rollbook's own."""
-    if not target.exists():
-        return
-    if not target.is_dir():
-        raise UsageError(f"{target} is a file; name a folder to write")
-    if Path.cwd().is_relative_to(target.resolve()):
-        raise UsageError(f"{target} holds the working directory; name a folder of its own")
-    if force or not any(target.iterdir()):
-        return
-    advice = "move it away, or pass --force to replace the folder"
-    if not (target / OWNER_MARK).exists():
-        raise UsageError(f"{target} exists and rollbook did not write it; {advice}")
-    with suppress(DataError):
-        added = set(list_files(target)) - set(read_manifest(target).files)
-        if added:
-            raise UsageError(f"rollbook did not write {target / min(added)}; {advice}")
-
-
 def work_folder(target: Path, scratch: Path | None) -> Path:
     """Give the folder in which `target`, a resolved path whose parent exists, is built."""
     if scratch is not None:
@@ -141,6 +152,19 @@ def _working_in(work: Path, target: Path) -> Iterator[Path]:
                 shutil.rmtree(work, ignore_errors=True)
             raise
         shutil.rmtree(work, ignore_errors=True)
+
+
+def _sync(paths: list[Path]) -> None:
+    def sync(path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    # A file system writes its journal once for all calls that wait together.
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        list(pool.map(sync, filter(Path.exists, paths)))
 
 
 def _swap(new: Path, target: Path, old: Path) -> None:

@@ -7,6 +7,7 @@ from typing import cast
 from rollbook.core.dataset import Dataset, EpisodeList, plain_name
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError, shorten
+from rollbook.core.manifest import manifests_in
 from rollbook.core.registry import FORMATS, resolve
 
 
@@ -43,7 +44,7 @@ def artifact_folder(path: Path) -> Path | None:
     """Give the folder with the manifest, if rollbook wrote the dataset at `path`."""
     kind, folder = locate(path)
     candidates = [folder, folder.resolve().parent] if kind == "rlds" else [folder]
-    marked = (each for each in candidates if any(each.glob("manifest-*.json")))
+    marked = (each for each in candidates if manifests_in(each))
     return next(marked, folder if kind == "store" else None)
 
 

@@ -262,10 +262,13 @@ def evaluate(
             script = Path(families) if families else None
             job = recipes.meta_job("meta_test", folder, {"config": test}, env, script, (model,))
         else:
-            names = read_card(path, TaskCard).tasks if tasks is None else expand_tasks(tasks)
+            trained = read_card(path, TaskCard).tasks
+            names = trained if tasks is None else expand_tasks(tasks)
             if absent := [name for name in names if TASKS.find(name) is None]:
                 raise UsageError(f"no plugin registers {absent[0]}; name its file with --plugins")
-            job = recipes.evaluate_job(kind, model, kept, dict.fromkeys(names, file), folder)
+            job = recipes.evaluate_job(
+                kind, model, kept, dict.fromkeys(names, file), folder, trained
+            )
         return job.run(workers=workers, force=force).summary
 
 

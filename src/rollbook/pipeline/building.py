@@ -1,20 +1,75 @@
-"""Build one artifact of a project, as each Snakemake job does."""
+"""Build one artifact of a project, as each Snakemake job does, and the report after a failure."""
 
 import shutil
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+from rollbook.core.errors import DataError, RollbookError
 from rollbook.core.staging import replacing, wait_for_writer
+from rollbook.pipeline.job import Job
+from rollbook.pipeline.notes import BUILT, REFUSED
 from rollbook.pipeline.plan import PUBLISHED, SCRATCH, SUMMARY, Plan
 
 
 def build_artifact(plan: Plan, manifest: Path, workers: int) -> None:
     """Run the job that writes `manifest`."""
     job = plan.job_for(manifest)
+    whole = next(
+        (each for each in plan.jobs.values() if job.out in (p.out for p in each.parts)), None
+    )
     # A job can outlive the run that started it, and the next run then starts it again.
     if not (wait_for_writer(job.out, SCRATCH) and manifest.exists()):
-        job.run(workers=workers, scratch=SCRATCH)
+        try:
+            _build(job, workers, is_idle=bool(whole and whole.reusable()))
+        except DataError:
+            REFUSED.add([manifest] if job.stage == "validate" else [])
+            raise
     for part in job.parts:
         shutil.rmtree(part.out, ignore_errors=True)
+
+
+def report_refused_data(plan: Plan) -> None:
+    """Give data that failed validation its page, and show that in an overview of what there is.
+
+    These have keys of their own, so the next run replaces them.
+    """
+    gates = (job.artifact for job in plan.jobs.values() if job.stage == "validate")
+    refused = {gate for gate in gates if gate.manifest in REFUSED and not gate.is_current()}
+    if not refused:
+        return
+    pages, unbuilt, gate = [], [], None
+    for job in plan.jobs.values():  # a dataset's page follows its gates
+        gate = job if job.artifact in refused else gate
+        if job.stage.endswith("_page"):
+            page = _page_of(job, gate)
+            pages += [page.artifact] if page else []
+            unbuilt += [] if page else [str(job.params["name"])]
+            gate = None
+    if not (
+        overview := Job("report", SUMMARY, {"unbuilt": unbuilt}, tuple(pages))
+    ).artifact.is_current():
+        _build(overview)
+        print("reports/index.html shows the data that failed validation", file=sys.stderr)
+
+
+def _page_of(page: Job, refused: Job | None) -> Job | None:
+    """Build a page if that can be done: the usual one, or one without a gate before it."""
+    with suppress(RollbookError):
+        if refused:
+            (data,) = refused.inputs
+            params = {**page.params, "validation": refused.params["config"]}
+            hints = {**page.hints, "origin": (data.key, data.chain(checks_files=False))}
+            page = Job("unchecked_page", page.out, params, (data,), hints=hints)
+        if not page.artifact.is_current():
+            _build(page)
+        return page
+    return None
+
+
+def _build(job: Job, workers: int = 1, *, is_idle: bool = False) -> None:
+    BUILT.add([job.artifact.manifest])
+    job.run(workers=workers, scratch=SCRATCH, is_idle=is_idle)
     for public, built in PUBLISHED.items() if job.out == SUMMARY else ():
         with replacing(public) as file:
             file.write(built.read_bytes())

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from rollbook.core.manifest import Manifest
+from rollbook.core.ownership import check_replaceable
 from rollbook.core.registry import FORMATS
-from rollbook.core.staging import check_replaceable
 from rollbook.data.checks.config import UNWAIVABLE, ValidateConfig
 from rollbook.data.opening import artifact_folder, locate
 from rollbook.pipeline.job import Artifact, Job

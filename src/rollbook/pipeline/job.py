@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
@@ -21,8 +21,9 @@ from rollbook.core.manifest import (
     manifest_path,
     read_manifest,
 )
+from rollbook.core.ownership import damage
 from rollbook.core.plugins import blaming_plugins
-from rollbook.core.staging import resume_folder, staged
+from rollbook.core.staging import finish, link_tree, resume_folder, staged
 from rollbook.pipeline.content import content_digest
 from rollbook.pipeline.source import code_of
 from rollbook.pipeline.stages import STAGES
@@ -51,8 +52,12 @@ class Artifact(NamedTuple):
 
     @property
     def manifest(self) -> Path:
-        """The file whose presence means "up to date"."""
+        """The file that Snakemake knows it by."""
         return manifest_path(self.path, self.key)
+
+    def is_current(self, *, checks_digests: bool = False) -> bool:
+        """Whether it has its manifest, and each file the size or the digest that it had."""
+        return self.manifest.exists() and not damage(self.path, checks_digests=checks_digests)
 
     def chain(self, *, checks_files: bool) -> dict[str, Origin]:
         """Make sure that the artifact is what its key names, and give it with its lineage."""
@@ -67,7 +72,7 @@ class Artifact(NamedTuple):
         if checks_files and (faults := manifest.faults(self.path)):
             raise DataError(
                 f"{self.path} was changed after it was written ({faults[0]}); "
-                "restore it, or delete it and build it again"
+                "restore it, or build it again with `rollbook run --verify`"
             )
         return manifest.chain
 
@@ -85,6 +90,7 @@ class Job:
     hints: Mapping[str, object] = field(default_factory=dict)
     simulators: tuple[str, ...] = ()  # packages whose versions are part of the key
     plugins: tuple[Path, ...] = ()  # users' code that it runs
+    folders: tuple[Path, ...] = ()  # users' files that it reads, such as a model's weights
     parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
 
     @property
@@ -96,11 +102,12 @@ class Job:
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
         code, version = code_of(self.plugins), STAGES[self.stage].version
+        users = digest_of([code.digest, *map(content_digest, self.folders)])[:KEY_LENGTH]
         return Recipe(
             stage=self.stage,
             params=to_jsonable_python(self.params),
             upstream=[artifact.key for artifact in self.upstream],
-            source=f"v{version}+{code.digest[:KEY_LENGTH]}" if self.plugins else f"v{version}",
+            source=f"v{version}+{users}" if self.plugins or self.folders else f"v{version}",
             simulators=code.packages | _versions(self.simulators),
         )
 
@@ -110,39 +117,67 @@ class Job:
         return Artifact(self.out, self.recipe.key)
 
     def run(
-        self, *, workers: int = 1, scratch: Path | None = None, force: bool = False
+        self,
+        *,
+        workers: int = 1,
+        scratch: Path | None = None,
+        force: bool = False,
+        is_idle: bool = False,
     ) -> Manifest:
-        """Build the artifact and swap it in. On any failure, what was there stays."""
-        stage = STAGES[self.stage]
+        """Build the artifact and swap it in. On any failure, what was there stays.
+
+        A part `is_idle` if its whole will not need it. It then leaves only a manifest.
+        """
         self._check_out_is_apart()
-        with (
-            staged(self.out, scratch=scratch, force=force) as folder,
-            needing_parts(),
-            blaming_plugins(),
-        ):
+        with staged(self.out, scratch=scratch, force=force) as folder:
             lineage = self._check_upstream()
             digests = [lineage[artifact.key].digest for artifact in self.upstream]
-            function = stage.function()
-            options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
-            if stage.resumes:
-                options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
-            if stage.grows:
-                earlier = self.earlier()
-                is_intact = earlier is not None and not earlier.faults(self.out)
-                options["earlier"] = self.out if is_intact else None
-                options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
-            paths = [artifact.path for artifact in self.inputs]
-            summary = function(folder, *paths, **self.params, **options)
+            if (kept := self.reusable()) and not kept.faults(self.out):
+                link_tree(self.out, folder)
+                manifest_path(folder, kept.key).unlink()
+                summary, libraries = kept.summary, kept.libraries
+            else:
+                with needing_parts(), blaming_plugins():
+                    summary = {} if is_idle else self._fill(folder, digests, workers)
+                kept, libraries = None, _versions(STAGES[self.stage].libraries)
+            finish(folder)
             manifest = Manifest(
                 **self.recipe.model_dump(),
                 upstream_digests=digests,
                 lineage=lineage,
-                libraries=_versions(stage.libraries),
+                libraries=libraries,
                 summary=summary,
-                files=digest_files(folder),
+                files=kept.files if kept else digest_files(folder),
             )
             manifest.write(folder)
         return manifest
+
+    def reusable(self) -> Manifest | None:
+        """Give the manifest at `out`, if only the keys upstream differ and no byte that it read."""
+        reads, recipe = STAGES[self.stage].reads_lineage, self.recipe
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            # With an equal key, somebody wants it computed again.
+            if (
+                reads == "all"
+                or built.key == recipe.key
+                or len(built.upstream) != len(recipe.upstream)
+            ):
+                return None
+            chains = [each.chain(checks_files=False) for each in self.inputs]
+            digests = [
+                chain[each.key].digest for chain, each in zip(chains, self.inputs, strict=True)
+            ]
+            is_alike = built.model_copy(update={"upstream": recipe.upstream}).key == recipe.key
+            if reads == "views":
+                is_alike &= _views([built.lineage]) == _views(chains)
+            if (
+                is_alike
+                and built.upstream_digests[: len(digests)] == digests
+                and not damage(self.out)
+            ):
+                return built
+        return None
 
     def earlier(self) -> Manifest | None:
         """Give the manifest at `out`, if it is this job's but for the number of episodes."""
@@ -154,11 +189,25 @@ class Job:
                 return built
         return None
 
+    def _fill(self, folder: Path, digests: list[str], workers: int) -> dict[str, Any]:
+        stage = STAGES[self.stage]
+        options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
+        if stage.resumes:
+            options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
+        if stage.grows:
+            earlier = self.earlier()
+            is_intact = earlier is not None and not earlier.faults(self.out)
+            options["earlier"] = self.out if is_intact else None
+            options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
+        paths = [artifact.path for artifact in self.inputs]
+        summary: dict[str, Any] = stage.function()(folder, *paths, **self.params, **options)
+        return summary
+
     def _is_made_of(self, digests: list[str]) -> bool:
         with suppress(DataError):
             built = read_manifest(self.out)
             is_current = (built.key, built.upstream_digests) == (self.recipe.key, digests)
-            return is_current and not built.faults(self.out)
+            return is_current and bool(built.summary) and not built.faults(self.out)
         return False
 
     def _check_out_is_apart(self) -> None:
@@ -192,6 +241,10 @@ def is_same_series(first: Recipe, second: Recipe) -> bool:
         return recipe.stage, recipe.source, recipe.simulators, recipe.params | {"config": uncounted}
 
     return without_counts(first) == without_counts(second)
+
+
+def _views(chains: list[dict[str, Origin]]) -> set[str]:
+    return {digest_of(o.params) for chain in chains for o in chain.values() if o.stage == "render"}
 
 
 @functools.cache

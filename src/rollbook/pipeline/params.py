@@ -1,7 +1,8 @@
 """The schema of `params.yaml`, composed from each stage's own config."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from pydantic import Field
 
 from rollbook.core.catalogue import TaskName, Tasks
 from rollbook.core.dataset import plain_name
-from rollbook.core.documents import read_yaml
+from rollbook.core.documents import parse_yaml, read_yaml
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.plugins import discover, load_project_plugins
 from rollbook.core.registry import TASKS
@@ -72,16 +73,41 @@ class Params(Settings):
     episodes_per_job: int  # a task with more is collected and rendered in parts
 
 
-def load_params(path: Path = PARAMS_FILE) -> Params:
-    """Load the project's plugins, then read and check a parameter file."""
+def load_params(files: Path | Sequence[Path] = PARAMS_FILE, changes: Sequence[str] = ()) -> Params:
+    """Load the project's plugins, then read and check the parameters.
+
+    Each file is laid over those before it, and then each of the `changes`, `KEY=VALUE`.
+    """
     load_project_plugins()
     discover()
-    document = read_yaml(path)
-    file = _ParamsFile.parse({} if document is None else document, str(path))
+    paths = [files] if isinstance(files, Path) else list(files)
+    layers = [
+        *(layer for layer in map(read_yaml, paths) if layer is not None),
+        *map(read_change, changes),
+    ]
+    path = " + ".join([*map(str, paths), *["--config"] * bool(changes)])
+    for layer in layers:
+        if not isinstance(layer, Mapping):
+            raise UsageError(f"{path}: expected `key: value` pairs, found {shorten(layer)}")
+    document: dict[str, Any] = functools.reduce(_merged, layers, {})
+    file = _ParamsFile.parse(document, path)
     try:
-        return _resolved(file, {k: v for k, v in (document or {}).items() if k in _TASK_SECTIONS})
+        return _resolved(file, {k: v for k, v in document.items() if k in _TASK_SECTIONS})
     except UsageError as error:
         raise UsageError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from None
+
+
+def read_change(change: str) -> dict[str, Any]:
+    """Read `KEY=VALUE`. The value is YAML, and dots in the key lead into sections."""
+    key, sign, text = change.partition("=")
+    if not sign or not all(key.split(".")):
+        raise UsageError(f"--config takes KEY=VALUE, found {shorten(change)}")
+    nested: dict[str, Any] = functools.reduce(
+        lambda value, name: {name: value},
+        reversed(key.split(".")),
+        parse_yaml(text, f"--config {key}"),
+    )
+    return nested
 
 
 def dataset_name(task: str) -> str:

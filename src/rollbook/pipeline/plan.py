@@ -1,13 +1,15 @@
 """The DAG: every job that a project's parameters call for, and where its artifact lies."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.dataset import plain_name
 from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.places import outside_input
 from rollbook.core.registry import FORMATS, TASKS, TRANSFORMS
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.opening import locate
@@ -64,6 +66,11 @@ class Plan:
 
     def __init__(self, params: Params) -> None:
         self.jobs: dict[Path, Job] = {}
+        self.named: dict[str, list[Job]] = {}  # the jobs of each task, dataset and agent
+        files = (each.collect.instructions.file for each in params.tasks.values())
+        self.instruction_files = {
+            file if file.exists() else outside_input(file) for file in files if file
+        }
         self._parts: dict[Path, Job] = {}
         self._params = params
         # By the name of a task, a source or a derived dataset: with any frames, and without.
@@ -74,16 +81,25 @@ class Plan:
         collected = {
             task: each for task, each in params.tasks.items() if TASKS.get(task).has_expert
         }
-        validated = [self._add_task(task, each) for task, each in collected.items()]
+        for task, each in collected.items():
+            with self._naming(task):
+                self._add_task(task, each)
+        validated = list(self._fullest.values())
         if params.shared.export.merged and validated:
             _check_mergeable(collected)
-            self._add_exports(params.shared.export.merged, MERGED, params.shared.export, validated)
+            with self._naming(MERGED):
+                self._add_exports(
+                    params.shared.export.merged, MERGED, params.shared.export, validated
+                )
         for name, source in params.sources.items():
-            self._add_source(name, source)
+            with self._naming(name):
+                self._add_source(name, source)
         for name, derived in params.datasets.items():
-            self._add_derived(name, derived)
+            with self._naming(name):
+                self._add_derived(name, derived)
         for name, agent in sorted(params.agents.items()):
-            self._add_agent(name, agent)
+            with self._naming(name):
+                self._add_agent(name, agent)
         self._add(Job("report", SUMMARY, {}, tuple(job.artifact for job in self.under("reports"))))
 
     def under(self, target: str) -> list[Job]:
@@ -114,6 +130,12 @@ class Plan:
         done = earlier.summary.get("attempts", earlier.summary["episodes"])
         return job.parts[math.ceil(done / self._params.episodes_per_job) :]
 
+    @contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        before = len(self.jobs)
+        yield
+        self.named.setdefault(name, []).extend(list(self.jobs.values())[before:])
+
     def _add_split(self, job: Job, episodes: int) -> Artifact:
         size, folder = self._params.episodes_per_job, PARTS / job.stage / job.out.stem
         parts = tuple(
@@ -133,8 +155,7 @@ class Plan:
         self._places[job.artifact.key] = job.out.as_posix()
         return job.artifact
 
-    def _add_task(self, task: str, params: TaskParams) -> _Validated:
-        """Add a task's jobs, and give its fullest store."""
+    def _add_task(self, task: str, params: TaskParams) -> None:
         out, count = DATA / "episodes" / f"{task}.zarr", params.collect.episodes
         store = self._add_split(collect_job(task, params.collect, out), count)
         self._episodes[task] = fullest = self._add_gate(task, store, params)
@@ -152,11 +173,10 @@ class Plan:
         self._add_exports(params.export.formats, dataset_name(task), params.export, [fullest])
         self._add_page("tasks", task, {"config": params.report}, (*fullest, *replays))
         self._fullest[task], self._tasks_in[task] = fullest, {task}
-        return fullest
 
     def _add_source(self, name: str, params: SourceParams) -> None:
         try:
-            kind, folder = locate(params.path.expanduser())
+            kind, folder = locate(outside_input(params.path))
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
         source, out = Artifact.outside(folder), DATA / "validation/sources" / name
@@ -268,8 +288,9 @@ class Plan:
         if isinstance(agent, DqnParams):
             return Job("evaluate_dqn", out, params, (model,), simulators=ATARI)
         tasks = self._params.tasks
+        trained = self._tasks_behind(self._data_of(agent))
         files = {task: tasks[task].collect.instructions.file for task in self._scored_on(agent)}
-        return evaluate_job(agent.kind, model, agent.evaluations[label], files, out)
+        return evaluate_job(agent.kind, model, agent.evaluations[label], files, out, trained)
 
     def _add_recording(self, agent: DqnParams, model: Artifact, run: Path) -> None:
         """Lead a trained agent's games through the stages that a task's episodes take."""

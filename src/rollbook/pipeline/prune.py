@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.manifest import size_of
-from rollbook.core.staging import LOCK_FILE, OWNER_MARK, check_replaceable, locked, work_folder
+from rollbook.core.manifest import manifests_in, size_of
+from rollbook.core.ownership import OWNER_MARK, check_replaceable
+from rollbook.core.staging import LOCK_FILE, locked, work_folder
+from rollbook.pipeline.notes import BUILT
 from rollbook.pipeline.plan import PARTS, SCRATCH, TARGETS, Plan
 
 _ROOTS = (*(folder for folders in TARGETS.values() for folder in folders), PARTS)
@@ -19,7 +21,7 @@ class Leftover(NamedTuple):
 
     path: Path
     size: int  # bytes
-    is_ours: bool  # false: it holds files that rollbook did not write, and so stays
+    stays: str  # why it must not be deleted, if so
 
 
 def find_leftovers(plan: Plan) -> list[Leftover]:
@@ -29,20 +31,20 @@ def find_leftovers(plan: Plan) -> list[Leftover]:
     wanted = {job.out for job in (*plan.jobs.values(), *due)}
     sources = [a.path.resolve() for job in plan.jobs.values() for a in job.inputs if a.is_outside]
     found = [
-        Leftover(path, size_of(path), _is_ours(path))
+        Leftover(path, size_of(path), _why_it_stays(path))
         for root in _ROOTS
         for path in _artifacts(root)
         if path not in wanted and not any(s.is_relative_to(path.resolve()) for s in sources)
     ]
     resumable = {work_folder(job.out.resolve(), SCRATCH) for job in due if job.out.parent.exists()}
     unfinished = sorted(set(SCRATCH.glob("*/")) - resumable)
-    return found + [Leftover(path, size_of(path), True) for path in unfinished if _is_idle(path)]
+    return found + [Leftover(path, size_of(path), "") for path in unfinished if _is_idle(path)]
 
 
 def delete(leftover: Leftover) -> None:
     """Delete it, and the folders above it that this leaves empty."""
     # The manifest goes first, so that what a kill leaves does not look finished.
-    for manifest in leftover.path.glob("manifest-*.json"):
+    for manifest in manifests_in(leftover.path):
         manifest.unlink()
     shutil.rmtree(leftover.path)
     with suppress(OSError):
@@ -61,12 +63,13 @@ def _artifacts(folder: Path) -> Iterator[Path]:
             yield from _artifacts(child)
 
 
-def _is_ours(path: Path) -> bool:
+def _why_it_stays(path: Path) -> str:
     try:
-        check_replaceable(path, force=False)
+        check_replaceable(path, force=False, successor=())
     except UsageError:
-        return False
-    return True
+        return "it holds files that rollbook did not write"
+    is_built = path.is_relative_to(PARTS) or any(each in BUILT for each in manifests_in(path))
+    return "" if is_built else "no run in this folder is known to have built it"
 
 
 def _is_idle(work: Path) -> bool:

@@ -1,14 +1,16 @@
 """The jobs whose keys take some thought, made alike for the DAG and for plain paths."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.config import BcConfig
+from rollbook.agents.bc.config import LEARNED, BcConfig
 from rollbook.agents.cards import RegisteredConfig
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.family_config import BUILT_IN, FamilyConfig
+from rollbook.core.places import outside_input
 from rollbook.core.registry import AGENTS, FORMATS, TASKS, Registry
 from rollbook.data.export.config import ExportConfig
 from rollbook.pipeline.job import Artifact, Job
@@ -75,16 +77,30 @@ def train_job(
     """Make the job of an agent that learns from datasets, whose keys name their simulators."""
     stage = "train" if isinstance(config, BcConfig) else "train_registered"
     job = Job(stage, out, {"config": config, "seed": seed}, inputs, gates)
+    if isinstance(config, BcConfig) and config.pixels and config.pixels.language != LEARNED:
+        encoder = outside_input(Path(config.pixels.language))
+        job = replace(job, folders=(encoder,) if os.path.isdir(encoder) else ())  # noqa: PTH112 - it takes any name
     return using(job, AGENTS, [config.kind])
 
 
 def evaluate_job(
-    kind: str, model: Artifact, config: EvaluateConfig, files: Mapping[str, Path | None], out: Path
+    kind: str,
+    model: Artifact,
+    config: EvaluateConfig,
+    files: Mapping[str, Path | None],
+    out: Path,
+    trained: Collection[str],
 ) -> Job:
-    """Make an evaluate job on the tasks of `files`, which says where their instructions are."""
+    """Make an evaluate job on the tasks of `files`, which says where their instructions are.
+
+    Those of the tasks that it `trained` on count only if it is tested on held-out ones.
+    """
     if not files:
         raise UsageError("its data names no task to evaluate on; name one or more")
-    instructions = {task: instructions_of(task, file) for task, file in files.items()}
+    instructions = {
+        task: instructions_of(task, file) if config.holds_out or task not in trained else []
+        for task, file in files.items()
+    }
     stage = "evaluate" if kind == "bc" else "evaluate_registered"
     job = Job(stage, out, {"config": config, "instructions": instructions}, (model,))
     return using(simulating(job, list(files)), AGENTS, [kind])

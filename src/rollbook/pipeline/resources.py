@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from rollbook.core.machine import usable_cpus, usable_memory_mb
 from rollbook.pipeline.costs import cost_of, processes_of
+from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.stages import STAGES
 
@@ -47,6 +49,19 @@ class Resources:
         return math.ceil((_START_MINUTES + seconds / 60) * 2.0 ** (attempt - 1))
 
     def gpus(self, manifest: str) -> int:
-        """Ask for one if the job's parameters say `device: cuda`."""
-        config = self.plan.job_for(Path(manifest)).params.get("config")
-        return int(getattr(config, "device", None) == "cuda")
+        """Ask for one if the job trains with `device: cuda`, or draws with `backend: mujoco`."""
+        job = self.plan.job_for(Path(manifest))
+        config: Any = job.params.get("config")
+        backend = getattr(config, "backend", None)
+        picks_checkpoint = job.stage == "train" and config.select.checkpoints > 1
+        if backend is None and (picks_checkpoint or job.stage.startswith("evaluate")):
+            backend = self._drawn_by(job)
+        return int(getattr(config, "device", None) == "cuda" or backend == "mujoco")
+
+    def _drawn_by(self, job: Job) -> str | None:
+        """Name the back end of the frames upstream: `mujoco`, if it drew any."""
+        config: Any = job.params.get("config")
+        if job.stage == "render":
+            return str(config.backend)
+        makers = (self.plan.jobs[each.path] for each in job.inputs if not each.is_outside)
+        return max(filter(None, map(self._drawn_by, makers)), key="mujoco".__eq__, default=None)

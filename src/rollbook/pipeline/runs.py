@@ -4,17 +4,18 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from filelock import FileLock
 
 from rollbook.core.staging import locked
+from rollbook.pipeline.notes import STATE
 
-_SNAKEMAKE = Path(".snakemake")
-STATE = _SNAKEMAKE / "rollbook"
+_SNAKEMAKE = STATE.parent
 _ALIVE = STATE / "alive"  # a lock for each Snakemake
 _BUSY = "another run is at work in this project"
 
@@ -24,6 +25,35 @@ def hold_for_snakemake() -> FileLock:
     lock = FileLock(_ALIVE / uuid.uuid4().hex, thread_local=False)
     lock.acquire()
     return lock
+
+
+def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
+    """Make Snakemake end its jobs on SIGTERM, and not wait for them. The event tells of it."""
+    import psutil  # which jobs never need, and their conda environment lacks
+
+    stopped = threading.Event()
+
+    def end_jobs() -> None:
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.terminate()
+
+    def keep_ending_jobs() -> None:  # one may just have been starting
+        while True:
+            time.sleep(0.2)
+            end_jobs()
+
+    def stop(*_: object) -> None:
+        if not stopped.is_set():
+            stopped.set()
+            end_jobs()
+            if not on_cluster:  # where it is about to call scancel
+                threading.Thread(target=keep_ending_jobs, daemon=True).start()
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, stop)
+    return stopped
 
 
 @contextmanager
@@ -52,7 +82,7 @@ def call_snakemake(arguments: Sequence[str], turn: list[int] | None, *, is_quiet
     except (KeyboardInterrupt, SystemExit) as stop:
         # It needs time to cancel its cluster jobs. Ctrl-C has reached it already.
         if isinstance(stop, SystemExit):
-            child.send_signal(signal.SIGINT)
+            child.send_signal(signal.SIGTERM)
         with suppress(KeyboardInterrupt):
             child.wait()
         raise

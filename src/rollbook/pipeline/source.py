@@ -24,6 +24,7 @@ class Code(NamedTuple):
 
     digest: str
     packages: dict[str, str]  # versions
+    files: list[Path]
 
 
 def code_of(plugins: Iterable[Path]) -> Code:
@@ -43,7 +44,11 @@ def code_of(plugins: Iterable[Path]) -> Code:
                     outside.update(() if found else [module.partition(".")[0]])
     names = sorted(outside - _GENERAL_LIBRARIES - {""})
     versions = {name.replace("_", "-"): known for name in names if (known := _version(name))}
-    return Code(digest_of(sorted((file.name, each) for file, each in digests.items())), versions)
+    return Code(
+        digest_of(sorted((file.name, each) for file, each in digests.items())),
+        versions,
+        list(digests),
+    )
 
 
 @functools.cache

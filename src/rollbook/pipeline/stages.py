@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from rollbook.core.registry import AGENTS, resolve
 
@@ -27,6 +28,8 @@ class Stage:
     rules: tuple[Rule, ...] = ()
     parallel: bool = False  # takes `workers`
     checks_inputs: bool = False  # reports on damaged inputs itself
+    # What it reads from its inputs' manifests, beside their files.
+    reads_lineage: Literal["no", "views", "all"] = "no"
     resumes: bool = False  # takes `resume`, a folder that outlives a failed try
     grows: bool = False  # takes `earlier`, its last store, and `parts`, those of a split job
 
@@ -38,6 +41,7 @@ class Stage:
 _ZARR = ("numpy", "zarr", "numcodecs")
 _TORCH = ("torch", "safetensors")
 _PAGES = ("av", "jinja2", "matplotlib")
+_page = partial(Stage, reads_lineage="all")
 _EXPORT = "data.export.export:export"
 _RUN = "{agent}/seed-{seed}"
 _COLLECT = Stage("sim.collect:collect", 1, _ZARR, parallel=True, resumes=True)
@@ -101,6 +105,7 @@ STAGES = {
         1,
         _TORCH,
         (Rule("train", f"data/models/{_RUN}", "{agent}-{seed}"),),
+        reads_lineage="views",
         parallel=True,
         resumes=True,
     ),
@@ -111,7 +116,7 @@ STAGES = {
         (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
         parallel=True,
     ),
-    "train_registered": Stage("agents.registered:train_registered", 1),
+    "train_registered": Stage("agents.registered:train_registered", 1, reads_lineage="views"),
     "evaluate_registered": Stage("agents.registered:evaluate_registered", 1, parallel=True),
     "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
     "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 1, _TORCH, parallel=True),
@@ -128,21 +133,21 @@ STAGES = {
     ),
     "train_maml": Stage("maml", 1, _TORCH, parallel=True, resumes=True),
     "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
-    "data_page": Stage(
+    "data_page": _page(
         "reports.data_page:write_data_page",
         1,
         _PAGES,
         (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),),
     ),
-    "unchecked_page": Stage(
+    "unchecked_page": _page(
         "reports.unchecked_page:write_unchecked_page", 1, _PAGES, checks_inputs=True
     ),
-    "agent_page": Stage(
+    "agent_page": _page(
         "reports.agent_page:write_agent_page",
         1,
         _PAGES,
         (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
-    "meta_page": Stage("reports.meta_page:write_meta_page", 1, _PAGES),
-    "report": Stage("reports.overview:write_overview", 1, ("jinja2",)),
+    "meta_page": _page("reports.meta_page:write_meta_page", 1, _PAGES),
+    "report": _page("reports.overview:write_overview", 1, ("jinja2",)),
 }

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.manifest import Manifest, read_manifest
+from rollbook.core.ownership import damage
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import PUBLISHED, SUMMARY, Plan
 
@@ -19,14 +20,16 @@ class Status(NamedTuple):
     reasons: list[str]
 
 
-def status(plan: Plan) -> list[Status]:
+def status(plan: Plan, *, checks_digests: bool = False) -> list[Status]:
     """Compare each planned artifact with what is on disk."""
-    return [_status_of(job) for job in plan.jobs.values()]
+    return [_status_of(job, checks_digests) for job in plan.jobs.values()]
 
 
-def _status_of(job: Job) -> Status:
+def _status_of(job: Job, checks_digests: bool) -> Status:
     names = (str(job.out), job.stage, job.artifact.key)
     if job.artifact.manifest.exists():
+        if fault := damage(job.out, checks_digests=checks_digests):
+            return Status(*names, "stale", [f"damaged: {fault}"])
         lost = [f"{path} is missing" for path in PUBLISHED if not path.exists()]
         if job.out == SUMMARY and lost:
             return Status(*names, "stale", lost)
@@ -45,7 +48,7 @@ def _reasons(job: Job, built: Manifest) -> Iterator[str]:
     yield from _changes(built.simulators, job.recipe.simulators)
     if built.source != job.recipe.source:
         is_users = built.source.partition("+")[0] == job.recipe.source.partition("+")[0]
-        yield f"{'your code' if is_users else 'the version'} of {job.stage} changed"
+        yield f"{'your code or files' if is_users else 'the version'} of {job.stage} changed"
     if built.upstream != job.recipe.upstream:
         changed = [str(each.path) for each in job.upstream if each.key not in built.upstream]
         more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""

@@ -3,19 +3,27 @@
 Users' projects keep their own copy of the rules, so all that those use from here must stay.
 """
 
+import functools
+import os
 import shlex
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rollbook.core.errors import unknown_name
 from rollbook.core.manifest import KEY_LENGTH, manifest_path
 from rollbook.core.registry import NAME
+from rollbook.pipeline.building import report_refused_data
 from rollbook.pipeline.disk import disk_warning
+from rollbook.pipeline.job import Artifact
+from rollbook.pipeline.notes import STATE, stamp
 from rollbook.pipeline.params import AGENT_NAME, load_params
 from rollbook.pipeline.plan import PUBLISHED, SUMMARY, Plan
 from rollbook.pipeline.resources import Resources
-from rollbook.pipeline.runs import STATE, hold_for_snakemake
+from rollbook.pipeline.runs import hold_for_snakemake, stop_on_sigterm
 from rollbook.pipeline.stages import STAGES
+from rollbook.pipeline.targets import manifests_for
 
 WILDCARDS = {
     "key": f"[0-9a-f]{{{KEY_LENGTH}}}",
@@ -49,15 +57,26 @@ class Workflow(Resources):
     """A project as the rules see it. Making one writes nothing."""
 
     def __init__(
-        self, params_file: Path, *, on_cluster: bool = False, in_conda: bool = False
+        self,
+        params_file: Path | Sequence[Path],
+        changes: Sequence[str] = (),
+        *,
+        on_cluster: bool = False,
+        in_conda: bool = False,
     ) -> None:
-        super().__init__(Plan(load_params(params_file)), on_cluster=on_cluster)
-        self.params_file, self._in_conda = params_file, in_conda
+        files = [params_file] if isinstance(params_file, Path) else params_file
+        super().__init__(Plan(load_params(files, changes)), on_cluster=on_cluster)
+        self._options = [
+            *(f"--params={file}" for file in files),
+            *(f"--config={c}" for c in changes),
+        ]
+        self._in_conda = in_conda
+        self._is_current = functools.cache(Artifact.is_current)
 
     @property
     def command(self) -> str:
         """The start of the shell command that runs a job."""
-        job = shlex.join(["-m", "rollbook", "job", "--params", str(self.params_file)])
+        job = shlex.join(["-m", "rollbook", "job", *self._options])
         python = f"PYTHONPATH={_SOURCE} python" if self._in_conda else shlex.quote(sys.executable)
         return f"{python} {job}"
 
@@ -78,6 +97,7 @@ class Workflow(Resources):
     def start(self, manifests: list[str]) -> None:
         """Get ready for a real run, of the jobs that write `manifests`."""
         self._lock = hold_for_snakemake()
+        self._stopped = stop_on_sigterm(on_cluster=self._on_cluster)
         folders = {Path(each).parent for each in manifests}
         jobs = [job for job in self.plan.jobs.values() if job.out in folders]
         if warning := disk_warning(self.plan, jobs):
@@ -87,6 +107,30 @@ class Workflow(Resources):
             (_SOURCE / "rollbook").unlink(missing_ok=True)
             (_SOURCE / "rollbook").symlink_to(Path(__file__).parents[1])
 
+    def fail(self) -> None:
+        """End a run that has failed."""
+        if not self._stopped.is_set():
+            report_refused_data(self.plan)
+
+    def aliases(self, targets: Iterable[str]) -> dict[str, list[str]]:
+        """Give the manifests of those targets that are names or folders."""
+        found = {str(target): manifests_for(self.plan, str(target)) for target in targets}
+        return {target: manifests for target, manifests in found.items() if manifests}
+
+    def artifact(self, folder: str | Path) -> list[str]:
+        """List the inputs by which a user's rule waits for an artifact, and runs if it changes."""
+        if (job := self.plan.jobs.get(Path(os.path.relpath(folder)))) is None:
+            raise unknown_name("artifact", str(folder), map(str, self.plan.jobs))
+        # Snakemake does not ask for a missing input unless another one is newer than the output.
+        return [str(job.artifact.manifest), str(stamp(f"key of {job.out}", job.artifact.key))]
+
+    def alarms(self, manifest: str) -> list[str]:
+        """Give an input that is newer than a manifest whose files are lost or cut short."""
+        path = Path(manifest)
+        if not path.exists() or self._is_current(self.plan.job_for(path).artifact):
+            return []
+        return [str(stamp(f"damage of {path.parent}", str(path.stat().st_mtime_ns)))]
+
     def manifests(self, target: str) -> list[str]:
         """List what a target rule asks for."""
         return [str(job.artifact.manifest) for job in self.plan.under(target)]
@@ -94,9 +138,9 @@ class Workflow(Resources):
     def inputs(self, manifest: str) -> list[str]:
         """List the manifests that a job waits for."""
         job = self.plan.job_for(Path(manifest))
-        upstream = [artifact.manifest for artifact in job.upstream if not artifact.is_outside]
-        if job.artifact.manifest.exists():
+        upstream = [artifact for artifact in job.upstream if not artifact.is_outside]
+        if self._is_current(job.artifact):
             # Snakemake would rerun it if an input is being rebuilt, though its key is unchanged.
-            return [str(path) for path in upstream if path.exists()]
-        parts = [part.artifact.manifest for part in self.plan.parts_needed(job)]
-        return [str(path) for path in (*upstream, *parts)]
+            return [str(each.manifest) for each in upstream if self._is_current(each)]
+        parts = [part.artifact for part in self.plan.parts_needed(job)]
+        return [str(each.manifest) for each in (*upstream, *parts)]

@@ -10,6 +10,7 @@ from typing import Any
 from rollbook.core.errors import RollbookError
 
 _PLATFORMS = ("cgl",) if sys.platform == "darwin" else ("egl", "osmesa")
+_DEVICE = "MUJOCO_EGL_DEVICE_ID"
 _PROBE = """
 import importlib, sys
 context = importlib.import_module("mujoco." + sys.argv[1]).GLContext(8, 8)
@@ -29,17 +30,21 @@ def find_opengl() -> tuple[str, str]:
     """
     wanted = (os.environ.get("ROLLBOOK_GL") or os.environ.get("MUJOCO_GL", "")).strip().lower()
     failures = []
-    for platform in [wanted] if wanted in _PLATFORMS else _PLATFORMS:
+    platforms = [wanted] if wanted in _PLATFORMS else _PLATFORMS
+    for platform, device in (
+        (p, d) for p in platforms for d in (_devices() if p == "egl" else [{}])
+    ):
         # In a process of its own: PyOpenGL binds to one platform for good, and drivers crash.
         environment = {k: v for k, v in os.environ.items() if k != "PYOPENGL_PLATFORM"}
         probe = subprocess.run(
             [sys.executable, "-c", _PROBE, platform],
-            env=environment | {"MUJOCO_GL": platform},
+            env=environment | device | {"MUJOCO_GL": platform},
             capture_output=True,
             text=True,
             check=False,
         )
         if probe.returncode == 0:
+            os.environ.update(device)
             return platform, probe.stdout.strip()
         failures.append(f"{platform}: {probe.stderr.strip().rpartition(chr(10))[2] or 'crashed'}")
     raise RollbookError(
@@ -47,6 +52,18 @@ def find_opengl() -> tuple[str, str]:
         "Install EGL (Debian: libegl1 libopengl0 libgl1 libgl1-mesa-dri; conda-forge: mesalib "
         "libopengl libgl) or OSMesa (Debian: libosmesa6), or use `backend: cpu`"
     )
+
+
+def _devices() -> list[dict[str, str]]:
+    """List the ways to choose EGL's device, the job's own GPU first: EGL takes the machine's first.
+
+    Where SLURM hides the other GPUs it numbers the job's anew for CUDA, and a driver may follow
+    either number. The wrong one then does not start.
+    """
+    names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")
+    firsts = (os.environ.get(name, "").partition(",")[0].strip() for name in names)
+    own = () if _DEVICE in os.environ else dict.fromkeys(filter(str.isdecimal, firsts))
+    return [*({_DEVICE: number} for number in own), {}]
 
 
 def create_context(width: int, height: int, threads: int) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 
 from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
-from rollbook.core.manifest import Origin, read_manifest
-from rollbook.core.staging import OWNER_MARK
+from rollbook.core.manifest import Origin, manifests_in, read_manifest
+from rollbook.core.ownership import OWNER_MARK
 
 _SEARCH_DEPTH = 4
 _MOST_FOLDERS_SEARCHED = 20_000
@@ -74,7 +74,7 @@ def _artifact_around(path: Path) -> Path:
     # The report's two top files are copies from `summary`.
     beside = [whole / "summary", whole.parent / "summary"] if "reports" in whole.parts[-2:] else []
     for folder in (whole, *whole.parents, *beside):
-        if any(folder.glob("manifest-*.json")):
+        if manifests_in(folder):
             return folder
     raise UsageError(f"{path} is in no folder that rollbook wrote, so it has no lineage")
 
@@ -87,7 +87,7 @@ def _places_near(folder: Path) -> dict[str, str]:
         manifest.stem.removeprefix("manifest-"): os.path.relpath(each)
         for each in found
         if (each / OWNER_MARK).exists()
-        for manifest in each.glob("manifest-*.json")
+        for manifest in manifests_in(each)
     }
 
 

@@ -1,6 +1,7 @@
 """The overview page, and the files that `dvc metrics` and `dvc plots` read."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rollbook.reports.pages import write_page
 
 _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
-    *("warnings", "bytes"),
+    *("errors", "warnings", "bytes"),
 )
 _ADAPTATION_COLUMNS = (
     *("agent", "evaluation", "inner_steps", "before", "return", "ci_low", "ci_high"),
@@ -19,8 +20,8 @@ _ADAPTATION_COLUMNS = (
 )
 
 
-def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
-    """Gather the summaries of the other pages."""
+def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict[str, Any]:
+    """Gather the summaries of the other pages. After a failure, some may be `unbuilt`."""
     summaries = {page: read_manifest(page).summary for page in pages}
     tasks, sources, derived, recordings, agents = (
         [each for each in summaries.values() if each["group"] == group]
@@ -62,6 +63,8 @@ def write_overview(out: Path, *pages: Path) -> dict[str, Any]:
         "recordings": recordings,
         "scores": scores,
         "adapted": adapted,
+        "failed": [each for each in summaries.values() if each.get("errors")],
+        "unbuilt": unbuilt,
         "home": False,
     }
     write_page(out / "index.html.in", "overview.html", **values)

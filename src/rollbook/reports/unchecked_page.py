@@ -1,5 +1,6 @@
-"""The page of a dataset outside any project. No gate comes first, so it shows errors too."""
+"""The page of a dataset that no gate has passed: one that failed, or one outside any project."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,12 @@ def write_unchecked_page(
     config: ReportConfig,
     validation: ValidateConfig,
     origin: tuple[str, dict[str, Origin]],
+    group: str | None = None,
+    places: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Validate `data` and write its page. `origin` is its key and its chain."""
     findings = validate(data, validation).as_json()
-    return compose(out, data, name, config, findings, behind([origin], {}))
+    row = compose(
+        out, data, name, config, findings, behind([origin], places or {}), home=bool(group)
+    )
+    return row | {"group": group} if group else row

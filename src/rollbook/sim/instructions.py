@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import UsageError, shorten
+from rollbook.core.places import outside_input
 from rollbook.core.registry import TASKS
 
 MAX_BYTES = 512  # the width of `observation/instruction` in RLDS
@@ -21,7 +22,7 @@ def instructions_of(task: str, file: Path | None = None) -> list[str]:
             return [_check_text(text) for text in own]
         except UsageError as error:
             raise UsageError(f"the instructions of {task}: {error}") from None
-    if task not in (listed := read_instructions(file)):
+    if task not in (listed := read_instructions(file if file.exists() else outside_input(file))):
         raise UsageError(f"{file} has no entry for {task}; add one, or use the task's own")
     return listed[task]
 

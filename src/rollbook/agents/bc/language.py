@@ -11,6 +11,7 @@ from torch import Tensor
 from rollbook.agents.bc.config import LEARNED
 from rollbook.agents.compute import repeatable
 from rollbook.core.errors import RollbookError, UsageError, shorten
+from rollbook.core.places import outside_input
 
 Reader = Callable[[Sequence[str]], Tensor]  # B texts to (B, width)
 
@@ -53,7 +54,8 @@ class _SentenceEncoder:
                 f"language is {shorten(name)}, and a pretrained encoder needs transformers: "
                 "install rollbook with the extra `language`"
             ) from None
-        source = str(Path(name).expanduser()) if name.startswith("~") else name
+        folder = outside_input(Path(name))
+        source = name if folder == Path(name) else str(folder)
         transformers.logging.disable_progress_bar()
         try:
             self._tokeniser = transformers.AutoTokenizer.from_pretrained(

@@ -1,10 +1,16 @@
 """The experience memory: a ring of single frames for each game, from which stacks are gathered."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+import numcodecs
 import numpy as np
+from safetensors import numpy as safetensors
 
 from rollbook.core.episode import Array, Floats, Frames
+from rollbook.core.staging import replacing
+
+_COMPRESSOR = numcodecs.Zstd(level=1)
 
 
 class Transitions(NamedTuple):
@@ -36,11 +42,12 @@ class ExperienceMemory:
         self._rewards = np.zeros(shape, np.float32)
         self._stops = np.zeros(shape, np.bool_)
         self.now = 0
+        self._saved: list[list[int]] = []  # the first and the last time of each file
 
     @property
     def nbytes(self) -> int:
         """The memory that it takes once it is full."""
-        return sum(each.nbytes for each in vars(self).values() if isinstance(each, np.ndarray))
+        return sum(each.nbytes for each in self._arrays().values())
 
     @property
     def times(self) -> range:
@@ -58,6 +65,31 @@ class ExperienceMemory:
         older = np.minimum(self._age[row] + 1, self._stack - 1)
         self._age[after] = np.where(self._is_last[row], 0, older)
         self.now += 1
+
+    def save(self, folder: Path) -> list[list[int]]:
+        """Write the rows since the last call as a file. List the files that hold the memory."""
+        # Those that the last list needs must stay, until this one is safe in its place.
+        for path in set(folder.glob("memory-*")) - {_file(folder, *each) for each in self._saved}:
+            path.unlink()
+        oldest = max(self.now - self._rows + 1, 0)
+        first = max(self._saved[-1][1] if self._saved else 0, oldest)
+        rows = np.arange(first, self.now + 1) % self._rows
+        plain = safetensors.save({name: each[rows] for name, each in self._arrays().items()})
+        with replacing(_file(folder, first, self.now)) as file:
+            file.write(_COMPRESSOR.encode(plain))
+        self._saved = [*(each for each in self._saved if each[1] >= oldest), [first, self.now]]
+        return self._saved
+
+    def restore(self, folder: Path, files: list[list[int]]) -> None:
+        """Undo `save`."""
+        for first, last in files:
+            stored = safetensors.load(_COMPRESSOR.decode(_file(folder, first, last).read_bytes()))
+            for name, array in self._arrays().items():
+                array[np.arange(first, last + 1) % self._rows] = stored[name]
+        self._saved, self.now = files, files[-1][1]
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
 
     def newest(self) -> Frames:
         """Give the stack that each game shows now."""
@@ -96,3 +128,7 @@ class ExperienceMemory:
         back = np.minimum(np.arange(self._stack)[::-1], self._age[times % self._rows, games, None])
         stacks: Frames = self._frames[(times[:, None] - back) % self._rows, games[:, None]]
         return stacks
+
+
+def _file(folder: Path, first: int, last: int) -> Path:
+    return folder / f"memory-{first}-{last}.zst"

@@ -4,7 +4,6 @@ import copy
 import statistics
 import sys
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
 from pathlib import Path
@@ -16,28 +15,20 @@ from torch import Tensor, nn
 
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
+from rollbook.agents.dqn.actor import Actor
 from rollbook.agents.dqn.config import DqnCard, DqnConfig
 from rollbook.agents.dqn.memory import ExperienceMemory, Transitions
 from rollbook.agents.dqn.network import QNetwork
 from rollbook.agents.snapshot import Snapshot
-from rollbook.core.episode import Array
-from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.games import Games, tenth
-from rollbook.core.machine import usable_memory_mb
+from rollbook.core.errors import RollbookError
 from rollbook.core.progress import progress
 from rollbook.core.registry import GAMES
 from rollbook.core.seeding import generator
 from rollbook.core.tables import write_csv
 
 _CURVE_POINTS = 100
-_GAMES_AVERAGED = 100
 _ADAM_EPSILON = 1.5e-4
 _MAX_GRADIENT_NORM = 10.0
-_SHAPED: dict[str, Callable[[Array], Array]] = {
-    "scale": tenth,
-    "clip": lambda raw: raw.clip(-1, 1),
-    "none": lambda raw: raw,
-}
 
 
 def train_dqn(
@@ -45,8 +36,7 @@ def train_dqn(
 ) -> dict[str, Any]:
     """Train, and write a checkpoint to `out`.
 
-    A run that finds an earlier one's snapshot in `resume` plays that one's actions again, which
-    restores the games and the memory without storing either, and goes on to the same weights.
+    A run that finds an earlier one's snapshot in `resume` goes on from it, to the same weights.
     """
     device, count = choose_device(config.device), config.num_envs
     turns = -(-config.steps // count)
@@ -63,32 +53,42 @@ def train_dqn(
             config=config, seed=seed, frame_shape=games.frame_shape, actions=games.actions
         )
         torch.manual_seed(seed)
-        learner, actor = Learner(card, turns, device), _Actor(games, card)
+        learner, actor = Learner(card, turns, device), Actor(games, card)
         snapshot = Snapshot(resume / "snapshot.safetensors", learner, learner.optimiser)
         notes = snapshot.restore() or {"turn": 0, "curve": [], "losses": []}
         first, curve, losses = notes["turn"], notes["curve"], notes["losses"]
         if first:
-            print(f"train dqn: resuming after step {first * count}", file=sys.stderr)
-        for turn in range(turns):
-            is_new, rng = turn >= first, generator("dqn", seed, turn)
-            before, after = turn * count, (turn + 1) * count
-            if is_new:
-                learner.choose(turn, actor.memory, _epsilon(config, before), rng)
+            again = actor.restore(resume, notes["actor"], learner.history.numpy())
+            print(
+                f"train dqn: resuming after step {first * count}, with {again} played again",
+                file=sys.stderr,
+            )
+            advance(first * count)
+        for turn in range(first, turns):
+            rng, before, after = generator("dqn", seed, turn), turn * count, (turn + 1) * count
+            learner.choose(turn, actor.memory, _epsilon(config, before), rng)
             actions = learner.history[turn].numpy()
             games.send(actions)
-            if is_new and before >= config.learning_starts and actor.memory.times:
+            if before >= config.learning_starts and actor.memory.times:
                 for _ in range(before // config.train_every, after // config.train_every):
                     batch = actor.memory.sample(rng, config.batch_size)
                     losses.append(learner.update(batch, spare if has_spare_cores else None))
                 if before // config.target_every < after // config.target_every:
                     learner.target.load_state_dict(learner.online.state_dict())
             actor.receive(actions)
-            if is_new and turn * _CURVE_POINTS // turns < (turn + 1) * _CURVE_POINTS // turns:
+            if turn * _CURVE_POINTS // turns < (turn + 1) * _CURVE_POINTS // turns:
                 means = {"score": _mean(actor.scores), "loss": _mean(losses)}
                 curve.append({"step": after, **means, "epsilon": round(_epsilon(config, after), 6)})
                 losses.clear()
-            if is_new and snapshot.is_due:
-                snapshot.save({"turn": turn + 1, "curve": curve, "losses": losses})
+            if snapshot.is_due:
+                snapshot.save(
+                    {
+                        "turn": turn + 1,
+                        "curve": curve,
+                        "losses": losses,
+                        "actor": actor.save(resume),
+                    }
+                )
             advance(count)
     save_checkpoint(out, learner.online, card)
     write_csv(out / "curve.csv", curve)
@@ -146,35 +146,6 @@ class Learner(nn.Module):
         nn.utils.clip_grad_norm_(self.online.parameters(), _MAX_GRADIENT_NORM, foreach=True)
         self.optimiser.step()
         return loss.item()
-
-
-class _Actor:
-    """Keeps the memory, and the raw scores of the last games."""
-
-    def __init__(self, games: Games, card: DqnCard) -> None:
-        self._games, self._config = games, (config := card.config)
-        first = games.reset(int(generator("games", card.seed).integers(2**30)))
-        capacity = min(config.capacity, config.steps)
-        if (needed := capacity * first[0].nbytes // 10**6) > usable_memory_mb():
-            raise UsageError(
-                f"a capacity of {capacity} takes {needed} MB, and this machine has "
-                f"{usable_memory_mb()}; lower capacity or env.resize"
-            )
-        self.memory = ExperienceMemory(
-            capacity, first, config.env.frame_stack, config.n_step, config.gamma
-        )
-        self.scores: deque[float] = deque(maxlen=_GAMES_AVERAGED)
-        self._running, self._lives = np.zeros(len(first)), np.zeros(len(first))
-
-    def receive(self, actions: Array) -> None:
-        steps, config = self._games.receive(), self._config
-        ends = steps.terminated | steps.truncated
-        stops = steps.terminated | (config.life_loss_ends_return & (steps.lives < self._lives))
-        rewards = _SHAPED[config.env.reward_clip](steps.rewards)
-        self.memory.add(actions, rewards, stops, ends, steps.frames)
-        self._running += steps.rewards
-        self.scores.extend(self._running[ends].tolist())
-        self._running[ends], self._lives = 0, steps.lives
 
 
 def _epsilon(config: DqnConfig, step: int) -> float:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import read_manifest
+from rollbook.core.manifest import manifests_in, read_manifest
+from rollbook.core.ownership import OWNER_MARK
 from rollbook.core.progress import progress
-from rollbook.core.staging import OWNER_MARK
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
 from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate
@@ -59,7 +59,7 @@ def _is_other_artifact(path: Path) -> bool:
     try:
         locate(path)
     except UsageError:
-        return (path / OWNER_MARK).exists() or any(path.glob("manifest-*.json"))
+        return (path / OWNER_MARK).exists() or bool(manifests_in(path))
     return False
 
 

@@ -1,6 +1,5 @@
 """A store that is written out of sight, and goes on from an earlier store or a killed try."""
 
-import os
 import shutil
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import Any, Self
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.staging import replacing
+from rollbook.core.staging import link_tree, replacing, sync_tree
 from rollbook.data.store.layout import ImageLayout
 from rollbook.data.store.writer import StoreWriter
 
@@ -41,9 +40,10 @@ class ResumableStore:
             self._discard()
 
     def save_if_due(self) -> None:
-        """Call between episodes: now and then, it makes all so far outlive a kill."""
+        """Call between episodes: now and then, it makes them outlive a kill or a power cut."""
         if (start := time.monotonic()) >= self._due_at:
             self.writer.flush()
+            sync_tree(self._folder)
             with replacing(self._note) as file:
                 file.write(b"%d" % self.writer.episodes)
             self._due_at = start + WORK_FOR_EACH_SAVE * (time.monotonic() - start)
@@ -56,7 +56,7 @@ class ResumableStore:
     ) -> None:
         """Fill `out`. Its own copy stays, in case the job is killed before its very end."""
         self.writer.finish(attributes, array_attributes)
-        shutil.copytree(self._folder, out, copy_function=_link_or_copy, dirs_exist_ok=True)
+        link_tree(self._folder, out)
 
     def _discard(self) -> None:
         self._note.unlink(missing_ok=True)
@@ -76,10 +76,3 @@ class ResumableStore:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
         return StoreWriter(self._folder, layout, keep=same)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

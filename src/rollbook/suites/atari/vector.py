@@ -53,6 +53,12 @@ class VectorGames:
         frames: Frames = self._envs.reset(seed=seed)[0]
         return frames.reshape(-1, *self.frame_shape)
 
+    def restart(self, chosen: Array, seeds: Array) -> tuple[Frames, Array]:
+        """Start the `chosen` games anew, each from its seed alone. Give their frames and lives."""
+        given = seeds[chosen] if self.is_native else seeds.tolist()
+        frames, info = self._envs.reset(seed=given, options={"reset_mask": chosen})
+        return frames.reshape(-1, *self.frame_shape)[chosen], info["lives"][chosen]
+
     def send(self, actions: Array) -> None:
         """Begin a step, and return at once."""
         send = self._envs.send if self.is_native else self._envs.step_async

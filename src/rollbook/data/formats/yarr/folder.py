@@ -10,8 +10,8 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.ownership import OWNER_MARK
 from rollbook.core.progress import progress
-from rollbook.core.staging import OWNER_MARK
 from rollbook.data.formats.yarr.layout import (
     FINAL,
     INDEX_FILE,
