@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import rollbook
+from rollbook.pipeline.building import build_artifact
 from rollbook.pipeline.workflow import Workflow
 from tests.folders import array
 
@@ -41,7 +42,7 @@ def reports(tmp_path_factory):
     with chdir(root):
         workflow = Workflow(Path("params.yaml"))
         for job in workflow.plan.jobs.values():
-            workflow.run(job.artifact.manifest, workers=1)
+            build_artifact(workflow.plan, job.artifact.manifest, workers=1)
     return (root / "reports").rename(tmp_path_factory.mktemp("sent") / "my reports")
 
 

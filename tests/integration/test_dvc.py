@@ -19,6 +19,7 @@ def test_either_tool_after_the_other_recomputes_nothing_and_both_give_one_result
 
 def test_a_fresh_clone_pulls_and_runs_nothing(built, clone):
     clone.run("dvc pull")
+    clone.run("dvc status -q")
     assert clone.jobs_run_by("snakemake -j 16") == set()
     assert clone.artifacts() == built.artifacts()
 

@@ -25,7 +25,7 @@ render: {cameras: [corner4], size: 32}
 export: {merged: [lerobot]}
 agents: {bc: {steps: 100, width: 32, evaluate: {episodes: 1, videos: 0}}}
 """
-KILLS = 50
+KILLS = 10  # of whole runs. test_kills.py has many more of single jobs
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_kills_at_random_moments(project, runs, tmp_path):
         for part in ("data", "reports"):
             shutil.rmtree(project.root / part)
             shutil.copytree(runs[0].root / part, project.root / part)
-    assert len(set(killed)) >= 7, killed
+    assert len(set(killed)) >= 3, killed
     project.run("rollbook run")
     assert project.artifacts() == runs[1].artifacts()
 

@@ -149,7 +149,14 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
     assert upgraded.jobs_run_by("snakemake") == set()
     before, after = (contents(each.root / "data") for each in (old, upgraded))
     # These describe the values, and say more than they did.
-    descriptions = (".zattrs", "checkpoint.json", "features.json", "info.json", "report.json")
+    descriptions = (
+        ".rollbook",
+        ".zattrs",
+        "checkpoint.json",
+        "features.json",
+        "info.json",
+        "report.json",
+    )
     for name, content in before.items():
         if name.endswith(".safetensors"):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.buffers import pusht_buffer
-from tests.folders import array, contents
+from tests.folders import contents
 from tests.integration.project import AGENT_JOBS, Project, task_jobs
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,8 @@ def test_a_failed_job_leaves_the_old_artifact_and_the_next_run_finishes(project)
 
 
 def test_a_forced_job_that_fails_keeps_its_manifest(project):
-    array(project.root / "data/datasets/handle-press-v3.zarr", "data/action")[0] = 0
+    chunk = project.root / "data/datasets/handle-press-v3.zarr/data/action/0/0"
+    chunk.write_bytes(chunk.read_bytes()[::-1])
     before = contents(project.root / "data/rlds")
     assert project.attempt("snakemake --forcerun export").returncode == 1
     assert contents(project.root / "data/rlds") == before
@@ -76,13 +77,21 @@ def test_what_is_deleted_is_rebuilt_to_the_same_bytes(project, path, job):
 
 
 def test_the_gate_holds_back_what_follows_a_damaged_dataset(project):
-    array(project.root / "data/datasets/handle-press-v3.zarr", "data/action")[5, 0] *= 0.5
+    chunk = project.root / "data/datasets/handle-press-v3.zarr/data/action/0/0"
+    chunk.write_bytes(chunk.read_bytes()[::-1])
     for folder in ("data/validation/datasets", "data/rlds"):
         shutil.rmtree(project.root / folder)
-    result = project.attempt("snakemake --keep-going")
+    result = project.attempt("snakemake")
     assert result.returncode == 1
-    assert "resimulation, episode 0, step 5" in result.stdout + result.stderr
+    assert "data/action/0/0 has changed" in result.stdout + result.stderr
     assert [path.name for path in project.root.glob("data/rlds/*")] == ["coffee_button_v3"]
+    assert "Failed validation" in (project.root / "reports/index.html").read_text()
+    assert (
+        "has changed"
+        in (project.root / "reports/pages/tasks/handle-press-v3/index.html").read_text()
+    )
+    project.run("rollbook run --verify")
+    assert project.is_up_to_date()
 
 
 @pytest.mark.parametrize("command", [SNAKEMAKE, "rollbook run"])

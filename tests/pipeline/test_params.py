@@ -1,6 +1,6 @@
 import pytest
 
-from rollbook.core.errors import UsageError
+from rollbook.core.errors import UsageError, unknown_name
 from rollbook.pipeline.params import load_params
 from tests.folders import REPOSITORY
 
@@ -98,3 +98,31 @@ def test_a_fault_names_itself(load, text, message):
 def test_presets_load(preset):
     params = load_params(preset)
     assert params.agents or params.tasks
+
+
+@pytest.mark.parametrize(
+    ("typed", "suggested"),
+    [
+        ("epsiodes", "episodes"),
+        ("learningrate", "learning_rate"),
+        ("reach", "reach-v3"),
+        ("Reach-v2", "reach-v3"),
+        ("batch", "batch_size"),
+        ("epochs", None),
+        ("optimizer", None),
+        ("speed_limit", None),
+        ("fetch-v3", None),
+    ],
+)
+def test_only_what_is_close_is_suggested(typed, suggested):
+    known = [
+        "episodes",
+        "learning_rate",
+        "batch_size",
+        "seed",
+        "action_limit",
+        "reach-v3",
+        "push-v3",
+    ]
+    message = str(unknown_name("key", typed, known))
+    assert message.endswith(f"did you mean {suggested!r}?" if suggested else ", ".join(known))

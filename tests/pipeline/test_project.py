@@ -1,9 +1,7 @@
-"""init, prune, and what the rules ask for."""
+"""What a project is set up with, and what its rules ask for."""
 
 import json
 import shutil
-import subprocess
-import sys
 import tomllib
 from collections import namedtuple
 from pathlib import Path
@@ -14,29 +12,16 @@ import rollbook
 from rollbook.core.documents import read_yaml
 from rollbook.pipeline.disk import disk_warning
 from rollbook.pipeline.project import SETTINGS, WORKFLOW
+from rollbook.pipeline.watching import watch
 from rollbook.pipeline.workflow import Workflow
-from tests.folders import REPOSITORY, contents, pins
-
-
-def command(*arguments):
-    call = [sys.executable, "-m", "rollbook", *arguments]
-    return subprocess.run(call, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+from tests.buffers import pusht_buffer
+from tests.folders import REPOSITORY, pins
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     rollbook.init_project(tmp_path)
     monkeypatch.chdir(tmp_path)
-
-
-def test_init_spares_a_folder_and_even_with_force_the_users_settings(project):
-    for name in ("params.yaml", "profiles/slurm/config.yaml", "Snakefile"):
-        Path(name).write_text("mine")
-    before = contents(Path())
-    assert command("init", ".").returncode == 2
-    assert contents(Path()) == before
-    assert command("init", ".", "--force").returncode == 0
-    assert contents(Path()) == before | {"Snakefile": (REPOSITORY / "Snakefile").read_bytes()}
 
 
 def test_a_wheel_carries_what_init_copies():
@@ -59,24 +44,6 @@ def test_the_conda_environment_agrees_with_the_constraints():
     assert pins(in_jobs).keys() <= listed.keys()
 
 
-def test_prune_lists_first_and_deletes_only_what_is_ours_and_unnamed(project, episodes):
-    names = ("handle-press-v3", "gone-v3", "annotated-v3", "source-v3")
-    kept, gone, annotated, source = (Path(f"data/episodes/{name}.zarr") for name in names)
-    nested = Path("data/models/old/seed-0")
-    for path in (kept, gone, annotated, source, nested):
-        shutil.copytree(episodes, path)
-    (annotated / "notes.txt").write_text("mine")
-    Path("data/episodes/mine").mkdir()
-    Path("data/.staging/0123/new").mkdir(parents=True)
-    Path("params.yaml").write_text(f"tasks: [handle-press-v3]\nsources: {{own: {source}}}")
-    listing = command("prune").stdout
-    assert all(str(path) in listing and path.exists() for path in (gone, annotated, nested))
-    deleted = json.loads(command("prune", "--yes", "--json").stdout)["deleted"]
-    assert deleted == [str(gone), str(nested), "data/.staging/0123"]
-    left = {path.name for path in Path("data").glob("*/*")}
-    assert left == {kept.name, annotated.name, source.name, "mine"}
-
-
 def test_a_run_that_will_not_fit_gets_a_warning(project, monkeypatch):
     usage = namedtuple("usage", "free")(10**10)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
@@ -84,7 +51,7 @@ def test_a_run_that_will_not_fit_gets_a_warning(project, monkeypatch):
     assert "10.0 GB free" in disk_warning(Workflow(Path("workflow/presets/mt50_data.yaml")).plan)
 
 
-def test_on_a_cluster_only_training_with_cuda_asks_for_a_gpu(project):
+def test_on_a_cluster_training_with_cuda_asks_for_a_gpu(project):
     Path("params.yaml").write_text(
         "tasks: reach-v3\nagents: {a: {device: cuda, threads: 3}, b: {}}"
     )
@@ -116,3 +83,25 @@ def test_validate_catches_an_edit_of_any_artifact(checkpoint, tmp_path, file, ol
     (finding,) = rollbook.validate(copy).findings
     assert (finding.check, finding.severity) == ("digests", "error")
     assert path.name in finding.message
+
+
+def test_whatever_draws_with_the_mujoco_back_end_asks_for_a_gpu(project):
+    Path("params.yaml").write_text(
+        "tasks: reach-v3\nrender: {backend: mujoco}\n"
+        "agents: {a: {}, b: {inputs: pixels, more_evaluations: {c: {backend: cpu}}}}"
+    )
+    workflow = Workflow(Path("params.yaml"), on_cluster=True)
+    jobs = workflow.plan.jobs.items()
+    asking = {str(path) for path, job in jobs if workflow.gpus(str(job.artifact.manifest))}
+    assert asking == {"data/datasets/reach-v3.zarr", "data/evaluations/b/seed-0"}
+
+
+def test_dvc_gets_more_links_when_a_project_has_more_inputs(project):
+    for number in range(20):
+        pusht_buffer(Path(f"source{number}"))
+    Path("params.yaml").write_text(
+        f"sources: {json.dumps({f's{n}': f'source{n}' for n in range(20)})}"
+    )
+    watch(Workflow(Path("params.yaml")).plan)
+    links = read_yaml(Path("dvc.yaml"))["stages"]["datasets"]["deps"]
+    assert {Path(each).resolve() for each in links} >= set(Path.cwd().glob("source*"))

@@ -55,3 +55,14 @@ def test_a_store_from_the_mujoco_back_end_is_valid_and_repeats(opengl, tmp_path)
         subprocess.run([sys.executable, "-m", *line.split()], cwd=tmp_path, env=environment)
     assert rollbook.validate(tmp_path / "1").ok
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
+def test_egl_takes_the_first_of_the_jobs_gpus_that_starts(opengl):
+    script = """
+import os
+from rollbook.rendering.opengl import find_opengl
+print(find_opengl()[0], os.environ["MUJOCO_EGL_DEVICE_ID"])
+"""
+    job = {"CUDA_VISIBLE_DEVICES": "99", "SLURM_JOB_GPUS": "0,1", "MUJOCO_GL": "egl"}
+    found = subprocess.check_output([sys.executable, "-c", script], env=os.environ | job, text=True)
+    assert found.split() == ["egl", "0"]

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -6,7 +7,7 @@ import torch
 
 import rollbook
 from rollbook.agents import snapshot
-from rollbook.agents.dqn import train
+from rollbook.agents.dqn import actor, train
 from rollbook.agents.dqn.config import DqnCard
 from rollbook.agents.dqn.memory import Transitions
 from rollbook.core.tables import read_csv
@@ -133,3 +134,27 @@ def test_playing_again_finds_a_planted_fault(recording, tmp_path, name, rows, va
     array(copy, name)[rows] = value
     (finding,) = (each for each in rollbook.validate(copy).findings if each.check == "resimulation")
     assert (finding.episode, finding.field) == (0, field)
+
+
+@pytest.mark.parametrize("env", [{}, {"max_frames": 400}], ids=["ale-py's own", "in processes"])
+def test_resuming_plays_only_the_latest_games_again(tmp_path, monkeypatch, capsys, env):
+    def interrupted(config, step, real=train._epsilon):
+        if step >= 3700:
+            raise KeyboardInterrupt
+        return real(config, step)
+
+    sizes = {"steps": 3800, "capacity": 900, "learning_starts": 3500, "num_envs": 2}
+    env = {"env_id": "breakout", "resize": 36, "sticky_actions": 0.25, **env}
+    config, turns = rollbook.DqnConfig(**sizes, batch_size=4, env=env), iter(range(1, 10**6))
+    monkeypatch.setattr(actor, "STEPS_BETWEEN_SEEDS", 600)
+    monkeypatch.setattr(snapshot.Snapshot, "is_due", property(lambda _: next(turns) % 200 == 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(train, "_epsilon", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            rollbook.train_dqn(tmp_path / "resumed", config)
+    assert len(list(tmp_path.rglob("memory-*"))) <= 4
+    for name in ("resumed", "whole"):
+        rollbook.train_dqn(tmp_path / name, config)
+    (again,) = re.findall(r"after step 3600, with (\d+) played", capsys.readouterr().err)
+    assert int(again) < 1500
+    assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")

@@ -1,0 +1,96 @@
+"""Kill the jobs of a project in the working directory at random moments, and count the kills.
+
+Each is the real `rollbook job`, forked from a process that has done its imports: otherwise nearly
+every moment would fall among those.
+"""
+
+import json
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import rollbook
+from rollbook.pipeline.params import load_params
+from rollbook.pipeline.plan import Plan
+
+PARAMS = """\
+tasks: [handle-press-v3]
+collect: {episodes: 4}
+render: {cameras: [corner4], size: 32}
+agents: {bc: {steps: 150, width: 32}}
+"""
+KILLS = 25  # for each stage and signal
+MOST_SECONDS_TO_STOP = 60  # only against a hang; the machine may be busy
+HEAVY = ["agents.bc.train", "rendering.cpu.backend", "suites.metaworld.simulator", "cli.app"]
+PROCESSES = multiprocessing.get_context("forkserver")
+
+
+def job(manifest):
+    from rollbook.agents import snapshot
+    from rollbook.cli.app import main
+    from rollbook.data.store import resumable
+
+    # So that many kills fall into a save, and many jobs go on from one.
+    snapshot.SECONDS_BETWEEN, resumable.FIRST_SAVE_SECONDS, resumable.WORK_FOR_EACH_SAVE = (
+        0.02,
+        0,
+        2,
+    )
+    os.dup2(os.open("log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    sys.argv = ["rollbook", "job", manifest]
+    main()
+
+
+def attempt(artifact, seconds=None, number=None):
+    """Run a job, and send it a signal after so many seconds. Tell whether that stopped it."""
+    process = PROCESSES.Process(target=job, args=(str(artifact.manifest),))
+    process.start()
+    process.join(seconds)
+    if process.is_alive():
+        os.kill(process.pid, number)
+        process.join(MOST_SECONDS_TO_STOP)
+    assert process.exitcode in (0, -(number or 0), 128 + (number or 0), -signal.SIGALRM), Path(
+        "log"
+    ).read_text()
+    return process.exitcode != 0
+
+
+def main():
+    PROCESSES.set_forkserver_preload(
+        [*(f"rollbook.{name}" for name in HEAVY), "torch._dynamo", "__main__"]
+    )
+    Path("params.yaml").write_text(PARAMS)
+    rng, kills = random.Random(0), Counter()
+    for each in Plan(load_params()).jobs.values():
+        if each.stage in ("replay", "data_page"):
+            continue
+        artifact, start = each.artifact, time.monotonic()
+        attempt(artifact)
+        seconds, wanted = time.monotonic() - start, artifact.manifest.read_bytes()
+        for number in (signal.SIGKILL, signal.SIGTERM) if each.stage != "validate" else ():
+            name = f"{each.stage} {number.name}"
+            while kills[name] < KILLS:
+                if (
+                    artifact.manifest.exists() and rng.random() < 0.5
+                ):  # else it replaces the old one
+                    shutil.rmtree(each.out)
+                if attempt(artifact, rng.uniform(0, seconds), number):
+                    kills[name] += 1
+                if each.out.exists():
+                    assert artifact.manifest.read_bytes() == wanted
+                    assert rollbook.read_manifest(each.out).faults(each.out) == []
+            attempt(artifact)
+            assert artifact.manifest.read_bytes() == wanted
+        if each.stage == "train":
+            break
+    print(json.dumps(kills))
+
+
+if __name__ == "__main__":
+    main()
