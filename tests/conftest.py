@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(items):
     """Hand out the longest files first, or one worker would end the run alone."""
     first = (
         "nothing_lost",
+        "habits",
+        "kills",
         "released",
         "slurm",
         "snakemake",

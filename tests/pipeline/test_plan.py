@@ -153,7 +153,12 @@ def test_dvc_yaml_matches_the_workflow(params):
     assert sum(len(plan.under(target)) for target in TARGETS) == len(plan.jobs)
     for target, stage in stages.items():
         assert stage["cmd"].endswith(f"snakemake {target}")
-        outs = {path: flags for out in stage["outs"] for path, flags in out.items()}
+        outs = {
+            path: flags
+            for out in stage["outs"]
+            if out != ".watched/keys"
+            for path, flags in out.items()
+        }
         folders = [Path(out) for out in outs if out != "reports/index.html"]
         assert folders == list(TARGETS[target])
         assert all(flags == {"persist": True} for flags in outs.values())

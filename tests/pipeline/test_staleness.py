@@ -110,7 +110,7 @@ def test_a_source_is_seen_to_change_behind_a_link():
     pusht_buffer(Path("source"))
     Path("source/data").rename("elsewhere")
     Path("source/data").symlink_to("../elsewhere")
-    Path("elsewhere/round").symlink_to("../source")
+    Path("source/round").symlink_to(".")
     run("sources: {push: source}\nexport: {formats: zarr}", until="export_zarr")
     array(Path("elsewhere"), "action")[0] = 7
     assert "data/zarr/push.zarr" in stale()

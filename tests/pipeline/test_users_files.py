@@ -42,9 +42,10 @@ def test_a_file_in_an_artifact_stops_its_rebuild_even_without_the_manifest(
     next(STORE.glob("manifest-*")).unlink()
     if not mark_has_list:
         (STORE / ".rollbook").write_text("rollbook replaces this folder when it builds it again.\n")
-    (STORE / name).symlink_to(Path("profiles").resolve()) if name == "link" else (
-        STORE / name
-    ).touch()
+    if name == "link":
+        (STORE / name).symlink_to(Path("profiles").resolve())
+    else:
+        (STORE / name).touch()
     with pytest.raises(rollbook.UsageError, match=f"did not write .*{name}"):
         run(until="collect")
     (STORE / name).unlink()
@@ -66,18 +67,14 @@ def test_every_file_reaches_the_disk_before_the_manifest_and_that_before_the_swa
     tmp_path, monkeypatch
 ):
     def note(descriptor):
-        file = Path(os.readlink(f"/proc/self/fd/{descriptor}"))
-        synced[os.fstat(descriptor).st_ino] = (
-            any(tmp_path.glob(".*/new/manifest-*")),
-            out.exists(),
-            file,
-        )
+        has_manifest = any(tmp_path.glob(".*/new/manifest-*"))
+        synced[os.fstat(descriptor).st_ino] = (has_manifest, out.exists())
 
     synced, out = {}, tmp_path / "out"
     monkeypatch.setattr(os, "fsync", note)
     rollbook.collect("handle-press-v3", out, rollbook.CollectConfig(episodes=1))
     for path in out.rglob("*"):
-        assert synced[path.stat().st_ino][:2] == (path.name.startswith("manifest-"), False), path
+        assert synced[path.stat().st_ino] == (path.name.startswith("manifest-"), False), path
     assert synced[tmp_path.stat().st_ino][1]
 
 
@@ -93,13 +90,15 @@ def test_prune_lists_first_and_deletes_only_what_a_run_built_and_nobody_touched(
     shutil.copytree(STORE, "data/episodes/backup.zarr")
     Path("data/episodes/mine").mkdir()
     Path("data/.staging/0123/new").mkdir(parents=True)
+    Path("data/.staging/0123/lock").touch()
     before = contents(Path("data"))
     listing = command("prune").stdout
     assert all(str(path) in listing for path in (gone, annotated, "data/rlds/by_hand"))
     assert contents(Path("data")) == before
     deleted = json.loads(command("prune", "--yes", "--json").stdout)["deleted"]
     assert deleted == [str(gone), "data/.staging/0123"]
-    assert contents(Path("data")) == {k: v for k, v in before.items() if gone.name not in k}
+    left = {k: v for k, v in before.items() if gone.name not in k and ".staging" not in k}
+    assert contents(Path("data")) == left
 
 
 def test_init_spares_a_folder_and_with_force_restores_only_what_is_not_the_users(project):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-_CLOSE = 0.75  # about one letter in four may be wrong
+_CLOSE = 0.75  # one letter in four may be wrong, and one in a name of three
 _MOST_LISTED = 30
 
 
@@ -62,7 +62,8 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
     by_word = {_bare(choice): choice for choice in reversed(choices)}
     word = _bare(str(name)[:100])
     begun = sorted((each for each in by_word if len(word) > 2 and each.startswith(word)), key=len)
-    if nearest := difflib.get_close_matches(word, by_word, 1, _CLOSE) or begun:
+    cutoff = _CLOSE if len(word) > 3 else 2 / 3
+    if nearest := difflib.get_close_matches(word, by_word, 1, cutoff) or begun:
         return UsageError(f"{message}; did you mean {by_word[nearest[0]]!r}?")
     more = f" and {len(choices) - _MOST_LISTED} more" if len(choices) > _MOST_LISTED else ""
     return UsageError(f"{message}; choose from {', '.join(choices[:_MOST_LISTED]) or 'none'}{more}")

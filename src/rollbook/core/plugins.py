@@ -67,7 +67,12 @@ def discover() -> None:
 
 def load_project_plugins() -> None:
     """Run those of the project's plugins that are new or changed."""
-    load_plugins(*sorted(FOLDER.glob("[!.]*.py")))
+    files = sorted(FOLDER.glob("[!.]*.py"))
+    if FOLDER.absolute() not in _searched:  # another project may have taken their names since
+        _searched.intersection_update({ENTRY_POINTS})
+        for file in files:
+            _files.pop(file.resolve(), None)
+    load_plugins(*files)
     _searched.add(FOLDER.absolute())
 
 
