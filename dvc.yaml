@@ -1,6 +1,7 @@
 # DVC versions the results; Snakemake decides what to compute.
 #   .watched: `rollbook watch` points these links at all else that goes into the artifacts' keys,
-#     such as sources, plugins and simulators, and adds to them if they are too few.
+#     such as sources, plugins and simulators, and adds to them if they are too few. They are
+#     outputs, since DVC stops at a dependency that is missing, as in a clone on another machine.
 #   persist: DVC would otherwise delete a stage's outputs before it runs.
 #   mkdir: an output must exist even when the parameters leave it empty.
 stages:
@@ -8,15 +9,27 @@ stages:
     cmd: rollbook watch && mkdir -p data/episodes data/datasets data/validation && snakemake datasets
     params:
       - params.yaml:
-    deps: [
-      .watched/1, .watched/2, .watched/3, .watched/4, .watched/5, .watched/6,
-      .watched/7, .watched/8, .watched/9, .watched/10, .watched/11, .watched/12,
-      .watched/13, .watched/14, .watched/15, .watched/16, .watched/17, .watched/18]
     outs:
       - .watched/keys
       - data/episodes: {persist: true}
       - data/datasets: {persist: true}
       - data/validation: {persist: true}
+      - .watched/1: &link {persist: true, cache: false}
+      - .watched/2: *link
+      - .watched/3: *link
+      - .watched/4: *link
+      - .watched/5: *link
+      - .watched/6: *link
+      - .watched/7: *link
+      - .watched/8: *link
+      - .watched/9: *link
+      - .watched/10: *link
+      - .watched/11: *link
+      - .watched/12: *link
+      - .watched/13: *link
+      - .watched/14: *link
+      - .watched/15: *link
+      - .watched/16: *link
   exports:
     cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports
     deps: [.watched/keys, data/episodes, data/datasets, data/validation]

@@ -55,9 +55,9 @@ def attempt(artifact, seconds=None, number=None):
     if process.is_alive():
         os.kill(process.pid, number)
         process.join(MOST_SECONDS_TO_STOP)
-    assert process.exitcode in (0, -(number or 0), 128 + (number or 0), -signal.SIGALRM), Path(
-        "log"
-    ).read_text()
+    # The exception that SIGTERM raises can make a C library abort, which is just another kill.
+    endings = (0, -number, 128 + number, -signal.SIGALRM, -signal.SIGABRT) if number else (0,)
+    assert process.exitcode in endings, (process.exitcode, Path("log").read_text()[-2000:])
     return process.exitcode != 0
 
 
@@ -70,18 +70,20 @@ def main():
     for each in Plan(load_params()).jobs.values():
         if each.stage in ("replay", "data_page"):
             continue
-        artifact, start = each.artifact, time.monotonic()
+        artifact = each.artifact
+        attempt(artifact)  # which may compile or import
+        start = time.monotonic()
         attempt(artifact)
         seconds, wanted = time.monotonic() - start, artifact.manifest.read_bytes()
         for number in (signal.SIGKILL, signal.SIGTERM) if each.stage != "validate" else ():
             name = f"{each.stage} {number.name}"
             while kills[name] < KILLS:
-                if (
-                    artifact.manifest.exists() and rng.random() < 0.5
-                ):  # else it replaces the old one
+                if artifact.manifest.exists() and rng.random() < 0.5:  # else it is replaced
                     shutil.rmtree(each.out)
                 if attempt(artifact, rng.uniform(0, seconds), number):
                     kills[name] += 1
+                else:  # a job that goes on from a save is shorter
+                    seconds *= 0.97
                 if each.out.exists():
                     assert artifact.manifest.read_bytes() == wanted
                     assert rollbook.read_manifest(each.out).faults(each.out) == []

@@ -48,9 +48,11 @@ def submitted(project, since=0):
 
 
 def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path):
-    project = Project.create(tmp_path / "on a cluster", PARAMS)
+    project = Project.create(tmp_path / "on a cluster", PARAMS.replace("size: 32", "size: 20"))
+    (project.root / "more.yaml").write_text("collect: {episodes: 3}")
+    project.edit("params.yaml", "episodes: 3", "episodes: 1")
     earlier = len(submitted(project))
-    project.run(SNAKEMAKE)
+    project.run(f"{SNAKEMAKE} --configfile params.yaml more.yaml --config 'render={{size: 32}}'")
     jobs = submitted(project, earlier)
     rules = sorted(job["Comment"].split("_")[1] for job in jobs)
     assert rules == ["collect", "export", *["part"] * 4, "render", "validate", "validate"]

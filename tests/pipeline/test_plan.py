@@ -156,7 +156,7 @@ def test_dvc_yaml_matches_the_workflow(params):
         outs = {
             path: flags
             for out in stage["outs"]
-            if out != ".watched/keys"
+            if ".watched" not in str(out)
             for path, flags in out.items()
         }
         folders = [Path(out) for out in outs if out != "reports/index.html"]

@@ -21,10 +21,9 @@ for each in project.rules():
 
 
 # A target such as `reach-v3` or `data/rlds/reach_v3`. A folder cannot be an output, since Snakemake
-# would delete it before the job, so each becomes a rule of that name.
-for target, manifests in project.aliases(
-    workflow.dag_settings.targets if workflow.dag_settings else ()
-).items():
+# would delete it before the job, so each becomes a rule of that name. Snakemake reads this file
+# before it knows its targets, so any argument may be one.
+for target, manifests in project.aliases(filter(None, sys.argv[1:])).items():
 
     rule:
         name:

@@ -6,6 +6,7 @@ names a row of links instead, which are pointed at them. DVC follows a link only
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -19,13 +20,14 @@ from rollbook.pipeline.source import code_of
 WATCHED = Path(".watched")
 KEYS_FILE = WATCHED / "keys"  # through it, each later stage depends on all of them
 _DVC_FILE = Path("dvc.yaml")
+_UNUSED = "\n"  # DVC warns of an empty file
 
 
 def watch(plan: Plan) -> None:
     """Point the links, add to `dvc.yaml` any that it lacks, and write the digest of all keys."""
     paths, text = sorted(set(_inputs(plan))), _DVC_FILE.read_text(encoding="utf-8")
     if not (
-        named := [int(number) for number in re.findall(rf"{re.escape(str(WATCHED))}/(\d+)", text)]
+        named := [int(number) for number in re.findall(rf"{re.escape(str(WATCHED))}/(\d+):", text)]
     ):
         raise UsageError(
             f"{_DVC_FILE} names no link in {WATCHED}; `rollbook init . --force` renews it"
@@ -34,19 +36,19 @@ def watch(plan: Plan) -> None:
     count = max(named)
     for number in range(1, max(count, len(paths)) + 1):
         link = WATCHED / str(number)
-        if link.is_symlink() or (link.is_file() and not link.stat().st_size):
+        if link.is_symlink() or (link.is_file() and link.stat().st_size <= len(_UNUSED)):
             link.unlink()
+        elif link.exists():  # the project was copied with its links followed
+            link.rename(Path(tempfile.mkdtemp(dir=WATCHED, prefix="copied-"), link.name))
         if number > len(paths):
-            link.touch()
+            link.write_text(_UNUSED)
         else:
             link.symlink_to(Path("..", paths[number - 1]))  # an absolute path stays as it is
     if len(paths) > count:
-        line = re.search(rf"^.*{re.escape(str(WATCHED))}/{count}\b", text, re.MULTILINE)
-        before = line[0].rpartition(str(WATCHED))[0] if line else ""
-        joint = f"\n{before}" if before.strip() == "-" else ", "
-        more = "".join(f"{joint}{WATCHED}/{number}" for number in range(count + 1, len(paths) + 1))
         last = f"{WATCHED}/{count}"
-        _DVC_FILE.write_text(text.replace(last, last + more, 1), encoding="utf-8")
+        line = next(each for each in text.splitlines(keepends=True) if f"{last}:" in each)
+        more = (line.replace(last, f"{WATCHED}/{n + 1}") for n in range(count, len(paths)))
+        _DVC_FILE.write_text(text.replace(line, line + "".join(more)), encoding="utf-8")
     KEYS_FILE.unlink(missing_ok=True)
     KEYS_FILE.write_text(digest_of([job.artifact.key for job in plan.jobs.values()]) + "\n")
 
