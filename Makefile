@@ -61,9 +61,9 @@ $(READERS)/.installed: tests/integration/readers/requirements.txt
 
 $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt
 	$(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --override-channels \
-		--channel conda-forge python=3.11 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*'
+		--channel conda-forge python=3.12 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*'
 	$(LEROBOT)/bin/pip install --quiet --no-compile --requirement $<
-	$(LEROBOT)/bin/pip install --quiet --no-compile --no-deps lerobot==0.4.4
+	$(LEROBOT)/bin/pip install --quiet --no-compile --no-deps lerobot==0.7.1 robomimic==0.3.0
 	touch $@
 
 # After the other, since both use one package cache.

@@ -62,6 +62,7 @@ for command in (
     inspection.inspect,
     datasets.validate,
     datasets.export,
+    datasets.repair,
     agents.evaluate,
     meta.meta_test,
     agents.record,

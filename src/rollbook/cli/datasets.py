@@ -1,4 +1,4 @@
-"""Commands that take a dataset in any format: a store, zarr, RLDS or LeRobot."""
+"""Commands that take a dataset in any format: a store, zarr, RLDS, LeRobot, HDF5 or Minari."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from rollbook.cli.options import (
     ActionLimit,
+    FieldsFlag,
     Force,
     Json,
     MaxIdleShare,
@@ -19,6 +20,7 @@ from rollbook.cli.options import (
 from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
 
+_MOST_LINES = 20
 Accept = Annotated[
     str | None, Option(help="The checks whose failures only warn, joined by commas.")
 ]
@@ -31,6 +33,7 @@ def validate(
     max_idle_share: MaxIdleShare = None,
     action_limit: ActionLimit = None,
     accept: Accept = None,
+    fields: FieldsFlag = None,
     workers: Workers = 1,
     plugins: Plugins = None,
     as_json: Json = False,
@@ -41,7 +44,7 @@ def validate(
 
     limits = {"max_idle_share": max_idle_share, "action_limit": action_limit}
     config = ValidateConfig.parse({"tolerance": tolerance, "accept": accept, **limits})
-    report = run_checks(path, config, workers)
+    report = run_checks(path, config, workers, fields=fields)
     lines = [
         *(f"{check:<14} {outcome}" for check, outcome in report.checks.items()),
         report.describe_findings(),
@@ -57,10 +60,14 @@ def export(
     out: Annotated[Path, Option(help="The folder to write. RLDS goes in its <name>/1.0.0.")],
     to: Annotated[
         str,
-        Option("--format", help="The format to write: rlds, lerobot, zarr, yarr or a plugin's."),
+        Option(
+            "--format",
+            help="The format to write: rlds, lerobot, zarr, hdf5, minari, yarr or a plugin's.",
+        ),
     ] = "rlds",
     name: Annotated[
-        str | None, Option(help="The name of an RLDS dataset.", show_default="the source's")
+        str | None,
+        Option(help="The name of an RLDS or Minari dataset.", show_default="the source's"),
     ] = None,
     val_share: Annotated[
         float | None,
@@ -77,7 +84,7 @@ def export(
         Option(help="The compression of LeRobot videos, from 1 (best) to 51.", show_default="18"),
     ] = None,
     fps: Annotated[
-        int | None,
+        float | None,
         Option(
             help="Number of steps a second that a LeRobot dataset states.",
             show_default="the source's, or 10",
@@ -104,6 +111,10 @@ def export(
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     accept: Accept = None,
+    fields: FieldsFlag = None,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Go on without the fields that cannot be kept.")
+    ] = False,
     strict: Annotated[
         bool, Option("--strict", help="Refuse an outside dataset with faults, as for a store.")
     ] = False,
@@ -116,7 +127,7 @@ def export(
     from rollbook.data.export.config import ExportConfig
     from rollbook.data.formats.rlds.writer import VERSION
     from rollbook.data.replay.config import ReplayConfig
-    from rollbook.pipeline.api import export_dataset
+    from rollbook.pipeline.converting import export_dataset
 
     config = ExportConfig.parse(
         {"val_share": val_share, "jpeg_quality": jpeg_quality, "video_crf": video_crf, "fps": fps}
@@ -136,6 +147,8 @@ def export(
         name=name,
         replay=replay,
         validation=checks,
+        fields=fields,
+        allow_loss=allow_loss,
         strict=strict,
         force=force,
     )
@@ -149,3 +162,43 @@ def export(
     if summary["left_out"]:
         text += f"; left out: {', '.join(map(printable, summary['left_out']))}"
     emit(as_json, {"path": str(folder), "key": manifest.key, **summary}, text)
+
+
+def repair(
+    path: Annotated[Path, Argument(help="A damaged dataset in any format. It is only read.")],
+    *,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    to: Annotated[
+        str | None, Option("--format", help="The format to write.", show_default="the source's")
+    ] = None,
+    accept: Annotated[
+        str | None, Option(help="The checks whose failures drop no episode, joined by commas.")
+    ] = None,
+    fields: FieldsFlag = None,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Write a new dataset from what can be saved, and list what was changed and dropped."""
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.pipeline import converting
+
+    checks = ValidateConfig.parse({"accept": accept})
+    summary = converting.repair(
+        path, out, to, validation=checks, fields=fields, force=force
+    ).summary
+    lines = []
+    for outcome, label in {
+        "dropped": "dropped",
+        "changed": "mended",
+        "unchanged": "not mended",
+    }.items():
+        for each in summary[outcome][:_MOST_LINES]:
+            place = "" if each["episode"] is None else f" episode {each['episode']}"
+            change = f"; {each['change']}" if "change" in each else ""
+            lines.append(printable(f"{label}{place}: {each['message']}{change}"))
+        if (rest := len(summary[outcome]) - _MOST_LINES) > 0:
+            lines.append(f"  and {rest} more; repair.json lists all")
+    lines += [f"left out: {printable(name)}" for name in summary["left_out"]]
+    lines.append(f"{out}: {summary['episodes']} episodes, {len(summary['dropped'])} dropped")
+    emit(as_json, {"path": str(out), **summary}, "\n".join(lines))

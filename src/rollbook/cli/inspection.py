@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rollbook.cli.options import ActionLimit, Force, Json, MaxIdleShare, Plugins, Tolerance, emit
+from rollbook.cli.options import (
+    ActionLimit,
+    FieldsFlag,
+    Force,
+    Json,
+    MaxIdleShare,
+    Plugins,
+    Tolerance,
+    emit,
+)
 from rollbook.core.display import in_bytes, printable
 from rollbook.core.errors import UsageError
 
@@ -21,6 +30,7 @@ def inspect(
     save_output: Annotated[
         Path | None, Option(metavar="FILE", help="Also write what is printed to this file.")
     ] = None,
+    fields: FieldsFlag = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -33,11 +43,11 @@ def inspect(
     if view_replay is not None:
         facts = inspection.inspect_record(path, view_replay)
         text = f"{printable(str(path))}\n{record_text(facts)}"
-    elif (facts := inspection.inspect(path))["format"] == "yarr":
+    elif (facts := inspection.inspect(path, fields))["format"] == "yarr":
         text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
     else:
         text = "\n".join(
-            f"{label:<14}{words}" for label, words in _in_words(facts).items() if words
+            f"{label:<14}{printable(words)}" for label, words in _in_words(facts).items() if words
         )
     emit(as_json, facts, text, copy_to=save_output)
 
@@ -55,6 +65,7 @@ def report(
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     action_limit: ActionLimit = None,
+    fields: FieldsFlag = None,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
@@ -62,7 +73,7 @@ def report(
     """Make the HTML page of a dataset, or the project's whole report."""
     from rollbook.cli.project import build
     from rollbook.data.checks.config import ValidateConfig
-    from rollbook.pipeline import api
+    from rollbook.pipeline import converting
     from rollbook.pipeline.inputs import name_of
     from rollbook.reports.config import ReportConfig
 
@@ -72,14 +83,16 @@ def report(
         "action_limit": action_limit,
     }
     if path is None:
-        if any(each is not None for each in (out, episodes, *limits.values())):
+        if any(each is not None for each in (out, episodes, fields or None, *limits.values())):
             raise UsageError("these options need a PATH; a project's report follows params.yaml")
         build(["reports"], is_quiet=as_json)
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
     out = out or Path(f"{name_of(path)}-report")
     config, checks = ReportConfig.parse({"episodes": episodes}), ValidateConfig.parse(limits)
-    summary = api.report(path, out, config, validation=checks, force=force).summary
+    summary = converting.report(
+        path, out, config, validation=checks, fields=fields, force=force
+    ).summary
     text = "{errors} errors and {warnings} warnings".format(**summary)
     emit(as_json, {"path": str(out / "index.html"), **summary}, f"{out / 'index.html'}: {text}")
 
@@ -114,6 +127,8 @@ def _in_words(facts: dict[str, Any]) -> dict[str, str]:
     span = "" if action["min"] is None else f", from {action['min']:.4g} to {action['max']:.4g}"
     return {
         "dataset": f"{facts['name']} ({facts['format']}), {in_bytes(facts['bytes'])}",
+        "robot": facts["robot_type"] or "",
+        "fps": f"{facts['fps']:g}" if facts["fps"] else "",
         "episodes": str(facts["episodes"]),
         "splits": ", ".join(splits),
         "successes": "" if facts["successes"] is None else str(facts["successes"]),
@@ -122,9 +137,11 @@ def _in_words(facts: dict[str, Any]) -> dict[str, str]:
         ),
         "cameras": ", ".join(f"{name} {h}x{w}" for name, (h, w) in facts["cameras"].items()),
         "observations": ", ".join(shapes),
-        "action": f"float32{action['shape']}{span}",
+        "action": f"{action['dtype']}{action['shape']}{span}" if all(action["shape"]) else "none",
+        "other fields": ", ".join(facts["extras"]),
+        "metadata": ", ".join(facts["episode_metadata"]),
         "instructions": f"{facts['distinct_instructions']}, such as {instructions[0]!r}"
         if instructions
         else "",
-        "left out": ", ".join(map(printable, facts["left_out"])),
+        "left out": ", ".join(facts["left_out"]),
     }

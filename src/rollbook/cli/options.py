@@ -24,6 +24,16 @@ Plugins = Annotated[
         help="A Python file that registers your own tasks, formats or agents. May be repeated.",
     ),
 ]
+FieldsFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fields",
+        "--field",
+        metavar="PART=NAME",
+        help="Which field is the action, a camera, the instruction or the reward, where the "
+        "format does not say: action=joints,gripper. May be repeated.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace a folder that rollbook did not write.")

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from rollbook.core.episode import Episode, Frames
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Features, cameras_in, features_of
+from rollbook.core.names import Aliased
 
 MAX_EPISODES = 10**6
 MAX_IMAGE_SIDE = 8192
@@ -25,7 +27,10 @@ class Dataset(ABC):
     path: Path
     name: str
     task: str = ""  # the task of all its episodes, if it says so
-    fps: int | None = None
+    fps: float | None = None  # steps a second
+    robot_type: str | None = None
+    metadata: Mapping[str, Any] = MappingProxyType({})  # all else that it says of itself
+    aliases: Mapping[str, str] = MappingProxyType({})  # a field's second name
     splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
 
@@ -41,6 +46,15 @@ class Dataset(ABC):
     def cameras(self) -> tuple[str, ...]:
         """The names of the images among `features`, the main one first."""
         return cameras_in(self.features)
+
+    @property
+    def losses(self) -> Sequence[str]:
+        """What the files hold and its episodes do not."""
+        return self.left_out
+
+    def encoding(self, camera: str) -> str | None:
+        """Tell how a camera is compressed, if it can be copied like that."""
+        return None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -59,15 +73,21 @@ class Dataset(ABC):
 
     def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
         """Read one episode, with frames from `cameras` (by default all)."""
-        record = self._record(range(len(self))[index])
-        names = self.cameras if cameras is None else cameras
-        return dataclasses.replace(record, frames={n: self.frames(index, n) for n in names})
+        record = self._record(index := range(len(self))[index])
+        frames = {n: self.frames(index, n) for n in (self.cameras if cameras is None else cameras)}
+        return dataclasses.replace(
+            record,
+            frames=Aliased(frames, self.aliases),
+            fps=self.fps or record.fps,
+            split=self.splits[index] if self.splits else record.split,
+            features=self.features,
+        )
 
     def frames(self, index: int, camera: str, start: int = 0, stop: int | None = None) -> Frames:
         """Read rows `start` to `stop` of an episode from one camera, as (N, H, W, 3)."""
-        if camera not in self.cameras:
+        if (name := Aliased(dict.fromkeys(self.cameras), self.aliases).true_name(camera)) is None:
             raise UsageError(f"{self.path}: {unknown_name('camera', camera, self.cameras)}")
-        return self._frames(range(len(self))[index], camera, slice(start, stop))
+        return self._frames(range(len(self))[index], name, slice(start, stop))
 
 
 class EpisodeList(Dataset):
@@ -75,6 +95,9 @@ class EpisodeList(Dataset):
 
     def __init__(self, episodes: Sequence[Episode]) -> None:
         self._episodes, self.features = episodes, features_of(episodes[0])
+        self.fps = episodes[0].fps
+        if all(each.split for each in episodes):
+            self.splits = [each.split or "" for each in episodes]
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -84,8 +107,3 @@ class EpisodeList(Dataset):
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         return self._episodes[index].frames[camera][rows]
-
-
-def plain_name(name: str) -> str:
-    """Make a name from a data file safe as a path, a key and a TFDS name."""
-    return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")[:100] or "unnamed"

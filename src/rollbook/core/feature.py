@@ -12,7 +12,7 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import unknown_name
 
 Kind = Literal["vector", "image", "depth", "segmentation", "points", "text"]
-# The fields with a row for each action. Every other field of numbers is observed.
+# The fields with a row for each action. Any other field of numbers is observed, or an extra.
 PER_ACTION = ("action", "expert_action", "reward")
 
 
@@ -28,6 +28,7 @@ class Feature:
     names: tuple[str, ...] | None = None  # of a vector's dimensions
     low: tuple[float, ...] | None = None  # of each dimension of an action; may be infinite
     high: tuple[float, ...] | None = None
+    is_extra: bool = False  # it lies under an episode's `extras`
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -38,7 +39,9 @@ class Feature:
                 object.__setattr__(self, name, tuple(map(cast, values)))
 
     def __str__(self) -> str:
-        return "text" if self.kind == "text" else f"{self.dtype} {self.shape}"
+        if self.kind == "text":
+            return f"text {self.shape}" if self.shape else "text"
+        return f"{self.dtype} {self.shape}"
 
     @classmethod
     def image(cls, camera: str, height: int, width: int) -> Self:
@@ -47,7 +50,7 @@ class Feature:
 
     def as_json(self) -> dict[str, Any]:
         """Give what is known as plain values. An infinite bound is null."""
-        known = {k: v for k, v in dataclasses.asdict(self).items() if v is not None}
+        known = {k: v for k, v in vars(self).items() if v is not None and v is not False}
         for end in known.keys() & {"low", "high"}:
             known[end] = tuple(value if math.isfinite(value) else None for value in known[end])
         known["dtype"] = self.dtype.name
@@ -73,8 +76,15 @@ def features_of(episode: Episode, known: Features | None = None) -> dict[str, Fe
     found = {name: _vector(rows) for name, rows in episode.observations.items()}
     found |= {name: Feature.image(name, *rows.shape[1:3]) for name, rows in episode.frames.items()}
     found |= {name: _vector(rows) for name, rows in episode.per_action.items() if rows.size}
-    kept = {name: each for name, each in (known or {}).items() if str(found.get(name)) == str(each)}
-    return {"instruction": TEXT} | found | kept
+    found |= {name: _vector(rows) for name, rows in episode.extras.items()}
+    known = episode.features if known is None else known
+    for name, each in found.items():
+        stated = known.get(name, each)
+        is_alike = str(stated) == str(each) and (stated.kind == "image") == (each.kind == "image")
+        found[name] = dataclasses.replace(
+            stated if is_alike else each, is_extra=name in episode.extras
+        )
+    return {"instruction": TEXT} | found
 
 
 def observed(features: Features) -> dict[str, Feature]:
@@ -82,7 +92,7 @@ def observed(features: Features) -> dict[str, Feature]:
     return {
         name: feature
         for name, feature in features.items()
-        if name not in PER_ACTION and feature.kind not in ("image", "text")
+        if name not in PER_ACTION and feature.kind not in ("image", "text") and not feature.is_extra
     }
 
 
@@ -92,4 +102,5 @@ def cameras_in(features: Features) -> tuple[str, ...]:
 
 
 def _vector(rows: Array) -> Feature:
-    return Feature("vector", rows.dtype, rows.shape[1:])
+    is_text = rows.dtype.kind not in "biuf"
+    return Feature("text" if is_text else "vector", str if is_text else rows.dtype, rows.shape[1:])

@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import PIL.Image
 import simplejpeg
 
 from rollbook.core.dataset import MAX_IMAGE_SIDE
-from rollbook.core.episode import Frames
+from rollbook.core.episode import Array, Frames
 from rollbook.core.errors import DataError
 
 
@@ -18,6 +19,32 @@ def encode_jpegs(frames: Frames, quality: int) -> list[bytes]:
         simplejpeg.encode_jpeg(np.ascontiguousarray(frame), quality, colorsubsampling="444")
         for frame in frames
     ]
+
+
+def encode_pngs(pictures: Array) -> list[bytes]:
+    """Encode frames, or uint16 (N, H, W, 1), without loss."""
+    encoded = []
+    for picture in pictures:
+        plain = picture[..., 0] if picture.shape[2] == 1 else picture
+        PIL.Image.fromarray(plain).save(file := io.BytesIO(), "PNG", compress_level=3)
+        encoded.append(file.getvalue())
+    return encoded
+
+
+def decode_numbers(images: Sequence[bytes], dtype: Any = None) -> Array:
+    """Decode pictures to the very numbers that they hold, such as 16 bits of depth."""
+    pictures = []
+    for image in images:
+        try:
+            with PIL.Image.open(io.BytesIO(image), formats=["PNG", "JPEG", "TIFF"]) as opened:
+                _check_size(*opened.size)
+                pictures.append(np.array(opened.convert("RGB") if opened.mode == "P" else opened))
+        except (SyntaxError, PIL.Image.DecompressionBombError) as error:
+            raise ValueError(f"an image cannot be read: {error}") from None
+    stored = np.stack(pictures)
+    if dtype is not None and np.dtype(dtype) == np.float32 and stored.dtype == np.uint8:
+        return stored.view("<f4")  # TFDS spreads a float's bytes over four channels
+    return stored if dtype is None else stored.astype(dtype)
 
 
 def decode_images(images: Sequence[bytes], where: str) -> Frames:

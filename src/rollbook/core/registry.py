@@ -119,7 +119,9 @@ GAMES: "Registry[Game]" = Registry("game", "rollbook.suites.atari.catalogue:regi
 FAMILIES: Registry[Function] = Registry("family", "rollbook.suites.families.catalogue:register")
 FORMATS: Registry[Format] = Registry("format", "rollbook.data.catalogue:register")
 AGENTS: Registry[Agent] = Registry("agent", "rollbook.agents.catalogue:register")
-TRANSFORMS: Registry[Function] = Registry("transform", "rollbook.data.transforms.idle:register")
+TRANSFORMS: Registry[Function] = Registry(
+    "transform", "rollbook.data.transforms.catalogue:register"
+)
 
 
 def register_suite(name: str, tasks: "Iterable[Task | str]") -> None:

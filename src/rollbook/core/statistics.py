@@ -1,27 +1,68 @@
 """Statistics with exact quantiles, over more rows than need fit in memory."""
 
+import math
 import tempfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rollbook.core.episode import Array
 
-_BLOCK_ROWS = 2**14
+_BLOCK_ROWS = 2**12
+_PLAIN = ("mean", "std", "min", "max")
 
 
 def summarise(rows: Array, percents: Sequence[int]) -> dict[str, Any]:
     """Give `mean`, `std`, `min`, `max` and `q<percent>` of each column of `rows`, (N, width)."""
-    columns = []
-    for column in rows.T:
-        values = np.array(column, np.float64)
-        quantiles = np.percentile(values, percents)
-        columns.append([values.mean(), values.std(), values.min(), values.max(), *quantiles])
-    names = ["mean", "std", "min", "max", *(f"q{percent:02d}" for percent in percents)]
-    # JSON has no NaN.
-    table = [[float(v) if np.isfinite(v) else None for v in column] for column in columns]
-    return {name: [column[index] for column in table] for index, name in enumerate(names)}
+    columns = np.ascontiguousarray(rows.T, np.float64)
+    with np.errstate(all="ignore"):
+        figures = [getattr(columns, name)(axis=1) for name in _PLAIN]
+        figures += list(np.percentile(columns, percents, axis=1))
+    names = [*_PLAIN, *(f"q{percent:02d}" for percent in percents)]
+    return dict(zip(names, map(_listed, figures), strict=True))
+
+
+def _listed(values: Array) -> list[float | None]:
+    """JSON has no NaN."""
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+class Moments(NamedTuple):
+    """Enough of some rows to give each column's mean, spread and extremes, also with more rows."""
+
+    count: int  # type: ignore[assignment]
+    mean: Array
+    squares: Array  # the sum of squared distances from the mean
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "Moments":
+        """Summarise rows, (N, width)."""
+        with np.errstate(all="ignore"):
+            mean, variance = rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
+        extremes = (rows.min(axis=0).astype(float), rows.max(axis=0).astype(float))
+        return cls(len(rows), mean, variance * len(rows), *extremes)
+
+    def joined(self, other: "Moments | None") -> "Moments":
+        """Give those of both sets of rows."""
+        if other is None or other.mean.shape != self.mean.shape:
+            return self
+        count = self.count + other.count
+        with np.errstate(all="ignore"):
+            gap = other.mean - self.mean
+            squares = self.squares + other.squares + gap**2 * self.count * other.count / count
+            mean = self.mean + gap * other.count / count
+        return Moments(
+            count, mean, squares, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        )
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """As `summarise` gives them."""
+        figures = (self.mean, np.sqrt(self.squares / self.count), self.low, self.high)
+        return dict(zip(_PLAIN, map(_listed, figures), strict=True))
 
 
 class RowSpool:

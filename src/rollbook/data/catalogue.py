@@ -28,6 +28,21 @@ def register() -> None:
         "rollbook.data.store.buffer:Buffer",
         "rollbook.data.store.export:export_zarr",
     )
+    register_format(
+        "minari",
+        lambda path: any(
+            (each / "metadata.json").is_file() and _is_minari(each)
+            for each in (path, path / "data")
+        ),
+        "rollbook.data.formats.minari.reader:MinariFolder",
+        "rollbook.data.formats.minari.export:export_minari",
+    )
+    register_format(
+        "hdf5",
+        lambda path: bool(hdf5_files(path)),
+        "rollbook.data.formats.hdf5.reader:RobomimicFile",
+        "rollbook.data.formats.hdf5.export:export_hdf5",
+    )
     register_format("yarr", _is_yarr, _refuse_yarr)
     register_format(
         "rlds",
@@ -36,6 +51,16 @@ def register() -> None:
         "rollbook.data.formats.rlds.export:export_rlds",
         options=("jpeg_quality",),
     )
+
+
+def hdf5_files(path: Path) -> list[Path]:
+    """List `path` if it is an HDF5 file, or else those in it."""
+    files = sorted(path.glob("[!.]*.[hH]*5")) if path.is_dir() else [path]
+    return [each for each in files if each.suffix.lower() in (".hdf5", ".h5") and each.is_file()]
+
+
+def _is_minari(folder: Path) -> bool:
+    return (folder / "main_data.hdf5").exists() or (folder / "0").is_dir()  # the latter: as arrow
 
 
 def _is_zarr(path: Path) -> bool:

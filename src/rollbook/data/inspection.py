@@ -11,6 +11,7 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
 from rollbook.core.manifest import size_of
 from rollbook.core.progress import progress
+from rollbook.data.fields import DataPath, FieldsLike
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
@@ -19,11 +20,11 @@ from rollbook.data.opening import locate, open_dataset
 _MOST_INSTRUCTIONS = 100
 
 
-def inspect(path: Path | str) -> dict[str, Any]:
+def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
     """Describe a dataset or a replay folder."""
     if locate(Path(path))[0] == "yarr":
         return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
-    return _describe(open_dataset(path))
+    return _describe(open_dataset(path, fields))
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
@@ -38,14 +39,15 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
     splits: dict[str, Counter[str]] = {}
     instructions: Counter[str] = Counter()
     lengths, successes, extremes = [], [], []
-    actions = 0
+    actions, metadata = 0, set[str]()
     with progress(f"inspect {dataset.name}", len(dataset)) as advance:
         for index, episode in enumerate(dataset.episodes(cameras=())):
             # As each format counts: only RLDS makes a step of the final observation.
             lengths.append(episode.rows if dataset.format == "rlds" else len(episode))
             actions += len(episode)
             successes.append(episode.success)
-            instructions[episode.instruction] += 1
+            instructions.update(dict.fromkeys(episode.instructions or [episode.instruction], 1))
+            metadata |= episode.metadata.keys()
             finite = episode.action[np.isfinite(episode.action)]
             extremes += [float(finite.min()), float(finite.max())] if finite.size else []
             if dataset.splits:
@@ -57,6 +59,9 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "path": str(dataset.path),
         "format": dataset.format,
         "name": dataset.name,
+        "fps": dataset.fps,
+        "robot_type": dataset.robot_type,
+        "task": dataset.task,
         "episodes": len(dataset),
         "steps": sum(lengths),
         "actions": actions,
@@ -69,13 +74,16 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
             key: {"shape": list(feature.shape), "dtype": feature.dtype.name}
             for key, feature in observed(dataset.features).items()
         },
+        "extras": [name for name, feature in dataset.features.items() if feature.is_extra],
+        "episode_metadata": sorted(metadata),
         "action": {
+            "dtype": episode.action.dtype.name,
             "shape": list(episode.action.shape[1:]),
             "min": min(extremes, default=None),
             "max": max(extremes, default=None),
         },
         "distinct_instructions": len(instructions),
         "instructions": dict(instructions.most_common(_MOST_INSTRUCTIONS)),
-        "left_out": list(dataset.left_out),
+        "left_out": list(dataset.losses),
         "bytes": size_of(dataset.path),
     }

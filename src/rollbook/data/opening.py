@@ -4,17 +4,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from rollbook.core.dataset import Dataset, EpisodeList, plain_name
+from rollbook.core.dataset import Dataset, EpisodeList
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import manifests_in
+from rollbook.core.names import plain_name
 from rollbook.core.registry import FORMATS, resolve
+from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 
 
-def open_dataset(path: Path | str) -> Dataset:
-    """Open a store, a zarr buffer (also zipped), RLDS, LeRobot or a format of your own."""
-    kind, folder = locate(Path(path))
-    opened = resolve(FORMATS.get(kind).open or "")(folder)
+def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
+    """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari or a format of your own.
+
+    `fields` says which is the action, a camera or the instruction, where the reader cannot know.
+    """
+    dataset = open_damaged(described(path, fields))
+    if damage := getattr(dataset, "damage", ()):
+        raise DataError(f"{damage[0].message}; `rollbook repair` saves what is whole")
+    return dataset
+
+
+def open_damaged(path: DataPath) -> Dataset:
+    """Open a dataset even if parts of it are missing. Its `damage` then says which."""
+    (kind, folder), said = locate(Path(path)), fields_of(path)
+    if said and (kind in ("store", "yarr") or FORMATS.source_of(kind)):
+        raise UsageError(f"{path} states its own fields, so it takes no `fields`")
+    opened = resolve(FORMATS.get(kind).open or "")(folder, *[said] * bool(said))
     if not isinstance(opened, Dataset):
         episodes = list(opened) if isinstance(opened, list | tuple | Iterator) else [opened]
         if not episodes or not all(isinstance(each, Episode) for each in episodes):
@@ -36,14 +51,14 @@ def locate(path: Path) -> tuple[str, Path]:
     raise UsageError(
         f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
         "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
-        "or a replay folder with 0.replay"
+        "an .hdf5 file, a Minari folder with data/metadata.json, or a replay folder with 0.replay"
     )
 
 
 def artifact_folder(path: Path) -> Path | None:
     """Give the folder with the manifest, if rollbook wrote the dataset at `path`."""
     kind, folder = locate(path)
-    candidates = [folder, folder.resolve().parent] if kind == "rlds" else [folder]
+    candidates = [folder, folder.resolve().parent] if kind in ("rlds", "minari") else [folder]
     marked = (each for each in candidates if manifests_in(each))
     return next(marked, folder if kind == "store" else None)
 

@@ -1,6 +1,5 @@
 """The stages on plain paths, outside any project. They write what the workflow writes."""
 
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,21 +11,17 @@ from rollbook.agents.cards import RegisteredConfig, TaskCard, kind_of, read_card
 from rollbook.agents.dqn.config import DqnConfig, RecordConfig
 from rollbook.agents.maml.config import MamlCard, MamlConfig, MetaTestConfig
 from rollbook.core.catalogue import expand_tasks
-from rollbook.core.errors import DataError, UsageError, needing_parts, unknown_name
+from rollbook.core.errors import UsageError, needing_parts, unknown_name
 from rollbook.core.manifest import Manifest
 from rollbook.core.policy import Policy
-from rollbook.core.registry import AGENTS, FORMATS, TASKS
+from rollbook.core.registry import AGENTS, TASKS
 from rollbook.core.staging import staged
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.export.config import ExportConfig
 from rollbook.data.opening import locate, open_dataset
-from rollbook.data.replay.config import ReplayConfig
 from rollbook.pipeline import recipes
-from rollbook.pipeline.inputs import name_of, run_if_valid, source_at
+from rollbook.pipeline.inputs import run_if_valid, source_at
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.params import MERGED, SOURCE_NAME
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
-from rollbook.reports.config import ReportConfig
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.instructions import instructions_of
@@ -71,69 +66,6 @@ def render(
     view = recipes.view_for(opened.task, config, is_own_choice="cameras" in config.model_fields_set)
     job = recipes.simulating(Job("render", Path(out), {"config": view}, (source,)), [opened.task])
     return job.run(workers=workers, force=force)
-
-
-def export_dataset(
-    datasets: PathLike | Sequence[PathLike],
-    out: PathLike,
-    format: str = "rlds",
-    config: ExportConfig | None = None,
-    *,
-    name: str | None = None,
-    replay: ReplayConfig | None = None,
-    validation: ValidateConfig | None = None,
-    strict: bool = False,
-    force: bool = False,
-) -> Manifest:
-    """Validate datasets of any format, then write their episodes as one dataset.
-
-    RLDS goes to `out/<name>/1.0.0`, where TFDS looks for it. Unless `strict`, somebody else's
-    dataset is converted as it is if it can be read, and its faults are only reported. The
-    format `yarr` follows `replay`, and keeps every camera unless that names some.
-    """
-    paths = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
-    known = [each for each, found in FORMATS.all().items() if found.write or each == "yarr"]
-    if format not in known:
-        raise unknown_name("format", format, known)
-    if not paths:
-        raise UsageError("name at least one dataset to export")
-    sources = tuple(map(source_at, paths))
-    if format == "yarr":
-        replay = replay or ReplayConfig()
-        if "cameras" not in replay.model_fields_set:
-            replay = replay.model_copy(update={"cameras": open_dataset(paths[0]).cameras})
-        job = Job("replay", Path(out), {"config": replay}, sources)
-        return run_if_valid(job, validation, force=force, strict=strict)
-    if name is None:
-        name = MERGED if len(paths) > 1 else open_dataset(paths[0]).name.lower()[:60]
-        name = name if name[0].isalpha() else f"data_{name}"[:64]
-    if not re.fullmatch(SOURCE_NAME, name):
-        raise UsageError(f"{name!r} cannot be a name; use lower-case letters, digits and _")
-    folder = Path(out, name) if format == "rlds" else Path(out)
-    job = recipes.export_job(format, name, config or ExportConfig(), folder, sources)
-    return run_if_valid(job, validation, force=force, strict=strict)
-
-
-def report(
-    path: PathLike,
-    out: PathLike,
-    config: ReportConfig | None = None,
-    *,
-    validation: ValidateConfig | None = None,
-    force: bool = False,
-) -> Manifest:
-    """Validate a dataset or a replay folder, and write its page to `out/index.html`."""
-    try:
-        source = source_at(Path(path))
-    except DataError:  # a damaged manifest, which the page is to show
-        source = Artifact.outside(Path(path))
-    params = {
-        "name": name_of(Path(path)),
-        "config": config or ReportConfig(),
-        "validation": validation or ValidateConfig(),
-    }
-    hints = {"origin": (source.key, source.chain(checks_files=False))}
-    return Job("unchecked_page", Path(out), params, (source,), hints=hints).run(force=force)
 
 
 def train_bc(

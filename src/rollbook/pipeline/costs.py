@@ -55,6 +55,8 @@ _RATES = {
     "export": _Rate(300, 1e-3, 600, 0.05, 0.4),
     "export_lerobot": _Rate(500, 1e-3, 400, 0.2, 0.05),
     "export_zarr": _Rate(300, 1e-3, 160, 0.05, 1.05),
+    "export_hdf5": _Rate(300, 1e-3, 1000, 0.3, 2.5),
+    "export_minari": _Rate(300, 1e-3, 1000, 0.2, 1.3),
     "export_registered": _Rate(1000, 1e-2, 600, 0.2, 1.05),  # a guess
     "derive": _Rate(500, 1e-2, 160, 0.1, 1.05),
     "data_page": _Rate(400, 2e-3, 200, 0.01),
@@ -89,11 +91,10 @@ def processes_of(job: Job, threads: int) -> int:
 
 def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
     config: Any = job.params.get("config")
-    inputs = job.inputs[:1] if job.stage == "data_page" else job.inputs
     if job.stage.startswith(("collect", "render")):
         volumes = [_volume_of(job, plan)]
     else:
-        volumes = [_volume_at(each, plan) for each in inputs]
+        volumes = [_volume_at(each, plan) for each in _datasets_of(job)]
     seconds = size = 0.0
     for each in volumes:
         pixels = each.pixels if getattr(config, "cameras", True) else 0
@@ -103,13 +104,19 @@ def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
     return Cost(rate.memory_mb + max(each.held_mb for each in volumes), seconds, size)
 
 
+def _datasets_of(job: Job) -> tuple[Artifact, ...]:
+    """Leave out the reports among a job's inputs."""
+    names: Any = job.params.get("names", job.inputs)
+    return job.inputs[: 1 if job.stage == "data_page" else len(names)]
+
+
 def _volume_at(data: Artifact, plan: Plan) -> _Volume:
     return _outside(data.path) if data.is_outside else _volume_of(plan.jobs[data.path], plan)
 
 
 def _volume_of(maker: Job, plan: Plan) -> _Volume:
     if maker.stage == "derive":
-        parts = [_volume_at(each, plan) for each in maker.inputs]
+        parts = [_volume_at(each, plan) for each in _datasets_of(maker)]
         largest = max(parts, key=lambda part: part.pixels)
         return largest._replace(episodes=sum(part.episodes for part in parts))
     config: Any = maker.params["config"]

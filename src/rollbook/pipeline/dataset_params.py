@@ -10,7 +10,9 @@ from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Settings, as_list
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig
-from rollbook.data.transforms.steps import check_step
+from rollbook.data.fields import Fields
+from rollbook.data.transforms.selection import Selection
+from rollbook.data.transforms.steps import options_of
 from rollbook.reports.config import ReportConfig
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
@@ -22,12 +24,7 @@ def _read_step(step: Any) -> Any:
     if not isinstance(step, Mapping) or len(step) != 1:
         raise UsageError(f"expected `name` or `name: {{options}}`, found {shorten(step)}")
     ((name, options),) = step.items()
-    if not isinstance(options := options or {}, Mapping):
-        raise UsageError(
-            f"the options of {name} must be `key: value` pairs, found {shorten(options)}"
-        )
-    check_step(str(name), options)
-    return name, options
+    return name, options_of(str(name), options)
 
 
 class _Dataset(Settings):
@@ -40,9 +37,10 @@ class SourceParams(_Dataset):
     """Somebody else's dataset, which joins the DAG at `validate`."""
 
     path: Path
+    fields: Fields = Fields()
 
 
-class DerivedParams(_Dataset):
+class DerivedParams(_Dataset, Selection):
     """A dataset made from tasks, sources or other such datasets."""
 
     inputs: Names = Field(alias="from")
@@ -50,3 +48,4 @@ class DerivedParams(_Dataset):
         tuple[Annotated[tuple[str, dict[str, JsonValue]], BeforeValidator(_read_step)], ...],
         BeforeValidator(as_list),
     ] = ()
+    allow_loss: bool = False  # go on without the fields that not all inputs share

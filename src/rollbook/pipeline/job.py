@@ -24,6 +24,7 @@ from rollbook.core.manifest import (
 from rollbook.core.ownership import damage
 from rollbook.core.plugins import blaming_plugins
 from rollbook.core.staging import finish, link_tree, resume_folder, staged
+from rollbook.data.fields import Described, Fields, described
 from rollbook.pipeline.content import content_digest
 from rollbook.pipeline.source import code_of
 from rollbook.pipeline.stages import STAGES
@@ -37,6 +38,7 @@ class Artifact(NamedTuple):
     path: Path
     key: str
     is_outside: bool = False  # a dataset that no job makes, whose key is the digest of its files
+    fields: Fields = Fields()  # what its user says of a dataset, which is in its readers' keys
 
     @classmethod
     def outside(cls, path: Path) -> "Artifact":
@@ -54,6 +56,11 @@ class Artifact(NamedTuple):
     def manifest(self) -> Path:
         """The file that Snakemake knows it by."""
         return manifest_path(self.path, self.key)
+
+    @property
+    def described(self) -> Path | Described:
+        """Its path, to be opened with its fields."""
+        return described(self.path, self.fields)
 
     def is_current(self, *, checks_digests: bool = False) -> bool:
         """Whether it has its manifest, and each file the size or the digest that it had."""
@@ -103,9 +110,12 @@ class Job:
         """All that decides what the job makes."""
         code, version = code_of(self.plugins), STAGES[self.stage].version
         users = digest_of([code.digest, *map(content_digest, self.folders)])[:KEY_LENGTH]
+        fields = [each.fields.model_dump(exclude_defaults=True) for each in self.inputs]
         return Recipe(
             stage=self.stage,
-            params=to_jsonable_python(self.params),
+            params=to_jsonable_python(
+                {**self.params, **({"fields": fields} if any(fields) else {})}
+            ),
             upstream=[artifact.key for artifact in self.upstream],
             source=f"v{version}+{users}" if self.plugins or self.folders else f"v{version}",
             simulators=code.packages | _versions(self.simulators),
@@ -199,7 +209,7 @@ class Job:
             is_intact = earlier is not None and not earlier.faults(self.out)
             options["earlier"] = self.out if is_intact else None
             options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
-        paths = [artifact.path for artifact in self.inputs]
+        paths = [artifact.described for artifact in self.inputs]
         summary: dict[str, Any] = stage.function()(folder, *paths, **self.params, **options)
         return summary
 

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import Field
 
 from rollbook.core.catalogue import TaskName, Tasks
-from rollbook.core.dataset import plain_name
 from rollbook.core.documents import parse_yaml, read_yaml
 from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.names import plain_name
 from rollbook.core.plugins import discover, load_project_plugins
 from rollbook.core.registry import TASKS
 from rollbook.core.settings import Settings

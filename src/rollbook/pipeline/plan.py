@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rollbook.core.dataset import plain_name
 from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.names import plain_name
 from rollbook.core.places import outside_input
 from rollbook.core.registry import FORMATS, TASKS, TRANSFORMS
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.opening import locate
 from rollbook.data.replay.config import ReplayConfig
+from rollbook.data.transforms.selection import Selection
 from rollbook.pipeline.agent_params import (
     FAMILIES_FILE,
     AgentParams,
@@ -179,7 +180,8 @@ class Plan:
             kind, folder = locate(outside_input(params.path))
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
-        source, out = Artifact.outside(folder), DATA / "validation/sources" / name
+        source = Artifact.outside(folder)._replace(fields=params.fields)
+        out = DATA / "validation/sources" / name
         checks = Job("validate", out, {"config": params.validation}, (source,))
         gate = self._add(using(checks, FORMATS, [kind]))
         if kind != "yarr":
@@ -190,7 +192,13 @@ class Plan:
     def _add_derived(self, name: str, params: DerivedParams) -> None:
         data, gates = self._named(params.inputs, self._fullest, f"datasets.{name}.from")
         out = DATA / "datasets/derived" / f"{name}.zarr"
-        job = Job("derive", out, {"transforms": params.transforms}, data, gates)
+        selection = params.part(Selection)
+        options: dict[str, object] = {
+            "names": list(dict.fromkeys(params.inputs)),
+            "transforms": params.transforms,
+        }
+        options |= {"selection": selection, "allow_loss": params.allow_loss}
+        job = Job("derive", out, options, data + gates * selection.reads_findings, gates)
         derived = self._add(using(job, TRANSFORMS, [each for each, _ in params.transforms]))
         checks = Job(
             "validate",
@@ -228,7 +236,7 @@ class Plan:
     ) -> None:
         datasets, gates = zip(*validated, strict=True)
         for each in formats:
-            folder = DATA / "exports" / each if FORMATS.source_of(each) else DATA / each
+            folder = DATA / each if each in ("rlds", "lerobot", "zarr") else DATA / "exports" / each
             out = folder / (f"{name}.zarr" if each == "zarr" else name)
             self._add(export_job(each, name, config, out, datasets, gates))
 
@@ -314,6 +322,9 @@ class Plan:
         self._add(
             export_job("rlds", name, params.export, folder / "rlds" / name, (store,), (gate,))
         )
+        if "minari" in params.export.formats:
+            out = folder / "minari" / name
+            self._add(export_job("minari", name, params.export, out, (store,), (gate,)))
         self._add_page(
             "recordings", "-".join(run.parts), {"config": params.report}, (store, gate, *replays)
         )

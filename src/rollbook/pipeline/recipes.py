@@ -138,4 +138,5 @@ def export_job(
         return using(job, FORMATS, [format_name])
     if format_name == "rlds":
         return Job("export", out, {"name": name, **options}, inputs, gates, hints=named)
+    options |= {"name": name} if format_name == "minari" else {}
     return Job(f"export_{format_name}", out, options, inputs, gates, hints=named)

@@ -95,6 +95,10 @@ STAGES = {
     "export_zarr": Stage(
         _EXPORT, 1, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
     ),
+    "export_hdf5": Stage(_EXPORT, 1, ("h5py",)),
+    "export_minari": Stage(_EXPORT, 1, ("h5py",)),
+    "write": Stage("data.export.export:write_episodes", 1),
+    "repair": Stage("data.repair:repair", 1, checks_inputs=True),
     "export_registered": Stage(
         _EXPORT,
         1,

@@ -37,7 +37,7 @@ WILDCARDS = {
     "run": f"[0-9]+(-{AGENT_NAME})?",
     "group": "tasks|sources|derived|recordings",
     "page": "[A-Za-z0-9_-]+",
-    "part": "validation|replay|rlds/[a-z0-9_]+",
+    "part": "validation|replay|(rlds|minari)/[a-z0-9_]+",
 }
 # A folder that holds the package alone, for a conda environment to import it from.
 _SOURCE = STATE / "source"

@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.manifest import MAX_BYTES, read_manifest, size_of
 from rollbook.core.tables import write_csv
+from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import REPORT_FILE
 from rollbook.data.formats.yarr.summary import summarise
 from rollbook.data.formats.yarr.text import spans, summary_text
-from rollbook.data.opening import locate, open_dataset
+from rollbook.data.opening import locate, open_damaged
+from rollbook.data.transforms.derive import RECORD_FILE
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
 from rollbook.reports.pages import behind, write_page
@@ -23,7 +26,7 @@ _FINDING_COLUMNS = ("severity", "check", "episode", "step", "field", "message")
 
 def write_data_page(
     out: Path,
-    data: Path,
+    data: DataPath,
     gate: Path,
     replay: Path | None = None,
     *,
@@ -43,7 +46,7 @@ def write_data_page(
 
 def compose(
     out: Path,
-    data: Path,
+    data: DataPath,
     name: str,
     config: ReportConfig,
     validation: Mapping[str, Any],
@@ -53,17 +56,24 @@ def compose(
     home: bool = False,
 ) -> dict[str, Any]:
     """Write `index.html`, its videos and its tables, and give the headline figures."""
-    kind, findings = locate(data)[0], validation["findings"]
+    kind, findings = locate(Path(data))[0], validation["findings"]
     view: dict[str, Any] = {"rows": [], "episodes": [], "places": {}, "lengths": None}
     attributes: Mapping[str, Any] = {}
     if kind == "yarr":
         buffer = summarise(ReplayFolder(data))
-    elif not any(each["check"] == "structure" and each["episode"] is None for each in findings):
-        dataset = open_dataset(data)
+    elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
         view = view_dataset(out, dataset, config.episodes, findings, keyframes)
         attributes = getattr(dataset, "attributes", {}) if kind == "store" else {}
     write_csv(out / "findings.csv", findings, _FINDING_COLUMNS)
+    derivation = None
+    if (
+        kind == "zarr"
+        and (record := Path(data, RECORD_FILE)).is_file()
+        and (artifacts and any(a["stage"] == "derive" for a in artifacts[:2]))
+    ):
+        derivation = read_json(record, DataError, MAX_BYTES)
+        write_csv(out / "removed.csv", derivation["removed"], ("source", "episode", "reason"))
     if buffer:
         table = (row | {"records": spans(row["records"])} for row in buffer["table"])
         write_csv(out / "replay.csv", table, ("demo", "initial_frame", "records"))
@@ -84,7 +94,7 @@ def compose(
         "longest": max(lengths, default=None),
         "errors": sum(each["severity"] == "error" for each in findings),
         "warnings": sum(each["severity"] == "warning" for each in findings),
-        "bytes": size_of(data),
+        "bytes": size_of(Path(data)),
         "keys": {"collect": keys["data"]} | keys,
     }
     write_page(
@@ -92,6 +102,7 @@ def compose(
         "data.html",
         row=row,
         view=view,
+        derivation=derivation,
         attempts=attempts,
         instructions=Counter(r["instruction"] for r in view["rows"] if r["instruction"]),
         validation=validation,
@@ -101,3 +112,10 @@ def compose(
         home=home,
     )
     return row
+
+
+def _opened(data: DataPath) -> Dataset | None:
+    try:
+        return open_damaged(data)
+    except DataError:  # which validation has found, and the page lists
+        return None

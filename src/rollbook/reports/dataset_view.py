@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.catalogue import layout_of
-from rollbook.core.dataset import Dataset, plain_name
+from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
+from rollbook.core.names import plain_name
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
@@ -114,9 +115,12 @@ def _in_full(
     names = (next(stated, None) or tuple(map(str, range(len(columns)))))[:_MOST_ACTION_LINES]
     series = {"action": {name: (steps, rows) for name, rows in zip(names, columns, strict=False)}}
     if episode.reward is not None:
-        series["reward"] = {"reward": (steps, episode.reward)}
+        parts = episode.reward.reshape(len(episode), -1).T[:_MOST_ACTION_LINES]
+        labels = ["reward"] if len(parts) == 1 else map(str, range(len(parts)))
+        series["reward"] = {label: (steps, rows) for label, rows in zip(labels, parts, strict=True)}
     drawn = [
         charts.lines(some, ("step", label), keyframes=marks, faults=faults)
         for label, some in series.items()
+        if some
     ]
     return {"videos": videos, "charts": drawn, "keyframes": marks, "faults": faults}

@@ -6,6 +6,7 @@ from typing import Any
 
 from rollbook.core.manifest import Origin
 from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.fields import DataPath
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.data_page import compose
 from rollbook.reports.pages import behind
@@ -14,7 +15,7 @@ from rollbook.sim.validate import validate
 
 def write_unchecked_page(
     out: Path,
-    data: Path,
+    data: DataPath,
     *,
     name: str,
     config: ReportConfig,

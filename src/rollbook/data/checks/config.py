@@ -10,10 +10,13 @@ from rollbook.core.settings import Settings, Share, as_list
 CHECKS = (
     *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
     *("split_leak", "blank_frames", "frozen_frames", "idle_steps", "resimulation"),
+    *("indices", "timestamps", "video_length", "shared_video", "statistics", "lost_chunks"),
 )
 REPLAY_CHECKS = ("digests", "numbering", "records", "chains", "counts", "index")
 # Data that fails these cannot be read, or is not what its manifest says.
 UNWAIVABLE = ("digests", "structure")
+# Data that fails these reads as values that were never recorded, which no later check could tell.
+MISLEADING = ("shared_video", "lost_chunks")
 
 
 class ValidateConfig(Settings):

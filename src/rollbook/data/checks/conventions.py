@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rollbook.core.episode import Flags, Floats
+from rollbook.core.episode import Array, Flags, Floats
 from rollbook.core.task import StateLayout
 from rollbook.data.checks.findings import Finding
 
 _HISTORY_TOLERANCE = 1e-5
+_STEPS_COMPARED = 5  # on either side of a jump in time
 
 
 def check_flags(flags: Flags, index: int) -> Iterator[Finding]:
@@ -42,3 +43,26 @@ def check_state_history(state: Floats, layout: StateLayout, index: int) -> Itera
             "the state was changed before it was stored"
         )
         yield Finding("state_history", "error", message, index, step, "state")
+
+
+def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Finding]:
+    """Find a gap or a step back. A clock's jitter evens out, and a lost frame shifts all later ones.
+
+    Without `fps`, the times may be in any unit, and the usual step between them is the measure.
+    """
+    if not np.isfinite(times).all():
+        step = int(np.isfinite(times).argmin())
+        yield Finding("timestamps", "error", "timestamp is not finite", index, step, "timestamp")
+        return
+    gaps = np.diff(times := times.astype(float))
+    if (period := 1 / fps if fps else float(np.median(gaps))) <= 0:
+        return
+    late = (times - times[0]) / period - np.arange(len(times))
+    for step in (np.flatnonzero(np.abs(np.diff(late)) > 0.5) + 1).tolist():
+        before, after = late[max(step - _STEPS_COMPARED, 0) : step], late[step:][:_STEPS_COMPARED]
+        jump, shift = late[step] - late[step - 1], np.median(after) - np.median(before)
+        if (abs(shift) > 0.7 and jump * shift > 0) or abs(jump) > 2 or gaps[step - 1] == 0:
+            unit = " s" if fps else ""
+            message = f"this comes {gaps[step - 1]:.4g}{unit} after step {step - 1}, not {period:.4g}{unit}"
+            yield Finding("timestamps", "error", message, index, step, "timestamp")
+            return

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,14 @@ from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.registry import TASKS
+from rollbook.core.statistics import Moments
 from rollbook.data.checks import conventions, frames, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.findings import CannotCheckError, Finding
-from rollbook.data.opening import open_dataset
+from rollbook.data.checks.statistics import check_statistics, moments_of
+from rollbook.data.fields import DataPath
+from rollbook.data.formats.reading import ColumnDataset, Statistics
+from rollbook.data.opening import open_damaged
 
 # Given a store and the tolerance, it makes the check that simulates an episode again.
 Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]
@@ -32,6 +35,9 @@ class Outcome:
     # Not of failures: a kept failure mostly stands still until the step limit.
     steps: int = 0
     idle_steps: int = 0
+    moments: dict[str, Moments] = field(
+        default_factory=dict
+    )  # of the fields with stated statistics
 
     def note(self, check: str, findings: Iterable[Finding] = ()) -> None:
         """Record that a check ran, and what it found."""
@@ -39,12 +45,21 @@ class Outcome:
         self.ran.add(check)
 
 
+def stated_statistics(dataset: object) -> tuple[Statistics, list[Finding]]:
+    """Give the figures that a dataset claims for all its episodes, or why they cannot be read."""
+    try:
+        return dataset.stated_statistics(None) if isinstance(dataset, ColumnDataset) else {}, []
+    except DataError as error:
+        return {}, [Finding("statistics", "error", str(error))]
+
+
 class EpisodeChecker:
     """Checks any episode of a dataset."""
 
-    def __init__(self, path: Path, config: ValidateConfig, resimulate: Resimulate) -> None:
-        self._dataset, self._config = open_dataset(path), config
+    def __init__(self, path: DataPath, config: ValidateConfig, resimulate: Resimulate) -> None:
+        self._dataset, self._config = open_damaged(path), config
         self._resimulate, self._unproven = None, ""
+        self._stated = stated_statistics(self._dataset)[0]
         try:
             if self._dataset.format == "store":
                 self._resimulate = resimulate(self._dataset, config.tolerance)
@@ -57,6 +72,7 @@ class EpisodeChecker:
         try:
             episode = self._dataset.episode(index, cameras=())
             self._check_numbers(episode, index, outcome)
+            self._check_files(episode, index, outcome)
             self._check_frames(episode, index, outcome)
             outcome.note("structure")
         except DataError as error:
@@ -75,10 +91,11 @@ class EpisodeChecker:
         if episode.action.size and len(set(self._dataset.splits or ())) > 1:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
-        moving = list(episode.observations.values())
+        moving = values.moving_parts(episode)
         if layout := layout_of(episode):
             state = episode.observations["state"]
-            outcome.note("state_history", conventions.check_state_history(state, layout, index))
+            if episode.fps in (None, TASKS.get(episode.task).fps):  # or it was resampled
+                outcome.note("state_history", conventions.check_state_history(state, layout, index))
             moving = [state[:, layout.present]]
         if moving:
             outcome.note("idle_steps")
@@ -88,12 +105,31 @@ class EpisodeChecker:
         if self._resimulate:
             outcome.note("resimulation", self._resimulate(episode, index))
 
+    def _check_files(self, episode: Episode, index: int, outcome: Outcome) -> None:
+        """Hold what the files say twice against itself."""
+        times = {**episode.observations, **episode.extras}.get("timestamp")
+        if times is not None and times.dtype != object and len(times) == times.size:
+            is_seconds = getattr(episode.features.get("timestamp"), "unit", None) == "s"
+            rate = episode.fps if is_seconds else None
+            found = (
+                conventions.check_timestamps(times.ravel(), rate, index) if len(times) > 1 else ()
+            )
+            outcome.note("timestamps", found)
+        if isinstance(dataset := self._dataset, ColumnDataset):
+            outcome.findings += dataset.faults(index, episode)
+            outcome.ran.update(dataset.checks)
+            outcome.moments = moments_of(episode, self._stated)
+            if own := dataset.stated_statistics(index):
+                outcome.note("statistics", check_statistics(own, moments_of(episode, own), index))
+
     def _bounds(self, episode: Episode) -> tuple[Array, Array] | None:
         """Take `action_limit`, or else the bounds of the dataset's schema or of its task."""
         shape = episode.action.shape[1:]
         if limit := self._config.action_limit:
             return np.full(shape, -limit, np.float32), np.full(shape, limit, np.float32)
-        for source in (self._dataset, TASKS.find(episode.task)):
+        # An export's notes state them, unless a transform has changed the actions.
+        task = None if getattr(self._dataset, "has_notes", False) else TASKS.find(episode.task)
+        for source in (self._dataset, task):
             action = source.features.get("action") if source else None
             if (
                 action
@@ -118,5 +154,11 @@ class EpisodeChecker:
             if layout := layout_of(episode):
                 hand = episode.observations["state"][:, layout.hand]
                 outcome.note("frozen_frames", frames.check_frozen(pictures, hand, camera, index))
-            elif np.any(episode.action):
+                continue
+            if np.any(episode.action):
                 outcome.note("frozen_frames", frames.check_still(pictures, camera, index))
+            if moving := values.moving_parts(episode) or [episode.action] * bool(
+                episode.action.size
+            ):
+                shown = pictures[: len(moving[0])]
+                outcome.note("frozen_frames", frames.check_repeats(shown, moving, camera, index))

@@ -1,16 +1,20 @@
 """Checks on one camera's frames of one episode."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from PIL import Image
 
-from rollbook.core.episode import Floats, Frames
+from rollbook.core.episode import Array, Floats, Frames
 from rollbook.data.checks.findings import Finding
 
 MIN_SIDE = 16  # a smaller picture can be plain or still with nothing wrong
 
 # The hand may move this far in metres, divided by the picture's side, and change no pixel.
 _UNSEEN_TRAVEL = 1.0
+_PATCH = 4  # pixels. A codec's noise evens out over a patch of this side
+_NOISE = 6  # levels by which a patch of a repeated picture may still differ
+_LEAST_REPEATS = 5
 
 
 def check_blank(
@@ -51,6 +55,37 @@ def check_still(frames: Frames, camera: str, index: int) -> Iterator[Finding]:
     if len(frames) > 2 and is_still and not _is_plain(frames[0]):
         message = f"{camera} shows one picture in all {len(frames)} frames, although the robot acts"
         yield Finding("frozen_frames", "error", message, index, 1, camera)
+
+
+def check_repeats(
+    frames: Frames, moving: Sequence[Array], camera: str, index: int
+) -> Iterator[Finding]:
+    """Find a picture that stops dead for a while, as the robot goes on at its usual speed.
+
+    A robot that leaves the view fades out of it, and a slow camera repeats every picture alike.
+    """
+    patches = np.stack([np.asarray(Image.fromarray(f).reduce(_PATCH), np.int16) for f in frames])
+    starts = [0]
+    for step in range(1, len(frames)):
+        if np.abs(patches[step] - patches[starts[-1]]).max() > _NOISE:
+            starts.append(step)
+    lengths = np.diff([*starts, len(frames)])
+    if len(starts) < 3 or lengths.max() <= _LEAST_REPEATS:
+        return
+    changes = np.array([np.abs(patches[step] - patches[step - 1]).mean() for step in starts[1:]])
+    columns = np.hstack([rows.reshape(len(rows), -1) for rows in moving]).astype(float)
+    with np.errstate(invalid="ignore"):
+        columns = np.nan_to_num(columns / np.ptp(columns, axis=0).clip(min=1e-3))
+    shown = np.array(starts[1:])
+    usual_speed = np.median(np.linalg.norm(columns[shown] - columns[shown - 1], axis=1))
+    for run in np.flatnonzero((lengths > _LEAST_REPEATS) & (lengths > 3 * np.median(lengths))):
+        first, stop = starts[run], starts[run] + int(lengths[run])
+        travel = np.linalg.norm(columns[first:stop] - columns[first], axis=1).max()
+        is_abrupt = changes[max(run - 1, 0)] >= 0.3 * np.median(changes)
+        if is_abrupt and travel > 2.5 * usual_speed > 0 and not _is_plain(frames[first]):
+            message = f"steps {first + 1} to {stop - 1} of {camera} repeat step {first} while the robot moves"
+            yield Finding("frozen_frames", "error", message, index, first + 1, camera)
+            return
 
 
 def _is_plain(frame: Frames) -> bool:

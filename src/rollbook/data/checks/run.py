@@ -9,16 +9,21 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import manifests_in, read_manifest
 from rollbook.core.ownership import OWNER_MARK
 from rollbook.core.progress import progress
+from rollbook.core.statistics import Moments
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
-from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate
+from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate, stated_statistics
 from rollbook.data.checks.findings import Finding, Report
-from rollbook.data.opening import artifact_folder, locate, open_dataset
+from rollbook.data.checks.statistics import check_statistics
+from rollbook.data.fields import DataPath
+from rollbook.data.opening import artifact_folder, locate, open_damaged
 
 
-def run_checks(path: Path, config: ValidateConfig, resimulate: Resimulate, workers: int) -> Report:
+def run_checks(
+    source: DataPath, config: ValidateConfig, resimulate: Resimulate, workers: int
+) -> Report:
     """Check a dataset, a replay folder, or any other artifact against its manifest."""
-    if _is_other_artifact(path):
+    if _is_other_artifact(path := Path(source)):
         return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
     artifact = artifact_folder(path)
     findings = list(_check_digests(artifact)) if artifact else []
@@ -30,18 +35,27 @@ def run_checks(path: Path, config: ValidateConfig, resimulate: Resimulate, worke
         findings = _waived(findings + found, config)
         return Report(str(path), findings, ran | checked, config.accept, REPLAY_CHECKS)
     try:
-        dataset = open_dataset(path)
+        dataset = open_damaged(source)
     except DataError as error:
         findings.append(Finding("structure", "error", str(error)))
         return Report(str(path), findings, ran)
     if not len(dataset):
         return Report(str(path), [*findings, Finding("structure", "error", "no episodes")], ran)
-    outcomes = []
-    make_checker = partial(EpisodeChecker, path, config, resimulate)
+    findings += getattr(dataset, "damage", ())
+    outcomes, moments = [], dict[str, Moments]()
+    shared: dict[frozenset[str], set[str]] = {}  # so that each episode adds little memory
+    make_checker = partial(EpisodeChecker, source, config, resimulate)
     with progress(f"validate {dataset.task or dataset.name}", len(dataset)) as advance:
         for outcome in map_in_order(make_checker, range(len(dataset)), workers):
             outcomes.append(outcome)
             findings += outcome.findings
+            moments |= {
+                name: each.joined(moments.get(name)) for name, each in outcome.moments.items()
+            }
+            outcome.moments, outcome.ran = (
+                {},
+                shared.setdefault(frozenset(outcome.ran), outcome.ran),
+            )
             advance(1)
     if reason := outcomes[0].unproven:
         findings.append(Finding("resimulation", "warning", f"not simulated again: {reason}"))
@@ -50,6 +64,11 @@ def run_checks(path: Path, config: ValidateConfig, resimulate: Resimulate, worke
         *_check_split_leak(outcomes, dataset.splits or ()),
         *_check_idle_share(outcomes, config),
     ]
+    stated, unreadable = stated_statistics(dataset)
+    findings += unreadable
+    if stated and not any(each.check == "structure" for each in findings):
+        findings += check_statistics(stated, moments, None)
+        ran.add("statistics")
     # A check passes only if it saw every episode.
     ran |= set.intersection(*(outcome.ran for outcome in outcomes))
     return Report(str(path), _waived(findings, config), ran, config.accept)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,35 @@ IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
 
 
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
-    """Find the first NaN or infinity in each field."""
+    """Find the first NaN or infinity in each field. Sensors mark unknown depth so, which only warns."""
     for name, rows in {**episode.observations, **episode.per_action}.items():
         steps = np.nonzero(~np.isfinite(rows))[0]
         if steps.size:
-            yield Finding("finite", "error", f"{name} is not finite", index, int(steps[0]), name)
+            severity: Any = "error" if _is_vector(episode, name) else "warning"
+            yield Finding("finite", severity, f"{name} is not finite", index, int(steps[0]), name)
+
+
+def moving_parts(episode: Episode) -> list[Array]:
+    """List the observations that show whether the robot moves: no depth, clouds or segmentation."""
+    return [
+        rows
+        for name, rows in episode.observations.items()
+        if _is_vector(episode, name) and rows.size
+    ]
+
+
+def _is_vector(episode: Episode, name: str) -> bool:
+    return getattr(episode.features.get(name), "kind", "vector") == "vector"
 
 
 def check_action_range(episode: Episode, index: int, low: Array, high: Array) -> Iterator[Finding]:
     """Find the first action outside its bounds, each (A,)."""
     for name, rows in episode.per_action.items():
-        if name != "reward" and len(outside := np.argwhere((rows < low) | (rows > high))):
+        if (
+            name != "reward"
+            and rows.shape[1:] == low.shape
+            and len(outside := np.argwhere((rows < low) | (rows > high)))
+        ):
             step, column = outside[0]
             bounds = f"[{low[column]:g}, {high[column]:g}]"
             message = f"{name}[{column}] is {rows[step, column]:.6g}, outside {bounds}"

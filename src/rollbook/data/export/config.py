@@ -29,9 +29,10 @@ class ExportConfig(Settings):
     val_share: float = Field(default=0.1, ge=0, le=0.5)
     jpeg_quality: int = Field(default=95, ge=1, le=100)
     video_crf: int = Field(default=18, ge=1, le=51)
-    fps: int | None = Field(default=None, ge=1, le=1000)
+    fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = None
+    allow_loss: bool = False  # go on without what cannot be kept
 
     def options_of(self, format_name: str) -> dict[str, object]:
         """Give the arguments of a format's stage: those that its bytes depend on."""
         keys = ("val_share", *FORMATS.get(check_format(format_name)).options)
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in (*keys, *["allow_loss"] * self.allow_loss)}

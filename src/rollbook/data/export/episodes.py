@@ -1,81 +1,150 @@
 """The episodes of one or more datasets as one stream, with one schema."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from rollbook.core.dataset import Dataset
+from rollbook.core.display import printable
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
-from rollbook.core.feature import Features, features_of
+from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.progress import progress
-from rollbook.core.registry import TASKS
+from rollbook.data.export.merging import Merge
 from rollbook.data.export.statistics import Statistics
+from rollbook.data.formats.columns import Column
+from rollbook.data.formats.notes import Notes
 from rollbook.data.splits import splits_of
+from rollbook.data.transforms.rows import without_final
 
-
-class Alike:
-    """Refuses an episode whose fields differ from those of the first that it was shown."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-
-    def check(self, episode: Episode, where: str, **more: object) -> None:
-        """`more` are further things that must be the same throughout."""
-        names = [*episode.observations, *episode.frames, *episode.per_action]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise DataError(f"two fields are named {min(twice)}, and an export can hold only one")
-        labels = {"success": episode.success, "seed": episode.seed}
-        fields = {
-            **{name: str(each) for name, each in (features_of(episode) | more).items()},
-            **{name: "known" for name, value in labels.items() if value is not None},
-            "the first camera": next(iter(episode.frames), "absent"),
-        }
-        first = self._first = self._first or fields
-        for name in sorted(first.keys() | fields.keys()):
-            if first.get(name) != fields.get(name):
-                raise DataError(
-                    f"{where}: {name} is {fields.get(name, 'absent')}, and in the first episode it "
-                    f"is {first.get(name, 'absent')}; one dataset needs the same fields throughout"
-                )
+_MOST_NAMED = 10
 
 
 class EpisodeStream:
     """What a format's `write` gets: episodes that are all alike, read one at a time."""
 
-    def __init__(self, datasets: Sequence[Dataset], val_share: float) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], val_share: float, *, allow_loss: bool = False
+    ) -> None:
         self.datasets, self.statistics = datasets, Statistics()
         self.split = ""  # of the episode that was yielded last
-        self.features: Features = {}  # known from the first episode on
-        # True: drop what differs between the tasks of a suite, so that all its exports mix.
-        self.is_for_mixing = len(datasets) > 1
-        self._val_share = val_share
-        self._alike = Alike()
+        self.source: tuple[Any, int] = (datasets[0], 0)  # its dataset, and its index there
+        self.left_out: list[str] = []
+        # A writer may set these before it asks for anything else.
+        self.is_for_mixing = len(datasets) > 1  # so that all exports of a suite have one schema
+        self.needs_equal_endings = False  # a final observation in all episodes, or in none
+        self.is_collected = all(each.format == "store" for each in datasets)
+        self.has_splits = any(each.splits for each in datasets)
+        self._val_share, self._allow_loss = val_share, allow_loss
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
 
     def __iter__(self) -> Iterator[Episode]:
-        self.statistics = Statistics()
+        self.statistics, _ = Statistics(), self.merge
         with progress("export", len(self)) as advance:
-            for dataset in self.datasets:
+            for number, dataset in enumerate(self.datasets):
                 for index, split in enumerate(splits_of(dataset, self._val_share)):
-                    self.split = split
-                    yield self._admit(dataset, index)
+                    self.split, self.source = split, (dataset, index)
+                    yield self._admit(number, index)
                     advance(1)
 
-    def _admit(self, dataset: Dataset, index: int) -> Episode:
-        episode = dataset.episode(index)
-        if self.is_for_mixing:
-            episode = _common_part(episode)
-        self._alike.check(episode, f"{dataset.path}, episode {index}")
-        self.features = self.features or features_of(episode, dataset.features)
+    @functools.cached_property
+    def merge(self) -> Merge:
+        """The schema. Finding it stops the export, before a byte is written, if a value is lost."""
+        merge = Merge(self.datasets, is_for_mixing=self.is_for_mixing)
+        lost = {
+            n: f"{each.path}: {n} cannot be kept" for each in self.datasets for n in each.losses
+        }
+        lost |= merge.losses
+        lost |= {
+            f"the names of {k}": f"{why}, which cannot be matched"
+            for k, why in merge.doubts.items()
+        }
+        if self.needs_equal_endings and len(merge.endings) > 1:
+            lost["the final observation"] = "only some episodes have a final observation"
+        self.lose(lost)
+        return merge
+
+    @property
+    def features(self) -> Features:
+        """The fields of every episode."""
+        return {"instruction": TEXT} | self.merge.features
+
+    @property
+    def has_final(self) -> bool:
+        """Whether every episode has a final observation."""
+        return self.merge.endings == {True}
+
+    def lose(self, reasons: Mapping[str, str]) -> None:
+        """Note what is left out and why, or stop unless that is allowed."""
+        if reasons and not self._allow_loss:
+            lines = [printable(each) for each in list(reasons.values())[:_MOST_NAMED]]
+            lines += [f"and {len(reasons) - len(lines)} more"] * (len(reasons) > len(lines))
+            advice = "to go on without, pass --allow-loss, or set `allow_loss: true`"
+            raise DataError("\n".join(["this would lose values:", *lines, advice]))
+        self.left_out += reasons
+
+    def warn(self, text: str) -> None:
+        """Say what the format demands and the data does not have."""
+        print(f"note: {text}", file=sys.stderr)
+
+    def encoding(self, name: str) -> str | None:
+        """Tell how a field's pictures are compressed, if that is the same in all datasets."""
+        encodings = {each.encoding(name) for each in self.datasets}
+        return encodings.pop() if len(encodings) == 1 else None
+
+    def images(self, camera: str, episode: Episode) -> list[bytes]:
+        """Give the last episode's pictures as they are stored, for the encoding `images`."""
+        dataset, index = self.source
+        images: list[bytes] = dataset.images(index, camera)
+        return images[: episode.rows]
+
+    def step_columns(self, *, with_instruction: bool) -> list[Column]:
+        """List the fields with a row for each step, under their names as keys."""
+        columns = []
+        for name, each in self.merge.features.items():
+            role: Any = (
+                "camera" if each.kind == "image" else "extra" if each.is_extra else "observation"
+            )
+            role = name if name in PER_ACTION else role
+            columns.append(Column(name, name, role, each, name in self.merge.per_action))
+        if with_instruction and self.merge.has_step_instructions:
+            columns.append(Column("instruction", "instruction", "instruction", TEXT))
+        return columns
+
+    def episode_columns(self, *texts: str) -> list[Column]:
+        """List the values of whole episodes, with those of the labels in `texts`."""
+        values = self.merge.single_values
+        columns = [Column(name, name, "label", TEXT) for name in texts]
+        for key, feature in values.items():
+            if feature:
+                is_label = key in (".success", ".seed", ".truncated")
+                columns.append(
+                    Column(
+                        key[is_label:], key[is_label:], "label" if is_label else "metadata", feature
+                    )
+                )
+        if irregular := tuple(key for key, feature in values.items() if feature is None):
+            columns.append(Column("more", "more", "packed", Feature("text", str, names=irregular)))
+        return columns
+
+    def notes(
+        self, steps: Sequence[Column], whole: Sequence[Column], derived: Sequence[str] = ()
+    ) -> Notes:
+        """Make the notes for an export with these keys."""
+        told = (self.has_final, self.merge.fps, self.merge.robot_type, self.merge.metadata)
+        return Notes(tuple(steps), tuple(whole), tuple(derived), *told)
+
+    def _admit(self, number: int, index: int) -> Episode:
+        dataset = self.datasets[number]
+        cameras = [name for name in dataset.cameras if name in self.merge.features]
+        episode = self.merge.fit(
+            number, dataset.episode(index, cameras), f"{dataset.path}, episode {index}"
+        )
+        if self.needs_equal_endings and not self.has_final:
+            episode = without_final(episode)
         self.statistics.add(episode, self.split)
-        return episode
-
-
-def _common_part(episode: Episode) -> Episode:
-    task = TASKS.find(episode.task)
-    varying = [name for name, each in task.features.items() if -1 in each.shape] if task else []
-    kept = {key: rows for key, rows in episode.observations.items() if key not in varying}
-    shorthands = dict.fromkeys(("rand_vec", "attempt", "noisy"))
-    return dataclasses.replace(episode, observations=kept, metadata={}, **shorthands)  # type: ignore[arg-type]
+        return replace(episode, split=self.split)

@@ -1,19 +1,71 @@
 """The export stage, for any registered format."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Episode
+from rollbook.core.errors import UsageError, shorten
 from rollbook.core.registry import FORMATS, resolve
 from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
+from rollbook.data.spool import Spool
+from rollbook.data.tidying import check_rows, tidy
 
 
-def export(
-    out: Path, *datasets: Path, format: str, val_share: float, **options: object
-) -> dict[str, Any]:
+def export(out: Path, *datasets: DataPath, **options: Any) -> dict[str, Any]:
     """Write the episodes of `datasets` to `out`, and return their counts."""
-    episodes = EpisodeStream([open_dataset(path) for path in datasets], val_share)
+    return write(out, [open_dataset(path) for path in datasets], **options)
+
+
+def write(
+    out: Path,
+    datasets: Sequence[Dataset],
+    *,
+    format: str,
+    val_share: float,
+    allow_loss: bool = False,
+    **options: object,
+) -> dict[str, Any]:
+    """Do so for datasets that are open."""
+    episodes = EpisodeStream(datasets, val_share, allow_loss=allow_loss)
     more = resolve(FORMATS.get(format).write or "")(episodes, out, **options)
-    left_out = sorted({key for dataset in episodes.datasets for key in dataset.left_out})
-    summary = episodes.statistics.counts | {"left_out": left_out}
+    summary = episodes.statistics.counts | {"left_out": sorted(set(episodes.left_out))}
     return summary | (more if isinstance(more, dict) else {})
+
+
+def write_episodes(
+    out: Path, *, episodes: Iterable[Episode], told: Mapping[str, Any], **options: Any
+) -> dict[str, Any]:
+    """Do so for a user's own episodes, going through them once. `told` is said of them all."""
+    with closing(Spool("the episodes", out)) as spool:
+        spool.robot_type, spool.metadata = told["robot_type"], told["metadata"] or {}
+        for given in episodes:
+            where = f"episode {len(spool)}"
+            if not isinstance(given, Episode):
+                raise UsageError(f"{where} is {shorten(given)}; expected a rollbook.Episode")
+            episode = tidy(given, where)
+            lengths = {
+                len(rows) for rows in (*episode.observations.values(), *episode.frames.values())
+            }
+            episode = replace(
+                episode,
+                has_final=episode.has_final and lengths != {len(episode)},
+                fps=told["fps"] or episode.fps,
+                features={**episode.features, **told["features"]},
+            )
+            check_rows(episode, where)
+            spool.add(episode)
+        if not len(spool):
+            raise UsageError("there are no episodes to write")
+        for name, stated in told["features"].items():
+            if str(spool.features.get(name, "absent")) != str(stated):
+                raise UsageError(
+                    f"features: {name} is {spool.features.get(name, 'absent')}, not {stated}"
+                )
+        spool.finish()
+        return write(out, [spool], **options)

@@ -9,7 +9,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.statistics import RowSpool
 
 STATISTICS_FILE = "dataset_statistics.json"
-_WIDEST_SUMMARISED = 256  # past it an observation is an embedding or a picture, not a state
+WIDEST_SUMMARISED = 256  # past it an observation is an embedding or a picture, not a state
 
 
 class Statistics:
@@ -31,7 +31,7 @@ class Statistics:
         self._splits[split] += 1
         self._actions += len(episode)
         for key, rows in {**episode.observations, "action": episode.action}.items():
-            if split == "train" and rows[0].size <= _WIDEST_SUMMARISED:
+            if split == "train" and (rows[0].size <= WIDEST_SUMMARISED or key == "action"):
                 self._spools[key].add(rows[: len(episode)])
 
     def write(self, folder: Path) -> None:

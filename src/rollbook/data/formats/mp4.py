@@ -1,6 +1,7 @@
 """One camera's frames in an mp4 file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ import av
 import numpy as np
 
 from rollbook.core.dataset import MAX_IMAGE_SIDE
-from rollbook.core.episode import Frames
+from rollbook.core.episode import Array, Frames
 from rollbook.core.errors import DataError
 from rollbook.core.images import encode_jpegs
 
@@ -23,16 +24,16 @@ class VideoWriter:
     """Encodes H.264 on one thread, which keeps the bytes the same on every run."""
 
     def __init__(
-        self, path: Path, size: tuple[int, int], fps: int, crf: int, keyframe_interval: int
+        self, path: Path, size: tuple[int, int], fps: float, crf: int, keyframe_interval: int
     ) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.count = path, 0
-        self._fps = fps
+        self._rate = Fraction(fps).limit_denominator(1001)
         self._container = av.open(str(path), "w", format="mp4")
         options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": "veryfast"}
         # With AVX-512, x264's bytes otherwise depend on what its memory held before.
         options["x264-params"] = "cpu-independent=1"
-        self._stream: Any = self._container.add_stream("libx264", fps, options)
+        self._stream: Any = self._container.add_stream("libx264", self._rate, options)
         self._stream.height, self._stream.width = size
         self._stream.pix_fmt = pixel_format(size)
         self._stream.thread_count = 1
@@ -41,7 +42,7 @@ class VideoWriter:
         """Append frames, (N, H, W, 3)."""
         for picture in frames:
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-            frame.pts, frame.time_base = self.count, Fraction(1, self._fps)
+            frame.pts, frame.time_base = self.count, 1 / self._rate
             self._container.mux(self._stream.encode(frame))
             self.count += 1
 
@@ -68,9 +69,34 @@ def pixel_format(size: tuple[int, int]) -> str:
     return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
 
 
-def read_video(path: Path, start: float, count: int, fps: float) -> Frames:
-    """Decode `count` frames from `start` seconds on, as (N, H, W, 3)."""
-    frames: list[Frames] = []
+def read_video(
+    path: Path, start: float, count: int, fps: float, pixels: str | None = "rgb24"
+) -> Array:
+    """Decode `count` frames from `start` seconds on. Without `pixels`, grey stays as it is."""
+    frames: list[Array] = []
+    with _opened(path) as (container, stream):
+        if pixels is None and not stream.format.name.startswith("gray"):
+            pixels = "rgb24"
+        container.seek(int((start + 0.25 / fps) / (stream.time_base or 1)), stream=stream)
+        for frame in container.decode(stream):
+            place = round((frame.time - start) * fps)
+            if place == len(frames):
+                frames.append(frame.to_ndarray(format=pixels))
+            if place > len(frames) or len(frames) == count:
+                break
+    if len(frames) < count:
+        raise DataError(f"{path} has no frame at {start + len(frames) / fps:.3f} s")
+    return np.stack(frames)
+
+
+def count_frames(path: Path) -> int:
+    """Count a video's frames without decoding them."""
+    with _opened(path) as (container, stream):
+        return int(stream.frames or sum(bool(packet.size) for packet in container.demux(stream)))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         # As mp4 and nothing else: FFmpeg would follow a playlist to wherever it points.
         with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
@@ -78,15 +104,6 @@ def read_video(path: Path, start: float, count: int, fps: float) -> Frames:
             if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
                 raise ValueError(f"a side is above the limit of {MAX_IMAGE_SIDE}")
             stream.thread_count = 1
-            container.seek(int((start + 0.25 / fps) / (stream.time_base or 1)), stream=stream)
-            for frame in container.decode(stream):
-                place = round((frame.time - start) * fps)
-                if place == len(frames):
-                    frames.append(frame.to_ndarray(format="rgb24").astype(np.uint8, copy=False))
-                if place > len(frames) or len(frames) == count:
-                    break
-    except (av.FFmpegError, OSError, ValueError, IndexError, TypeError) as error:
+            yield container, stream
+    except (av.FFmpegError, OSError, ValueError, IndexError, TypeError, AttributeError) as error:
         raise DataError(f"{path} cannot be read as a video: {error}") from None
-    if len(frames) < count:
-        raise DataError(f"{path} has no frame at {start + len(frames) / fps:.3f} s")
-    return np.stack(frames)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from rollbook.core.dataset import Dataset
-from rollbook.core.episode import Array, Floats
+from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 from rollbook.data.formats.rlds.schema import instruction_bytes
-from rollbook.data.loading.catalogue import ACTION, TARGET, Catalogue
+from rollbook.data.loading.catalogue import ACTION, REWARD, TARGET, Catalogue
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.frame_cache import FrameCache
-from rollbook.data.loading.order import POOL_RUNS, Windows
+from rollbook.data.loading.order import POOL_RUNS, Order
 from rollbook.data.loading.recycler import Recycler
 from rollbook.data.loading.resize import crop_and_resize
 
@@ -57,22 +57,31 @@ class BatchMaker:
         runs_in_use = POOL_RUNS if config.shuffle else config.workers
         self._reads_runs = runs_in_use * run_bytes <= self._cache.capacity
 
-    def make(self, windows: Windows, crops: Array, threads: Executor) -> Batch:
+    def make(self, windows: Order, crops: Array, threads: Executor | None) -> Batch:
         """Build the batch of `windows`. `crops`, (B, cameras, 2), places each crop."""
         config, count = self._config, len(windows.step)
         entries = [self._catalogue.entries[index] for index in windows.entry]
         images = [
-            recycler.empty((count, config.sequence_length, *size, 3))
+            (recycler.empty if config.image_dtype == "float32" else _empty_bytes)(
+                (count, config.sequence_length, *size, 3)
+            )
             for recycler, size in zip(self._recyclers, self._sizes, strict=True)
         ]
         samples = range(count if images else 0)
-        list(threads.map(lambda sample: self._draw(windows, sample, crops, images), samples))
+        list(
+            (threads.map if threads else map)(
+                lambda sample: self._draw(windows, sample, crops, images), samples
+            )
+        )
 
         past = windows.step[:, None] + np.arange(-config.reach, 1, config.stride)
         rows = past.clip(min=0)
         future = windows.step[:, None] + np.arange(config.action_chunk)
         is_real = future < np.array([[len(entry.numbers[ACTION])] for entry in entries])
-        actions = _pick([entry.numbers[ACTION] for entry in entries], future * is_real)
+        texts = [
+            e.instructions[min(s, len(e.instructions) - 1)]
+            for e, s in zip(entries, windows.step, strict=True)
+        ]
         terminal = _pick([entry.terminal for entry in entries], rows)
         arrays = {
             "images": dict(zip(config.cameras, images, strict=True)),
@@ -81,18 +90,24 @@ class BatchMaker:
                 for key in self._catalogue.observations
             },
             "window_mask": past >= 0,
-            "action": np.where(is_real[..., None], actions, np.float32(0)),
+            "action": _ahead([entry.numbers[ACTION] for entry in entries], future, is_real),
             "action_mask": is_real,
             "terminate": np.eye(2, dtype=np.int32)[terminal.astype(int)],
-            "instruction_bytes": np.stack([instruction_bytes(e.instruction) for e in entries]),
+            "instruction_bytes": np.stack([instruction_bytes(text) for text in texts]),
             "dataset": np.array([entry.dataset for entry in entries]),
             "episode": np.array([entry.episode for entry in entries]),
             "step": windows.step.astype(np.int64),
         }
-        batch = _tensors(arrays) | {"instruction": [entry.instruction for entry in entries]}
+        if config.rewards:
+            arrays[REWARD] = _ahead([entry.others[REWARD] for entry in entries], future, is_real)
+        if config.extras:
+            arrays["extras"] = {
+                k: _pick([e.others[k] for e in entries], rows) for k in config.extras
+            }
+        batch = _tensors(arrays) | {"instruction": texts}
         return _legacy_layout(batch) if config.layout == "legacy" else batch
 
-    def _draw(self, windows: Windows, sample: int, crops: Array, images: list[Floats]) -> None:
+    def _draw(self, windows: Order, sample: int, crops: Array, images: list[Array]) -> None:
         index, step, first, stop = (int(field[sample]) for field in windows)
         entry, config = self._catalogue.entries[index], self._config
         rows = [max(row, 0) for row in range(step - config.reach, step + 1, config.stride)]
@@ -102,12 +117,27 @@ class BatchMaker:
                 self._datasets[entry.dataset], entry.episode, camera, rows, soon
             )
             factor = config.random_crop_factor or 1.0
-            crop_and_resize(frames, factor, crops[sample, number], images[number][sample])
+            if (out := images[number][sample]).dtype == np.float32:
+                crop_and_resize(frames, factor, crops[sample, number], out)
+            elif factor == 1 and out.shape[1:] == frames[0].shape:
+                out[:] = frames
+            else:
+                crop_and_resize(
+                    frames, factor, crops[sample, number], exact := np.empty(out.shape, np.float32)
+                )
+                out[:] = np.rint(255 * exact)
 
     def _room_for_frames(self) -> int:
         config, entries = self._config, self._catalogue.entries
         pixels = sum(map(math.prod, self._sizes))
-        batches = _BATCHES_ALIVE * config.batch_size * config.sequence_length * pixels * 3 * 4
+        batches = (
+            _BATCHES_ALIVE
+            * config.batch_size
+            * config.sequence_length
+            * pixels
+            * 3
+            * np.dtype(config.image_dtype).itemsize
+        )
         index = self._catalogue.bytes + sum(
             _BYTES_PER_EPISODE + _BYTES_PER_WINDOW * len(entry.terminal) for entry in entries
         )
@@ -123,14 +153,33 @@ class BatchMaker:
 
 
 def _pick(tables: list[Array], rows: Array) -> Array:
-    return np.stack([table[some] for table, some in zip(tables, rows, strict=True)])
+    """Take some rows of each table. One without a row for the final observation repeats its last."""
+    picked = [
+        table.take(some, axis=0, mode="clip") for table, some in zip(tables, rows, strict=True)
+    ]
+    if len({each.shape for each in picked}) > 1:
+        raise UsageError("a field differs in shape between episodes, and a batch cannot hold both")
+    return np.stack(picked)
+
+
+def _ahead(tables: list[Array], rows: Array, is_real: Array) -> Array:
+    """Take rows from each window's last step on, with zeros past the episode's end."""
+    picked = _pick(tables, rows).astype(np.float32, copy=False)
+    picked[~is_real] = 0
+    return picked
+
+
+def _empty_bytes(shape: tuple[int, ...]) -> Array:
+    return np.empty(shape, np.uint8)
 
 
 def _tensors(arrays: dict[Any, Any]) -> Batch:
-    return {
-        key: _tensors(value) if isinstance(value, dict) else torch.from_numpy(value)
-        for key, value in arrays.items()
-    }
+    def tensor(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _tensors(value)
+        return value.tolist() if value.dtype == object else torch.from_numpy(value)
+
+    return {key: tensor(value) for key, value in arrays.items()}
 
 
 def _legacy_layout(batch: Batch) -> Batch:

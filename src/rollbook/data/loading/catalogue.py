@@ -1,5 +1,6 @@
 """All that the loader keeps in memory for good: each episode's numbers, and their statistics."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,16 +9,18 @@ import numpy as np
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode, Floats
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.feature import observed
+from rollbook.core.names import Aliased
 from rollbook.core.progress import progress
 from rollbook.core.statistics import RowSpool
+from rollbook.data.formats.columns import LABELS, as_array
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.splits import splits_of
 
 TARGET = "effector_target_translation"
-ACTION = "action"
+ACTION, REWARD = "action", "reward"
 _OTHER_NAME = {TARGET: "hand_target", "hand_target": TARGET}
 _LEAST_SPREAD = 1e-8  # a column that does not vary is only centred
+_FARTHEST = 10  # spreads from the centre. A column with values farther out is scaled by its range
 
 
 class Entry(NamedTuple):
@@ -27,25 +30,29 @@ class Entry(NamedTuple):
     episode: int
     numbers: dict[str, Floats]  # the action, (T, A), and the chosen observations, (rows, ...)
     terminal: Array  # (rows,)
-    instruction: str
+    instructions: Sequence[str]  # one, or one for each row
+    others: dict[str, Array]  # the reward and the extras, as they are stored
 
 
 class Catalogue:
     """The episodes of the chosen split."""
 
     def __init__(self, datasets: Sequence[Dataset], config: LoaderConfig) -> None:
-        self._datasets, self._config = datasets, config
+        self._config = config
         legacy = (TARGET,) if config.layout == "legacy" else ()
         self.observations = tuple(dict.fromkeys((*config.observations, *legacy)))
         self.cameras = [[_camera(d, wanted) for wanted in config.cameras] for d in datasets]
+        for each in datasets:
+            if ACTION not in each.features:
+                print(f"note: {each.path} has no actions; name them with `fields`", file=sys.stderr)
         self._shapes: dict[str, tuple[int, ...]] = {}
-        self.entries = list(self._read(config.split))
+        self.entries = list(self._read(datasets, config.split))
         if not self.entries:
             found = sorted({name for d in datasets for name in splits_of(d, config.val_share)})
             raise UsageError(f"no episode is in the split {config.split!r}; there are {found}")
         self.statistics: dict[str, Any] = {}
         if config.normalise != "none":
-            self.statistics = self._summarise_training_split()
+            self.statistics = self._summarise_training_split(datasets)
             for entry in self.entries:
                 for key, rows in entry.numbers.items():
                     centre, spread = self.scaling(key)
@@ -54,12 +61,16 @@ class Catalogue:
     @property
     def bytes(self) -> int:
         """The memory that the numbers take."""
-        return sum(rows.nbytes for entry in self.entries for rows in entry.numbers.values())
+        return sum(
+            rows.nbytes
+            for entry in self.entries
+            for rows in (entry.numbers | entry.others).values()
+        )
 
     def scaling(self, key: str) -> tuple[Floats, Floats]:
         """Give what is subtracted from a field, and what it is then divided by."""
         shape = self._shapes[key]
-        if not self.statistics:
+        if not self.statistics.get(key):
             return np.zeros(shape, np.float32), np.ones(shape, np.float32)
         figures = {
             k: np.array(v, np.float32).reshape(shape) for k, v in self.statistics[key].items()
@@ -68,11 +79,18 @@ class Catalogue:
         if self._config.normalise == "quantile":
             low, high = figures["q01"], figures["q99"]
             centre, spread = (high + low) / 2, (high - low) / 2
-        return centre, np.where(spread > _LEAST_SPREAD, spread, np.float32(1))
+        elif self._config.normalise != "standard":
+            low, high = figures["min"], figures["max"]
+            centre, spread = (high + low) / 2, (high - low) / 2
+        spread = np.where(spread > _LEAST_SPREAD, spread, np.float32(1))
+        reach = np.maximum(figures["max"] - centre, centre - figures["min"])
+        return centre, np.where(reach > _FARTHEST * spread, reach, spread)
 
-    def _summarise_training_split(self) -> dict[str, Any]:
+    def _summarise_training_split(self, datasets: Sequence[Dataset]) -> dict[str, Any]:
         spools = {key: RowSpool() for key in self._shapes}
-        for entry in self.entries if self._config.split == "train" else self._read("train"):
+        for entry in (
+            self.entries if self._config.split == "train" else self._read(datasets, "train")
+        ):
             for key, rows in entry.numbers.items():
                 spools[key].add(rows[: len(entry.numbers[ACTION])])
         if not spools[ACTION].count:
@@ -81,23 +99,26 @@ class Catalogue:
             )
         return {key: spool.summary((1, 99)) for key, spool in spools.items()}
 
-    def _read(self, split: str) -> Iterator[Entry]:
+    def _read(self, datasets: Sequence[Dataset], split: str) -> Iterator[Entry]:
         config, chosen = self._config, []
-        for number, dataset in enumerate(self._datasets):
+        for number, dataset in enumerate(datasets):
             splits = splits_of(dataset, config.val_share)
             indices = [index for index, name in enumerate(splits) if split in (name, "all")]
             chosen += [(number, index) for index in indices[: config.episode_limit]]
         with progress(f"index {split}", len(chosen)) as advance:
             for number, index in chosen:
-                dataset = self._datasets[number]
+                dataset = datasets[number]
                 episode = dataset.episode(index, cameras=())
                 numbers = self._numbers(dataset, episode, index)
                 if not (config.successes_only and episode.success is False):
-                    yield Entry(number, index, numbers, episode.terminal, episode.instruction)
+                    texts = episode.instructions or [episode.instruction]
+                    others = self._others(episode, f"{dataset.path}, episode {index}")
+                    yield Entry(number, index, numbers, episode.terminal, texts, others)
                 advance(1)
 
     def _numbers(self, dataset: Dataset, episode: Episode, index: int) -> dict[str, Floats]:
-        where, known = f"{dataset.path}, episode {index}", observed(dataset.features)
+        where, fields = f"{dataset.path}, episode {index}", _fields(episode)
+        known = Aliased({k: v for k, v in fields.items() if v.dtype != object}, dataset.aliases)
         if self._config.action not in episode.per_action:
             raise UsageError(f"{where} has no {self._config.action}")
         found: dict[str, Array] = {ACTION: episode.per_action[self._config.action]}
@@ -105,7 +126,7 @@ class Catalogue:
             name = key if key in known else _OTHER_NAME.get(key, key)
             if name not in known:
                 raise UsageError(f"{where}: {unknown_name('observation', key, known)}")
-            found[key] = episode.observations[name]
+            found[key] = known[name]
         for key, rows in found.items():
             if self._shapes.setdefault(key, rows.shape[1:]) != rows.shape[1:]:
                 raise UsageError(
@@ -113,6 +134,25 @@ class Catalogue:
                     f"{self._shapes[key]}; a batch cannot hold both"
                 )
         return {key: np.array(rows, np.float32) for key, rows in found.items()}
+
+    def _others(self, episode: Episode, where: str) -> dict[str, Array]:
+        single = {k: v for k in LABELS if (v := getattr(episode, k)) is not None} | dict(
+            episode.metadata
+        )
+        known, found = Aliased(_fields(episode)), {}
+        for key in (*self._config.extras, *[REWARD] * self._config.rewards):
+            if key in known:
+                found[key] = known[key]
+            elif key in single:
+                found[key] = as_array(single[key])[None]
+            else:
+                raise UsageError(f"{where}: {unknown_name('field', key, [*known, *single])}")
+        return found
+
+
+def _fields(episode: Episode) -> dict[str, Array]:
+    texts = {"instruction": episode.step_instructions}
+    return {**texts, **episode.extras, **episode.per_action, **episode.observations}
 
 
 def _camera(dataset: Dataset, wanted: int | str) -> str:
@@ -123,7 +163,8 @@ def _camera(dataset: Dataset, wanted: int | str) -> str:
                 "cameras=() loads no images"
             )
         return dataset.cameras[wanted]
-    for name in (wanted, f"rgb_{wanted}"):
-        if name in dataset.cameras:
-            return name
+    known = Aliased(dict.fromkeys(dataset.cameras), dataset.aliases)
+    drawn = {dataset.features[each].camera: each for each in dataset.cameras}
+    if name := known.true_name(wanted) or known.true_name(f"rgb_{wanted}") or drawn.get(wanted):
+        return name
     raise UsageError(f"{dataset.path}: {unknown_name('camera', wanted, dataset.cameras)}")

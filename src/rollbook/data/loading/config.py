@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from rollbook.core.errors import UsageError
 from rollbook.core.settings import ImageSize, Seed, Settings, as_list
+from rollbook.data.fields import Fields
 
 
 class LoaderConfig(Settings):
@@ -22,7 +23,11 @@ class LoaderConfig(Settings):
     action: Literal["action", "expert_action"] = "action"
     size: ImageSize | None = None
     random_crop_factor: float | None = Field(default=None, gt=0, le=1)
-    normalise: Literal["none", "standard", "quantile"] = "none"
+    normalise: Literal["none", "standard", "quantile", "minmax", "min_max"] = "none"
+    image_dtype: Literal["float32", "uint8"] = "float32"
+    rewards: bool = False
+    extras: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()  # any fields, as they are
+    fields: Fields = Fields()
 
     split: str = "train"
     val_share: float = Field(default=0.1, ge=0, le=0.5)

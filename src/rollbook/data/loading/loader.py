@@ -11,80 +11,70 @@ import torch
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import digest_of
 from rollbook.core.seeding import generator
-from rollbook.data.loading.batches import Batch, BatchMaker
-from rollbook.data.loading.catalogue import ACTION, Catalogue
+from rollbook.data.loading.batches import Batch
 from rollbook.data.loading.config import LoaderConfig
-from rollbook.data.loading.order import Windows, epoch_order, share_of_rank
-from rollbook.data.opening import open_dataset
+from rollbook.data.loading.order import Order, epoch_order, share_of_rank
+from rollbook.data.loading.source import Source
 
 FORMAT_VERSION = 1
 # The parameters that decide which windows a batch holds.
 _ORDER_KEYS = {"batch_size", "weights", "shuffle", "seed", "run_length", "drop_last", "world_size"}
 
 
-class Loader:
+class Loader(Source, torch.utils.data.IterableDataset[Batch]):
     """A `for` loop over it runs to the end of the epoch; the next loop runs the next epoch.
 
-    It has its own threads, so it takes the place of torch's `DataLoader`.
+    It has its own threads, so it takes the place of torch's `DataLoader`. Under one, the workers
+    share the batches out.
     """
 
     def __init__(
         self, paths: Path | str | Sequence[Path | str], config: LoaderConfig | None = None
     ) -> None:
-        self.config = config = config or LoaderConfig()
-        paths = [paths] if isinstance(paths, Path | str) else paths
+        super().__init__(paths, config)
+        config, paths = self.config, self._paths
         if config.weights is not None and len(config.weights) != len(paths):
             raise UsageError(f"there are {len(config.weights)} weights for {len(paths)} datasets")
-        datasets = [open_dataset(path) for path in paths]
-        self._catalogue = Catalogue(datasets, config)
-        self._lengths = np.array([len(entry.terminal) for entry in self._catalogue.entries])
         self._owners = np.array([entry.dataset for entry in self._catalogue.entries])
         for number, weight in enumerate(config.weights or ()):
             if weight and number not in self._owners:
                 raise UsageError(f"{paths[number]} has a weight but no episode in {config.split!r}")
         self._share = share_of_rank(int(self._lengths.sum()), config)
-        if not self._share and config.drop_last:
+        if not self._share:
             raise UsageError(
                 f"{self._lengths.sum()} windows do not fill one batch of {config.batch_size} for "
                 "each rank; lower batch_size, or set drop_last to false"
             )
-        self._maker = BatchMaker(datasets, self._catalogue, config)
-        self.epoch = self._position = 0
+        self._maker()
+        self._position = 0
 
     def __len__(self) -> int:
         return len(self._share[:: self.config.batch_size])
 
     def __iter__(self) -> Iterator[Batch]:
-        config, epoch = self.config, self.epoch
+        if self._position >= len(self):  # the last loop was left after its last batch
+            self.set_epoch(self.epoch + 1)
+        config, epoch, maker = self.config, self.epoch, self._maker()
         order = epoch_order(self._lengths, self._owners, config, epoch)
         with ThreadPoolExecutor(config.workers) as threads, ThreadPoolExecutor(1) as ahead:
 
             def make(position: int) -> Batch:
                 some = self._share[position * config.batch_size :][: config.batch_size]
-                windows = Windows._make(field[some.start : some.stop] for field in order)
+                windows = Order._make(field[some.start : some.stop] for field in order)
                 rng = generator("crop", config.seed, epoch, some.start)
                 crops = rng.random((len(some), len(config.cameras), 2))
-                return self._maker.make(windows, crops, threads)
+                return maker.make(windows, crops, threads)
 
-            positions = range(self._position, len(self))
+            positions, worker = range(self._position, len(self)), torch.utils.data.get_worker_info()
+            positions = positions[worker.id :: worker.num_workers] if worker else positions
             upcoming = [ahead.submit(make, position) for position in positions[:1]]
             for position in positions:
                 batch = upcoming.pop().result()
-                if position + 1 < len(self):
-                    upcoming.append(ahead.submit(make, position + 1))
+                if position + positions.step < len(self):
+                    upcoming.append(ahead.submit(make, position + positions.step))
                 self._position = position + 1
                 yield batch
         self.set_epoch(epoch + 1)
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        """The training split's statistics by field, if `normalise` is on."""
-        return self._catalogue.statistics
-
-    def denormalise(self, values: torch.Tensor, key: str = ACTION) -> torch.Tensor:
-        """Undo the normalisation of a field, such as a predicted action."""
-        centre, spread = (values.new_tensor(part) for part in self._catalogue.scaling(key))
-        return values * spread + centre
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch."""
@@ -106,6 +96,8 @@ class Loader:
                 + ", ".join(sorted(_ORDER_KEYS))
             )
         self.epoch, self._position = int(state["epoch"]), int(state["batch"])
+        if self._position >= len(self):
+            self.set_epoch(self.epoch + 1)
 
     def _fingerprint(self) -> str:
         parts = self.config.model_dump(include=_ORDER_KEYS), self._lengths.tolist()

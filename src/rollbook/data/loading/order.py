@@ -18,7 +18,7 @@ from rollbook.data.loading.config import LoaderConfig
 POOL_RUNS = 128
 
 
-class Windows(NamedTuple):
+class Order(NamedTuple):
     """Each field is (windows,). A window ends at `step`, and its run spans `first` to `stop`."""
 
     entry: Array
@@ -27,7 +27,7 @@ class Windows(NamedTuple):
     stop: Array
 
 
-def epoch_order(lengths: Array, datasets: Array, config: LoaderConfig, epoch: int) -> Windows:
+def epoch_order(lengths: Array, datasets: Array, config: LoaderConfig, epoch: int) -> Order:
     """Order the windows of episodes with `lengths` rows, which belong to `datasets`."""
     rng = generator("order", config.seed, epoch)
     if config.weights is None:
@@ -53,7 +53,7 @@ def epoch_order(lengths: Array, datasets: Array, config: LoaderConfig, epoch: in
         dealt = np.argsort(moment, kind="stable")
         run, offset = run[dealt], offset[dealt]
     entry, first, stop = runs[run].T
-    return Windows(entry, first + offset, first, stop)
+    return Order(entry, first + offset, first, stop)
 
 
 def share_of_rank(windows: int, config: LoaderConfig) -> range:

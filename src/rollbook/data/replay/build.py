@@ -11,6 +11,7 @@ from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.progress import progress
+from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import FINAL, REPORT_FILE
 from rollbook.data.formats.yarr.summary import summarise
@@ -24,9 +25,11 @@ FORMAT_VERSION = 1
 _HAND_ROTATION = (0.0, 0.5**0.5, 0.0, 0.5**0.5)  # x, y, z, w: Meta-World never turns the hand
 
 
-def build_replay(out: Path, *paths: Path, config: ReplayConfig) -> dict[str, Any]:
+def build_replay(out: Path, *paths: DataPath, config: ReplayConfig) -> dict[str, Any]:
     """Write the episodes that did not fail as a replay folder, and return its counts."""
     datasets = [open_dataset(path) for path in paths]
+    if idle := next((each for each in datasets if "action" not in each.features), None):
+        raise DataError(f"{idle.path} has no actions; name them with `fields`")
     keyframes: dict[str, list[int]] = {}
 
     def records() -> Iterator[dict[str, Any]]:
@@ -47,7 +50,12 @@ def build_replay(out: Path, *paths: Path, config: ReplayConfig) -> dict[str, Any
     write_json(out / REPORT_FILE, report)
     (out / "report.txt").write_text(summary_text(summary) + "\n", encoding="utf-8")
     counts = ("files", "demos", "non_terminal", "terminal", "final")
-    return {key: summary[key] for key in counts} | {"episodes": len(keyframes), "left_out": []}
+    extras = {name for d in datasets for name, each in d.features.items() if each.is_extra}
+    left_out = sorted(extras.union(*(each.losses for each in datasets)))
+    return {key: summary[key] for key in counts} | {
+        "episodes": len(keyframes),
+        "left_out": left_out,
+    }
 
 
 class _Demo:

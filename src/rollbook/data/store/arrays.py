@@ -1,16 +1,20 @@
 """Read rows of one zarr array, noticing what zarr would hide or blindly run."""
 
+import json
 import math
 import zipfile
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import zarr
-from zarr.storage import ZipStore
+from zarr.buffer import default_buffer_prototype
+from zarr.storage import MemoryStore, ZipStore
 
 from rollbook.core.documents import read_json
-from rollbook.core.episode import Array, Frames
+from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, shorten
 
 Folder: TypeAlias = Path | zipfile.Path
@@ -18,11 +22,14 @@ Folder: TypeAlias = Path | zipfile.Path
 MAX_CHUNK_BYTES = 2**30
 
 # numcodecs also offers `pickle`, which would run code from the data.
-_SAFE_COMPRESSORS = ("zstd", "blosc", "lz4", "zlib", "gzip")
+_SAFE_COMPRESSORS = ("zstd", "blosc", "lz4", "zlib", "gzip", "bz2", "lzma")
+_SAFE_FILTERS = ("vlen-utf8", "delta", "shuffle")
+# As UMI and Diffusion Policy keep pictures, by the function of imagecodecs that decodes each.
+_PICTURE_CODECS = {f"imagecodecs_{name}": f"{name}_decode" for name in ("jpegxl", "jpeg2k")}
 
 
-class NotNumbersError(DataError):
-    """An array holds text, objects or a single value."""
+class UnreadableError(DataError):
+    """An array holds neither numbers nor text."""
 
 
 class StoredArray:
@@ -36,18 +43,26 @@ class StoredArray:
         if not header.is_file():
             raise DataError(f"{store} has no array {name}")
         try:
-            _check_header(read_json(cast(Path, header), DataError), header)
-            self._array = _open(self._folder)
+            stated = read_json(cast(Path, header), DataError)
+            self._decoder = _check_header(stated, header)
+            self._array = _open(
+                self._folder, stated | {"compressor": None} if self._decoder else None
+            )
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise DataError(f"{header} is not usable: {error}") from None
         self.shape: tuple[int, ...] = self._array.shape
-        self.dtype = self._array.dtype
+        is_text = self._array.dtype.kind not in "biuf"
+        self.dtype = np.dtype(object) if is_text else self._array.dtype.newbyteorder("=")
+        if not may_be_sparse and not self.shape:
+            raise DataError(f"{header} does not describe rows")
         chunks = self._array.chunks
         if 0 in chunks:
             raise DataError(f"{header} claims chunks of no size")
-        self._rows = chunks[0]
+        self._rows = chunks[0] if chunks else 1
         chunk_bytes = (
-            self._rows * math.prod(map(max, self.shape[1:], chunks[1:])) * self.dtype.itemsize
+            self._rows
+            * math.prod(map(max, self.shape[1:], chunks[1:]))
+            * self._array.dtype.itemsize
         )
         if chunk_bytes > MAX_CHUNK_BYTES:
             raise DataError(f"{header} claims chunks above the limit of {MAX_CHUNK_BYTES} bytes")
@@ -62,6 +77,45 @@ class StoredArray:
             rows[low - start : high - start] = chunk[low - index * size : high - index * size]
         return rows
 
+    def whole(self) -> Array:
+        """Read all of it, which may be a single value."""
+        if self.shape:
+            return self.read(0, self.shape[0])
+        try:
+            return np.asarray(self._array[...], self.dtype)
+        except Exception as error:  # each compressor has errors of its own
+            raise DataError(f"{self._folder} is damaged: {error}") from None
+
+    def absent(self, start: int, stop: int) -> Iterator[tuple[int, int, str]]:
+        """List the chunks within some rows that have no file: their rows, and that file."""
+        sides = zip(self.shape[1:], self._array.chunks[1:], strict=True)
+        across = [range(math.ceil(side / chunk)) for side, chunk in sides]
+        for place in product(range(start // self._rows, math.ceil(stop / self._rows)), *across):
+            if not (self._folder / (key := self._array.metadata.encode_chunk_key(place))).is_file():
+                first = place[0] * self._rows
+                yield first, min(first + self._rows, self.shape[0]), f"{self.name}/{key}"
+
+    def is_dense_around(self, first: int, last: int) -> bool:
+        """Tell whether the nearest stored rows before and after these hold more than blanks."""
+        while first > 0 and any(self.absent(first - 1, first)):
+            first -= self._rows
+        while last < self.shape[0] and any(self.absent(last, last + 1)):
+            last += self._rows
+        rows = [
+            self.read(r, r + 1, keep=False) for r in (first - 1, last) if 0 <= r < self.shape[0]
+        ]
+        return bool(rows) and all(np.any(row != (self._array.fill_value or 0)) for row in rows)
+
+    def _decode(self, path: Folder, index: int) -> Array:
+        if not self._decoder or not path.is_file():
+            return np.asarray(self._array[index * self._rows : (index + 1) * self._rows])
+        import imagecodecs
+
+        # With `out`, a file that claims another size is refused before it is decoded.
+        rows = np.empty((self._rows, *self.shape[1:]), self.dtype)
+        getattr(imagecodecs, self._decoder)(path.read_bytes(), out=np.squeeze(rows), numthreads=1)
+        return rows
+
     def _chunk(self, index: int, keep: bool) -> Array:
         cached_index, rows = self._cached  # one read, since another thread may replace it
         if cached_index != index:
@@ -70,7 +124,7 @@ class StoredArray:
             if not self._may_be_sparse and not path.is_file():
                 raise DataError(f"the chunk {path} is missing")
             try:
-                rows = np.asarray(self._array[index * self._rows : (index + 1) * self._rows])
+                rows = self._decode(path, index)
             except Exception as error:  # each compressor has errors of its own
                 raise DataError(f"the chunk {path} is damaged: {error}") from None
             if keep:
@@ -94,12 +148,13 @@ def read_observed(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def channels_last(frames: Frames) -> Frames:
-    """Turn (N, C, H, W) into (N, H, W, C), several times faster than copying a transpose."""
-    return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
-
-
-def _open(folder: Folder) -> "zarr.Array[zarr.core.metadata.ArrayV2Metadata]":
+def _open(folder: Folder, header: Any) -> "zarr.Array[zarr.core.metadata.ArrayV2Metadata]":
+    """With a `header`, give an empty array like it."""
+    if header:
+        plain = default_buffer_prototype().buffer.from_bytes(json.dumps(header).encode())
+        return zarr.open_array(
+            MemoryStore({".zarray": plain}, read_only=True), mode="r", zarr_format=2
+        )
     if isinstance(folder, Path):
         opened = zarr.open_array(folder, mode="r", zarr_format=2)
     else:
@@ -108,13 +163,18 @@ def _open(folder: Folder) -> "zarr.Array[zarr.core.metadata.ArrayV2Metadata]":
     return opened
 
 
-def _check_header(header: dict[str, object], path: Folder) -> None:
-    dtype = header["dtype"]
-    if not header["shape"] or not isinstance(dtype, str) or np.dtype(dtype).kind not in "biuf":
-        raise NotNumbersError(f"{path} does not describe rows of numbers")
-    if header.get("filters"):
-        raise ValueError(f"rollbook runs no filters, found {shorten(header['filters'])}")
+def _check_header(header: dict[str, Any], path: Folder) -> str | None:
+    """Refuse codecs that could run code. Name the decoder, if the chunks are pictures."""
+    dtype, filters = header["dtype"], [each["id"] for each in header.get("filters") or ()]
+    is_text = dtype == "|O" and filters == ["vlen-utf8"]
+    if not isinstance(dtype, str) or not (is_text or np.dtype(dtype).kind in "biufUS"):
+        raise UnreadableError(f"{path} describes neither numbers nor text")
+    if unsafe := set(filters) - set(_SAFE_FILTERS):
+        raise ValueError(f"of filters rollbook runs {_SAFE_FILTERS}, found {shorten(min(unsafe))}")
     compressor = header.get("compressor")
-    name = compressor.get("id") if isinstance(compressor, dict) else compressor
+    name = str(compressor.get("id") if isinstance(compressor, dict) else compressor)
+    if name in _PICTURE_CODECS and not filters and header["chunks"][1:] == header["shape"][1:]:
+        return _PICTURE_CODECS[name]
     if compressor is not None and name not in _SAFE_COMPRESSORS:
         raise ValueError(f"the compressor {shorten(name)} is not one of {_SAFE_COMPRESSORS}")
+    return None

@@ -1,14 +1,17 @@
 """Write episodes as one zarr buffer with channels-last images."""
 
-from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Episode
-from rollbook.core.feature import Features, cameras_in
-from rollbook.data.export.episodes import Alike, EpisodeStream
-from rollbook.data.store.layout import LAYOUT_NAMES, schema_attribute
+from rollbook.core.documents import write_json
+from rollbook.core.episode import Array
+from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.formats.columns import LABELS
+from rollbook.data.formats.notes import place
+from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray
+from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES
 from rollbook.data.store.reader import Store
 from rollbook.data.store.writer import StoreWriter
 
@@ -25,34 +28,67 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
             del episode  # or it would stay in memory while the next is read
         writer.finish(store.attributes | _LAYOUT)
     else:
-        pairs = map(lambda episode: (episode, episodes.split), episodes)  # noqa: C417 - holds none
-        write_buffer(out, pairs, lambda _: episodes.features)
+        write_buffer(episodes, out, with_splits=True)
     episodes.statistics.write(out)
 
 
-def write_buffer(
-    out: Path,
-    episodes: Iterable[tuple[Episode, str | None]],
-    describe: Callable[[Episode], Features],
-) -> StoreWriter:
-    """Write episodes with their splits. `describe` gives the schema of the first."""
-    writer, alike = StoreWriter(out, "hwc"), Alike()
-    features: Features = {}
-    for episode, split in episodes:
-        features = features or describe(episode)
-        rows = {f"metadata.{key}": np.asarray(value) for key, value in episode.metadata.items()}
-        alike.check(
-            episode,
-            f"episode {writer.episodes}",
-            has_final=episode.has_final,
-            truncated="absent" if episode.truncated is None else "known",
-            **{name: f"{row.dtype} {row.shape}" for name, row in rows.items()},
-        )
-        writer.add(episode)
-        writer.add_label("task", episode.task)
-        if split is not None:
-            writer.add_label("split", split)
-        del episode
-    cameras = {name: {"index": index} for index, name in enumerate(cameras_in(features))}
-    writer.finish({"kind": "buffer", "cameras": cameras, **schema_attribute(features), **_LAYOUT})
-    return writer
+def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> None:
+    """Write `data/`, `final/` and `meta/`. A label's texts are numbered, and listed in attributes."""
+    episodes.needs_equal_endings = True
+    steps = place(episodes.step_columns(with_instruction=True), lambda each: each.name)
+    whole = episodes.episode_columns()
+    free = {*LABELS, "episode_ends"} - {each.name for each in whole if each.role == "label"}
+    whole = place(whole, lambda each: each.name, free)
+    labels: dict[str, dict[str, int]] = {
+        name: {} for name in ("instruction", "task", "split")[: 2 + with_splits]
+    }
+    arrays, rows_so_far = _Arrays(out), 0
+    for episode in episodes:
+        for each in steps:
+            rows, most = (
+                each.of(episode),
+                MAX_CHUNK_FRAMES if each.role == "camera" else MAX_CHUNK_ROWS,
+            )
+            arrays.append(f"data/{each.key}", rows[: len(episode)], most)
+            if len(rows) > len(episode):
+                arrays.append(f"final/{each.key}", rows[-1:], most)
+        rows_so_far += len(episode)
+        values = {n: t.setdefault(getattr(episode, n), len(t)) for n, t in labels.items()}
+        for key, value in (values | {"episode_ends": rows_so_far}).items():
+            arrays.append(f"meta/{key}", np.array([value], np.int64))
+        for each in whole:
+            arrays.append(f"meta/{each.key}", each.of(episode)[None])
+        del episode, rows
+    arrays.finish()
+    is_zarr = all(each.format == "zarr" for each in episodes.datasets)
+    kept = {
+        k: v for k, v in episodes.merge.metadata.items() if is_zarr and isinstance(v, str | int)
+    }
+    cameras = (each.key for each in steps if each.role == "camera")
+    attributes: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "kind": "buffer",
+        "cameras": {key: {"index": index} for index, key in enumerate(cameras)},
+        "description": next(iter(labels["instruction"])),
+        **{f"{name}s": list(texts) for name, texts in labels.items()},
+        **({"fps": episodes.merge.fps} if episodes.merge.fps else {}),
+    }
+    write_json(out / ".zattrs", kept | attributes | _LAYOUT)
+    episodes.notes(steps, whole).write(out)
+
+
+class _Arrays:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._arrays: dict[str, GrowingArray] = {}
+
+    def append(self, name: str, rows: Array, most_rows: int = MAX_CHUNK_ROWS) -> None:
+        if name not in self._arrays:
+            self._arrays[name] = GrowingArray.create(self._root / name, rows, most_rows)
+            for group in Path(name).parents:
+                write_json(self._root / group / ".zgroup", {"zarr_format": 2})
+        self._arrays[name].append(rows)
+
+    def finish(self) -> None:
+        for array in self._arrays.values():
+            array.finish()

@@ -21,6 +21,7 @@ MAX_CHUNK_FRAMES = 256
 # Not Blosc, whose bytes depend on how its threads were scheduled. Level 3 would save a
 # quarter of the size, and take two and a half times as long.
 _COMPRESSOR = numcodecs.Zstd(level=1)
+_TEXT = numcodecs.VLenUTF8()
 
 
 class GrowingArray:
@@ -37,7 +38,7 @@ class GrowingArray:
         """Start an array for rows `like` these, with at most `most_rows` in a chunk."""
         row_bytes = math.prod(like.shape[1:]) * like.itemsize
         rows = int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows))
-        array = cls(folder, np.zeros((rows, *like.shape[1:]), like.dtype))
+        array = cls(folder, np.full((rows, *like.shape[1:]), _blank(like), like.dtype))
         array._write_header()
         array.describe({})
         return array
@@ -71,7 +72,7 @@ class GrowingArray:
     def flush(self) -> None:
         """Write the unfinished chunk too."""
         if filled := self.rows % len(self._buffer):
-            self._buffer[filled:] = 0
+            self._buffer[filled:] = _blank(self._buffer)
             self._write_last()
 
     def finish(self) -> None:
@@ -100,16 +101,19 @@ class GrowingArray:
 
     def _write_last(self) -> None:
         path = self._path((self.rows - 1) // len(self._buffer))
-        self._write(path, _COMPRESSOR.encode(self._buffer))
+        is_text = self._buffer.dtype == object
+        self._write(
+            path, _COMPRESSOR.encode(_TEXT.encode(self._buffer) if is_text else self._buffer)
+        )
 
     def _write_header(self) -> None:
         header = {
             "shape": [self.rows, *self._buffer.shape[1:]],
             "chunks": self._buffer.shape,
             "dtype": self._buffer.dtype.str,
-            "fill_value": self._buffer.dtype.type(0).item(),
+            "fill_value": np.array(_blank(self._buffer), self._buffer.dtype).item(),
             "order": "C",
-            "filters": None,
+            "filters": [_TEXT.get_config()] if self._buffer.dtype == object else None,
             "dimension_separator": "/",
             # Without numcodecs' `checksum`, which older versions of it refuse.
             "compressor": {"id": _COMPRESSOR.codec_id, "level": _COMPRESSOR.level},
@@ -123,6 +127,10 @@ class GrowingArray:
         partial = self._folder / "partial"
         partial.write_bytes(content)
         partial.replace(path)
+
+
+def _blank(rows: Array) -> str | int:
+    return "" if rows.dtype == object else 0
 
 
 def remove(path: Path) -> None:

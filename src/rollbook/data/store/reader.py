@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.dataset import MAX_EPISODES, Dataset, plain_name
+from rollbook.core.dataset import MAX_EPISODES, Dataset
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
 from rollbook.core.games import FRAMES_PER_SECOND, AtariConfig
 from rollbook.core.manifest import check_format_version
+from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS
 from rollbook.core.task import MAX_STEPS
+from rollbook.data.formats.kinds import channels_last
 from rollbook.data.store import layout
-from rollbook.data.store.arrays import StoredArray, channels_last, read_observed
+from rollbook.data.store.arrays import StoredArray, read_observed
 
 _ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 

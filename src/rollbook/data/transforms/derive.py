@@ -1,37 +1,130 @@
-"""The derive stage: the episodes of some datasets, led through transforms, as a zarr buffer."""
+"""The derive stage: chosen episodes of some datasets, led through transforms, as a zarr buffer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
-from rollbook.core.feature import features_of
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
+from rollbook.data.spool import Spool
 from rollbook.data.store.export import write_buffer
-from rollbook.data.transforms.steps import apply
+from rollbook.data.transforms.selection import Selection
+from rollbook.data.transforms.steps import apply, parsed
 
 Step = tuple[str, Mapping[str, Any]]  # a transform's name, and its options
+RECORD_FILE = "derivation.json"
+FORMAT_VERSION = 1
 
 
-def derive(out: Path, *datasets: Path, transforms: Sequence[Step]) -> dict[str, Any]:
-    """Write the episodes that the transforms keep to `out`, and count those that each left out."""
-    stream = EpisodeStream([open_dataset(path) for path in datasets], val_share=0)
-    removed: dict[str, int] = {}
-    has_splits = any(dataset.splits for dataset in stream.datasets)
+def derive(
+    out: Path,
+    *inputs: DataPath,
+    names: Sequence[str],
+    transforms: Sequence[Step],
+    selection: Selection,
+    allow_loss: bool = False,
+) -> dict[str, Any]:
+    """Write the episodes that stay to `out`, with a record of what went and why.
 
-    def kept() -> Iterator[tuple[Episode, str | None]]:
-        for episode in stream:
-            for name, options in transforms:
-                if (result := apply(name, episode, options)) is None:
-                    removed[name] = removed.get(name, 0) + 1
-                    break
-                episode = result
-            else:
-                yield episode, stream.split if has_splits else None
-        if sum(removed.values()) == len(stream):
-            raise DataError(f"the transforms leave none of the {len(stream)} episodes: {removed}")
+    `inputs` are the datasets of these `names`, and then their gates if the selection needs them.
+    """
+    datasets = [open_dataset(path) for path in inputs[: len(names)]]
+    findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
+    selection.check_indices(sum(map(len, datasets)))
+    steps, removed, kept = _Steps(transforms), [], []
+    with ExitStack() as stack:
+        spools = []
+        for name, dataset, found in zip(names, datasets, findings, strict=True):
+            spools.append(spool := stack.enter_context(closing(Spool(name, out))))
+            spool.robot_type, spool.metadata, spool.left_out = (
+                dataset.robot_type,
+                dataset.metadata,
+                dataset.losses,
+            )
+            for index in range(len(dataset)):
+                origin = {"source": name, "episode": index}
+                about = origin | {
+                    "index": len(removed) + len(kept),
+                    "findings": sorted(found.get(index, ())),
+                }
+                reason = selection.refusal(dataset.episode(index, cameras=()), about, len(kept))
+                result = reason or steps.apply(dataset.episode(index))
+                if isinstance(result, str):
+                    removed.append(origin | {"reason": result})
+                else:
+                    spool.add(result)
+                    kept.append(origin)
+            spool.finish()
+        reasons = dict(Counter(str(each["reason"]) for each in removed))
+        if not kept:
+            raise DataError(f"this leaves none of the {len(removed)} episodes: {reasons}")
+        if isinstance(selection.episodes, int) and len(kept) < selection.episodes:
+            raise DataError(f"episodes asks for {selection.episodes}, and only {len(kept)} pass")
+        stream = EpisodeStream([each for each in spools if len(each)], 0, allow_loss=allow_loss)
+        write_buffer(stream, out, with_splits=stream.has_splits)
+    record = {
+        "kept": kept,
+        "removed": removed,
+        "transforms": steps.record,
+        "left_out": stream.left_out,
+    }
+    write_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})
+    return {"episodes": len(kept), "steps": stream.statistics.counts["actions"], "removed": reasons}
 
-    writer = write_buffer(out, kept(), lambda first: features_of(first, stream.features))
-    return {"episodes": writer.episodes, "steps": writer.steps, "removed": removed}
+
+class _Steps:
+    """The transforms, and what each did to the numbers of steps and to the fields."""
+
+    def __init__(self, transforms: Sequence[Step]) -> None:
+        self._options = [parsed(name, options) for name, options in transforms]
+        self.record: list[dict[str, Any]] = [
+            {
+                "name": name,
+                "options": options,
+                "steps_before": 0,
+                "steps_after": 0,
+                "fields_removed": [],
+            }
+            for name, options in transforms
+        ]
+
+    def apply(self, episode: Episode) -> Episode | str:
+        for entry, options in zip(self.record, self._options, strict=True):
+            entry["steps_before"] += len(episode)
+            if (result := apply(entry["name"], episode, options)) is None:
+                return f"left out by {entry['name']}"
+            entry["steps_after"] += len(result)
+            entry["fields_removed"] = sorted(
+                {*entry["fields_removed"], *(_names(episode) - _names(result))}
+            )
+            # A transform that makes a new `Episode` need not hand on what the dataset says.
+            told: dict[str, Any] = {
+                k: getattr(result, k) or getattr(episode, k) for k in ("fps", "split", "features")
+            }
+            episode = replace(result, **told)
+        return episode
+
+
+def _names(episode: Episode) -> set[str]:
+    return {
+        *episode.observations,
+        *episode.frames,
+        *episode.per_action,
+        *episode.extras,
+        *episode.metadata,
+    }
+
+
+def _findings_in(gate: Path) -> dict[int, set[str]]:
+    found = defaultdict(set)
+    for each in read_json(gate / "report.json", DataError, MAX_BYTES)["findings"]:
+        found[each["episode"]].add(each["check"])
+    return found

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from rollbook.core.dataset import plain_name
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.feature import observed
 from rollbook.core.games import AtariConfig
+from rollbook.core.names import plain_name
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
 from rollbook.core.registry import GAMES, TASKS

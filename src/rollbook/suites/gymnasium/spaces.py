@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rollbook.core.dataset import plain_name
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import PER_ACTION, Feature
+from rollbook.core.names import plain_name
 
 _NUMBERS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _LEAST_IMAGE_SIDE = 8

@@ -4,17 +4,26 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.data.export.episodes import EpisodeStream
-from rollbook.data.formats.lerobot.writer import write_lerobot
+from rollbook.data.formats.lerobot.writer import Writer
+from rollbook.data.formats.notes import as_rate
 
 _FPS_IF_UNKNOWN = 10
 
 
 def export_lerobot(
-    episodes: EpisodeStream, out: Path, *, video_crf: int, fps: int | None
+    episodes: EpisodeStream, out: Path, *, video_crf: int, fps: float | None
 ) -> dict[str, Any]:
     """Write the episodes to `out`."""
     episodes.is_for_mixing = True
-    fps = fps or episodes.datasets[0].fps or _FPS_IF_UNKNOWN
-    write_lerobot(out, episodes, episodes.datasets[0].features, fps=fps, crf=video_crf)
+    if (fps := as_rate(fps) or episodes.merge.fps) is None:
+        fps = _FPS_IF_UNKNOWN
+        episodes.warn(f"the data states no rate, so this states {fps} fps; --fps sets another")
+    if True in episodes.merge.endings and not episodes.is_collected:
+        episodes.left_out.append("the final observation")
+    writer = Writer(out, episodes, fps, video_crf)
+    for episode in episodes:
+        writer.add(episode)
+        del episode  # or it would stay in memory while the next is read
+    writer.finish()
     episodes.statistics.write(out / "meta")
     return {"fps": fps}

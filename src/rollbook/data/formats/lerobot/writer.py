@@ -1,247 +1,229 @@
 """Write a LeRobot folder, one episode at a time. It has no place for a final observation."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
-from PIL import Image
 
 from rollbook.core.documents import write_json
-from rollbook.core.episode import Array, Episode, Frames
-from rollbook.core.feature import Features
-from rollbook.core.statistics import RowSpool, summarise
-from rollbook.data.formats.lerobot import layout
-from rollbook.data.formats.mp4 import VideoWriter, pixel_format
+from rollbook.core.episode import Array, Episode
+from rollbook.core.images import encode_pngs
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.export.merging import TIMESTAMP
+from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.lerobot import files, layout
+from rollbook.data.formats.lerobot.statistics import Statistics
+from rollbook.data.formats.notes import is_taken, place
 
-_FILES_PER_CHUNK = 1000
-_DATA_MB, _VIDEO_MB = 100, 200
-# LeRobot matches frames to float32 times within 0.1 ms, which fails in much longer videos.
-MAX_SECONDS = 400
-_KEYFRAME_INTERVAL = 2  # as LeRobot has it: training reads frames at random
-_PERCENTS = (1, 10, 50, 90, 99)
-
-
-def write_lerobot(
-    out: Path, episodes: Iterable[Episode], features: Features, *, fps: int, crf: int
-) -> None:
-    """Write `episodes`, which must all have the same `features`, to the folder `out`."""
-    writer = _Writer(out, features, fps, crf)
-    for episode in episodes:
-        writer.add(episode)
-        del episode  # or it would stay in memory while the next is read
-    writer.finish()
+_EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_LISTED_AT_ONCE = 100
+_LIST_COLUMNS = ("episode_index", "tasks", "length", "dataset_from_index", "dataset_to_index")
+_AXES = ["height", "width", "channels"]
 
 
-class _Writer:
-    def __init__(self, out: Path, features: Features, fps: int, crf: int) -> None:
-        self._names = {
-            layout.PER_ACTION.get(key, layout.OBSERVATION + key): feature.names
-            for key, feature in features.items()
-        }
-        self._out, self._fps, self._crf = out, fps, crf
-        self._episodes = self._frames = 0
+class Writer:
+    """Pictures that are compressed already are copied: images into the tables, videos whole."""
+
+    def __init__(self, out: Path, stream: EpisodeStream, fps: float, crf: int) -> None:
+        self._out, self._stream, self._fps = out, stream, fps
+        self._keeps_times = stream.merge.is_on_grid and fps == stream.merge.fps
+        reserved = layout.INDEX_COLUMNS[self._keeps_times :]
+        self._steps = place(stream.step_columns(with_instruction=False), self._key_of, reserved)
+        self._has_success = stream.merge.single_values.get(".success") is not None
+        whole = stream.episode_columns("task", *["split"] * stream.has_splits)
+        free = {*LABELS, *_LIST_COLUMNS} - {each.name for each in whole if each.role == "label"}
+        self._whole = place(whole, lambda each: each.name.replace("/", "."), free)
+        usual = (TIMESTAMP, layout.DONE, *[layout.SUCCESS] * self._has_success)
+        self._derived = [key for key in usual if not is_taken(key, self._steps)]
+        self._ways = {each.key: self._way(each, crf) for each in self._steps}
+        videos = (key for key, way in self._ways.items() if way in ("encode", "copy"))
+        self._videos = {key: files.VideoFiles(out, key, fps, crf) for key in videos}
+        self._tables, self._list = (
+            files.TableFiles(out, each) for each in (layout.DATA_PATH, _EPISODES_PATH)
+        )
+        self._entries: list[dict[str, Any]] = []
+        self._list_schema: pa.Schema | None = None
+        self._statistics, self._frames = Statistics(), 0
+        self._splits: list[str] = []
         self._tasks: dict[str, int] = {}
         self._features: dict[str, Any] = {}
-        self._spools: dict[str, RowSpool] = defaultdict(RowSpool)
-        self._histograms: dict[str, Array] = {}
-        # The table and the videos move on to their next file together.
-        self._file = -1
-        self._table: pq.ParquetWriter | None = None
-        self._videos: dict[str, VideoWriter] = {}
-        self._file_frames = self._file_bytes = 0
-        self._index: pq.ParquetWriter | None = None
 
     def add(self, episode: Episode) -> None:
-        count = len(episode)
-        columns = self._columns(episode)
-        table = pa.table({name: _arrow(rows) for name, rows in columns.items()})
-        videos = {layout.IMAGES + name: frames[:count] for name, frames in episode.frames.items()}
-        if self._table is None or self._is_full(count):
-            self._next_file(table.schema, videos)
-        place = dict(zip(("chunk_index", "file_index"), self._place(), strict=True))
-        row: dict[str, Any] = {
-            "episode_index": self._episodes,
-            "tasks": [episode.instruction],
+        """Append an episode."""
+        count, texts = len(episode), episode.step_instructions[: len(episode)]
+        entry: dict[str, Any] = {
+            "episode_index": len(self._splits),
+            "tasks": list(dict.fromkeys(texts)),
             "length": count,
-            **{f"data/{key}": value for key, value in place.items()},
+            **{f"data/{k}": v for k, v in files.place_of(self._tables.number).items()},
             "dataset_from_index": self._frames,
             "dataset_to_index": self._frames + count,
-            "meta/episodes/chunk_index": 0,
-            "meta/episodes/file_index": 0,
+            **{f"meta/episodes/{k}": v for k, v in files.place_of(self._list.number).items()},
+            **{each.key: each.of(episode) for each in self._whole},
         }
+        table: dict[str, Array | list[bytes]] = {}
         stats = {}
-        for name, rows in columns.items():
-            self._spools[name].add(rows)
-            stats[name] = summarise(rows.reshape(count, -1), _PERCENTS)
-            shape = list(rows.shape[1:]) or [1]
-            names = self._names.get(name)
-            self._features[name] = {"dtype": rows.dtype.name, "shape": shape, "names": names}
-        for name, frames in videos.items():
-            self._videos[name].add(frames)
-            histogram = _histogram(frames)
-            self._histograms[name] = self._histograms.get(name, 0) + histogram
-            stats[name] = _image_statistics(histogram)
-            self._features[name] = _video_feature(frames, self._fps)
-            times = {
-                "from_timestamp": self._file_frames / self._fps,
-                "to_timestamp": (self._file_frames + count) / self._fps,
-            }
-            row |= {f"videos/{name}/{key}": value for key, value in (place | times).items()}
-        for name, figures in stats.items():
-            row |= {f"stats/{name}/{k}": v for k, v in (figures | {"count": [count]}).items()}
-        self._write(table, row)
+        for each in self._steps:
+            rows, way = each.of(episode)[:count], self._ways[each.key]
+            if way == "encode":
+                entry |= self._videos[each.key].encode(rows)
+            elif way == "copy":
+                dataset, index = self._stream.source
+                entry |= self._videos[each.key].copy(dataset.clip(index, each.name), count)
+            elif way == "images":
+                table[each.key] = self._stream.images(each.name, episode)[:count]
+            else:
+                table[each.key] = encode_pngs(rows) if way == "png" else rows
+            if rows.dtype != object:
+                add = (
+                    self._statistics.add_frames
+                    if each.role == "camera"
+                    else self._statistics.add_numbers
+                )
+                stats[each.key] = add(each.key, rows)
+            self._features[each.key] = self._features.get(each.key) or self._describe(each)
+        for key, rows in self._counters(episode, texts).items():
+            table[key], stats[key] = rows, self._statistics.add_numbers(key, rows)
+            self._features[key] = {"dtype": rows.dtype.name, "shape": [1], "names": None}
+        for key, figures in stats.items():
+            entry |= {f"stats/{key}/{k}": v for k, v in (figures | {"count": [count]}).items()}
+        self._tables.add(pa.table({key: files.as_column(rows) for key, rows in table.items()}))
+        self._entries.append(entry)
+        if len(self._entries) == _LISTED_AT_ONCE:
+            self._list_entries()
+        self._splits.append(self._stream.split if self._stream.has_splits else "train")
+        self._frames += count
 
     def finish(self) -> None:
-        self._close_file()
-        if self._index is not None:
-            self._index.close()
+        """Close all files, and write the rest of `meta/`."""
+        self._list_entries()
+        for each in (self._tables, self._list, *self._videos.values()):
+            each.close()
         meta = self._out / "meta"
-        tasks = pd.DataFrame({"task_index": self._tasks.values()}, index=list(self._tasks))
+        tasks = pd.DataFrame(
+            {"task_index": self._tasks.values()}, index=pd.Index(list(self._tasks), name="task")
+        )
         tasks.to_parquet(meta / "tasks.parquet")
-        stats = {name: spool.summary(_PERCENTS) for name, spool in self._spools.items()}
-        stats |= {name: _image_statistics(counts) for name, counts in self._histograms.items()}
+        stats = self._statistics.overall()
         write_json(
             meta / "stats.json", {k: v | {"count": [self._frames]} for k, v in stats.items()}
         )
         info = {
             "codebase_version": layout.VERSION,
-            "robot_type": None,
-            "total_episodes": self._episodes,
+            "robot_type": self._stream.merge.robot_type,
+            "total_episodes": len(self._splits),
             "total_frames": self._frames,
             "total_tasks": len(self._tasks),
-            "chunks_size": _FILES_PER_CHUNK,
-            "data_files_size_in_mb": _DATA_MB,
-            "video_files_size_in_mb": _VIDEO_MB,
+            "chunks_size": files.FILES_PER_CHUNK,
+            "data_files_size_in_mb": files.DATA_MB,
+            "video_files_size_in_mb": files.VIDEO_MB,
             "fps": self._fps,
-            "splits": {"train": f"0:{self._episodes}"},
+            "splits": _ranges(self._splits),
             "data_path": layout.DATA_PATH,
-            "video_path": layout.VIDEO_PATH if self._histograms else None,
+            "video_path": layout.VIDEO_PATH if self._videos else None,
             "features": self._features,
         }
         write_json(meta / "info.json", info, sort_keys=False)  # the cameras' order matters
+        self._stream.notes(self._steps, self._whole, self._derived).write(meta)
 
-    def _columns(self, episode: Episode) -> dict[str, Array]:
-        count = len(episode)
-        step = np.arange(count)
-        columns = {layout.OBSERVATION + k: rows[:count] for k, rows in episode.observations.items()}
-        columns |= {
-            layout.PER_ACTION[k]: rows for k, rows in episode.per_action.items() if rows.size
+    def _counters(self, episode: Episode, texts: Array) -> dict[str, Array]:
+        step = np.arange(len(episode))
+        derived = {
+            layout.DONE: step == step[-1],
+            layout.SUCCESS: (step == step[-1]) & bool(episode.success),
+            TIMESTAMP: (step / self._fps).astype(np.float32),
         }
-        columns[layout.DONE] = step == count - 1
-        if episode.success is not None:
-            columns[layout.SUCCESS] = columns[layout.DONE] & episode.success
-        task = self._tasks.setdefault(episode.instruction, len(self._tasks))
-        indices = (
-            (step / self._fps).astype(np.float32),
-            step,
-            np.full(count, self._episodes),
-            self._frames + step,
-            np.full(count, task),
+        return {key: rows for key, rows in derived.items() if key in self._derived} | {
+            "frame_index": step,
+            "episode_index": np.full(len(step), len(self._splits)),
+            "index": self._frames + step,
+            "task_index": np.array([self._tasks.setdefault(t, len(self._tasks)) for t in texts]),
+        }
+
+    def _list_entries(self) -> None:
+        if not self._entries:
+            return
+        columns = {key: [entry[key] for entry in self._entries] for key in self._entries[0]}
+        table = pa.table(
+            {
+                key: files.as_column(np.stack(values))
+                if isinstance(values[0], np.ndarray)
+                else _floats_for_gaps(values)
+                for key, values in columns.items()
+            }
         )
-        return columns | dict(zip(layout.INDEX_COLUMNS, indices, strict=True))
+        self._list_schema = self._list_schema or table.schema
+        self._list.add(table.cast(self._list_schema))
+        self._list.flush()
+        self._entries = []
 
-    def _write(self, table: pa.Table, row: dict[str, Any]) -> None:
-        entry = pa.Table.from_pylist([row], schema=self._index.schema if self._index else None)
-        if self._index is None:
-            path = self._out / "meta/episodes/chunk-000/file-000.parquet"
-            self._index = _parquet_writer(path, entry.schema)
-        self._index.write_table(entry)
-        if self._table is not None:
-            self._table.write_table(table)
-        self._episodes += 1
-        self._frames += len(table)
-        self._file_frames += len(table)
-        self._file_bytes += table.nbytes
+    def _key_of(self, column: Column) -> str:
+        if column.role == "camera" or _is_depth_image(column):
+            return layout.IMAGES + column.name.replace("/", ".")
+        if column.name == TIMESTAMP and column.role == "extra" and not self._keeps_times:
+            return "recorded_timestamp"  # LeRobot finds a row's picture by its even time
+        prefix = layout.OBSERVATION if column.role == "observation" else ""
+        return layout.PER_ACTION.get(column.name) or prefix + column.name.replace("/", ".")
 
-    def _is_full(self, more_frames: int) -> bool:
-        paths = [video.path for video in self._videos.values() if video.path.exists()]
-        return (
-            self._file_frames + more_frames > MAX_SECONDS * self._fps
-            or self._file_bytes > _DATA_MB * 10**6
-            or any(path.stat().st_size > _VIDEO_MB * 10**6 for path in paths)
-        )
+    def _way(self, column: Column, crf: int) -> str:
+        encoding = self._stream.encoding(column.name) or ""
+        is_asked = column.role == "camera" and crf != ExportConfig().video_crf
+        if encoding.startswith("video") and self._fps == self._stream.merge.fps and not is_asked:
+            return "copy"
+        if column.role == "camera":
+            return "images" if encoding == "images" and not is_asked else "encode"
+        return "png" if _is_depth_image(column) else "numbers"
 
-    def _place(self) -> tuple[int, int]:
-        return divmod(self._file, _FILES_PER_CHUNK)
-
-    def _next_file(self, schema: pa.Schema, videos: dict[str, Frames]) -> None:
-        self._close_file()
-        self._file += 1
-        self._file_frames = self._file_bytes = 0
-        chunk, file = self._place()
-        path = layout.fill_path(self._out, layout.DATA_PATH, chunk_index=chunk, file_index=file)
-        self._table = _parquet_writer(path, schema)
-        for name, frames in videos.items():
-            path = layout.fill_path(
-                self._out, layout.VIDEO_PATH, video_key=name, chunk_index=chunk, file_index=file
+    def _describe(self, column: Column) -> dict[str, Any]:
+        feature, way = column.feature, self._ways[column.key]
+        shape = list(feature.shape) or [1]
+        if way == "numbers":
+            dtype = "string" if feature.kind == "text" else feature.dtype.name
+            return {"dtype": dtype, "shape": shape, "names": feature.names}
+        stated: dict[str, Any] = {"dtype": "image" if way in ("images", "png") else "video"}
+        stated |= {"shape": shape, "names": _AXES}
+        if way == "copy":
+            stated["info"] = self._stream.source[0].video_info(column.name)
+        elif way == "encode":
+            stated["info"] = self._videos[column.key].describe((shape[0], shape[1]))
+        elif way == "png":
+            stated["info"] = {"is_depth_map": True} | (
+                {"depth_unit": feature.unit} if feature.unit else {}
             )
-            size = frames.shape[1], frames.shape[2]
-            self._videos[name] = VideoWriter(path, size, self._fps, self._crf, _KEYFRAME_INTERVAL)
-
-    def _close_file(self) -> None:
-        for writer in (self._table, *self._videos.values()):
-            if writer is not None:
-                writer.close()
+        return stated
 
 
-def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return pq.ParquetWriter(path, schema)
+def _is_depth_image(column: Column) -> bool:
+    feature = column.feature
+    return (column.role, feature.kind, feature.dtype, feature.shape[2:]) == (
+        "observation",
+        "depth",
+        np.uint16,
+        (1,),
+    )
 
 
-def _arrow(rows: Array) -> pa.Array:
-    """Make a column. LeRobot stores a row of one number as that number."""
-    column = pa.array(rows.ravel())
-    for size in reversed(rows.shape[1:] if rows.shape[1:] != (1,) else ()):
-        offsets = pa.array(np.arange(0, len(column) + 1, size, dtype=np.int32))
-        column = pa.ListArray.from_arrays(offsets, column)
-    return column
+def _floats_for_gaps(values: list[Any]) -> pa.Array:
+    """Make a column. One of nothing but gaps, as statistics of NaN are, holds floats."""
+    column = pa.array(values)
+    depth = str(column.type).count("list<")
+    if "null" not in str(column.type):
+        return column
+    kind = pa.float64()
+    for _ in range(depth):
+        kind = pa.list_(kind)
+    return column.cast(kind)
 
 
-def _video_feature(frames: Frames, fps: int) -> dict[str, Any]:
-    _, height, width, channels = frames.shape
-    info = {
-        "height": height,
-        "width": width,
-        "channels": channels,
-        "codec": "h264",
-        "pix_fmt": pixel_format((height, width)),
-        "fps": fps,
-        "is_depth_map": False,
-    }
-    return {
-        "dtype": "video",
-        "shape": [height, width, channels],
-        "names": ["height", "width", "channels"],
-        "info": {f"video.{key}": value for key, value in info.items()} | {"has_audio": False},
-    }
-
-
-def _histogram(frames: Frames) -> Array:
-    """Count each level of each channel, (3, 256)."""
-    counts = np.zeros((3, 256), np.int64)
-    for frame in frames:
-        counts += np.array(Image.fromarray(frame).histogram()).reshape(3, 256)
-    return counts
-
-
-def _image_statistics(histogram: Array) -> dict[str, Any]:
-    """Summarise each channel in [0, 1], shaped (3, 1, 1) as LeRobot broadcasts it."""
-    levels, shares = np.arange(256) / 255, histogram / histogram.sum(axis=1, keepdims=True)
-    mean = (shares * levels).sum(axis=1)
-    figures = {
-        "mean": mean,
-        "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
-        "min": levels[(histogram > 0).argmax(axis=1)],
-        "max": levels[histogram.cumsum(axis=1).argmax(axis=1)],
-        **{
-            f"q{p:02d}": levels[(shares.cumsum(axis=1) >= p / 100).argmax(axis=1)]
-            for p in _PERCENTS
-        },
-    }
-    return {name: values.reshape(3, 1, 1).tolist() for name, values in figures.items()}
+def _ranges(splits: list[str]) -> dict[str, str]:
+    """State the splits as LeRobot does, if each is one run of episodes. Else all are `train`."""
+    ranges, start = {}, 0
+    for name, members in groupby(splits):
+        if name in ranges:
+            return {"train": f"0:{len(splits)}"}
+        ranges[name] = f"{start}:{(start := start + len(list(members)))}"
+    return ranges

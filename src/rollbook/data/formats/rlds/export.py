@@ -5,25 +5,31 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.data.export.episodes import EpisodeStream
-from rollbook.data.formats.rlds.columns import Column
-from rollbook.data.formats.rlds.schema import episode_columns
+from rollbook.data.formats.rlds.entries import Entry
+from rollbook.data.formats.rlds.schema import Schema
+from rollbook.data.formats.rlds.shards import split_names
 from rollbook.data.formats.rlds.writer import VERSION, write_rlds
 
 
 def export_rlds(
-    episodes: EpisodeStream, out: Path, *, name: str, jpeg_quality: int
+    episodes: EpisodeStream, out: Path, *, name: str, jpeg_quality: int | None
 ) -> dict[str, Any]:
-    """Write the episodes to `out/1.0.0`."""
+    """Write the episodes to `out/1.0.0`. Without a quality, new pictures are PNG."""
     episodes.is_for_mixing = True
-    write_rlds(out, name, "Robot episodes, exported by rollbook.", _records(episodes, jpeg_quality))
+    schema = Schema(episodes, jpeg_quality)
+    order: list[str] = []
+    names = split_names(["train", "val", *(s for d in episodes.datasets for s in d.splits or ())])
+
+    def records() -> Iterator[tuple[str, dict[str, Entry]]]:
+        for episode in episodes:  # not `enumerate`, which would hold each episode during the next
+            entries = schema.entries(episode, episode_id=len(order))
+            del episode
+            order.append(episodes.split)
+            yield names[episodes.split], entries
+
+    write_rlds(out, name, "Robot episodes, exported by rollbook.", records())
+    schema.notes()._replace(order=() if episodes.is_collected else tuple(order)).write(
+        out / VERSION
+    )
     episodes.statistics.write(out / VERSION)
     return {"name": name}
-
-
-def _records(stream: EpisodeStream, quality: int) -> Iterator[tuple[str, dict[str, Column]]]:
-    count = 0
-    for episode in stream:  # not `enumerate`, which would hold each episode during the next
-        columns = episode_columns(episode, stream.features, episode_id=count, jpeg_quality=quality)
-        del episode
-        yield stream.split, columns
-        count += 1  # noqa: SIM113

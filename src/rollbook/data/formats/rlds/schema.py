@@ -1,52 +1,115 @@
-"""An episode as RLDS columns. A suite's tasks share the schema, so their folders can be mixed."""
+"""An episode as RLDS entries. A suite's tasks share the schema, so their folders can be mixed."""
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.errors import DataError
-from rollbook.core.feature import Feature, Features
-from rollbook.data.formats.rlds.columns import STEPS, Column, jpeg, tensor, text
+from rollbook.core.feature import Feature
+from rollbook.core.images import encode_jpegs, encode_pngs
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.notes import Notes, is_taken, place
+from rollbook.data.formats.rlds.entries import STEPS, Entry, image, tensor, text
 
 INSTRUCTION_WIDTH = 512
 
+_OBSERVATION, _METADATA = f"{STEPS}/observation/", "episode_metadata/"
 _RENAMED = {"hand_target": "effector_target_translation"}
 _DESCRIPTIONS = {
     "action": "The action executed.",
     "expert_action": "The action without noise.",
     "reward": "The reward for this step's action.",
     "proprio": "The robot's joints.",
-    "effector_target_translation": "The hand's commanded position in metres, before the action.",
+    "hand_target": "The hand's commanded position in metres, before the action.",
+    "seed": "The simulator's seed.",
+    "success": "Whether the task was achieved.",
+    "task": "The name of the task or game, if it has one.",
 }
+# Written unless the data has its own.
+_DERIVED = (f"{STEPS}/discount", f"{STEPS}/is_terminal", f"{_OBSERVATION}instruction")
 
 
-def episode_columns(
-    episode: Episode, features: Features, *, episode_id: int, jpeg_quality: int
-) -> dict[str, Column]:
-    """Lay out a step for each observation. A final observation gets zeros for its action."""
-    count = episode.rows
-    step = np.arange(count)
-    is_last = step == count - 1
-    is_terminal = is_last & episode.terminal[-1]
-    discount = np.ones(len(episode), np.float32)
-    discount[-1] = not is_terminal[-1]
-    steps = {
-        **{
-            name: tensor(_padded(rows, count), _DESCRIPTIONS[name])
-            for name, rows in episode.per_action.items()
-            if rows.size
-        },
-        "discount": tensor(_padded(discount, count), "0 if the action ends the task, else 1."),
-        "is_first": tensor(step == 0, "The first step."),
-        "is_last": tensor(is_last, "The last step."),
-        "is_terminal": tensor(is_terminal, "The last step of an episode whose task is over."),
-        "language_instruction": text([episode.instruction] * count, "The task in words."),
-    }
-    groups = {
-        STEPS: steps,
-        f"{STEPS}/observation": _observation(episode, features, jpeg_quality),
-        "episode_metadata": _metadata(episode, episode_id),
-    }
-    return {f"{group}/{key}": f for group, members in groups.items() for key, f in members.items()}
+class Schema:
+    """Where each field goes."""
+
+    def __init__(self, episodes: EpisodeStream, jpeg_quality: int | None) -> None:
+        self._episodes, self._quality = episodes, jpeg_quality
+        columns = episodes.step_columns(with_instruction=False)
+        self._cameras = [each.name for each in columns if each.role == "camera"]
+        reserved = ["is_first", "is_last", "language_instruction"]
+        terminal = episodes.features.get("is_terminal")
+        if terminal and (str(terminal) != "bool ()" or "is_terminal" in episodes.merge.per_action):
+            reserved.append("is_terminal")
+        self._steps = place(columns, self._key_of, [f"{STEPS}/{key}" for key in reserved])
+        whole = episodes.episode_columns("task")
+        free = {*LABELS, "has_final"} - {each.name for each in whole if each.role == "label"}
+        self._whole = place(whole, lambda each: each.name, free)
+        self._derived = [key for key in _DERIVED if not is_taken(key, self._steps)]
+        self._derived += ["episode_id"] * (not is_taken("episode_id", self._whole))
+
+    def notes(self) -> Notes:
+        """A collected dataset is read under the names that it has here, as all its readers expect."""
+        steps = self._steps
+        if self._episodes.is_collected:
+            steps = [each._replace(name=each.key.rpartition("/")[2]) for each in steps]
+        return self._episodes.notes(steps, self._whole, self._derived)
+
+    def entries(self, episode: Episode, *, episode_id: int) -> dict[str, Entry]:
+        """Lay out a step for each observation. A final observation gets zeros for its action."""
+        step, texts = np.arange(episode.rows), episode.step_instructions.tolist()
+        is_last = step == step[-1]
+        is_terminal = is_last & episode.terminal[-1] & episode.is_ending_known
+        discount = np.ones(len(episode), np.float32)
+        discount[-1] = not is_terminal[-1]
+        spelt = {each: instruction_bytes(each) for each in set(texts)}
+        derived = (
+            tensor(_padded(discount, len(step)), "0 if the action ends the task, else 1."),
+            tensor(is_terminal, "The last step of an episode whose task is over."),
+            tensor(
+                np.stack([spelt[each] for each in texts]),
+                "The task in words: UTF-8 bytes, padded with zeros.",
+            ),
+        )
+        whole = {each.key: _plain(each, each.of(episode)[None]) for each in self._whole}
+        whole["has_final"] = tensor(
+            np.array([episode.has_final]), "If false, the last step's action is a real one."
+        )
+        if "episode_id" in self._derived:
+            whole["episode_id"] = tensor(
+                np.array([episode_id]), "The episode's index in the source."
+            )
+        return {
+            **{each.key: self._entry(each, episode) for each in self._steps},
+            **{
+                key: each
+                for key, each in zip(_DERIVED, derived, strict=True)
+                if key in self._derived
+            },
+            f"{STEPS}/is_first": tensor(step == 0, "The first step."),
+            f"{STEPS}/is_last": tensor(is_last, "The last step."),
+            f"{STEPS}/language_instruction": text(np.array(texts, object), "The task in words."),
+            **{_METADATA + key: each for key, each in whole.items()},
+        }
+
+    def _entry(self, column: Column, episode: Episode) -> Entry:
+        if column.role != "camera":
+            return _plain(column, _padded(column.of(episode), episode.rows))
+        is_asked = self._quality not in (None, ExportConfig().jpeg_quality)
+        if self._episodes.encoding(column.name) == "images" and not is_asked:
+            images = self._episodes.images(column.name, episode)
+        elif self._quality is None:
+            images = encode_pngs(column.of(episode))
+        else:
+            images = encode_jpegs(column.of(episode), self._quality)
+        return image(images, column.feature.shape, f"The camera {column.name}.")
+
+    def _key_of(self, column: Column) -> str:
+        if column.role == "camera":
+            is_first = column.name == self._cameras[0]
+            return _OBSERVATION + ("rgb" if is_first else f"rgb_{column.name.removeprefix('rgb_')}")
+        if column.role == "observation":
+            return _OBSERVATION + _RENAMED.get(column.name, column.name)
+        return f"{STEPS}/{column.name}"
 
 
 def instruction_bytes(instruction: str) -> Array:
@@ -55,37 +118,9 @@ def instruction_bytes(instruction: str) -> Array:
     return np.frombuffer(cut.ljust(INSTRUCTION_WIDTH, b"\0"), np.uint8).astype(np.int32)
 
 
-def _observation(episode: Episode, features: Features, jpeg_quality: int) -> dict[str, Column]:
-    numbers = {
-        name: tensor(rows, _DESCRIPTIONS.get(name) or _in_words(features[key]))
-        for key, rows in episode.observations.items()
-        for name in [_RENAMED.get(key, key)]
-    }
-    images = {
-        f"rgb_{camera.removeprefix('rgb_')}" if index else "rgb": jpeg(
-            frames, jpeg_quality, f"The camera {camera}."
-        )
-        for index, (camera, frames) in enumerate(episode.frames.items())
-    }
-    if taken := numbers.keys() & {*images, "instruction"}:
-        raise DataError(f"RLDS needs the name {min(taken)} for itself; rename that observation")
-    instruction = np.tile(instruction_bytes(episode.instruction), (episode.rows, 1))
-    return {
-        **numbers,
-        **images,
-        "instruction": tensor(instruction, "The task in words: UTF-8 bytes, padded with zeros."),
-    }
-
-
-def _metadata(episode: Episode, episode_id: int) -> dict[str, Column]:
-    known = {
-        "episode_id": (episode_id, "The episode's index in the source."),
-        "seed": (episode.seed, "The simulator's seed."),
-        "success": (episode.success, "Whether the task was achieved."),
-        "has_final": (episode.has_final, "If false, the last step's action is a real one."),
-    }
-    numbers = {k: tensor(np.array([v]), about) for k, (v, about) in known.items() if v is not None}
-    return numbers | {"task": text([episode.task], "The name of the task or game, if it has one.")}
+def _plain(column: Column, rows: Array) -> Entry:
+    about = _DESCRIPTIONS.get(column.name) or _in_words(column.feature)
+    return text(rows, about) if rows.dtype == object else tensor(rows, about)
 
 
 def _in_words(feature: Feature) -> str:
@@ -94,4 +129,6 @@ def _in_words(feature: Feature) -> str:
 
 
 def _padded(rows: Array, count: int) -> Array:
-    return np.concatenate([rows, np.zeros_like(rows[: count - len(rows)])])
+    if len(rows) == count:
+        return rows
+    return np.concatenate([rows, np.full_like(rows[:1], "" if rows.dtype == object else 0)])

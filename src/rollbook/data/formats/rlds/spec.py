@@ -10,7 +10,7 @@ import numpy as np
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
-from rollbook.data.formats.rlds.columns import STEPS
+from rollbook.data.formats.rlds.entries import STEPS
 from rollbook.data.formats.rlds.example import Values
 
 _MAX_DEPTH = 60  # TFDS spends three levels on each of ours
@@ -59,6 +59,11 @@ def _flatten(spec: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str,
             yield from _flatten(child, (*path, name))
     elif kind in ("Dataset", "Sequence") and path == (STEPS,):
         yield from _flatten(body["feature"], path)
+    elif kind == "Sequence" and int(body.get("length") or -1) > 0:
+        for key, field in _flatten(body["feature"], path):
+            is_plain = field.kind in ("numbers", "text") and field.encoding == "none"
+            shape = (int(body["length"]), *field.shape)
+            yield key, field._replace(shape=shape) if is_plain else Field("other")
     else:
         yield "/".join(path), _field(kind, body)
 
@@ -74,9 +79,11 @@ def _field(kind: str, body: dict[str, Any]) -> Field:
     sizes = sizes.get("dimensions", []) if isinstance(sizes, dict) else sizes
     shape, dtype = tuple(-1 if size is None else int(size) for size in sizes), body.get("dtype", "")
     if kind == "Image":
-        return Field("image" if dtype in ("uint8", "") else "other", shape)
+        return Field(
+            "image" if dtype in ("uint8", "", "uint16", "float32") else "other", shape, dtype
+        )
     if dtype in ("string", "object", "str"):
-        return Field("other" if shape else "text")
+        return Field("other" if min(shape, default=1) < 1 else "text", shape)
     if dtype == "bfloat16" or min(shape, default=1) < 1 or np.dtype(dtype).kind not in "biuf":
         return Field("other")
     return Field("numbers", shape, dtype, (body.get("encoding") or "none").lower())

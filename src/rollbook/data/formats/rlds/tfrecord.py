@@ -1,6 +1,7 @@
 """TFRecord framing: a length and a payload, each followed by its masked CRC32C."""
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -32,14 +33,13 @@ def write_record(file: BinaryIO, payload: bytes) -> None:
     file.writelines((length, _checksum(length), payload, _checksum(payload)))
 
 
-def find_records(path: Path) -> list[Record]:
+def walk_records(path: Path) -> Iterator[Record]:
     """Walk a shard from length to length, reading no payload."""
-    records: list[Record] = []
-    end = path.stat().st_size
+    number, end = 0, path.stat().st_size
     with path.open("rb") as file:
         while length := file.read(_LENGTH_BYTES):
             checksum, size = file.read(_CRC_BYTES), int.from_bytes(length, "little")
-            record = Record(path, len(records), file.tell(), size)
+            record = Record(path, number, file.tell(), size)
             if len(checksum) < _CRC_BYTES:
                 raise DataError(f"{record}: the shard is truncated inside the record's header")
             if size > MAX_RECORD_BYTES:
@@ -53,9 +53,9 @@ def find_records(path: Path) -> list[Record]:
                     f"{record}: the shard is truncated; the record claims {size} bytes, "
                     f"and {end - record.offset} are left"
                 )
-            records.append(record)
+            yield record
+            number += 1
             file.seek(size + _CRC_BYTES, 1)
-    return records
 
 
 def read_record(record: Record) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rollbook.core.documents import write_json
-from rollbook.data.formats.rlds.columns import Column, describe
+from rollbook.data.formats.rlds.entries import Entry, describe
 from rollbook.data.formats.rlds.example import encode_example
 from rollbook.data.formats.rlds.tfrecord import write_record
 
@@ -14,7 +14,7 @@ SHARD_BYTES = 128 * 1024 * 1024
 
 
 def write_rlds(
-    out: Path, name: str, description: str, episodes: Iterable[tuple[str, Mapping[str, Column]]]
+    out: Path, name: str, description: str, episodes: Iterable[tuple[str, Mapping[str, Entry]]]
 ) -> None:
     """Write (split, features) pairs to `out/1.0.0`."""
     folder = out / VERSION

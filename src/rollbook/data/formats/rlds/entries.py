@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Array, Frames
-from rollbook.core.images import encode_jpegs
+from rollbook.core.episode import Array
 from rollbook.data.formats.rlds.example import Values
 
 STEPS = "steps"
@@ -15,41 +14,44 @@ _MODULE = "tensorflow_datasets.core.features"
 
 
 @dataclass(frozen=True)
-class Column:
+class Entry:
     """One field of an episode: its values, and TFDS's description of a single row."""
 
     values: Values
     spec: dict[str, Any]
 
 
-def tensor(rows: Array, description: str) -> Column:
-    """Make a column of numbers, (N, ...)."""
+def tensor(rows: Array, description: str) -> Entry:
+    """Make an entry of numbers, (N, ...)."""
     # A record's floats have 32 bits, so wider ones go in as bytes, which TFDS allows for tensors.
     is_wide = rows.dtype == np.float64
     kind = "tensor_feature.Tensor" if rows.ndim > 1 or is_wide else "scalar.Scalar"
     layout = {
-        "shape": _shape(rows),
+        "shape": _shape(rows.shape[1:]),
         "dtype": rows.dtype.name,
         "encoding": "bytes" if is_wide else "none",
     }
     values = [row.tobytes() for row in rows] if is_wide else rows
-    return Column(values, _spec(kind, tensor=layout, description=description))
+    return Entry(values, _spec(kind, tensor=layout, description=description))
 
 
-def text(rows: list[str], description: str) -> Column:
-    """Make a column of strings."""
+def text(rows: Array, description: str) -> Entry:
+    """Make an entry of strings, (N, ...)."""
     spec = _spec("text_feature.Text", text={}, description=description)
-    return Column([row.encode() for row in rows], spec)
+    if rows.ndim > 1:
+        layout = {"shape": _shape(rows.shape[1:]), "dtype": "string", "encoding": "none"}
+        spec = _spec("tensor_feature.Tensor", tensor=layout, description=description)
+    return Entry([row.encode() for row in rows.flat], spec)
 
 
-def jpeg(frames: Frames, quality: int, description: str) -> Column:
-    """Make a column of images, (N, H, W, 3)."""
-    layout = {"shape": _shape(frames), "dtype": "uint8", "encodingFormat": "jpeg"}
-    encoded = encode_jpegs(frames, quality)
-    return Column(encoded, _spec("image_feature.Image", image=layout, description=description))
+def image(images: list[bytes], shape: tuple[int, ...], description: str) -> Entry:
+    """Make an entry of JPEG or PNG files, each of the `shape` (H, W, 3)."""
+    encoding = "png" if images[0].startswith(b"\x89PNG") else "jpeg"
+    layout = {"shape": _shape(shape), "dtype": "uint8", "encodingFormat": encoding}
+    return Entry(images, _spec("image_feature.Image", image=layout, description=description))
 
 
-def describe(features: Mapping[str, Column]) -> dict[str, Any]:
+def describe(features: Mapping[str, Entry], *, is_root: bool = True) -> dict[str, Any]:
     """Give the content of `features.json` for features whose keys are paths joined with `/`."""
     children = {}
     for name in dict.fromkeys(key.partition("/")[0] for key in features):
@@ -57,8 +59,8 @@ def describe(features: Mapping[str, Column]) -> dict[str, Any]:
             children[name] = features[name].spec
             continue
         below = {k.partition("/")[2]: f for k, f in features.items() if k.startswith(f"{name}/")}
-        children[name] = describe(below)
-        if name == STEPS:
+        children[name] = describe(below, is_root=False)
+        if is_root and name == STEPS:
             sequence = {"feature": children[name], "length": "-1"}
             children[name] = _spec("dataset_feature.Dataset", sequence=sequence)
     return _spec("features_dict.FeaturesDict", featuresDict={"features": children})
@@ -68,5 +70,5 @@ def _spec(class_name: str, **content: object) -> dict[str, Any]:
     return {"pythonClassName": f"{_MODULE}.{class_name}", **content}
 
 
-def _shape(rows: Array) -> dict[str, list[str]]:
-    return {"dimensions": [str(size) for size in rows.shape[1:]]} if rows.ndim > 1 else {}
+def _shape(sizes: tuple[int, ...]) -> dict[str, list[str]]:
+    return {"dimensions": [str(size) for size in sizes]} if sizes else {}

@@ -1,0 +1,47 @@
+"""Hold the statistics that a dataset states against its values."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Episode
+from rollbook.core.statistics import Moments
+from rollbook.data.checks.findings import Finding
+
+# Writers sum in float32, and average their episodes' quantiles, which only need to lie in range.
+_OF_SPREAD, _OF_SIZE = 0.05, 2e-3
+
+
+def moments_of(episode: Episode, names: Mapping[str, Any]) -> dict[str, Moments]:
+    """Summarise those of an episode's fields of numbers that are among `names`."""
+    fields = {**episode.observations, **episode.per_action, **episode.extras}
+    chosen = {name: rows for name, rows in fields.items() if name in names and rows.dtype != object}
+    return {name: Moments.of(rows.reshape(len(rows), -1)) for name, rows in chosen.items()}
+
+
+def check_statistics(
+    stated: Mapping[str, Mapping[str, Any]], found: Mapping[str, Moments], index: int | None
+) -> Iterator[Finding]:
+    """Name each field's first figure that is wrong."""
+    for name, moments in found.items():
+        true = {key: np.array(each, float) for key, each in moments.figures.items()}
+        size = np.maximum(np.abs(true["min"]), np.abs(true["max"]))
+        slack = _OF_SPREAD * true["std"] + _OF_SIZE * size + 1e-6
+        for key in sorted(stated[name].keys() - {"count"}, key=lambda key: (key != "mean", key)):
+            with suppress(TypeError, ValueError):
+                claimed = np.array(stated[name][key], float).reshape(size.shape)
+                nearest = true.get(key, claimed.clip(true["min"], true["max"]))
+                is_wrong = np.abs(claimed - nearest) > slack
+                if key == "std" and moments.count > 1:  # some divide by one less
+                    other = nearest * (moments.count / (moments.count - 1)) ** 0.5
+                    is_wrong &= np.abs(claimed - other) > slack
+                if is_wrong.any():
+                    place = int(is_wrong.argmax())
+                    truth = f"is {nearest[place]:.4f}" if key in true else "lies outside the data"
+                    message = (
+                        f"the {key} of {name}[{place}] is given as {claimed[place]:.4f} and {truth}"
+                    )
+                    yield Finding("statistics", "error", message, index, field=name)
+                    break

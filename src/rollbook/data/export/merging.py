@@ -1,0 +1,205 @@
+"""Find the one schema that fits all episodes of some datasets, and what it cannot hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Episode
+from rollbook.core.errors import DataError
+from rollbook.core.feature import PER_ACTION, Feature, features_of
+from rollbook.core.registry import TASKS
+from rollbook.data.formats.columns import as_array, to_json
+from rollbook.data.tidying import check_rows, with_fields
+
+TIMESTAMP = "timestamp"
+_GRID_TOLERANCE = 5e-5  # seconds: half of what LeRobot allows between a row and its picture
+_REPLAY_KEYS = ("rand_vec", "attempt", "noisy")
+
+
+class Merge:
+    """Goes through the episodes' numbers once. `fit` then makes each like the rest."""
+
+    def __init__(self, datasets: Sequence[Dataset], *, is_for_mixing: bool) -> None:
+        """For mixing, it drops what differs between the tasks of a suite."""
+        self._datasets, self._is_for_mixing = datasets, is_for_mixing
+        self.fps = _common_rate(datasets)
+        self._told = [{"robot_type": each.robot_type, **each.metadata} for each in datasets]
+        shared = {k: v for k, v in self._told[0].items() if _is_shared(k, self._told)}
+        self.robot_type, self.metadata = shared.pop("robot_type", None), shared
+        self._has_times = any(_is_timed(each) for each in datasets)
+        self.features: dict[str, Feature] = {}
+        self.losses: dict[str, str] = {}  # why a field cannot be kept
+        self.doubts: dict[str, str] = {}  # why its dimensions cannot be matched
+        self.endings: set[bool] = set()  # the values of `has_final`
+        self.per_action: set[str] = set(PER_ACTION)
+        self.has_step_instructions, self.is_on_grid = False, True
+        self._observed: set[str] = set()  # the fields with a row for the final observation
+        self._single: dict[str, Counter[Feature | None]] = defaultdict(Counter)
+        self._seen = 0
+        for number, dataset in enumerate(datasets):
+            # A store's episodes are alike by construction.
+            for index in range(1 if dataset.format == "store" else len(dataset)):
+                self._survey(number, dataset.episode(index, cameras=()), index)
+        for name in self.per_action & self._observed:
+            self.losses.setdefault(name, f"{name} has a last row in some episodes only")
+        self.features = {k: each for k, each in self.features.items() if k not in self.losses}
+
+    @property
+    def single_values(self) -> dict[str, Feature | None]:
+        """The metadata, and the labels after a dot. None: not all have it, or not in one shape."""
+        is_alike = {k: list(seen.values()) == [self._seen] for k, seen in self._single.items()}
+        return {k: next(iter(seen)) if is_alike[k] else None for k, seen in self._single.items()}
+
+    def fit(self, number: int, episode: Episode, where: str) -> Episode:
+        """Give an episode of dataset `number` the common fields, types and order."""
+        episode, fields = self._prepared(number, episode), {}
+        check_rows(episode, where)
+        for name, rows in _fields(episode).items():
+            if wanted := self.features.get(name):
+                if rows.shape[1:] != wanted.shape:
+                    raise DataError(
+                        f"{where}: {name} has the shape {rows.shape[1:]}, not {wanted.shape}"
+                    )
+                own = getattr(episode.features.get(name), "names", None)
+                if wanted.names and own and own != wanted.names:
+                    rows = rows[:, [own.index(each) for each in wanted.names]]
+                fields[name] = (
+                    rows if wanted.kind == "text" else rows.astype(wanted.dtype, copy=False)
+                )
+        in_order = {name: fields[name] for name in self.features if name in fields}
+        return replace(with_fields(episode, in_order), features=self.features)
+
+    def _prepared(self, number: int, episode: Episode) -> Episode:
+        metadata, extras, observations = (
+            dict(episode.metadata),
+            episode.extras,
+            episode.observations,
+        )
+        if self._is_for_mixing and (task := TASKS.find(episode.task)):
+            varying = [name for name, each in task.features.items() if -1 in each.shape]
+            observations = {key: rows for key, rows in observations.items() if key not in varying}
+            metadata = {key: value for key, value in metadata.items() if key not in _REPLAY_KEYS}
+        for key, value in self._told[number].items():  # what differs moves into the episodes
+            if (
+                value is not None
+                and key not in self.metadata
+                and (key != "robot_type" or not self.robot_type)
+            ):
+                metadata.setdefault(key, value)
+        if self._has_times and episode.fps and TIMESTAMP not in _fields(episode):
+            times = (np.arange(episode.rows) / episode.fps).astype(np.float32)
+            extras = {**extras, TIMESTAMP: times}
+        shorthands: dict[str, Any] = dict.fromkeys(_REPLAY_KEYS)
+        return replace(
+            episode, observations=observations, extras=extras, metadata=metadata, **shorthands
+        )
+
+    def _survey(self, number: int, episode: Episode, index: int) -> None:
+        dataset, episode = self._datasets[number], self._prepared(number, episode)
+        where = f"{dataset.path}, episode {index}"
+        check_rows(episode, where)
+        names = [*episode.observations, *dataset.cameras, *episode.per_action, *episode.extras]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise DataError(f"two fields are named {min(twice)}, and an export can hold only one")
+        found = {k: each for k, each in features_of(episode).items() if k in names}
+        found |= {camera: dataset.features[camera] for camera in dataset.cameras}
+        self.features = self.features if self._seen else found
+        for name in sorted((self.features.keys() | found.keys()) - self.losses.keys()):
+            if self.features.get(name) != found.get(name):
+                self._reconcile(name, found.get(name), where)
+        self._seen += 1
+        self.endings.add(episode.has_final)
+        self.has_step_instructions |= episode.instructions is not None
+        for name, rows in episode.extras.items() if episode.has_final else ():
+            (self._observed if len(rows) > len(episode) else self.per_action).add(name)
+        if (times := episode.extras.get(TIMESTAMP)) is not None:
+            is_plain = bool(self.fps) and (times.dtype, times.ndim) == (np.float32, 1)
+            grid = np.arange(len(times)) / (self.fps or 1)
+            self.is_on_grid &= is_plain and bool(np.abs(times - grid).max() <= _GRID_TOLERANCE)
+        labels = {f".{name}": getattr(episode, name) for name in ("success", "seed", "truncated")}
+        for name, value in {**labels, **episode.metadata}.items():
+            if value is not None:
+                self._single[name][_single_feature(value)] += 1
+
+    def _reconcile(self, name: str, found: Feature | None, where: str) -> None:
+        first = self.features.get(name)
+        dtype = first and found and _common_type(first, found)
+        if first is None or found is None or dtype is None:
+            self.losses[name] = (
+                f"{where}: {name} is {found or 'absent'}, and in the first episode it is "
+                f"{first or 'absent'}"
+            )
+            if name == "action":
+                raise DataError(
+                    f"{self.losses[name]}; one dataset needs the same actions throughout"
+                )
+            return
+        if first.unit and found.unit and first.unit != found.unit:
+            raise DataError(
+                f"{where}: {name} is in {found.unit}, and at first it is in {first.unit}"
+            )
+        names, bounds = first.names, (first.low, first.high)
+        if first.names != found.names and name not in self.doubts:
+            ours, theirs = (", ".join(each.names or ["no names"]) for each in (first, found))
+            unique = set(first.names or ())
+            if not (len(unique) == len(found.names or ()) and unique == set(found.names or ())):
+                self.doubts[name], names = (
+                    f"{where}: {name} has {theirs}, and at first {ours}",
+                    None,
+                )
+        if bounds != (found.low, found.high) or first.names != found.names:
+            bounds = (None, None)
+        self.features[name] = replace(
+            first, dtype=dtype, names=names, low=bounds[0], high=bounds[1]
+        )
+
+
+def _fields(episode: Episode) -> dict[str, Any]:
+    return {**episode.observations, **episode.frames, **episode.per_action, **episode.extras}
+
+
+def _common_type(first: Feature, second: Feature) -> Any:
+    """Give a type that holds all values of both, or None."""
+    places = {
+        (each.shape, each.is_extra, each.kind == "image", each.kind == "text")
+        for each in (first, second)
+    }
+    if len(places) > 1:
+        return None
+    common = np.result_type(first.dtype, second.dtype)
+    is_wide = any(each.dtype.kind in "iu" and each.dtype.itemsize == 8 for each in (first, second))
+    return None if is_wide and common.kind == "f" else common
+
+
+def _single_feature(value: Any) -> Feature | None:
+    if isinstance(value, str):
+        return None if "\0" in value else Feature("text", str)
+    if isinstance(value, int | float | np.generic | np.ndarray):
+        array = as_array(value)
+        if array.dtype != object and 0 < array.nbytes < 2**15:  # as an attribute of HDF5
+            return Feature("vector", array.dtype, array.shape)
+    return None
+
+
+def _is_timed(dataset: Dataset) -> bool:
+    feature = dataset.features.get(TIMESTAMP)
+    return feature is not None and feature.is_extra and feature.unit == "s"
+
+
+def _is_shared(key: str, told: Sequence[Mapping[str, Any]]) -> bool:
+    return len({to_json(each.get(key)) for each in told}) == 1
+
+
+def _common_rate(datasets: Sequence[Dataset]) -> float | None:
+    first, *others = [each for each in datasets if each.fps] or datasets[:1]
+    for other in others:
+        if abs((other.fps or 0) - (first.fps or 0)) > 1e-6:
+            raise DataError(
+                f"{other.path} has {other.fps:g} fps and {first.path} has {first.fps:g}; one dataset "
+                "has one rate, so derive one with the transform `resample`"
+            )
+    return first.fps

@@ -1,0 +1,194 @@
+"""A dataset as named columns, which every outside format is, and the part that each plays."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.feature import Feature
+from rollbook.core.names import free_name, plain_name
+from rollbook.data.fields import Fields
+
+StepRole = Literal[
+    "observation", "camera", "extra", "action", "expert_action", "reward", "instruction"
+]
+# A `packed` column is JSON text, for the values that not all episodes have, or not in one shape.
+EpisodeRole = Literal["label", "metadata", "packed"]
+LABELS = ("success", "seed", "truncated", "task", "instruction", "split")  # an `Episode`'s own
+OWN_NAMES = ("action", "expert_action", "reward")
+
+
+class Column(NamedTuple):
+    """One array or attribute of a file."""
+
+    key: str  # in the file
+    name: str  # in an `Episode`
+    role: StepRole | EpisodeRole
+    feature: Feature  # as it is stored
+    is_per_action: bool = False  # it has no row for a final observation
+    is_encoded: bool = False  # as pictures or a video
+
+    def of(self, episode: Episode) -> Array:
+        """Take its rows from an episode, or its one value."""
+        if self.role == "instruction":
+            return episode.step_instructions
+        if self.role == "packed":
+            return as_array(pack(episode, self.feature.names or ()))
+        if self.role in ("label", "metadata"):
+            is_label = self.role == "label"
+            return as_array(
+                getattr(episode, self.name) if is_label else episode.metadata[self.name]
+            )
+        places = {"observation": episode.observations, "camera": episode.frames}
+        rows = (places | {"extra": episode.extras}).get(self.role, episode.per_action)[self.name]
+        return rows.astype(self.feature.dtype, copy=False) if rows.dtype != object else rows
+
+
+def as_array(value: Any) -> Array:
+    """Make an array in the machine's byte order. Texts become objects, and bytes texts."""
+    array = np.asarray(value, object if isinstance(value, str) else None)
+    if array.dtype.kind in "biuf":
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    texts = np.empty(array.shape, object)
+    for place, each in np.ndenumerate(array.astype(object)):
+        texts[place] = each.decode(errors="backslashreplace") if isinstance(each, bytes) else each
+    return texts
+
+
+def plain(value: Any) -> Any:
+    """Give a single value as Python's own, and leave an array of numbers one."""
+    if not isinstance(value, np.ndarray | np.generic | bytes):
+        return value
+    array = as_array(value)
+    return array if array.ndim and array.dtype != object else array.tolist()
+
+
+def pack(episode: Episode, names: Sequence[str]) -> str:
+    """Write those of `names` that an episode has as JSON. A label's name starts with a dot."""
+    values = {f".{name}": getattr(episode, name) for name in LABELS} | dict(episode.metadata)
+    return to_json({name: values[name] for name in names if values.get(name) is not None})
+
+
+def to_json(values: object) -> str:
+    """Write values that may hold arrays, which keep their types."""
+
+    def spell(value: Any) -> Any:
+        if isinstance(value := plain(value), np.ndarray):
+            return {"array": value.tolist(), "dtype": value.dtype.name}
+        return value if isinstance(value, str | int | float | list) else str(value)
+
+    return json.dumps(values, default=spell, sort_keys=True)
+
+
+def from_json(text: str) -> Any:
+    """Undo `to_json`."""
+
+    def read(found: dict[str, Any]) -> Any:
+        is_array = found.keys() == {"array", "dtype"} and np.dtype(found["dtype"]).kind in "biuf"
+        return np.array(found["array"], found["dtype"]) if is_array else found
+
+    return json.loads(text, object_hook=read)
+
+
+def by_convention(columns: list[Column]) -> list[Column]:
+    """Find the action, whole or in parts, and the reward, among fields that have no part yet."""
+    free = {each.name: each for each in columns if each.role in ("observation", "extra")}
+    free = {n: c for n, c in free.items() if c.feature.kind != "text" and not c.is_encoded}
+    taken = {each.role for each in columns}
+    usual: dict[StepRole, tuple[str, ...]] = {
+        "action": ("action", "actions"),
+        "expert_action": ("expert_action",),
+        "reward": ("reward", "next.reward", "rewards"),
+    }
+    for role, names in usual.items():
+        found = [free[name] for name in names if name in free][:1]
+        if role == "action" and not found:
+            for stem in ("action", "actions", "action_dict"):
+                found = found or [
+                    c for n, c in free.items() if n.startswith((f"{stem}.", f"{stem}/"))
+                ]
+        if found and role not in taken:
+            # Parts stay beside the whole, in their own shapes and under their own names.
+            parts = [] if found[0].name in names else found
+            columns = [each for each in columns if each not in found]
+            columns += [each._replace(role="extra", is_per_action=True) for each in parts]
+            columns += [each._replace(role=role, is_per_action=True) for each in found]
+    return columns
+
+
+def as_said(columns: list[Column], fields: Fields) -> list[Column]:
+    """Give the fields that a user has named their parts."""
+    said: dict[StepRole, Sequence[str]] = {
+        "action": fields.action,
+        "reward": [fields.reward] if fields.reward else [],
+        "instruction": [fields.instruction] if fields.instruction else [],
+        "camera": fields.cameras,
+        "observation": fields.observations,
+    }
+    for role, names in said.items():
+        chosen = [_fit(_find(columns, name, role), role) for name in dict.fromkeys(names)]
+        keys = {each.key for each in chosen}
+        if role in ("camera", "observation"):
+            columns = [*chosen, *(each for each in columns if each.key not in keys)]
+        elif chosen:
+            others = [each for each in columns if each.role != role]
+            known = keys | {each.key for each in others}
+            ousted = [each._replace(role="extra") for each in columns if each.key not in known]
+            columns = [*chosen, *others, *ousted]
+    return columns
+
+
+def named_apart(columns: list[Column]) -> list[Column]:
+    """Rename a field whose name another has."""
+    taken, renamed = set(OWN_NAMES), []
+    for each in columns:
+        name = each.name
+        if each.role in ("observation", "camera", "extra"):
+            name = free_name(each.key if name in taken else name, taken)
+            taken.add(name)
+        renamed.append(each._replace(name=name))
+    return renamed
+
+
+def joined(parts: Sequence[Column]) -> Feature:
+    """Describe the action that several parts make."""
+    names: list[str] = []
+    for part in parts:
+        own, size = part.feature.names or (), int(np.prod(part.feature.shape))
+        names += [f"{part.name}[{each}]" for each in (own if len(own) == size else range(size))]
+    dtype = np.result_type(*(part.feature.dtype for part in parts))
+    return Feature("vector", dtype, (len(names),), names=tuple(names))
+
+
+def _find(columns: list[Column], name: str, role: str) -> Column:
+    for each in columns:
+        if name in (each.key, each.name):
+            return each
+    for each in columns:
+        if name == plain_name(each.name) or each.key.endswith(f"/{name}"):
+            return each
+    raise UsageError(f"fields, {role}: {unknown_name('field', name, (c.name for c in columns))}")
+
+
+def _fit(column: Column, role: StepRole) -> Column:
+    feature = column.feature
+    is_text = feature.kind == "text"
+    fits = {
+        "camera": column.is_encoded or is_text or len(feature.shape) in (2, 3),
+        "instruction": (is_text and not feature.shape) or feature.dtype.kind in "iu",
+    }.get(role, not is_text and not column.is_encoded)
+    if not fits:
+        found = "holds pictures" if column.is_encoded else f"is {feature}"
+        raise UsageError(f"fields: {column.name} {found}, and cannot be the {role}")
+    if role == "observation" and feature.kind == "image":
+        feature = replace(feature, kind="vector")
+    return column._replace(
+        role=role,
+        feature=feature,
+        is_per_action=role in ("action", "reward"),
+        is_encoded=column.is_encoded or (role == "camera" and is_text),
+    )

@@ -1,0 +1,1 @@
+"""HDF5 as robomimic and LIBERO write it."""

@@ -1,0 +1,81 @@
+"""Export datasets as one HDF5 file in robomimic's layout."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array
+from rollbook.data.export.episodes import EpisodeStream
+from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.hdf5 import files
+from rollbook.data.formats.hdf5.reader import MASK, NEXT, NOTES
+from rollbook.data.formats.notes import is_taken, place
+
+FILE = "demo.hdf5"
+_KEYS = {"action": "actions", "reward": "rewards"}
+_GYM_TYPE = 2  # of robomimic's kinds of environment
+
+
+def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
+    """Write `out/demo.hdf5`. robomimic reads arrays, so pictures are stored without loss."""
+    episodes.needs_equal_endings = True
+    columns = episodes.step_columns(with_instruction=True)
+    steps = place(columns, _key_of, ["next_obs"] * episodes.has_final)
+    whole = episodes.episode_columns("instruction", "task", "split")
+    free = {*LABELS, "num_samples"} - {each.name for each in whole if each.role == "label"}
+    whole = place(whole, lambda each: each.name, free)
+    has_dones, tasks = is_taken("dones", steps), set()
+    masks: dict[str, list[str]] = defaultdict(list)
+    splits: dict[str, list[str]] = defaultdict(list)
+    with files.open_file(out / FILE, "w") as file:
+        data, count, total = file.create_group("data"), 0, 0
+        for episode in episodes:
+            name, arrays = f"demo_{count}", dict[str, Array]()
+            for each in steps:
+                arrays[each.key] = rows = each.of(episode)
+                if each.key.startswith("obs/") and episode.has_final:
+                    arrays[each.key], arrays[NEXT + each.key] = rows[:-1], rows[1:]
+            if not has_dones:
+                arrays["dones"] = (np.arange(len(episode)) == len(episode) - 1).astype(np.int64)
+            about = {each.key: each.of(episode) for each in whole}
+            files.write(
+                data.create_group(name), arrays, about | {"num_samples": np.array(len(episode))}
+            )
+            for key in (key for key in about if key.startswith(MASK) and about[key].dtype == bool):
+                masks[key] += [name] * bool(about[key].all())
+            splits["valid" if episodes.split == "val" else episodes.split].append(name)
+            tasks.add(episode.task)
+            count, total = count + 1, total + len(episode)
+            del episode, arrays, rows
+        lists = place(
+            [Column(k, k, "extra", steps[0].feature) for k in splits],
+            lambda c: MASK + c.name,
+            masks,
+        )
+        for key, names in (masks | {each.key: splits[each.name] for each in lists}).items():
+            file[key] = np.array(names, "S")
+        task = tasks.pop() if len(tasks) == 1 else ""
+        stated: dict[str, Any] = {
+            "env_args": json.dumps({"env_name": task, "type": _GYM_TYPE, "env_kwargs": {}})
+        }
+        stated |= {
+            k: v
+            for k, v in episodes.merge.metadata.items()
+            if k and isinstance(v, str) and "\0" not in v
+        }
+        data.attrs.update(stated | {"total": total})
+        derived = [each.key for each in lists] + ["dones"] * (not has_dones)
+        file.attrs[NOTES] = episodes.notes(steps, whole, derived).as_text()
+    episodes.statistics.write(out)
+
+
+def _key_of(column: Column) -> str:
+    if column.role in ("observation", "camera"):
+        return f"obs/{column.name}"
+    is_in_the_way = f"{column.name}/".startswith("obs/") and (
+        column.is_per_action or column.name == "obs"
+    )
+    return f"extras/{column.name}" if is_in_the_way else _KEYS.get(column.name, column.name)

@@ -1,0 +1,87 @@
+"""Tell what an array holds, in a format that does not say, and turn a camera's into frames."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array, Frames
+from rollbook.core.feature import Feature, Kind
+
+_CHANNELS = (1, 3)
+_LEAST_IMAGE_SIDE = 8
+# Lowest and highest value of float images, in the order in which they are tried.
+_FLOAT_RANGES = ((0, 1), (-1, 1), (0, 255))
+_ROUNDING = 0.07  # of a level: as much as float16 loses
+_CAMERA = re.compile(r"img|image|rgb|cam|pixel|colou?r|frame|video")
+_POINTS = re.compile(r"point|cloud|pcd|xyz|(^|[^a-z])pc($|[^a-z])")
+_OTHER = re.compile(r"normal|flow|feat|embed|force|tactile")
+
+
+def guess(name: str, dtype: Any, shape: tuple[int, ...], sample: Callable[[], Array]) -> Feature:
+    """Describe an array by its name, its type, the shape of a row, and at last some rows."""
+    dtype = np.dtype(dtype).newbyteorder("=")
+    if dtype.kind not in "biuf":
+        return Feature("text", str, shape)
+    return Feature(_kind(name.lower(), dtype, shape, sample), dtype, shape)
+
+
+def _kind(name: str, dtype: Any, shape: tuple[int, ...], sample: Callable[[], Array]) -> Kind:
+    channels, *sides = sorted(shape or [0])
+    is_picture = len(shape) == 3 and channels in shape[::2] and min(sides) >= _LEAST_IMAGE_SIDE
+    if is_picture and channels == 3 and dtype == np.uint8:
+        return "image"
+    if len(shape) >= 2 and dtype.kind == "f" and _POINTS.search(name) and "keypoint" not in name:
+        return "points"
+    if len(shape) >= 2 and "depth" in name:
+        return "depth"
+    if len(shape) >= 2 and dtype.kind != "f" and re.search("seg|mask", name):
+        return "segmentation"
+    if is_picture and channels == 1 and dtype == np.uint8:
+        return "image"
+    if is_picture and channels == 3 and dtype.kind == "f" and not _OTHER.search(name):
+        span = float_range(rows := sample())
+        if span and (_CAMERA.search(name) or (rows.any() and is_whole_levels(rows, span))):
+            return "image"
+    return "vector"
+
+
+def float_range(rows: Array) -> tuple[int, int] | None:
+    """Give the first of the usual ranges of float images that the rows lie in."""
+    return next((span for span in _FLOAT_RANGES if lies_in(rows, span)), None)
+
+
+def lies_in(rows: Array, span: tuple[int, int]) -> bool:
+    """Allow a little more, since resizing overshoots."""
+    low, high = span
+    return bool(low - (high - low) / 100 <= rows.min() and rows.max() <= high + (high - low) / 100)
+
+
+def is_whole_levels(rows: Array, span: tuple[int, int]) -> bool:
+    """Tell whether 8 bits hold float images without rounding."""
+    levels = _levels(rows, span)
+    return bool(np.abs(levels - np.rint(levels).clip(0, 255)).max() <= _ROUNDING)
+
+
+def to_bytes(rows: Array, span: tuple[int, int]) -> Frames:
+    """Scale float images."""
+    return np.asarray(np.rint(_levels(rows, span)).clip(0, 255), np.uint8)
+
+
+def as_frames(rows: Array) -> Frames:
+    """Turn uint8 pictures, grey or in colour and with their channels anywhere, to (N, H, W, 3)."""
+    if rows.ndim == 3:
+        rows = rows[..., None]
+    elif rows.shape[3] not in _CHANNELS and rows.shape[1] in _CHANNELS:
+        rows = channels_last(rows)
+    return rows.repeat(3, axis=3) if rows.shape[3] == 1 else rows
+
+
+def channels_last(frames: Frames) -> Frames:
+    """Turn (N, C, H, W) into (N, H, W, C), several times faster than copying a transpose."""
+    return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
+
+
+def _levels(rows: Array, span: tuple[int, int]) -> Array:
+    return (rows.astype(np.float32) - span[0]) * (255 / (span[1] - span[0]))

@@ -1,0 +1,137 @@
+"""The numbered files of a LeRobot folder while they are written."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rollbook.core.episode import Array, Frames
+from rollbook.data.formats.lerobot import layout
+from rollbook.data.formats.lerobot.index import Clip
+from rollbook.data.formats.mp4 import VideoWriter, pixel_format
+
+FILES_PER_CHUNK = 1000
+DATA_MB, VIDEO_MB = 100, 200
+# LeRobot matches frames to float32 times within 0.1 ms, which fails in much longer videos.
+MAX_SECONDS = 400
+_KEYFRAME_INTERVAL = 2  # as LeRobot has it: training reads frames at random
+# A parquet writer keeps each group's footer in memory, and a reader decodes a whole group.
+_GROUP_BYTES, _GROUP_EPISODES = 10**6, 100
+_GROUPS_PER_FILE = 100
+
+
+def place_of(number: int) -> dict[str, int]:
+    """Give the chunk and the file that a file's number stands for."""
+    return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_PER_CHUNK), strict=True))
+
+
+class TableFiles:
+    """Parquet files, each filled to its size before the next."""
+
+    def __init__(self, root: Path, template: str) -> None:
+        self._root, self._template = root, template
+        self.number = self._bytes = self._groups = 0  # of the file that gets the next rows
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+        self._writer: pq.ParquetWriter | None = None
+
+    def add(self, table: pa.Table) -> None:
+        """Append the rows of one or more whole episodes."""
+        self._waiting.append(table)
+        self._waiting_bytes += table.nbytes
+        if self._waiting_bytes >= _GROUP_BYTES or len(self._waiting) >= _GROUP_EPISODES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what waits as one row group."""
+        if not self._waiting:
+            return
+        table = pa.concat_tables(self._waiting)
+        if self._writer is None:
+            path = layout.fill_path(self._root, self._template, **place_of(self.number))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = pq.ParquetWriter(path, table.schema)
+        self._writer.write_table(table)
+        self._bytes, self._groups = self._bytes + self._waiting_bytes, self._groups + 1
+        self._waiting, self._waiting_bytes = [], 0
+        if self._bytes > DATA_MB * 10**6 or self._groups >= _GROUPS_PER_FILE:
+            self.close()
+
+    def close(self) -> None:
+        """End the file."""
+        self.flush()
+        if self._writer is not None:
+            self._writer.close()
+            self._writer, self.number, self._bytes, self._groups = None, self.number + 1, 0, 0
+
+
+class VideoFiles:
+    """One field's videos: encoded, with episodes end to end, or copied whole."""
+
+    def __init__(self, root: Path, key: str, fps: float, crf: int) -> None:
+        self._root, self._key, self._fps, self._crf = root, key, fps, crf
+        self._number = -1
+        self._writer: VideoWriter | None = None
+        self._copies: dict[Path, int] = {}
+
+    def encode(self, frames: Frames) -> dict[str, Any]:
+        """Append an episode's frames, and give its columns in the list of episodes."""
+        video = self._writer
+        if (
+            video is None
+            or video.count + len(frames) > MAX_SECONDS * self._fps
+            or (video.path.exists() and video.path.stat().st_size > VIDEO_MB * 10**6)
+        ):
+            self.close()
+            size = frames.shape[1], frames.shape[2]
+            video = self._writer = VideoWriter(
+                self._next(), size, self._fps, self._crf, _KEYFRAME_INTERVAL
+            )
+        start = video.count / self._fps
+        video.add(frames)
+        return self._columns(self._number, start, video.count / self._fps)
+
+    def copy(self, clip: Clip, count: int) -> dict[str, Any]:
+        """Do so for an episode in another dataset's video."""
+        if clip.path not in self._copies:
+            shutil.copyfile(clip.path, self._next())
+            self._copies[clip.path] = self._number
+        return self._columns(self._copies[clip.path], clip.start, clip.start + count / self._fps)
+
+    def describe(self, size: tuple[int, int]) -> dict[str, Any]:
+        """Give the `info` of what `encode` writes."""
+        values = {"height": size[0], "width": size[1], "channels": 3, "codec": "h264"}
+        values |= {"pix_fmt": pixel_format(size), "fps": self._fps, "is_depth_map": False}
+        return {f"video.{key}": value for key, value in values.items()} | {"has_audio": False}
+
+    def close(self) -> None:
+        """End the file."""
+        if self._writer is not None:
+            self._writer.close()
+
+    def _next(self) -> Path:
+        self._number += 1
+        path = layout.fill_path(
+            self._root, layout.VIDEO_PATH, video_key=self._key, **place_of(self._number)
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def _columns(self, number: int, start: float, stop: float) -> dict[str, Any]:
+        values = {**place_of(number), "from_timestamp": float(start), "to_timestamp": float(stop)}
+        return {f"videos/{self._key}/{name}": value for name, value in values.items()}
+
+
+def as_column(rows: Array | list[bytes]) -> pa.Array:
+    """Make a column. LeRobot stores a row of one number as that number."""
+    if isinstance(rows, list):
+        cells = [{"bytes": each, "path": None} for each in rows]
+        return pa.array(cells, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
+    column = pa.array(rows.ravel(), pa.string() if rows.dtype == object else None)
+    for size in reversed(rows.shape[1:] if rows.shape[1:] != (1,) else ()):
+        offsets = pa.array(np.arange(0, len(column) + 1, size, dtype=np.int32))
+        column = pa.ListArray.from_arrays(offsets, column)
+    return column

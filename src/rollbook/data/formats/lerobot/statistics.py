@@ -1,0 +1,77 @@
+"""The figures that LeRobot keeps of each field, for each episode and for all."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from rollbook.core.episode import Array, Frames
+from rollbook.core.statistics import Moments, RowSpool, summarise
+from rollbook.data.export.statistics import WIDEST_SUMMARISED
+
+_PERCENTS = (1, 10, 50, 90, 99)
+_SAMPLED = 1000  # values of a wide field in each episode, for its quantiles
+
+
+class Statistics:
+    """A camera has figures for each channel, and a wide field one for all its values."""
+
+    def __init__(self) -> None:
+        self._spools: dict[str, RowSpool] = defaultdict(RowSpool)
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._wide: dict[str, Moments] = {}
+        self._histograms: dict[str, Array] = {}
+
+    def add_numbers(self, key: str, rows: Array) -> dict[str, Any]:
+        """Take in an episode's rows, and give its own figures."""
+        if rows[0].size <= WIDEST_SUMMARISED:
+            self._shapes[key] = rows.shape[1:] or (1,)
+            self._spools[key].add(rows)
+            return self._shaped(key, summarise(rows.reshape(len(rows), -1), _PERCENTS))
+        self._shapes[key], values = (1,) * (rows.ndim - 1), rows.reshape(-1, 1)
+        sample, moments = values[:: max(len(values) // _SAMPLED, 1) | 1], Moments.of(values)
+        self._spools[key].add(sample)
+        self._wide[key] = moments.joined(self._wide.get(key))
+        return self._shaped(key, summarise(sample, _PERCENTS) | moments.figures)
+
+    def add_frames(self, key: str, frames: Frames) -> dict[str, Any]:
+        """Do so for a camera."""
+        counts = np.zeros((3, 256), np.int64)
+        for frame in frames:
+            counts += np.array(Image.fromarray(frame).histogram()).reshape(3, 256)
+        self._histograms[key] = self._histograms.get(key, 0) + counts
+        return _of_histogram(counts)
+
+    def overall(self) -> dict[str, dict[str, Any]]:
+        """Give the figures of all episodes."""
+        exact = {key: each.figures for key, each in self._wide.items()}
+        numbers = {
+            k: each.summary(_PERCENTS) | exact.get(k, {}) for k, each in self._spools.items()
+        }
+        shaped = {key: self._shaped(key, figures) for key, figures in numbers.items()}
+        return shaped | {key: _of_histogram(counts) for key, counts in self._histograms.items()}
+
+    def _shaped(self, key: str, figures: dict[str, Any]) -> dict[str, Any]:
+        if len(self._shapes[key]) == 1:
+            return figures
+        return {
+            name: np.reshape(each, self._shapes[key]).tolist() for name, each in figures.items()
+        }
+
+
+def _of_histogram(histogram: Array) -> dict[str, Any]:
+    """Summarise each channel in [0, 1], shaped (3, 1, 1) as LeRobot broadcasts it."""
+    levels, shares = np.arange(256) / 255, histogram / histogram.sum(axis=1, keepdims=True)
+    mean = (shares * levels).sum(axis=1)
+    figures = {
+        "mean": mean,
+        "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
+        "min": levels[(histogram > 0).argmax(axis=1)],
+        "max": levels[histogram.cumsum(axis=1).argmax(axis=1)],
+        **{
+            f"q{p:02d}": levels[(shares.cumsum(axis=1) >= p / 100).argmax(axis=1)]
+            for p in _PERCENTS
+        },
+    }
+    return {name: values.reshape(3, 1, 1).tolist() for name, values in figures.items()}

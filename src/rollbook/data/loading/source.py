@@ -1,0 +1,54 @@
+"""What `Loader` and `Windows` share: the open datasets, their numbers and their statistics."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rollbook.core.dataset import Dataset
+from rollbook.data.fields import DataPath, described, fields_of
+from rollbook.data.loading.batches import BatchMaker
+from rollbook.data.loading.catalogue import ACTION, Catalogue
+from rollbook.data.loading.config import LoaderConfig
+from rollbook.data.opening import open_dataset
+
+
+class Source:
+    """It can be pickled or forked: each process opens the files for itself."""
+
+    def __init__(self, paths: DataPath | Sequence[DataPath], config: LoaderConfig | None) -> None:
+        self.config, self.epoch = config or LoaderConfig(), 0
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        self._paths = [
+            described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed
+        ]
+        self._opened: tuple[int, list[Dataset], BatchMaker | None] = (0, [], None)
+        self._catalogue = Catalogue(self._datasets(), self.config)
+        self._lengths = np.array([len(entry.terminal) for entry in self._catalogue.entries])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": (0, [], None)}
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """The training split's statistics by field, if `normalise` is on."""
+        return self._catalogue.statistics
+
+    def denormalise(self, values: torch.Tensor, key: str = ACTION) -> torch.Tensor:
+        """Undo the normalisation of a field, such as a predicted action."""
+        centre, spread = (values.new_tensor(part) for part in self._catalogue.scaling(key))
+        return values * spread + centre
+
+    def _datasets(self) -> list[Dataset]:
+        if self._opened[0] != os.getpid():
+            self._opened = (os.getpid(), [open_dataset(path) for path in self._paths], None)
+        return self._opened[1]
+
+    def _maker(self, config: LoaderConfig | None = None) -> BatchMaker:
+        datasets = self._datasets()
+        maker = self._opened[2] or BatchMaker(datasets, self._catalogue, config or self.config)
+        self._opened = (os.getpid(), datasets, maker)
+        return maker

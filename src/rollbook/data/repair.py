@@ -1,0 +1,105 @@
+"""Write a new dataset from what can be saved of a damaged one."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.documents import write_json
+from rollbook.core.episode import Episode, Frames
+from rollbook.core.errors import DataError
+from rollbook.data.checks.findings import Finding
+from rollbook.data.export.export import write
+from rollbook.data.fields import DataPath
+from rollbook.data.opening import open_damaged
+
+RECORD_FILE = "repair.json"
+FORMAT_VERSION = 1
+# Writing anew mends these. Any other error of an episode drops it, unless it is a matter of taste.
+_MENDED = {
+    "indices": "numbered the rows anew",
+    "video_length": "gave the episode one picture for each row",
+    "statistics": "computed the statistics anew",
+    "flags": "marked the first and the last step",
+    "structure": "counted only what is there",
+}
+_KEPT = ("action_range", "state_history", "idle_steps", "digests")
+
+
+def repair(
+    out: Path, path: DataPath, *, findings: Sequence[Finding], **options: Any
+) -> dict[str, Any]:
+    """Write the whole episodes to `out`, with a record of what was changed, dropped and left."""
+    dataset, dropped = open_damaged(path), dict[int, Finding]()
+    errors = [each for each in findings if each.severity == "error"]
+    for each in errors:
+        if each.episode is not None and not _is_mended(each) and each.check not in _KEPT:
+            dropped.setdefault(each.episode, each)
+    kept = [index for index in range(len(dataset)) if index not in dropped]
+    if not kept:
+        raise DataError(f"no episode of {path} can be saved: {errors[0]}")
+    summary = write(out, [_Subset(dataset, kept)], allow_loss=True, **options)
+    rest = [each for each in errors if each.episode not in dropped]
+    record = {
+        "kept": kept,
+        "dropped": [asdict(each) for _, each in sorted(dropped.items())],
+        "changed": [
+            asdict(each) | {"change": _MENDED[each.check]} for each in rest if _is_mended(each)
+        ],
+        "unchanged": [asdict(each) for each in rest if not _is_mended(each)],
+        "left_out": summary["left_out"],
+    }
+    write_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})
+    return summary | record
+
+
+def _is_mended(finding: Finding) -> bool:
+    if finding.check == "structure":
+        return finding.episode is None
+    if finding.check == "video_length":  # one that is too short would borrow the next one's
+        return "too few" not in finding.message
+    return finding.check in _MENDED and finding.field != "is_terminal"
+
+
+class _Subset(Dataset):
+    """Some episodes of a dataset, whose compressed pictures can still be copied."""
+
+    def __init__(self, whole: Any, kept: Sequence[int]) -> None:
+        self._whole, self._kept = whole, kept
+        for name in (
+            "path",
+            "name",
+            "task",
+            "fps",
+            "robot_type",
+            "metadata",
+            "features",
+            "cameras",
+        ):
+            setattr(self, name, getattr(whole, name))
+        self.format = "zarr" if whole.format == "store" else whole.format
+        self.left_out, self.splits = whole.losses, whole.splits and [whole.splits[i] for i in kept]
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def encoding(self, camera: str) -> Any:
+        return self._whole.encoding(camera)
+
+    def video_info(self, name: str) -> Any:
+        return self._whole.video_info(name)
+
+    def clip(self, index: int, name: str) -> Any:
+        return self._whole.clip(self._kept[index], name)
+
+    def images(self, index: int, camera: str) -> Any:
+        return self._whole.images(self._kept[index], camera)
+
+    def _record(self, index: int) -> Episode:
+        record: Episode = self._whole.episode(self._kept[index], cameras=())
+        return record
+
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames: Frames = self._whole.frames(self._kept[index], camera, rows.start, rows.stop)
+        return frames

@@ -1,0 +1,84 @@
+"""Take apart and put together an episode's fields, and check episodes that users' code made."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
+from rollbook.core.errors import DataError
+from rollbook.data.formats.columns import as_array
+
+
+def with_fields(episode: Episode, fields: Mapping[str, Array]) -> Episode:
+    """Give the episode with just these of its fields, each where it was, in this order."""
+    parts: dict[str, Any] = {
+        part: {name: rows for name, rows in fields.items() if name in getattr(episode, part).keys()}  # noqa: SIM118 - no alias
+        for part in ("observations", "frames", "extras")
+    }
+    parts |= {name: fields.get(name) for name in ("expert_action", "reward")}
+    return replace(
+        episode, action=fields.get("action", np.zeros((len(episode), 0), np.float32)), **parts
+    )
+
+
+def tidy(episode: Episode, where: str) -> Episode:
+    """Make arrays of lists, and move observed texts to the extras."""
+
+    def rows_of(name: object, values: Any) -> Array:
+        try:
+            rows = as_array(values)
+        except ValueError as error:
+            raise DataError(f"{where}: {name} is no array: {error}") from None
+        is_text = rows.dtype == object and all(isinstance(each, str) for each in rows.flat)
+        if (
+            not isinstance(name, str)
+            or not name
+            or not rows.ndim
+            or not (is_text or rows.dtype != object)
+        ):
+            raise DataError(f"{where}: {name!r} must name rows of numbers or of texts")
+        return rows
+
+    observed = {name: rows_of(name, rows) for name, rows in episode.observations.items()}
+    texts = {name: rows for name, rows in observed.items() if rows.dtype == object}
+    own: dict[str, Any] = {name: rows_of(name, rows) for name, rows in episode.per_action.items()}
+    for name, rows in own.items():
+        if rows.dtype == object:
+            raise DataError(f"{where}: {name} must hold numbers")
+        if np.prod(rows.shape[1:]) == 1:
+            own[name] = rows.reshape(len(rows), *[1] * (name != "reward"))
+    frames = {name: rows_of(name, rows) for name, rows in episode.frames.items()}
+    for name, rows in frames.items():
+        if rows.dtype != np.uint8 or rows.shape[3:] != (3,):
+            raise DataError(
+                f"{where}: the frames {name} are {rows.dtype} {rows.shape}; expected uint8 "
+                "(rows, height, width, 3), and anything else under `observations`"
+            )
+    return replace(
+        episode,
+        observations={name: rows for name, rows in observed.items() if name not in texts},
+        frames=frames,
+        extras=texts | {name: rows_of(name, rows) for name, rows in episode.extras.items()},
+        **own,
+    )
+
+
+def check_rows(episode: Episode, where: str) -> None:
+    """Refuse an episode whose fields differ in length."""
+    if not len(episode):
+        raise DataError(f"{where}: it has no steps")
+    texts = {} if episode.instructions is None else {"instructions": episode.instructions}
+    wanted = [
+        ({**episode.observations, **episode.frames, **texts}, (episode.rows,)),
+        (episode.per_action, (len(episode),)),
+        (episode.extras, (episode.rows, len(episode))),
+    ]
+    for fields, counts in wanted:
+        for key, rows in fields.items():
+            if len(rows) not in counts:
+                raise DataError(
+                    f"{where} gave {len(rows)} rows of {key} for {len(episode)} actions; "
+                    f"expected {counts[0]}"
+                )
