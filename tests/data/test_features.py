@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from rollbook.data.transforms.idle import trim_idle
 
 import rollbook
 from rollbook.core.episode import Flags
 from rollbook.core.feature import features_of
-from rollbook.data.transforms.idle import trim_idle
 
 
 @pytest.mark.parametrize("format_name", ["store", "rlds", "lerobot", "zarr"])

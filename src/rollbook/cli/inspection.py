@@ -18,7 +18,7 @@ from rollbook.cli.options import (
 from rollbook.core.display import in_bytes, printable
 from rollbook.core.errors import UsageError
 
-_DATA = "A store, a zarr, RLDS or LeRobot dataset, or a replay folder."
+_DATA = "A dataset in any format that rollbook reads, or a replay folder."
 
 
 def inspect(

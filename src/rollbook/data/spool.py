@@ -43,7 +43,8 @@ class Spool(Dataset):
                 f"{where} has the cameras {[*episode.frames]}, and the first {[*self.cameras]}"
             )
         known = {} if found == self.features else found
-        parts = {None: replace(episode, frames={}, features=known), **episode.frames}
+        parts: dict[str | None, Any] = {None: replace(episode, frames={}, features=known)}
+        parts.update(episode.frames.items())
         self._places.append({name: self._write(value) for name, value in parts.items()})
         self._splits.append(episode.split)
 

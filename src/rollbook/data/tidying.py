@@ -70,7 +70,7 @@ def check_rows(episode: Episode, where: str) -> None:
     if not len(episode):
         raise DataError(f"{where}: it has no steps")
     texts = {} if episode.instructions is None else {"instructions": episode.instructions}
-    wanted = [
+    wanted: list[tuple[Mapping[str, Any], tuple[int, ...]]] = [
         ({**episode.observations, **episode.frames, **texts}, (episode.rows,)),
         (episode.per_action, (len(episode),)),
         (episode.extras, (episode.rows, len(episode))),

@@ -60,7 +60,7 @@ def compose(
     view: dict[str, Any] = {"rows": [], "episodes": [], "places": {}, "lengths": None}
     attributes: Mapping[str, Any] = {}
     if kind == "yarr":
-        buffer = summarise(ReplayFolder(data))
+        buffer = summarise(ReplayFolder(Path(data)))
     elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
         view = view_dataset(out, dataset, config.episodes, findings, keyframes)

@@ -17,7 +17,7 @@ NAMES = [
 ]
 TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 SHAPES = [(), (1,), (3,), (2, 3), (3, 8, 8), (1, 1)]
-TEXTS = ["open it", "öffne die Tür", "", "a,b\n\"c\"", " lift ", "持ち上げる" * 60]
+TEXTS = ["open it", "öffne die Tür", "", 'a,b\n"c"', " lift ", "持ち上げる" * 60]
 
 
 class Drawer:
@@ -97,7 +97,7 @@ def go_and_return(seed, first, second, folder):
     assert left_out == ["the final observation"] * (has_final and "lerobot" in (first, second))
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(FORMATS, repeat=2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(FORMATS, repeat=2)))
 @pytest.mark.parametrize("draw", range(3))
 def test_each_value_returns_or_its_loss_was_named(first, second, draw, tmp_path):
     go_and_return(zlib.crc32(f"{first} {second} {draw}".encode()), first, second, tmp_path)

@@ -46,7 +46,7 @@ def check_state_history(state: Floats, layout: StateLayout, index: int) -> Itera
 
 
 def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Finding]:
-    """Find a gap or a step back. A clock's jitter evens out, and a lost frame shifts all later ones.
+    """Find a gap or a step back. Jitter evens out, and a lost frame shifts all later ones.
 
     Without `fps`, the times may be in any unit, and the usual step between them is the measure.
     """
@@ -63,6 +63,7 @@ def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Fi
         jump, shift = late[step] - late[step - 1], np.median(after) - np.median(before)
         if (abs(shift) > 0.7 and jump * shift > 0) or abs(jump) > 2 or gaps[step - 1] == 0:
             unit = " s" if fps else ""
-            message = f"this comes {gaps[step - 1]:.4g}{unit} after step {step - 1}, not {period:.4g}{unit}"
+            found, usual = (f"{each:.4g}{unit}" for each in (gaps[step - 1], period))
+            message = f"this comes {found} after step {step - 1}, not {usual}"
             yield Finding("timestamps", "error", message, index, step, "timestamp")
             return

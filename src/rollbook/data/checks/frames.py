@@ -78,12 +78,15 @@ def check_repeats(
         columns = np.nan_to_num(columns / np.ptp(columns, axis=0).clip(min=1e-3))
     shown = np.array(starts[1:])
     usual_speed = np.median(np.linalg.norm(columns[shown] - columns[shown - 1], axis=1))
-    for run in np.flatnonzero((lengths > _LEAST_REPEATS) & (lengths > 3 * np.median(lengths))):
+    for run in np.flatnonzero(
+        (lengths > _LEAST_REPEATS) & (lengths > 3 * np.median(lengths))
+    ).tolist():
         first, stop = starts[run], starts[run] + int(lengths[run])
         travel = np.linalg.norm(columns[first:stop] - columns[first], axis=1).max()
         is_abrupt = changes[max(run - 1, 0)] >= 0.3 * np.median(changes)
         if is_abrupt and travel > 2.5 * usual_speed > 0 and not _is_plain(frames[first]):
-            message = f"steps {first + 1} to {stop - 1} of {camera} repeat step {first} while the robot moves"
+            span = f"steps {first + 1} to {stop - 1}"
+            message = f"{span} of {camera} repeat step {first} while the robot moves"
             yield Finding("frozen_frames", "error", message, index, first + 1, camera)
             return
 

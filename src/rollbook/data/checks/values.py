@@ -13,7 +13,7 @@ IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
 
 
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
-    """Find the first NaN or infinity in each field. Sensors mark unknown depth so, which only warns."""
+    """Find the first NaN or infinity in each field. In depth, where it means unknown, it warns."""
     for name, rows in {**episode.observations, **episode.per_action}.items():
         steps = np.nonzero(~np.isfinite(rows))[0]
         if steps.size:

@@ -117,7 +117,7 @@ class Merge:
         for name, rows in episode.extras.items() if episode.has_final else ():
             (self._observed if len(rows) > len(episode) else self.per_action).add(name)
         if (times := episode.extras.get(TIMESTAMP)) is not None:
-            is_plain = bool(self.fps) and (times.dtype, times.ndim) == (np.float32, 1)
+            is_plain = bool(self.fps) and times.dtype == np.float32 and times.ndim == 1
             grid = np.arange(len(times)) / (self.fps or 1)
             self.is_on_grid &= is_plain and bool(np.abs(times - grid).max() <= _GRID_TOLERANCE)
         labels = {f".{name}": getattr(episode, name) for name in ("success", "seed", "truncated")}
@@ -199,7 +199,7 @@ def _common_rate(datasets: Sequence[Dataset]) -> float | None:
     for other in others:
         if abs((other.fps or 0) - (first.fps or 0)) > 1e-6:
             raise DataError(
-                f"{other.path} has {other.fps:g} fps and {first.path} has {first.fps:g}; one dataset "
-                "has one rate, so derive one with the transform `resample`"
+                f"{other.path} has {other.fps:g} fps and {first.path} has {first.fps:g}; "
+                "one dataset has one rate, so derive one with the transform `resample`"
             )
     return first.fps

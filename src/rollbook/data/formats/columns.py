@@ -94,10 +94,11 @@ def from_json(text: str) -> Any:
     return json.loads(text, object_hook=read)
 
 
-def by_convention(columns: list[Column]) -> list[Column]:
-    """Find the action, whole or in parts, and the reward, among fields that have no part yet."""
-    free = {each.name: each for each in columns if each.role in ("observation", "extra")}
+def by_convention(settled: list[Column], others: list[Column]) -> list[Column]:
+    """Find the action, whole or in parts, and the reward, among the `others`."""
+    free = {each.name: each for each in others if each.role in ("observation", "extra")}
     free = {n: c for n, c in free.items() if c.feature.kind != "text" and not c.is_encoded}
+    columns = [*settled, *others]
     taken = {each.role for each in columns}
     usual: dict[StepRole, tuple[str, ...]] = {
         "action": ("action", "actions"),

@@ -78,7 +78,7 @@ class ColumnDataset(Dataset):
         noted = [each for each in notes.steps if _still_fits(each, by_key.get(each.key))]
         noted = [each._replace(is_encoded=by_key[each.key].is_encoded) for each in noted]
         known = {*notes.derived, *(each.key for each in noted)}
-        columns = by_convention([*noted, *(each for each in found if each.key not in known)])
+        columns = by_convention(noted, [each for each in found if each.key not in known])
         if fields:
             columns = as_said(columns, fields)
         columns = named_apart(columns)
@@ -116,7 +116,7 @@ class ColumnDataset(Dataset):
 
     def encoding(self, camera: str) -> str | None:
         """Tell whether `images` gives a camera's."""
-        return "images" if self._cameras[camera].is_encoded else None
+        return "images" if camera in self._cameras and self._cameras[camera].is_encoded else None
 
     def images(self, index: int, camera: str) -> list[bytes]:
         """Give an episode's JPEG or PNG pictures as they are stored."""
@@ -142,15 +142,16 @@ class ColumnDataset(Dataset):
             texts = _texts([*parts.get("instruction", {}).values()])
         changes = len(set(texts)) > 1 or (bool(texts) and self._keeps_texts())
         stated = labels.pop("instruction", "")
+        empty = {"action": np.zeros((steps, 0), np.float32), "task": self.task}
+        given: dict[str, Any] = empty | own | labels
         return Episode(
             observations=Aliased(parts.get("observation", {}), self.aliases),
-            **({"action": np.zeros((steps, 0), np.float32)} | own),  # type: ignore[arg-type]
             has_final=has_final,
             instruction=next(filter(None, texts), stated),
             instructions=(texts + texts[-1:])[: steps + has_final] if changes else None,
             extras=parts.get("extra", {}),
             metadata=metadata,
-            **({"task": self.task} | labels),
+            **given,
         )
 
     def _keeps_texts(self) -> bool:

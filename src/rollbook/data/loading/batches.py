@@ -153,7 +153,7 @@ class BatchMaker:
 
 
 def _pick(tables: list[Array], rows: Array) -> Array:
-    """Take some rows of each table. One without a row for the final observation repeats its last."""
+    """Take some rows of each table. One without a final row repeats its last."""
     picked = [
         table.take(some, axis=0, mode="clip") for table, some in zip(tables, rows, strict=True)
     ]

@@ -32,13 +32,12 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
         self, paths: Path | str | Sequence[Path | str], config: LoaderConfig | None = None
     ) -> None:
         super().__init__(paths, config)
-        config, paths = self.config, self._paths
-        if config.weights is not None and len(config.weights) != len(paths):
-            raise UsageError(f"there are {len(config.weights)} weights for {len(paths)} datasets")
+        config = self.config
         self._owners = np.array([entry.dataset for entry in self._catalogue.entries])
         for number, weight in enumerate(config.weights or ()):
             if weight and number not in self._owners:
-                raise UsageError(f"{paths[number]} has a weight but no episode in {config.split!r}")
+                path = self._paths[number]
+                raise UsageError(f"{path} has a weight but no episode in {config.split!r}")
         self._share = share_of_rank(int(self._lengths.sum()), config)
         if not self._share:
             raise UsageError(

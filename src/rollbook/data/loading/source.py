@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from rollbook.core.dataset import Dataset
+from rollbook.core.errors import UsageError
 from rollbook.data.fields import DataPath, described, fields_of
 from rollbook.data.loading.batches import BatchMaker
 from rollbook.data.loading.catalogue import ACTION, Catalogue
@@ -25,6 +26,8 @@ class Source:
         self._paths = [
             described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed
         ]
+        if (weights := self.config.weights) is not None and len(weights) != len(self._paths):
+            raise UsageError(f"there are {len(weights)} weights for {len(self._paths)} datasets")
         self._opened: tuple[int, list[Dataset], BatchMaker | None] = (0, [], None)
         self._catalogue = Catalogue(self._datasets(), self.config)
         self._lengths = np.array([len(entry.terminal) for entry in self._catalogue.entries])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from rollbook.core.errors import UsageError
 from rollbook.core.seeding import generator
 from rollbook.data.fields import DataPath
 from rollbook.data.loading.batches import Batch
@@ -30,9 +29,6 @@ class Windows(Source, torch.utils.data.Dataset[Any]):
     ) -> None:
         super().__init__(paths, config)
         self.transform, self._starts = transform, np.cumsum([0, *self._lengths])
-        weights = self.config.weights
-        if weights is not None and len(weights) != len(self._paths):
-            raise UsageError(f"there are {len(weights)} weights for {len(self._paths)} datasets")
         self._singly = self.config.model_copy(update={"batch_size": 1, "workers": 1})
         self._maker(self._singly)
 
@@ -54,7 +50,7 @@ class Windows(Source, torch.utils.data.Dataset[Any]):
 
     @property
     def sample_weights(self) -> torch.Tensor:
-        """For a `WeightedRandomSampler`: each window's weight, so that the datasets get `weights`."""
+        """Each window's weight for a `WeightedRandomSampler`, so that datasets get `weights`."""
         owners = np.repeat([entry.dataset for entry in self._catalogue.entries], self._lengths)
         if self.config.weights is None:
             return torch.ones(len(self), dtype=torch.float64)

@@ -135,7 +135,8 @@ class Buffer(ColumnDataset):
         self,
     ) -> tuple[dict[str, StoredArray], dict[str, StoredArray], dict[str, Array]]:
         """Give those of the steps, of the final observations, and of whole episodes."""
-        steps, final, meta, constant = {}, {}, {}, {}
+        steps, final = dict[str, StoredArray](), dict[str, StoredArray]()
+        meta, constant = {}, {}
         self.damage = []
         for name in _array_names(self._root):
             group, _, key = name.partition("/")

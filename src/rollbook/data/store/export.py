@@ -33,7 +33,7 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
 
 
 def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> None:
-    """Write `data/`, `final/` and `meta/`. A label's texts are numbered, and listed in attributes."""
+    """Write `data/`, `final/` and `meta/`. A label's texts are numbered in the attributes."""
     episodes.needs_equal_endings = True
     steps = place(episodes.step_columns(with_instruction=True), lambda each: each.name)
     whole = episodes.episode_columns()

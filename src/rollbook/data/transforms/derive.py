@@ -39,7 +39,7 @@ def derive(
     datasets = [open_dataset(path) for path in inputs[: len(names)]]
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
     selection.check_indices(sum(map(len, datasets)))
-    steps, removed, kept = _Steps(transforms), [], []
+    steps, removed, kept = _Steps(transforms), list[dict[str, Any]](), list[dict[str, Any]]()
     with ExitStack() as stack:
         spools = []
         for name, dataset, found in zip(names, datasets, findings, strict=True):

@@ -117,9 +117,9 @@ def _matching(action: Feature, state: Feature, moved: list[int], to: str) -> lis
     if action.names and state.names and {action.names[each] for each in moved} <= set(state.names):
         return [state.names.index(action.names[each]) for each in moved]
     if action.shape != state.shape or (action.names and state.names):
+        ours, theirs = (", ".join(each.names or [str(each)]) for each in (action, state))
         raise UsageError(
-            f"relative_actions: the dimensions of the action ({', '.join(action.names or [str(action)])}) "
-            f"are not those of {to} ({', '.join(state.names or [str(state)])})"
+            f"relative_actions: the action's dimensions ({ours}) are not those of {to} ({theirs})"
         )
     return moved
 

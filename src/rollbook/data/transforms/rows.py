@@ -32,7 +32,7 @@ def resample(
     source_fps: _Rate | None = None,
     actions: Literal["nearest", "sum"] = "nearest",
 ) -> Episode:
-    """Take the row nearest to each new time. Rewards add up, and so do `actions` that are changes."""
+    """Take the row nearest to each new time. Rewards add up, and `actions` may."""
     if not (old := source_fps or episode.fps):
         raise UsageError("resample: the data states no rate; give it as `source_fps`")
     if fps > _MOST_REPEATS * old:
@@ -100,7 +100,7 @@ def without_final(episode: Episode) -> Episode:
 
 
 def _totals(rows: Array, steps: Array, *, shares: bool) -> Array:
-    """Add up the rows from each step to the next. Repeats of a step share it, or the last gets it."""
+    """Add up the rows from each step to the next. Repeats share a sum, or the last gets it."""
     firsts, places, repeats = np.unique(steps, return_inverse=True, return_counts=True)
     sums = np.add.reduceat(rows, firsts, axis=0)[places]
     weights = 1 / repeats[places] if shares else np.r_[np.diff(steps) > 0, True]

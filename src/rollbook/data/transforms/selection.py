@@ -69,7 +69,8 @@ class Selection(Settings):
             ) from None
         if not all(isinstance(node, _ALLOWED) for node in nodes):
             raise UsageError(
-                "a condition holds only names, values, lists, comparisons, and, or, not and + - * / %"
+                "a condition holds only names, values, lists, comparisons, "
+                "`and`, `or`, `not` and + - * / %"
             )
         return text
 

@@ -58,7 +58,8 @@ def child(group: h5py.Group, path: str) -> Any:
 
 def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
     """Give all arrays below a group, by path."""
-    found, waiting = {}, sorted(group, reverse=True)
+    found: dict[str, h5py.Dataset] = {}
+    waiting = sorted(group, reverse=True)
     for _ in range(_MOST_FIELDS):
         if not waiting:
             return found

@@ -124,11 +124,11 @@ class Index:
         with blaming(table), table.open("rb") as file:
             columns = pq.read_table(file, use_threads=False).to_pydict()
             numbers = columns.pop("task_index")
-            texts = columns.get("task") or next(iter(columns.values()), [])
+            texts: list[Any] = columns.get("task") or next(iter(columns.values()), [])
             return dict(zip(numbers, map(str, texts), strict=True))
 
     def _add_unlisted(self) -> None:
-        """Add the episodes of tables that no entry names, as an interrupted recording leaves them."""
+        """Add the episodes of tables that no entry names, which an interruption leaves."""
         if len(self.rows) >= self._info["total_episodes"] and not self.faults:
             return
         for path in sorted(set(self._root.glob("data/*/*.parquet")) - self._members.keys()):

@@ -71,9 +71,7 @@ class LeRobotFolder(ColumnDataset):
     def encoding(self, camera: str) -> str | None:
         """Name a video's codec too, which all that are copied into one dataset must share."""
         if (about := self.video_info(camera)) is None:
-            return (
-                "images" if camera in self._cameras and self._cameras[camera].is_encoded else None
-            )
+            return super().encoding(camera)
         keys = ("codec", "pix_fmt", "depth_min", "depth_max", "shift", "use_log")
         return f"video {[about.get(f'video.{key}') for key in keys]}"
 

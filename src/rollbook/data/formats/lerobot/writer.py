@@ -101,7 +101,9 @@ class Writer:
     def finish(self) -> None:
         """Close all files, and write the rest of `meta/`."""
         self._list_entries()
-        for each in (self._tables, self._list, *self._videos.values()):
+        self._tables.close()
+        self._list.close()
+        for each in self._videos.values():
             each.close()
         meta = self._out / "meta"
         tasks = pd.DataFrame(

@@ -60,8 +60,8 @@ class MinariFolder(GroupDataset):
                 self.splits = [
                     str(plain(self._group(n).attrs.get("split"))) for n in range(len(self))
                 ]
-        if stated.get("total_episodes", len(self)) != len(self):
-            message = f"{file} has {len(self)} episodes, and {METADATA_FILE} gives {stated['total_episodes']}"
+        if (total := stated.get("total_episodes", len(self))) != len(self):
+            message = f"{file} has {len(self)} episodes, and {METADATA_FILE} gives {total}"
             self.damage = [Finding("structure", "error", message)]
         self._adopt(found_, notes, fields)
         self._has_final = self._notes.has_final is not False

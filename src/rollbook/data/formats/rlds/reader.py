@@ -131,7 +131,7 @@ class RldsFolder(ColumnDataset):
 
     @functools.cached_property
     def _ends_with_padding(self) -> bool:
-        """By the specification a last step's action and reward mean nothing. Many have real ones."""
+        """A last step's action and reward should mean nothing. Many datasets have real ones."""
         scanned = 0
         for index, record in enumerate(self._records):
             with suppress(DataError):

@@ -48,7 +48,7 @@ class Schema:
         self._derived += ["episode_id"] * (not is_taken("episode_id", self._whole))
 
     def notes(self) -> Notes:
-        """A collected dataset is read under the names that it has here, as all its readers expect."""
+        """Give them. A collected dataset is read under the names that it has here."""
         steps = self._steps
         if self._episodes.is_collected:
             steps = [each._replace(name=each.key.rpartition("/")[2]) for each in steps]
