@@ -68,7 +68,7 @@ ARRAYS = [
 
 
 def mangled(content, rng):
-    """Change, drop, insert or repeat a few stored_or_missing of bytes."""
+    """Change, drop, insert or repeat a few runs of bytes."""
     data = bytearray(content)
     for _ in range(rng.randint(1, 3)):
         start, size = rng.randrange(len(data) + 1), rng.choice([1, 1, 1, 4, 8, 200])
@@ -105,7 +105,7 @@ def make_samples(folder):
     config = rollbook.CollectConfig(episodes=1)
     rollbook.collect("handle-press-v3", folder / "episodes", config)
     rollbook.render(folder / "episodes", folder / "store", rollbook.RenderConfig(size=16))
-    for name in ("rlds", "yarr"):
+    for name in ("rlds", "yarr", "hdf5", "minari", "lerobot"):
         rollbook.export_dataset(folder / "store", folder / name, name, name="data")
 
 
@@ -123,7 +123,7 @@ def _damage_json(file, rng):
 def rlds(samples, rng):
     folder = _without_manifest(samples / "rlds/data/1.0.0")
     (shard,) = folder.glob("*.tfrecord*")
-    payload, draw = tfrecord.read_record(tfrecord.find_records(shard)[0]), rng.random()
+    payload, draw = tfrecord.read_record(next(tfrecord.walk_records(shard))), rng.random()
     if draw < 0.35:
         _damage_json(folder / rng.choice(["features.json", "dataset_info.json"]), rng)
     elif draw < 0.45:
@@ -145,6 +145,31 @@ def rlds(samples, rng):
     report = rollbook.validate(folder)
     rollbook.inspect(folder)
     report.require_ok()
+
+
+def _damage_a_file(source, rng):
+    folder = _without_manifest(source)
+    files = sorted(p for p in folder.rglob("*") if p.is_file() and "statistics" not in p.name)
+    file = rng.choice([each for each in files if each.name != ".rollbook"])
+    if file.suffix == ".json" or file.name.startswith(".z"):
+        _damage_json(file, rng)
+    else:
+        file.write_bytes(mangled(file.read_bytes(), rng))
+    report = rollbook.validate(folder)
+    rollbook.inspect(folder)
+    report.require_ok()
+
+
+def hdf5(samples, rng):
+    _damage_a_file(samples / "hdf5", rng)
+
+
+def minari(samples, rng):
+    _damage_a_file(samples / "minari", rng)
+
+
+def lerobot(samples, rng):
+    _damage_a_file(samples / "lerobot", rng)
 
 
 def replay(samples, rng):
@@ -201,7 +226,7 @@ def maml_config(samples, rng):
     read_reference_config(file)
 
 
-TARGETS = (rlds, replay, parameters, manifests, maml_config)
+TARGETS = (rlds, hdf5, minari, lerobot, replay, parameters, manifests, maml_config)
 
 
 def attempt(target, samples, seed):

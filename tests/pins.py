@@ -47,6 +47,8 @@ def build():
         built |= {f"{params.stem}: {job.out}": job.run() for job in jobs}
     store = "data/episodes/handle-press-v3.zarr"
     built["page"] = rollbook.report(store, "page", rollbook.ReportConfig(episodes=1))
+    built["repaired"] = rollbook.repair(store, "repaired", "hdf5")
+    built["written"] = rollbook.write_dataset(rollbook.open_dataset(store), "written")
     return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}
 
 

@@ -4,7 +4,7 @@ episodes_per_job: 2
 collect: {episodes: 3, noise: {share: 0.5}, instructions: {hold_out: 1}}
 render: {size: 32}
 replay: {cameras: [corner4]}
-export: {formats: [rlds, lerobot, zarr], val_share: 0.3}
+export: {formats: [rlds, lerobot, zarr, hdf5, minari], val_share: 0.3}
 report: {episodes: 1}
 agents:
   state:

@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from rollbook.data.transforms.idle import trim_idle
 
 import rollbook
 from rollbook.core.episode import Flags
 from rollbook.core.feature import features_of
+from rollbook.data.transforms.rows import trim_idle
 
 
 @pytest.mark.parametrize("format_name", ["store", "rlds", "lerobot", "zarr"])
@@ -66,7 +66,7 @@ import sys, rollbook
 store, rlds, out = sys.argv[1:]
 rollbook.inspect(store)
 assert rollbook.validate(rlds).ok
-for name in ("lerobot", "zarr", "rlds", "yarr"):
+for name in ("lerobot", "zarr", "rlds", "hdf5", "minari", "yarr"):
     rollbook.export_dataset(rlds, f"{out}/{name}", name)
 print(*sys.modules)
 """

@@ -3,13 +3,14 @@ import os
 import subprocess
 from functools import partial
 
+import minari
 import numpy as np
 import PIL.Image
 import pytest
 import simplejpeg
 
 import rollbook
-from rollbook.data.formats.lerobot import writer as lerobot_writer
+from rollbook.data.formats.lerobot import files as lerobot_files
 from rollbook.data.formats.rlds import writer
 from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array
@@ -20,7 +21,9 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def read_back(tmp_path):
     def read_back(reader, *paths):
-        environment = ".venv-lerobot" if "lerobot" in reader else ".venv-readers"
+        environment = (
+            ".venv-lerobot" if reader.endswith(("lerobot", "robomimic")) else ".venv-readers"
+        )
         python = REPOSITORY / environment / "bin/python"
         assert python.exists(), "`make test-all` installs the readers"
         script = REPOSITORY / "tests/integration/readers/read_back.py"
@@ -149,7 +152,7 @@ def test_tensorflow_datasets_reads_a_converted_buffer(read_back, tmp_path):
         np.testing.assert_array_equal(values, source[theirs], strict=True)
 
 
-def test_tensorflow_datasets_reads_a_recorded_game(read_back, tmp_path):
+def test_tensorflow_datasets_and_minari_read_a_recorded_game(read_back, tmp_path):
     rollbook.train_dqn(tmp_path / "agent", rollbook.DqnConfig(steps=8, num_envs=1))
     rollbook.record(
         tmp_path / "agent",
@@ -164,10 +167,16 @@ def test_tensorflow_datasets_reads_a_recorded_game(read_back, tmp_path):
     np.testing.assert_array_equal(read["0/action"][:-1], game.action, strict=True)
     np.testing.assert_array_equal(read["0/observation/ram"], game.observations["ram"], strict=True)
     assert read["0/observation/rgb"].shape == (21, 210, 160, 3)
+    rollbook.export_dataset(tmp_path / "games", tmp_path / "minari", "minari")
+    read = minari.MinariDataset(tmp_path / "minari/data")
+    assert read[0].actions.tolist() == game.action[:, 0].tolist()
+    assert all(action in read.action_space for action in read[0].actions)
+    np.testing.assert_equal(read[0].observations, {**game.observations, **game.frames})
+    assert read[0].truncations.tolist() == [False] * 19 + [True]
 
 
 def test_lerobot_reads_back_two_merged_tasks(dataset, read_back, tmp_path, monkeypatch):
-    monkeypatch.setattr(lerobot_writer, "MAX_SECONDS", 1)  # so that there are several files
+    monkeypatch.setattr(lerobot_files, "MAX_SECONDS", 1)  # so that there are several files
     rollbook.collect("reach-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
     rollbook.render(tmp_path / "e", tmp_path / "d", rollbook.RenderConfig(size=(32, 48)))
     rollbook.export_dataset([dataset, tmp_path / "d"], tmp_path / "out", "lerobot")
@@ -197,10 +206,12 @@ def test_we_read_what_tensorflow_datasets_wrote(read_back, tmp_path):
     written = read_back("write_tfds", tmp_path / "tfds")
     dataset = rollbook.open_dataset(tmp_path / "tfds")
     assert dataset.splits == ["train"] * 3 + ["test"] * 2
-    assert dataset.left_out == ["steps/observation/depth"]
+    assert not dataset.left_out
     for episode in dataset.episodes():
         number = episode.instruction.removeprefix("go ")
-        np.testing.assert_array_equal(episode.action, written[f"{number}/action"][:-1])
+        np.testing.assert_array_equal(episode.action, written[f"{number}/action"])
+        depth = written[f"{number}/image"][..., :1].astype(np.uint16)
+        np.testing.assert_array_equal(episode.observations["depth"], depth, strict=True)
         np.testing.assert_array_equal(episode.frames["top"], written[f"{number}/image"])
         np.testing.assert_array_equal(
             episode.observations["robot_state"], written[f"{number}/state"]
@@ -223,3 +234,67 @@ def test_we_read_what_lerobot_wrote(read_back, tmp_path):
         assert np.abs(episode.frames["top"].astype(int) - images).mean() < 4
         assert np.abs(dataset.frames(number, "top", 3, 4).astype(int) - images[3]).mean() < 4
     assert rollbook.validate(tmp_path / "lerobot").ok
+
+
+@pytest.fixture
+def odd_episodes():
+    """Keys, types and shapes that the readers' own examples do not have."""
+    rng = np.random.default_rng(0)
+    return [
+        rollbook.Episode(
+            {
+                "arm.joints": rng.random((steps, 2, 3)),
+                "力": rng.integers(9, size=steps, dtype="i2"),
+            },
+            rng.random((steps, 2), np.float32),
+            has_final=False,
+            reward=np.arange(steps, dtype=np.float32),
+            extras={"note": np.array(["ä"] * steps, object)},
+            instruction="öffne",
+        )
+        for steps in (3, 5)
+    ]
+
+
+def test_the_real_readers_take_odd_fields(odd_episodes, read_back, tmp_path):
+    for name in ("rlds", "lerobot", "zarr"):
+        rollbook.write_dataset(odd_episodes, tmp_path / name, name, name="odd", fps=12.5)
+    tfds = read_back("read_tfds", tmp_path / "rlds", "odd")
+    lerobot = read_back("read_lerobot", tmp_path / "lerobot")
+    zarr = read_back("read_zarr", tmp_path / "zarr")
+    for key in ("arm.joints", "力"):
+        values = np.concatenate([each.observations[key] for each in odd_episodes])
+        found = np.concatenate([tfds[f"{index}/observation/{key}"] for index in range(2)])
+        np.testing.assert_array_equal(found, values, strict=True)
+        np.testing.assert_array_equal(zarr[f"data/{key}"], values, strict=True)
+        np.testing.assert_allclose(lerobot[f"observation.{key}"], values, rtol=1e-6)
+    assert tfds["1/reward"].tolist() == [0, 1, 2, 3, 4]
+    assert set(lerobot["note"]) == set(zarr["data/note"]) == {tfds["0/note"][0].decode()} == {"ä"}
+    assert (lerobot["fps"], set(lerobot["task"])) == (12.5, {"öffne"})
+
+
+def test_robomimic_reads_back_the_training_split(dataset, read_back, tmp_path):
+    rollbook.export_dataset(dataset, tmp_path / "out", "hdf5", rollbook.ExportConfig(val_share=0.3))
+    read = read_back("read_robomimic", tmp_path / "out/demo.hdf5", "state", "corner4")
+    train = [rollbook.Store(dataset).episode(index) for index in (0, 2)]
+    expected = {
+        "actions": [each.action for each in train],
+        "rewards": [each.reward for each in train],
+        "obs/state": [each.observations["state"][:-1] for each in train],
+        "next_obs/state": [each.observations["state"][1:] for each in train],
+        "obs/corner4": [each.frames["corner4"][:-1] for each in train],
+    }
+    for key, parts in expected.items():
+        np.testing.assert_array_equal(read[key], np.concatenate(parts), err_msg=key)
+    assert (read["env_name"], read["dones"].sum()) == ("handle-press-v3", 2)
+
+
+def test_minari_reads_back_every_episode(dataset, tmp_path):
+    rollbook.export_dataset(dataset, tmp_path / "out", "minari")
+    read = minari.MinariDataset(tmp_path / "out/data")
+    for found, episode in zip(read, rollbook.Store(dataset).episodes(), strict=True):
+        np.testing.assert_equal(found.observations, {**episode.observations, **episode.frames})
+        np.testing.assert_array_equal(found.actions, episode.action, strict=True)
+        np.testing.assert_array_equal(found.rewards, episode.reward)
+        assert found.terminations.tolist() == episode.terminal[1:].tolist()
+        assert found.actions[0] in read.action_space

@@ -29,11 +29,13 @@ dependencies:
       - google-crc32c==1.9.1
       - gymnasium==1.4.0
       - h11==0.16.0
+      - h5py==3.16.0
       - hf-xet==1.8.2
       - httpcore2==2.18.2
       - httpx2==2.18.2
       - huggingface_hub==2.8.0
       - idna==3.22
+      - imagecodecs==2026.3.6
       - ImageIO==2.39.0
       - Jinja2==3.1.6
       - kernels==0.19.3
@@ -70,6 +72,7 @@ dependencies:
       - safetensors==0.8.0
       - scipy==1.17.1
       - shellingham==1.5.4
+      - simpleeval==1.0.8
       - simplejpeg==1.9.0
       - six==1.17.0
       - sympy==1.14.0

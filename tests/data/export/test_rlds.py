@@ -4,9 +4,9 @@ import json
 import pytest
 
 import rollbook
-from rollbook.core.feature import features_of
 from rollbook.data.formats.rlds import writer
-from rollbook.data.formats.rlds.schema import episode_columns
+from rollbook.data.formats.rlds.example import decode_example
+from rollbook.data.formats.rlds.tfrecord import read_record, walk_records
 from rollbook.data.splits import split_of
 from tests.folders import contents
 
@@ -24,14 +24,21 @@ def test_val_gets_both_noisy_and_clean_episodes():
 
 
 @pytest.mark.parametrize("success", [True, False])
-def test_the_flags_follow_the_rlds_specification(episodes, success):
+def test_the_flags_follow_the_rlds_specification(episodes, success, tmp_path):
     episode = dataclasses.replace(rollbook.Store(episodes).episode(0), success=success)
-    features = episode_columns(episode, features_of(episode), episode_id=0, jpeg_quality=95)
-    ordinary = len(episode) - 1
-    assert features["steps/is_first"].values.tolist() == [True] + [False] * len(episode)
-    assert features["steps/is_last"].values.tolist() == [False] * len(episode) + [True]
-    assert features["steps/is_terminal"].values.tolist() == [False] * len(episode) + [success]
-    assert features["steps/discount"].values.tolist() == [1] * ordinary + [not success, 0]
+    rollbook.write_dataset([episode], tmp_path / "out", "rlds")
+    (record,) = walk_records(next(tmp_path.rglob("*.tfrecord*")))
+    stored = {
+        key: read().tolist()
+        for key, read in decode_example(read_record(record), "").items()
+        if "is_" in key or "discount" in key
+    }
+    assert stored == {
+        "steps/is_first": [True] + [False] * len(episode),
+        "steps/is_last": [False] * len(episode) + [True],
+        "steps/is_terminal": [False] * len(episode) + [success],
+        "steps/discount": [1] * (len(episode) - 1) + [not success, 0],
+    }
 
 
 def test_an_export_repeats_and_is_sharded_by_size(dataset, tmp_path, monkeypatch):

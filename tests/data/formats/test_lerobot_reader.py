@@ -22,7 +22,7 @@ def test_a_truncated_file_is_named(folder, pattern):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"codebase_version": "v2.1"}, "reads v3"),
+        ({"codebase_version": "v1.6"}, "v1.6"),
         ({"total_episodes": 4}, "lists 3 episodes"),
         ({"data_path": "../elsewhere.parquet"}, "leads out of the dataset"),
         ({"features": 3}, "info.json"),

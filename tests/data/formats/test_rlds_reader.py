@@ -42,7 +42,7 @@ def flipped(data, place):
     ],
 )
 def test_damage_names_the_file_and_the_record(shard, damage, message):
-    second = tfrecord.find_records(shard)[1].offset - 12
+    second = list(tfrecord.walk_records(shard))[1].offset - 12
     shard.write_bytes(damage(shard.read_bytes(), second))
     with pytest.raises(rollbook.DataError, match=f"{shard.name}, record 1: .*{message}"):
         read_all(shard.parent)

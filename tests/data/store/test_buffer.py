@@ -40,13 +40,13 @@ def test_a_zipped_buffer_reads_like_its_folder(tmp_path, inner):
     np.testing.assert_array_equal(episode.frames["img"], source["img"][25:])
 
 
-def test_nested_keys_and_blank_chunks_are_read_and_text_is_left_out(tmp_path):
+def test_nested_keys_and_blank_chunks_and_texts_are_read(tmp_path):
     write_buffer(tmp_path, [12], **{"obs/arm pose": np.zeros((12, 2)), "actions": np.ones(12)})
     zarr.open_group(tmp_path).create_array("data/note", shape=(12,), dtype=str)
     dataset = rollbook.open_dataset(tmp_path)
-    assert dataset.left_out == ["data/note"]
+    assert list(dataset.episode(0).extras["note"]) == [""] * 12
     assert dataset.episode(0).action.shape == (12, 1)
-    assert not dataset.episode(0).observations["obs_arm_pose"].any()
+    assert not dataset.episode(0).observations["obs/arm pose"].any()
 
 
 def test_arrays_that_disagree_with_the_episode_ends_are_named(tmp_path):

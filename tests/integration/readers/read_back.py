@@ -25,14 +25,14 @@ def flattened(tree, prefix=""):
             yield from flattened(value, f"{prefix}{key}/")
         else:
             values = np.asarray(value)
-            yield f"{prefix}{key}", values.astype(bytes) if values.dtype == object else values
+            yield f"{prefix}{key}", np.array(values.tolist()) if values.dtype == object else values
 
 
 def read_zarr(store):
     import zarr
 
     root = zarr.open_group(store, mode="r")
-    return {"version": zarr.__version__, "env_name": root.attrs["env_name"], **root}
+    return {"version": zarr.__version__, "env_name": root.attrs.get("env_name", ""), **root}
 
 
 def read_tfds(data_dir, name):
@@ -78,6 +78,18 @@ def read_lerobot(root):
     frames = [dataset[index] for index in range(len(dataset))]
     columns = {key: np.stack([frame[key] for frame in frames]) for key in frames[0]}
     return {**columns, "stats": dataset.meta.stats, "fps": dataset.fps}
+
+
+def read_robomimic(path, state, camera):
+    from robomimic.utils import file_utils, obs_utils
+    from robomimic.utils.dataset import SequenceDataset
+
+    obs_utils.initialize_obs_utils_with_obs_specs({"obs": {"low_dim": [state], "rgb": [camera]}})
+    keys = ("actions", "rewards", "dones")
+    dataset = SequenceDataset(path, (state, camera), keys, filter_by_attribute="train")
+    items = [dict(flattened(dataset[index])) for index in range(len(dataset))]
+    columns = {key: np.concatenate([item[key] for item in items]) for key in items[0]}
+    return {**columns, "env_name": file_utils.get_env_metadata_from_dataset(path)["env_name"]}
 
 
 def write_lerobot(root):

@@ -74,6 +74,11 @@ class Selection(Settings):
             )
         return text
 
+    @field_validator("without_findings", mode="before")
+    @classmethod
+    def _read_switch(cls, value: Any) -> Any:
+        return ("any",) * value if isinstance(value, bool) else value
+
     @field_validator("without_findings")
     @classmethod
     def _check_names(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
