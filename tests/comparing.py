@@ -27,7 +27,9 @@ def assert_kept(source, copy, *, lossless=None):
     for first, second in zip(source.episodes(), copy.episodes(), strict=True):
         assert len(second) == len(first)
         assert second.has_final == first.has_final or not (second.has_final or lossless)
-        for label in ("instruction", "task", "success", "seed", "truncated"):
+        if any(first.step_instructions[: second.rows]):  # or it went with the final observation
+            assert second.instruction == first.instruction
+        for label in ("task", "success", "seed", "truncated"):
             assert getattr(second, label) == getattr(first, label), label
         assert first.split in (None, second.split)
         assert list(second.step_instructions) == list(first.step_instructions[: second.rows])

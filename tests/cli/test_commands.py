@@ -56,7 +56,7 @@ def test_bad_data_exits_with_1_and_its_findings(dataset_copy):
         ("render x --cameras corner5 --out y", "unknown camera 'corner5'"),
         ("render x --out y", "x does not exist"),
         ("validate .", "is not a dataset"),
-        ("export x --format hdf5 --out y", "unknown format"),
+        ("export x --format netcdf --out y", "unknown format"),
         ("evaluate .", "not a checkpoint"),
         ("status", "cannot read params.yaml"),
         ("run", "has no Snakefile"),

@@ -112,7 +112,7 @@ def test_an_hdf5_array_past_the_limit_is_refused_unread(tmp_path):
     [
         ([], "no episodes"),
         ([{"action": ROWS}], r"expected a rollbook\.Episode"),
-        ([replace(EPISODE, reward=ROWS[:4, 0])], "episode 0: reward"),
+        ([replace(EPISODE, reward=ROWS[:4, 0])], "episode 0 gave 4 rows of reward"),
         ([EPISODE, replace(EPISODE, action=ROWS[:, :1])], "episode 1: action"),
     ],
 )

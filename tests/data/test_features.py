@@ -23,7 +23,7 @@ def test_the_schema_describes_what_is_read(dataset, exports, format_name):
 
     assert plain(opened.features) == plain(found)
     camera = opened.features[opened.cameras[0]]
-    assert (camera.kind, camera.shape, camera.camera) == ("image", (32, 48, 3), opened.cameras[0])
+    assert (camera.kind, camera.shape, camera.camera) == ("image", (32, 48, 3), "corner4")
 
 
 @pytest.mark.parametrize("format_name", ["store", "lerobot", "zarr"])

@@ -177,10 +177,12 @@ def test_tensorflow_datasets_and_minari_read_a_recorded_game(read_back, tmp_path
 
 def test_lerobot_reads_back_two_merged_tasks(dataset, read_back, tmp_path, monkeypatch):
     monkeypatch.setattr(lerobot_files, "MAX_SECONDS", 1)  # so that there are several files
+    monkeypatch.setattr(lerobot_files, "_GROUPS_PER_FILE", 1)
+    monkeypatch.setattr(lerobot_files, "_GROUP_EPISODES", 2)
     rollbook.collect("reach-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
     rollbook.render(tmp_path / "e", tmp_path / "d", rollbook.RenderConfig(size=(32, 48)))
     rollbook.export_dataset([dataset, tmp_path / "d"], tmp_path / "out", "lerobot")
-    assert len(list(tmp_path.glob("out/data/*/*.parquet"))) > 1
+    assert len(list(tmp_path.glob("out/videos/*corner4/*/*.mp4"))) > 1
     read = read_back("read_lerobot", tmp_path / "out")
     episodes = [e for path in (dataset, tmp_path / "d") for e in rollbook.Store(path).episodes()]
     expected = {

@@ -91,7 +91,7 @@ def test_transforms_apply_in_turn():
         ("episodes: 5", "only 4 pass"),
         ("episodes: [4]", "no episode 4"),
         ("transforms: [{drop: {fields: stat}}]", "'state'"),
-        ("transforms: [{resample: {fsp: 3}}]", "fsp"),
+        ("transforms: [{resample: {fsp: 3}}]", "unknown option 'fsp'"),
     ],
 )
 def test_a_bad_entry_is_named(entry, message):
@@ -101,7 +101,7 @@ def test_a_bad_entry_is_named(entry, message):
 
 def test_another_condition_rebuilds_that_dataset_alone_and_its_page_says_why():
     run(PARAMS % "where: success and steps < 10")
-    page = Path("reports/datasets/mine/index.html").read_text()
+    page = Path("reports/pages/derived/mine/index.html").read_text()
     assert "fails where: success and steps &lt; 10" in page
     Path("params.yaml").write_text(PARAMS % "where: success")
     jobs = Plan(load_params()).jobs.values()

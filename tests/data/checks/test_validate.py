@@ -30,8 +30,16 @@ def row(store, episode, step):
 def test_a_clean_dataset_passes_every_check_exactly(dataset):
     report = rollbook.validate(dataset, rollbook.ValidateConfig(tolerance=0))
     assert report.as_json()["findings"] == []
+    of_other_formats = (
+        "indices",
+        "timestamps",
+        "video_length",
+        "shared_video",
+        "statistics",
+        "lost_chunks",
+    )
     not_passed = {check: state for check, state in report.checks.items() if state != "passed"}
-    assert not_passed == {"flags": "skipped", "split_leak": "skipped"}
+    assert not_passed == dict.fromkeys(("flags", "split_leak", *of_other_formats), "skipped")
 
 
 def test_frame_checks_are_skipped_without_frames(episodes):

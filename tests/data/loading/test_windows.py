@@ -44,7 +44,7 @@ def test_an_item_is_a_row_of_the_loaders_batch(exports, name):
         batch["images"][0][7, -1], next(iter(episode.frames.values()))[7], strict=True
     )
     np.testing.assert_array_equal(batch["reward"][7], episode.reward[7:10])
-    assert batch["observations"]["state"].abs().max() == pytest.approx(1, abs=1e-4)
+    assert batch["action"].abs().max() == pytest.approx(1, abs=1e-4)
 
 
 def test_workers_and_ranks_see_each_window_once(counting):

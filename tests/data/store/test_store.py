@@ -34,7 +34,7 @@ def test_a_row_is_the_observation_before_its_action(episodes):
     ("changes", "message"),
     [
         ({"compressor": {"id": "pickle"}}, "compressor 'pickle'"),
-        ({"filters": [{"id": "pickle"}]}, "runs no filters"),
+        ({"filters": [{"id": "pickle"}]}, "of filters rollbook runs .* found 'pickle'"),
         ({"chunks": [10**12]}, "above the limit"),
         ({"dtype": "nonsense"}, "not usable"),
     ],

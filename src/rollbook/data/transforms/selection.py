@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import simpleeval
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten, unknown_name
@@ -74,10 +74,12 @@ class Selection(Settings):
             )
         return text
 
-    @field_validator("without_findings", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _read_switch(cls, value: Any) -> Any:
-        return ("any",) * value if isinstance(value, bool) else value
+    def _read_switch(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and isinstance(on := values.get("without_findings"), bool):
+            return {**values, "without_findings": ("any",) * on}
+        return values
 
     @field_validator("without_findings")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from rollbook.core.episode import Episode
-from rollbook.core.errors import UsageError, shorten
+from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.registry import TRANSFORMS, resolve
 from rollbook.core.settings import explain
 from rollbook.data.tidying import check_rows, tidy
@@ -23,6 +23,10 @@ def options_of(name: str, given: Any) -> dict[str, Any]:
                 f"the options of {name} must be `key: value` pairs, found {shorten(given)}"
             )
         given = {named[0]: given}
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
+    for key in () if takes_any else given or ():
+        if key not in named:
+            raise UsageError(f"the transform {name}: {unknown_name('option', key, named)}")
     try:
         signature.bind(None, **(given or {}))
     except TypeError as error:
