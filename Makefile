@@ -6,6 +6,8 @@ READERS = .venv-readers
 # So does lerobot, on conda-forge's CPU builds of torch and torchvision.
 CONDA ?= $(or $(shell command -v micromamba mamba conda | head -n 1),micromamba)
 LEROBOT = .venv-lerobot
+# openpi's client talks to `rollbook serve`.
+OPENPI = .venv-openpi
 # Snakemake's --use-conda needs conda itself.
 REAL_CONDA = .venv-conda
 
@@ -25,7 +27,7 @@ setup: $(VENV)/.installed
 test: setup
 	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
 
-setup-slow: setup $(READERS)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed
+setup-slow: setup $(READERS)/.installed $(OPENPI)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed
 
 # Three at once even on two cores, since they often wait for SLURM or a download.
 test-slow: setup-slow
@@ -57,6 +59,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(READERS)/.installed: tests/integration/readers/requirements.txt
 	test -x $(READERS)/bin/pip || $(READERS_PYTHON) -m venv $(READERS)
 	$(READERS)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+$(OPENPI)/.installed: tests/integration/readers/requirements-openpi.txt
+	test -x $(OPENPI)/bin/pip || $(READERS_PYTHON) -m venv $(OPENPI)
+	$(OPENPI)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt

@@ -41,7 +41,7 @@ stages:
       - data/exports: {persist: true}
   agents:
     cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents
-    deps: [.watched/keys, data/episodes, data/datasets, data/validation, data/rlds]
+    deps: [.watched/keys, data/episodes, data/datasets, data/validation, data/rlds, data/lerobot, data/zarr, data/exports]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}

@@ -9,8 +9,9 @@ import numpy as np
 from record import ROOT, build, publish, timed
 
 import rollbook
+from rollbook.pipeline.folders import SUMMARY
 from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import SUMMARY, Plan
+from rollbook.pipeline.plan import Plan
 
 
 def by_direction_alone(evaluation: Path) -> float:

@@ -35,8 +35,11 @@ def moved(pinned, found):
 
 def build():
     import rollbook
+    from rollbook.agents.command.config import CommandConfig
+    from rollbook.pipeline.job import Artifact
     from rollbook.pipeline.params import load_params
     from rollbook.pipeline.plan import Plan
+    from rollbook.pipeline.recipes import train_job
 
     lab, built = FILE.parent / "extending/lab.py", {}
     rollbook.load_plugins(lab)
@@ -49,6 +52,12 @@ def build():
     built["page"] = rollbook.report(store, "page", rollbook.ReportConfig(episodes=1))
     built["repaired"] = rollbook.repair(store, "repaired", "hdf5")
     built["written"] = rollbook.write_dataset(rollbook.open_dataset(store), "written")
+    expert, once = rollbook.ExpertPolicy(), rollbook.EvaluateConfig(episodes=1, videos=0)
+    rollbook.evaluate_policy(expert, "handle-press-v3", once, out="scores")
+    built["scores"] = rollbook.read_manifest("scores")
+    built["played"] = rollbook.record(expert, "played", task="handle-press-v3")
+    command = CommandConfig(kind="command", train="cat {data}/.zgroup > {out}/listing")
+    built["command"] = train_job(command, 0, Path("command"), (Artifact.at(Path(store)),) * 2).run()
     return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}
 
 

@@ -103,7 +103,7 @@ def test_data_with_other_pictures_or_none_is_refused(episodes, dataset, tmp_path
         rollbook.UsageError, match=r"has orientation \w+ and .* has \w+; one policy"
     ):
         rollbook.train_bc([dataset, tmp_path / "raw"], tmp_path / "out", config())
-    with pytest.raises(rollbook.UsageError, match="neither a store from `rollbook render`"):
+    with pytest.raises(rollbook.UsageError, match="has no camera"):
         rollbook.train_bc([episodes], tmp_path / "out", config())
 
 

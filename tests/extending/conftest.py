@@ -6,7 +6,7 @@ import pytest
 import rollbook
 from rollbook.core import plugins, registry
 
-LAB = Path(__file__).with_name("lab.py")
+LAB, SERVER = (Path(__file__).with_name(name) for name in ("lab.py", "server.py"))
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +26,9 @@ def forgetful(monkeypatch, tmp_path):
 def lab():
     rollbook.load_plugins(LAB)
     return sys.modules["rollbook_plugin_lab"]
+
+
+@pytest.fixture
+def store(lab):
+    rollbook.collect("slide", "slide.zarr", rollbook.CollectConfig(episodes=12))
+    return Path("slide.zarr")

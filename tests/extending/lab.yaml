@@ -16,3 +16,14 @@ agents:
     data: {from: [short]}
     tasks: [puck]
     evaluate: {episodes: 5}
+  coached:
+    kind: nearest
+    inputs: state
+    tasks: [slide]
+    dagger: {rounds: 1, episodes: 2}
+    evaluate: {episodes: 2, videos: 0}
+    sweep: {data.episodes: [2]}
+  unplayed:
+    kind: nearest
+    data: {from: [short]}
+    tasks: []

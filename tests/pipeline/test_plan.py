@@ -6,8 +6,9 @@ import rollbook
 from rollbook.core.documents import read_yaml
 from rollbook.pipeline.building import build_artifact
 from rollbook.pipeline.costs import cost_of
+from rollbook.pipeline.folders import TARGETS
 from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import TARGETS, Plan
+from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.status import status
 from rollbook.pipeline.workflow import Workflow
 from tests.buffers import pusht_buffer

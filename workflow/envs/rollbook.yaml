@@ -47,6 +47,7 @@ dependencies:
       - mdurl==0.1.2
       - metaworld==3.1.2
       - mpmath==1.3.0
+      - msgpack==1.2.4
       - mujoco==3.3.0
       - networkx==3.6.1
       - numba==0.68.1
@@ -85,5 +86,6 @@ dependencies:
       - typer==0.29.5
       - typing-inspection==0.4.5
       - typing_extensions==4.16.0
+      - websockets==17.4
       - zarr==3.1.6
       - zipp==4.1.2

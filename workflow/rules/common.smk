@@ -5,7 +5,7 @@ from snakemake.settings.types import DeploymentMethod
 
 from rollbook.core.errors import RollbookError
 from rollbook.pipeline.params import PARAMS_FILE
-from rollbook.pipeline.plan import PUBLISHED
+from rollbook.pipeline.folders import PUBLISHED
 from rollbook.pipeline.workflow import WILDCARDS, Workflow
 
 
@@ -32,9 +32,6 @@ if not (workflow.non_local_exec or workflow.remote_exec):
         if name not in workflow.resource_settings.resources:
             workflow.register_resource(name, amount)
 
-# Snakemake formats the command, so braces in a path are doubled.
-BUILD = project.command.replace("{", "{{").replace("}", "}}")
-BUILD += " --workers {threads} {output[0]:q} > {log:q} 2>&1"
 ENVIRONMENT = "../envs/rollbook.yaml"
 
 
@@ -63,6 +60,14 @@ def upstream(manifest):
         return [*map(ancient, project.inputs(path)), *project.alarms(path)]
 
     return inputs
+
+
+def command(manifest):
+    return lambda wildcards: project.command_for(manifest.format(**wildcards))
+
+
+def environment(manifest):
+    return lambda wildcards: project.conda(manifest.format(**wildcards)) or ENVIRONMENT
 
 
 def cores(manifest):

@@ -12,12 +12,14 @@ for each in project.rules():
             each.log,
         localrule: each.is_local
         conda:
-            ENVIRONMENT
+            environment(each.manifest)
         threads: cores(each.manifest)
         resources:
             **needs(each.manifest),
+        params:
+            command=command(each.manifest),
         shell:
-            BUILD
+            "{params.command} --workers {threads} {output[0]:q} > {log:q} 2>&1"
 
 
 # A target such as `reach-v3` or `data/rlds/reach_v3`. A folder cannot be an output, since Snakemake

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validat
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import MAX_BYTES, check_format_version
-from rollbook.core.registry import AGENTS
+from rollbook.core.registry import AGENTS, TASKS
 from rollbook.core.settings import Settings, explain
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.evaluation.config import EvaluateConfig
@@ -41,9 +41,16 @@ class TaskCard(BaseModel):
     ) -> dict[str, Sequence[str]]:
         """Choose each task's for a test: those of the training, or those `offered` that are new."""
         if not config.holds_out:
-            # A transform may have left a task of the training data without an episode.
+            # Data that names no registered task may be of any.
+            others = [
+                t
+                for name, own in self.instructions.items()
+                if not TASKS.find(name)
+                for t in own
+                if t
+            ]
             return {
-                task: self.instructions.get(task) or texts or instructions_of(task)
+                task: self.instructions.get(task) or others or texts or instructions_of(task)
                 for task, texts in offered.items()
             }
         seen = set(self.all_instructions)
@@ -70,11 +77,16 @@ class RegisteredConfig(Settings):
     options: dict[str, JsonValue] = Field(default_factory=dict)  # handed to its `train`
 
 
-class RegisteredCard(TaskCard):
+class DataCard(TaskCard):
+    """That, and by task how the training frames were drawn, for a policy without a `view`."""
+
+    views: dict[str, RenderConfig] = Field(default_factory=dict)
+
+
+class RegisteredCard(DataCard):
     """What rollbook adds to the files that a user's agent saves."""
 
     config: RegisteredConfig
-    views: dict[str, RenderConfig]  # by task: how its training frames were drawn
 
 
 def read_description(folder: Path) -> dict[str, Any]:

@@ -9,3 +9,5 @@ def register() -> None:
     register_agent("bc", f"{here}.bc.train:train_bc", f"{here}.bc.loading:load_bc")
     register_agent("dqn", f"{here}.dqn.train:train_dqn", f"{here}.dqn.policy:load_dqn")
     register_agent("maml", f"{here}.maml.train:train_maml", f"{here}.maml.policy:load_maml")
+    commands = f"{here}.command.agent"
+    register_agent("command", f"{commands}:train_command", f"{commands}:refuse_to_load")

@@ -1,59 +1,64 @@
-"""Train and score a kind of agent that a user has registered."""
+"""Train a kind of agent that a user has registered."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from functools import partial
+import functools
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.cards import REGISTERED_CARD_FILE, RegisteredCard, RegisteredConfig, read_card
-from rollbook.agents.loading import load_policy
-from rollbook.agents.training_data import Seen, drawn_with
+from rollbook.agents.cards import REGISTERED_CARD_FILE, RegisteredCard, RegisteredConfig
+from rollbook.agents.training_data import describe
+from rollbook.core.dataset import Dataset
 from rollbook.core.documents import write_json
 from rollbook.core.registry import AGENTS, resolve
-from rollbook.data.opening import open_dataset
-from rollbook.rendering.config import RenderConfig
-from rollbook.sim.evaluation.config import EvaluateConfig
-from rollbook.sim.evaluation.evaluate import Evaluation, play
-from rollbook.sim.evaluation.records import save_records
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.export.export import write
+from rollbook.data.fields import DataPath
+from rollbook.data.portion import Portion, Share
+from rollbook.data.subset import Subset
 
 
 def train_registered(
-    out: Path, *paths: Path, config: RegisteredConfig, seed: int
+    out: Path, *paths: DataPath, config: RegisteredConfig, seed: int, portion: Portion | None = None
 ) -> dict[str, Any]:
     """Let the user's function fill `out`, and add a card that says what it was shown."""
-    datasets, seen, views = [open_dataset(path) for path in paths], Seen(), {}
-    for dataset in datasets:
-        for episode in dataset.episodes(cameras=()):
-            seen.add(episode)
-        for drawn in drawn_with(dataset.path) if dataset.task else ():
-            del drawn["jpeg_quality"]
-            views[dataset.task] = RenderConfig.parse(drawn)
-    resolve(AGENTS.get(config.kind).train)(datasets, out, copy.deepcopy(config.options), seed)
-    tasks = sorted(filter(None, seen.instructions))
-    card = RegisteredCard(
-        config=config,
-        seed=seed,
-        tasks=tasks,
-        instructions={task: seen.instructions[task] for task in tasks},
-        seen_starts=seen.starts,
-        views=views,
-    )
-    write_json(out / REGISTERED_CARD_FILE, card.model_dump(mode="json"))
-    return {"tasks": tasks, "episodes": sum(map(len, datasets))}
+    shares = (portion or Portion()).of(paths)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        datasets = [_handed_over(each, Path(scratch, str(n))) for n, each in enumerate(shares)]
+        resolve(AGENTS.get(config.kind).train)(datasets, out, copy.deepcopy(config.options), seed)
+    return write_card(out, shares, config, seed)
 
 
-def evaluate_registered(
-    out: Path,
-    checkpoint: Path,
-    *,
-    config: EvaluateConfig,
-    instructions: Mapping[str, Sequence[str]],
-    workers: int = 1,
+def write_card(
+    out: Path, shares: list[Share], config: RegisteredConfig, seed: int
 ) -> dict[str, Any]:
-    """Score it on the tasks of `instructions`, write the records to `out` and return the scores."""
-    card = read_card(checkpoint, RegisteredCard)
-    texts = card.instructions_for(instructions, config)
-    evaluation = Evaluation(texts, config, card.seen_starts, views=card.views)
-    results = play(partial(load_policy, checkpoint), evaluation, workers)
-    return save_records(out, results, config.videos, workers)
+    """Describe an agent whose files lie in `out`, and give its counts."""
+    card = RegisteredCard(config=config, seed=seed, **describe(shares))
+    write_json(out / REGISTERED_CARD_FILE, card.model_dump(mode="json"))
+    return {"tasks": list(filter(None, card.tasks)), "episodes": sum(map(len, shares))}
+
+
+def _handed_over(share: Share, folder: Path) -> Dataset:
+    dataset: Dataset = share.whole if share.is_whole else _Copied(share, folder)
+    dataset.weight = share.weight
+    return dataset
+
+
+class _Copied(Subset):
+    """Its `path` leads to its own episodes alone, which are written if anybody asks for it."""
+
+    def __init__(self, share: Share, folder: Path) -> None:
+        super().__init__(share, range(len(share)))
+        self._folder = folder
+
+    @functools.cached_property
+    def path(self) -> Path:  # type: ignore[override]
+        self._folder.mkdir()
+        # These two take compressed pictures over, and the rest is lossless.
+        by_format: dict[str, dict[str, Any]] = {
+            "rlds": {"format": "rlds", "name": "data", "jpeg_quality": None},
+            "lerobot": {"format": "lerobot", "video_crf": ExportConfig().video_crf, "fps": None},
+        }
+        options = by_format.get(self.format, {"format": "zarr"})
+        write(self._folder, [self.whole], val_share=0, allow_loss=True, **options)
+        return self._folder

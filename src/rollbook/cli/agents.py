@@ -1,23 +1,36 @@
-"""Commands that train and score agents."""
+"""Commands that train agents."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from rollbook.cli.meta import Families, describe_steps
-from rollbook.cli.options import Force, Json, MaxIdleShare, Plugins, Tolerance, Workers, emit
+from rollbook.cli.datasets import Accept
+from rollbook.cli.options import (
+    FieldsFlag,
+    Force,
+    Json,
+    MaxIdleShare,
+    Plugins,
+    Tolerance,
+    Workers,
+    emit,
+)
+from rollbook.cli.playing import describe_error
 
-Epsilon = Annotated[
-    float | None,
-    Option(help="The chance of a random action in an Atari game.", show_default="0.01"),
+Episodes = Annotated[
+    int | None,
+    Option(help="Number of each dataset's first episodes to learn from.", show_default="all"),
+]
+Cameras = Annotated[
+    str | None, Option(help="The cameras to learn from, joined by commas.", show_default="all")
 ]
 
 
 def train_bc(
     paths: Annotated[
         list[Path],
-        Argument(help="The stores or RLDS exports to learn from, of one task or several."),
+        Argument(help="The datasets to learn from, in any format, of one task or several."),
     ],
     *,
     out: Annotated[Path, Option(help="The checkpoint folder to write.")],
@@ -26,6 +39,15 @@ def train_bc(
     ] = 0,
     inputs: Annotated[
         str | None, Option(help="What the policy sees: state or pixels.", show_default="state")
+    ] = None,
+    episodes: Episodes = None,
+    cameras: Cameras = None,
+    observations: Annotated[
+        str | None,
+        Option(
+            help="The fields of numbers that the policy reads, joined by commas.",
+            show_default="all; for pixels, the robot's own",
+        ),
     ] = None,
     steps: Annotated[
         int | None, Option(help="Number of gradient steps.", show_default="4000")
@@ -92,11 +114,13 @@ def train_bc(
     workers: Workers = 1,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
+    accept: Accept = None,
+    fields: FieldsFlag = None,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Validate data, then clone its experts with one policy. Run it again to resume."""
+    """Validate data, then train one policy to imitate it. Run it again to resume."""
     from rollbook.agents.bc.config import BcConfig
     from rollbook.data.checks.config import ValidateConfig
     from rollbook.pipeline import api
@@ -111,6 +135,7 @@ def train_bc(
     config = BcConfig.parse(
         {
             "inputs": inputs,
+            "observations": observations,
             "threads": threads,
             "device": device,
             "select": {"checkpoints": select_checkpoints, "episodes": select_episodes},
@@ -122,12 +147,26 @@ def train_bc(
             "depth": depth,
         }
     )
-    checks = ValidateConfig.parse({"tolerance": tolerance, "max_idle_share": max_idle_share})
+    checks = ValidateConfig.parse(
+        {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
+    )
     manifest = api.train_bc(
-        paths, out, config, seed=seed, validation=checks, workers=workers, force=force
+        paths,
+        out,
+        config,
+        seed=seed,
+        episodes=episodes,
+        cameras=cameras,
+        fields=fields,
+        validation=checks,
+        workers=workers,
+        force=force,
     )
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
-    emit(as_json, result, f"{out}: loss {result['loss']:.4f} on {result['samples']} samples")
+    text = f"{out}: loss {result['loss']:.4f} on {result['samples']} samples"
+    if error := result.get("held_out"):
+        text += f"; {describe_error(error)}"
+    emit(as_json, result, text)
 
 
 def train_registered(
@@ -141,16 +180,32 @@ def train_registered(
     seed: Annotated[
         int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
     ] = 0,
+    episodes: Episodes = None,
+    cameras: Cameras = None,
+    accept: Accept = None,
+    fields: FieldsFlag = None,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then train an agent of your own kind on them."""
     from rollbook.core.documents import read_yaml
+    from rollbook.data.checks.config import ValidateConfig
     from rollbook.pipeline import api
 
     given = read_yaml(options) if options else None
-    manifest = api.train_agent(kind, paths, out, given, seed=seed, force=force)
+    manifest = api.train_agent(
+        kind,
+        paths,
+        out,
+        given,
+        seed=seed,
+        episodes=episodes,
+        cameras=cameras,
+        fields=fields,
+        validation=ValidateConfig.parse({"accept": accept}),
+        force=force,
+    )
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     emit(as_json, result, f"{out}: trained on {result['episodes']} episodes")
 
@@ -233,130 +288,3 @@ def train_dqn(
         "no game ended" if result["score"] is None else f"the last scored {result['score']:.0f}"
     )
     emit(as_json, result, f"{out}: {result['steps']} steps of {result['game']}; {scored}")
-
-
-def record(
-    checkpoint: Annotated[Path, Argument(help="A folder that `train dqn` wrote.")],
-    *,
-    out: Annotated[Path, Option(help="The store to write.")],
-    episodes: Annotated[
-        int | None, Option(help="Number of games to keep.", show_default="2")
-    ] = None,
-    seed: Annotated[
-        int | None, Option(help="The random seed of the games.", show_default="0")
-    ] = None,
-    epsilon: Epsilon = None,
-    max_steps: Annotated[
-        int | None,
-        Option(help="Number of steps after which a game is cut off.", show_default="2000"),
-    ] = None,
-    force: Force = False,
-    as_json: Json = False,
-) -> None:
-    """Keep a DQN agent's games as a dataset."""
-    from rollbook.agents.dqn.config import RecordConfig
-    from rollbook.pipeline import api
-
-    options = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
-    manifest = api.record(checkpoint, out, RecordConfig.parse(options), force=force)
-    result = {"path": str(out), "key": manifest.key, **manifest.summary}
-    emit(as_json, result, f"{out}: {result['episodes']} games, {result['steps']} steps")
-
-
-def evaluate(
-    checkpoint: Annotated[Path, Argument(help="A folder that `train` wrote.")],
-    *,
-    tasks: Annotated[
-        str | None,
-        Option(
-            help="The tasks to score it on, joined by commas.", show_default="those it trained on"
-        ),
-    ] = None,
-    episodes: Annotated[
-        int | None,
-        Option(
-            help="Number of episodes of each task. For MAML, the number of tasks.",
-            show_default="50",
-        ),
-    ] = None,
-    seed: Annotated[
-        int | None, Option(help="The random seed of the test episodes' starts.", show_default="0")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(help="A folder in which to keep a table of the episodes, and videos.")
-    ] = None,
-    videos: Annotated[
-        int | None,
-        Option(
-            help="Number of successes, and of failures, to film for each task.", show_default="1"
-        ),
-    ] = None,
-    batch_size: Annotated[
-        int | None,
-        Option(help="Number of episodes that are played side by side.", show_default="5"),
-    ] = None,
-    backend: Annotated[
-        str | None,
-        Option(
-            help="The renderer that draws a policy's frames: cpu or mujoco.",
-            show_default="as in training",
-        ),
-    ] = None,
-    instruction_set: Annotated[
-        str | None,
-        Option(
-            "--instruction-set",
-            "--wordings",
-            help="The instructions that a policy from pixels is told: seen or held_out.",
-            show_default="seen",
-        ),
-    ] = None,
-    instructions: Annotated[
-        Path | None,
-        Option(help="A JSON file of held-out instructions.", show_default="the tasks' own"),
-    ] = None,
-    epsilon: Epsilon = None,
-    families: Families = None,
-    workers: Workers = 1,
-    force: Force = False,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Score a policy in closed loop, on unseen starts."""
-    from rollbook.pipeline import api
-    from rollbook.sim.evaluation.config import EvaluateConfig
-
-    config = EvaluateConfig.parse(
-        {
-            "episodes": episodes,
-            "seed": seed,
-            "videos": videos,
-            "batch_size": batch_size,
-            "backend": backend,
-            "instruction_set": instruction_set,
-            "epsilon": epsilon,
-        }
-    )
-    scores = api.evaluate(
-        checkpoint,
-        config,
-        tasks=tasks,
-        instructions=instructions,
-        families=families,
-        out=out,
-        workers=workers,
-        force=force,
-    )
-    if "family" in scores:
-        emit(as_json, scores, describe_steps(scores))
-        return
-    if "return" in scores:
-        text = "{return:.1f} over {episodes} games (95%: {ci_low:.1f} to {ci_high:.1f})"
-        emit(as_json, scores, text.format(**scores))
-        return
-    lines = [f"{'task':<29}{'success':>8}  {'95% interval':<17}{'episodes':>9}"]
-    tiers = scores["tiers"] if len(scores["tiers"]) > 1 else {}
-    for name, row in {**scores["tasks"], **tiers, "all": scores}.items():
-        interval = f"{row['ci_low']:.1%} to {row['ci_high']:.1%}"
-        lines.append(f"{name:<29}{row['success']:>8.1%}  {interval:<17}{row['episodes']:>9}")
-    emit(as_json, scores, "\n".join(lines))

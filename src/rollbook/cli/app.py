@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from rollbook import __version__
-from rollbook.cli import agents, data, datasets, inspection, meta, project
+from rollbook.cli import agents, data, datasets, inspection, meta, playing, project
 from rollbook.cli.options import Plugins
 from rollbook.core.errors import RollbookError, needing_parts
 from rollbook.core.plugins import blaming_plugins
@@ -63,9 +63,11 @@ for command in (
     datasets.validate,
     datasets.export,
     datasets.repair,
-    agents.evaluate,
+    playing.evaluate,
+    playing.compare,
+    playing.serve,
     meta.meta_test,
-    agents.record,
+    playing.record,
     inspection.report,
     inspection.lineage,
 ):

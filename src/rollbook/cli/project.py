@@ -229,8 +229,8 @@ def _for_snakemake(
 ) -> list[str]:
     """Check the targets and spell them as files. Snakemake takes no dots in a key of --config."""
     from rollbook.core.errors import unknown_name
+    from rollbook.pipeline.folders import TARGETS
     from rollbook.pipeline.params import PARAMS_FILE, read_change
-    from rollbook.pipeline.plan import TARGETS
     from rollbook.pipeline.targets import manifests_for, rule_names
 
     targets = list(takewhile(lambda word: not word.startswith("-"), arguments))

@@ -32,6 +32,7 @@ class Dataset(ABC):
     metadata: Mapping[str, Any] = MappingProxyType({})  # all else that it says of itself
     aliases: Mapping[str, str] = MappingProxyType({})  # a field's second name
     splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
+    weight: float | None = None  # its share of an agent's samples, if the parameters give one
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
 
     @functools.cached_property
@@ -55,6 +56,9 @@ class Dataset(ABC):
     def encoding(self, camera: str) -> str | None:
         """Tell how a camera is compressed, if it can be copied like that."""
         return None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @abstractmethod
     def __len__(self) -> int: ...

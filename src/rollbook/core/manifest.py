@@ -1,9 +1,11 @@
 """The manifest inside each artifact: what made it, and a digest of every file."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -144,10 +146,14 @@ def check_format_version(document: object, newest: int, path: Path) -> None:
         )
 
 
-def list_files(folder: Path) -> list[str]:
-    """List an artifact's files by relative path, without its manifest. Links are followed."""
+def list_files(folder: Path, skips: Callable[[str], object] | None = None) -> list[str]:
+    """List an artifact's files by relative path, without its manifest. Links are followed.
+
+    It does not go into a folder whose name it `skips`.
+    """
     found = []
     for parent, children, names in os.walk(folder, followlinks=True):
+        children[:] = itertools.filterfalse(skips, children) if skips else children
         place = Path(parent).relative_to(folder)
         links = [name for name in children if Path(parent, name).is_symlink()]
         above = {(folder / each).resolve() for each in (place, *place.parents)} if links else set()
@@ -165,10 +171,10 @@ def size_of(path: Path) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-def digest_files(folder: Path) -> dict[str, str]:
-    """Hash each of an artifact's files."""
+def digest_files(folder: Path, names: list[str] | None = None) -> dict[str, str]:
+    """Hash each of an artifact's files, or those of these `names`."""
     digests = {}
-    for name in list_files(folder):
+    for name in list_files(folder) if names is None else names:
         with (folder / name).open("rb") as file:
             digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests

@@ -18,6 +18,7 @@ class Policy(Protocol):
     def act(self, observations: Mapping[str, Array]) -> Array:
         """Map observations to actions, (B, A), which are clipped to the task's bounds.
 
+        It may give a chunk, (B, K, A), and is then asked again once that has been played.
         Each is (B, ...): numbers under their store keys, texts under `instruction`, and frames,
         (B, H, W, 3), under each camera's name. Frames are drawn only if they are asked for.
         In an Atari game the one observation is `frames`, and actions are whole numbers, (B,).

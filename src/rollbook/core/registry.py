@@ -14,6 +14,7 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 
 if TYPE_CHECKING:
     from rollbook.core.games import Game
+    from rollbook.core.needs import Needs
     from rollbook.core.task import Task
 
 Entry = TypeVar("Entry")
@@ -107,6 +108,7 @@ class Agent(NamedTuple):
 
     train: Function
     load: Function
+    needs: "Needs"
 
 
 REGISTRIES: dict[str, Registry[Any]] = {}
@@ -156,14 +158,27 @@ def register_format(
     FORMATS.add(name, Format(detect, open, write, tuple(options)))
 
 
-def register_agent(name: str, train: Function, load: Function) -> None:
+def register_agent(
+    name: str,
+    train: Function,
+    load: Function,
+    *,
+    threads: int | None = None,
+    mem_mb: int | None = None,
+    runtime: int | None = None,
+    gpus: int | None = None,
+) -> None:
     """Add a `kind` of agent.
 
     `train(datasets, out, options, seed)` saves what it learns in the folder `out`, and
-    `load(out)` makes a `Policy` of that.
+    `load(out)` makes a `Policy` of that. The rest is what its jobs ask a cluster for, with
+    `runtime` in minutes.
     """
+    from rollbook.core.needs import Needs
+
     check_functions(train=train, load=load)
-    AGENTS.add(name, Agent(train, load))
+    needs = {"threads": threads, "mem_mb": mem_mb, "runtime": runtime, "gpus": gpus}
+    AGENTS.add(name, Agent(train, load, Needs.parse(needs, f"the agent {name}")))
 
 
 def register_transform(name: str, transform: Function) -> None:

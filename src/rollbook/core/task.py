@@ -33,6 +33,7 @@ class Simulator(ABC):
     features: Features  # of its observations, and of `action`
     fps: int = 10  # steps a second
     is_discrete = False  # actions are whole numbers
+    action_shape: tuple[int, ...] | None = None  # its environment's own; they are stored flat
     cameras: Sequence[str] = ()  # the first is the one to show it by
     upside_down: Collection[str] = ()
     model: Any = None  # a `mujoco.MjModel`, which rollbook draws in the poses that `pose` gives

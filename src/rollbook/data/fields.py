@@ -71,7 +71,7 @@ def fields_of(path: DataPath, fields: FieldsLike = None) -> Fields:
     """Give `fields`, or else those that the path carries."""
     if fields:
         return Fields.parse(fields, "fields")
-    return path.fields if isinstance(path, Described) else Fields()
+    return said if isinstance(said := getattr(path, "fields", None), Fields) else Fields()
 
 
 def described(path: DataPath, fields: FieldsLike = None) -> Path | Described:

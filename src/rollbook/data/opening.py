@@ -38,6 +38,8 @@ def open_damaged(path: DataPath) -> Dataset:
     for key, value in {"format": kind, "path": folder, "name": plain_name(folder.stem)}.items():
         if not hasattr(opened, key):
             setattr(opened, key, value)
+    if said:
+        vars(opened)["fields"] = said  # so that it can stand for its path
     return cast(Dataset, opened)
 
 

@@ -5,14 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.dataset import Dataset
 from rollbook.core.documents import write_json
-from rollbook.core.episode import Episode, Frames
 from rollbook.core.errors import DataError
 from rollbook.data.checks.findings import Finding
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_damaged
+from rollbook.data.subset import Subset
 
 RECORD_FILE = "repair.json"
 FORMAT_VERSION = 1
@@ -39,7 +38,9 @@ def repair(
     kept = [index for index in range(len(dataset)) if index not in dropped]
     if not kept:
         raise DataError(f"no episode of {path} can be saved: {errors[0]}")
-    summary = write(out, [_Subset(dataset, kept)], allow_loss=True, **options)
+    saved = Subset(dataset, kept)
+    saved.format = "zarr" if dataset.format == "store" else dataset.format  # it may be irregular
+    summary = write(out, [saved], allow_loss=True, **options)
     rest = [each for each in errors if each.episode not in dropped]
     record = {
         "kept": kept,
@@ -60,46 +61,3 @@ def _is_mended(finding: Finding) -> bool:
     if finding.check == "video_length":  # one that is too short would borrow the next one's
         return "too few" not in finding.message
     return finding.check in _MENDED and finding.field != "is_terminal"
-
-
-class _Subset(Dataset):
-    """Some episodes of a dataset, whose compressed pictures can still be copied."""
-
-    def __init__(self, whole: Any, kept: Sequence[int]) -> None:
-        self._whole, self._kept = whole, kept
-        for name in (
-            "path",
-            "name",
-            "task",
-            "fps",
-            "robot_type",
-            "metadata",
-            "features",
-            "cameras",
-        ):
-            setattr(self, name, getattr(whole, name))
-        self.format = "zarr" if whole.format == "store" else whole.format
-        self.left_out, self.splits = whole.losses, whole.splits and [whole.splits[i] for i in kept]
-
-    def __len__(self) -> int:
-        return len(self._kept)
-
-    def encoding(self, camera: str) -> Any:
-        return self._whole.encoding(camera)
-
-    def video_info(self, name: str) -> Any:
-        return self._whole.video_info(name)
-
-    def clip(self, index: int, name: str) -> Any:
-        return self._whole.clip(self._kept[index], name)
-
-    def images(self, index: int, camera: str) -> Any:
-        return self._whole.images(self._kept[index], camera)
-
-    def _record(self, index: int) -> Episode:
-        record: Episode = self._whole.episode(self._kept[index], cameras=())
-        return record
-
-    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
-        frames: Frames = self._whole.frames(self._kept[index], camera, rows.start, rows.stop)
-        return frames

@@ -4,12 +4,15 @@ import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rollbook.core.errors import DataError, RollbookError
-from rollbook.core.staging import replacing, wait_for_writer
+from rollbook.core.manifest import manifest_path, read_manifest
+from rollbook.core.staging import link_tree, replacing, wait_for_writer
+from rollbook.pipeline.folders import PUBLISHED, SCRATCH, SUMMARY
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.notes import BUILT, REFUSED
-from rollbook.pipeline.plan import PUBLISHED, SCRATCH, SUMMARY, Plan
+from rollbook.pipeline.plan import Plan
 
 
 def build_artifact(plan: Plan, manifest: Path, workers: int) -> None:
@@ -27,6 +30,14 @@ def build_artifact(plan: Plan, manifest: Path, workers: int) -> None:
             raise
     for part in job.parts:
         shutil.rmtree(part.out, ignore_errors=True)
+
+
+def adopt(out: Path, model: Path, *, seed: int) -> dict[str, Any]:
+    """Put the model of DAgger's last round where an agent's model is looked for."""
+    link_tree(model, out)
+    manifest = read_manifest(model)
+    manifest_path(out, manifest.key).unlink()
+    return manifest.summary
 
 
 def report_refused_data(plan: Plan) -> None:

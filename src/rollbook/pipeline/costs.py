@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.dqn.config import DqnConfig, RecordConfig
+from rollbook.agents.dqn.config import DqnConfig
 from rollbook.agents.maml.config import MamlConfig
 from rollbook.core.family import Spaces
 from rollbook.core.manifest import size_of
@@ -79,13 +79,15 @@ def cost_of(job: Job, plan: Plan) -> Cost:
     estimate = _AGENT_COSTS.get(stage)
     if estimate is None:
         return Cost(400, 60, 1e6)  # a page
-    model = job if stage.startswith("train") else plan.jobs[job.inputs[0].path]
-    return estimate(job.params["config"], model)
+    model = job
+    while not model.stage.startswith("train"):
+        model = plan.jobs[model.inputs[0].path]
+    return estimate(job.params.get("config"), model)
 
 
 def processes_of(job: Job, threads: int) -> int:
     """Count the processes that each take a `Cost`'s memory."""
-    uses_threads = job.stage.startswith(("render", "train_dqn"))
+    uses_threads = job.stage.startswith(("render", "train_dqn", "train_command"))
     return 1 if threads == 1 or uses_threads else threads + 1
 
 
@@ -120,7 +122,7 @@ def _volume_of(maker: Job, plan: Plan) -> _Volume:
         largest = max(parts, key=lambda part: part.pixels)
         return largest._replace(episodes=sum(part.episodes for part in parts))
     config: Any = maker.params["config"]
-    if isinstance(config, RecordConfig):
+    if maker.stage == "record":
         pixels, steps = math.prod(_SCREEN), config.max_steps
         # A game's flat colours take a fiftieth of the room.
         return _Volume(config.episodes, pixels, steps / 50, steps, 6 * steps * pixels / 1e6)
@@ -182,6 +184,9 @@ _AGENT_COSTS: dict[str, Callable[[Any, Job], Cost]] = {
     "evaluate": _evaluate_bc,
     # Nothing is known of a user's agent. The manual says how to ask for more.
     "train_registered": lambda *_: Cost(4000, 4 * 3600, 1e8),
+    "train_command": lambda *_: Cost(8000, 12 * 3600, 1e9),
+    "evaluate_offline": lambda *_: Cost(2000, 1800, 1e6),
+    "rollouts": lambda config, _: Cost(2000, 20 * config.episodes, 1e5 * config.episodes),
     "evaluate_registered": lambda config, model: Cost(
         2000, 10 * config.episodes * len(model.inputs), 1e7
     ),

@@ -7,8 +7,9 @@ from pathlib import Path
 from rollbook.core.display import in_bytes
 from rollbook.core.manifest import size_of
 from rollbook.pipeline.costs import cost_of
+from rollbook.pipeline.folders import DATA
 from rollbook.pipeline.job import Job
-from rollbook.pipeline.plan import DATA, Plan
+from rollbook.pipeline.plan import Plan
 
 
 def disk_warning(plan: Plan, jobs: Iterable[Job] | None = None) -> str | None:

@@ -21,11 +21,12 @@ from rollbook.core.manifest import (
     manifest_path,
     read_manifest,
 )
+from rollbook.core.needs import Needs
 from rollbook.core.ownership import damage
 from rollbook.core.plugins import blaming_plugins
 from rollbook.core.staging import finish, link_tree, resume_folder, staged
 from rollbook.data.fields import Described, Fields, described
-from rollbook.pipeline.content import content_digest
+from rollbook.pipeline.content import code_digest, content_digest
 from rollbook.pipeline.source import code_of
 from rollbook.pipeline.stages import STAGES
 
@@ -98,6 +99,9 @@ class Job:
     simulators: tuple[str, ...] = ()  # packages whose versions are part of the key
     plugins: tuple[Path, ...] = ()  # users' code that it runs
     folders: tuple[Path, ...] = ()  # users' files that it reads, such as a model's weights
+    code: tuple[Path, ...] = ()  # users' files and folders that its commands run
+    needs: Needs = Needs()  # noqa: RUF009 - it is frozen
+    conda: str | None = None  # the environment of its commands
     parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
 
     @property
@@ -109,7 +113,8 @@ class Job:
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
         code, version = code_of(self.plugins), STAGES[self.stage].version
-        users = digest_of([code.digest, *map(content_digest, self.folders)])[:KEY_LENGTH]
+        files = [*map(content_digest, self.folders), *map(code_digest, self.code)]
+        users = digest_of([code.digest, *files])[:KEY_LENGTH]
         fields = [each.fields.model_dump(exclude_defaults=True) for each in self.inputs]
         return Recipe(
             stage=self.stage,
@@ -117,7 +122,7 @@ class Job:
                 {**self.params, **({"fields": fields} if any(fields) else {})}
             ),
             upstream=[artifact.key for artifact in self.upstream],
-            source=f"v{version}+{users}" if self.plugins or self.folders else f"v{version}",
+            source=f"v{version}+{users}" if self.plugins or files else f"v{version}",
             simulators=code.packages | _versions(self.simulators),
         )
 
@@ -210,7 +215,15 @@ class Job:
             options["earlier"] = self.out if is_intact else None
             options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
         paths = [artifact.described for artifact in self.inputs]
+        before = [*map(code_digest, self.code)]
         summary: dict[str, Any] = stage.function()(folder, *paths, **self.params, **options)
+        for path in (
+            p for p, digest in zip(self.code, before, strict=True) if code_digest(p) != digest
+        ):
+            raise UsageError(
+                f"{path} changed while the job ran; let the commands write into {{out}}, "
+                "or name only their source files under `code`"
+            )
         return summary
 
     def _is_made_of(self, digests: list[str]) -> bool:

@@ -19,9 +19,10 @@ from rollbook.core.settings import Settings
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.replay.config import ReplayConfig
-from rollbook.pipeline.agent_params import AgentParams, BcParams, FromData, parse_agent
+from rollbook.pipeline.agent_params import AgentParams, BcParams, FromData
 from rollbook.pipeline.dataset_params import DerivedParams, SourceParams
 from rollbook.pipeline.recipes import view_for
+from rollbook.pipeline.sweeps import Point, points_of
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.reports.config import ReportConfig
 from rollbook.sim.collect_config import CollectConfig
@@ -53,6 +54,12 @@ class TaskParams(Settings):
     report: ReportConfig = ReportConfig()
 
 
+class CompareParams(Settings):
+    """The comparison of the project's agents."""
+
+    baseline: str | None = None  # None: the first of kind `bc`, or else the first
+
+
 class _ParamsFile(TaskParams):
     tasks: Tasks = ()
     episodes_per_job: int = Field(default=200, ge=1)
@@ -60,6 +67,7 @@ class _ParamsFile(TaskParams):
     datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    compare: CompareParams = CompareParams()
 
 
 class Params(Settings):
@@ -69,8 +77,14 @@ class Params(Settings):
     sources: dict[str, SourceParams]
     datasets: dict[str, DerivedParams]  # each after those that it is made from
     shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
-    agents: dict[str, AgentParams]
+    points: dict[str, list[Point]]  # by agent
+    compare: CompareParams
     episodes_per_job: int  # a task with more is collected and rendered in parts
+
+    @property
+    def agents(self) -> dict[str, AgentParams]:
+        """Each agent, or each point of its sweep, by the name of its folders."""
+        return {point.name: point.params for each in self.points.values() for point in each}
 
 
 def load_params(files: Path | Sequence[Path] = PARAMS_FILE, changes: Sequence[str] = ()) -> Params:
@@ -116,19 +130,25 @@ def dataset_name(task: str) -> str:
 
 
 def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
-    agents = {name: parse_agent(each, f"agents.{name}") for name, each in file.agents.items()}
-    learners = {name: agent for name, agent in agents.items() if isinstance(agent, FromData)}
-    if not file.tasks and (learners or not (file.sources or agents)):
+    points = {name: points_of(name, each) for name, each in file.agents.items()}
+    agents = [(point.agent, point.params) for each in points.values() for point in each]
+    learners = [(name, agent) for name, agent in agents if isinstance(agent, FromData)]
+    on_tasks = [(name, agent) for name, agent in learners if not agent.data.inputs]
+    if not file.tasks and (on_tasks or not (file.sources or agents)):
         raise UsageError("tasks: name at least one task")
-    for name, agent in agents.items():
+    for name, agent in agents:
         for each in (name, *agent.more_evaluations):
             if not re.fullmatch(AGENT_NAME, each):
                 raise UsageError(
                     f"agents: {shorten(each)} cannot be a name; "
                     "use up to 64 letters, digits, _ and -"
                 )
-    mentions = {f"agents.{name}.tasks": agent.tasks or () for name, agent in learners.items()}
-    for where, names in (mentions | {"overrides": tuple(file.overrides)}).items():
+    if file.compare.baseline not in (None, *points):
+        raise UsageError(
+            f"compare.baseline: {unknown_name('agent', file.compare.baseline, points)}"
+        )
+    mentions = [(f"agents.{name}.tasks", agent.tasks or ()) for name, agent in on_tasks]
+    for where, names in [*mentions, ("overrides", tuple(file.overrides))]:
         if absent := [name for name in names if name not in file.tasks]:
             raise UsageError(f"{where}: {absent[0]} is not among `tasks`")
     tasks = {task: _task_params(task, file, shared) for task in file.tasks}
@@ -145,10 +165,10 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
         name: DerivedParams.parse(_merged(inherited, entry), f"datasets.{name}")
         for name, entry in file.datasets.items()
     }
-    for name, agent in learners.items():
+    for name, agent in learners:
         try:
             if isinstance(agent, BcParams) and agent.inputs == "pixels":
-                named = agent.data.inputs if agent.data else agent.tasks or tasks
+                named = agent.data.inputs or agent.tasks or tasks
                 _check_pictures(
                     agent, {t: tasks[t] for t in named if t in tasks and TASKS.get(t).has_expert}
                 )
@@ -159,7 +179,8 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
         sources=sources,
         datasets=_in_order(datasets),
         shared=TaskParams.parse(shared),
-        agents=agents,
+        points=points,
+        compare=file.compare,
         episodes_per_job=file.episodes_per_job,
     )
 
@@ -196,9 +217,13 @@ def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:
     holds_out = any(each.holds_out for each in agent.evaluations.values())
     first = next(iter(tasks), "")
     for task, params in tasks.items():
-        if not params.render.cameras or "rlds" not in params.export.formats:
-            raise UsageError(f"`inputs: pixels` needs {task} with cameras and an rlds export")
-        pictures = [(p.render, p.export.jpeg_quality) for p in (params, tasks[first])]
+        if not params.render.cameras:
+            raise UsageError(f"`inputs: pixels` needs {task} with cameras")
+        chosen = {"cameras": agent.data.cameras} if agent.data.cameras else {}
+        pictures = [
+            (p.render.model_copy(update=chosen), p.export.jpeg_quality)
+            for p in (params, tasks[first])
+        ]
         if pictures[0] != pictures[1]:
             raise UsageError(f"{task} and {first} differ in `render` or in `export.jpeg_quality`")
         if holds_out and not params.collect.instructions.hold_out:

@@ -10,8 +10,9 @@ from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.manifest import manifests_in, size_of
 from rollbook.core.ownership import OWNER_MARK, check_replaceable
 from rollbook.core.staging import LOCK_FILE, locked, work_folder
+from rollbook.pipeline.folders import PARTS, SCRATCH, TARGETS
 from rollbook.pipeline.notes import BUILT
-from rollbook.pipeline.plan import PARTS, SCRATCH, TARGETS, Plan
+from rollbook.pipeline.plan import Plan
 
 _ROOTS = (*(folder for folders in TARGETS.values() for folder in folders), PARTS)
 

@@ -8,11 +8,14 @@ from typing import Any
 
 from rollbook.agents.bc.config import LEARNED, BcConfig
 from rollbook.agents.cards import RegisteredConfig
+from rollbook.agents.command.config import Serving
+from rollbook.agents.dqn.config import RecordConfig
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.family_config import BUILT_IN, FamilyConfig
 from rollbook.core.places import outside_input
 from rollbook.core.registry import AGENTS, FORMATS, TASKS, Registry
 from rollbook.data.export.config import ExportConfig
+from rollbook.data.portion import Portion
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.collect_config import CollectConfig
@@ -73,10 +76,13 @@ def train_job(
     out: Path,
     inputs: Artifacts,
     gates: Artifacts = (),
+    portion: Portion | None = None,
 ) -> Job:
     """Make the job of an agent that learns from datasets, whose keys name their simulators."""
     stage = "train" if isinstance(config, BcConfig) else "train_registered"
-    job = Job(stage, out, {"config": config, "seed": seed}, inputs, gates)
+    stage = "train_command" if config.kind == "command" else stage
+    params = {"config": config, "seed": seed, **(portion or Portion()).as_params}
+    job = Job(stage, out, params, inputs, gates)
     if isinstance(config, BcConfig) and config.pixels and config.pixels.language != LEARNED:
         encoder = outside_input(Path(config.pixels.language))
         job = replace(job, folders=(encoder,) if os.path.isdir(encoder) else ())  # noqa: PTH112 - it takes any name
@@ -104,6 +110,35 @@ def evaluate_job(
     stage = "evaluate" if kind == "bc" else "evaluate_registered"
     job = Job(stage, out, {"config": config, "instructions": instructions}, (model,))
     return using(simulating(job, list(files)), AGENTS, [kind])
+
+
+def offline_job(
+    kind: str, model: Artifact, config: EvaluateConfig, data: Artifacts, out: Path
+) -> Job:
+    """Make the job that measures an agent's error on the held-out episodes of `data`."""
+    job = Job("evaluate_offline", out, {"execute": config.execute}, (model, *data))
+    return using(job, AGENTS, [kind])
+
+
+def rollouts_job(
+    kind: str,
+    model: Artifact,
+    task: str,
+    config: RecordConfig,
+    played_as: EvaluateConfig,
+    out: Path,
+) -> Job:
+    """Make the job that records an agent. Its key has only what decides how that plays."""
+    playing = EvaluateConfig(
+        **{key: getattr(played_as, key) for key in ("execute", "render", "backend")}
+    )
+    job = Job("rollouts", out, {"config": config, "task": task, "played_as": playing}, (model,))
+    return using(simulating(job, [task]), AGENTS, [kind])
+
+
+def serving(job: Job, how: Serving | None) -> Job:
+    """Let a job play its agent through a server. How long it waits is no part of its key."""
+    return replace(job, params={**job.params, "serving": how}) if how else job
 
 
 def meta_job(

@@ -11,6 +11,7 @@ from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.stages import STAGES
 
+_PLAYING = ("evaluate", "evaluate_registered", "rollouts")
 _MAX_THREADS = 8
 _WORTH_SHARING_SECONDS = 15  # a shorter job would be over before its workers had started
 _START_MINUTES = 5  # a first import from a shared file system can take that long
@@ -29,6 +30,8 @@ class Resources:
     def threads(self, manifest: str) -> int:
         """Give a job the cores that it names, or here those that its stage's others leave free."""
         job = self.plan.job_for(Path(manifest))
+        if job.needs.threads or job.stage == "train_command":
+            return job.needs.threads or 1
         can_share = STAGES[job.stage].parallel and not (self._on_cluster or job.parts)
         is_worth_it = can_share and cost_of(job, self.plan).seconds > _WORTH_SHARING_SECONDS
         share = self.cpus // self._jobs_in_stage[job.stage] if is_worth_it else 1
@@ -37,7 +40,8 @@ class Resources:
     def mem_mb(self, manifest: str, threads: int, attempt: int = 1) -> int:
         """Estimate a job's peak memory, and double it for each retry."""
         job = self.plan.job_for(Path(manifest))
-        peak = cost_of(job, self.plan).memory_mb * processes_of(job, threads) * 2.0 ** (attempt - 1)
+        peak = job.needs.mem_mb or cost_of(job, self.plan).memory_mb * processes_of(job, threads)
+        peak *= 2.0 ** (attempt - 1)
         return math.ceil(peak if self._on_cluster else min(peak, self.memory_mb))
 
     def minutes(self, manifest: str, attempt: int = 1) -> int:
@@ -46,15 +50,21 @@ class Resources:
         seconds = cost_of(job, self.plan).seconds
         # It only joins its parts, and computes at most one more.
         seconds *= min(1 / 4 + 1 / len(job.parts), 1) if job.parts else 1
-        return math.ceil((_START_MINUTES + seconds / 60) * 2.0 ** (attempt - 1))
+        return math.ceil(
+            (job.needs.runtime or _START_MINUTES + seconds / 60) * 2.0 ** (attempt - 1)
+        )
 
     def gpus(self, manifest: str) -> int:
         """Ask for one if the job trains with `device: cuda`, or draws with `backend: mujoco`."""
         job = self.plan.job_for(Path(manifest))
-        config: Any = job.params.get("config")
-        backend = getattr(config, "backend", None)
+        if job.needs.gpus is not None:
+            return job.needs.gpus
+        config: Any = job.params.get("played_as") or job.params.get("config")
+        backend = getattr(config, "backend", None) or getattr(
+            getattr(config, "render", None), "backend", None
+        )
         picks_checkpoint = job.stage == "train" and config.select.checkpoints > 1
-        if backend is None and (picks_checkpoint or job.stage.startswith("evaluate")):
+        if backend is None and (picks_checkpoint or job.stage in _PLAYING):
             backend = self._drawn_by(job)
         return int(getattr(config, "device", None) == "cuda" or backend == "mujoco")
 

@@ -43,6 +43,7 @@ _TORCH = ("torch", "safetensors")
 _PAGES = ("av", "jinja2", "matplotlib")
 _page = partial(Stage, reads_lineage="all")
 _EXPORT = "data.export.export:export"
+_EVALUATE = "agents.scoring:evaluate_agent"
 _RUN = "{agent}/seed-{seed}"
 _COLLECT = Stage("sim.collect:collect", 1, _ZARR, parallel=True, resumes=True)
 _RENDER = Stage("sim.render:render", 1, (*_ZARR, "numba"), parallel=True, resumes=True)
@@ -114,14 +115,34 @@ STAGES = {
         resumes=True,
     ),
     "evaluate": Stage(
-        "agents.bc.scoring:evaluate_bc",
+        _EVALUATE,
         1,
         _TORCH,
         (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
         parallel=True,
     ),
     "train_registered": Stage("agents.registered:train_registered", 1, reads_lineage="views"),
-    "evaluate_registered": Stage("agents.registered:evaluate_registered", 1, parallel=True),
+    "evaluate_registered": Stage(_EVALUATE, 1, parallel=True),
+    "train_command": Stage("command", 1, reads_lineage="views", parallel=True),
+    "last_round": Stage("pipeline.building:adopt", 1),
+    "evaluate_offline": Stage("agents.scoring:evaluate_offline", 1),
+    "evaluate_policy": Stage(
+        "sim.evaluation.records:save_played", 1, reads_lineage="all", parallel=True
+    ),
+    "rollouts": Stage(
+        "agents.scoring:record_rollouts",
+        1,
+        _ZARR,
+        (
+            Rule(
+                "rollouts",
+                f"data/recordings/{_RUN}/tasks/{{task}}/{{piece}}",
+                "{agent}-{seed}/{task}-{piece}",
+            ),
+        ),
+        parallel=True,
+    ),
+    "rollouts_of_policy": Stage("sim.record:write_rollouts", 1, _ZARR, reads_lineage="all"),
     "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
     "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 1, _TORCH, parallel=True),
     "record": Stage(
@@ -153,5 +174,6 @@ STAGES = {
         (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
     "meta_page": _page("reports.meta_page:write_meta_page", 1, _PAGES),
+    "comparison_page": _page("reports.comparison_page:write_comparison_page", 1, _PAGES),
     "report": _page("reports.overview:write_overview", 1, ("jinja2",)),
 }

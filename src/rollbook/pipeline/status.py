@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.manifest import Manifest, read_manifest
 from rollbook.core.ownership import damage
+from rollbook.pipeline.folders import PUBLISHED, SUMMARY
 from rollbook.pipeline.job import Job
-from rollbook.pipeline.plan import PUBLISHED, SUMMARY, Plan
+from rollbook.pipeline.plan import Plan
 
 
 class Status(NamedTuple):

@@ -66,7 +66,7 @@ def _inputs(plan: Plan) -> Iterator[Path]:
         yield _from_project(Path(record.locate()))
     yield from plan.instruction_files
     outside = {each.path for job in jobs for each in job.inputs if each.is_outside}
-    for path in outside.union(*(job.folders for job in jobs)):
+    for path in outside.union(*((*job.folders, *job.code) for job in jobs)):
         yield path
         yield from _linked_folders(path, set())
 

@@ -16,13 +16,15 @@ from rollbook.core.manifest import KEY_LENGTH, manifest_path
 from rollbook.core.registry import NAME
 from rollbook.pipeline.building import report_refused_data
 from rollbook.pipeline.disk import disk_warning
+from rollbook.pipeline.folders import PUBLISHED, SUMMARY
 from rollbook.pipeline.job import Artifact
 from rollbook.pipeline.notes import STATE, stamp
 from rollbook.pipeline.params import AGENT_NAME, load_params
-from rollbook.pipeline.plan import PUBLISHED, SUMMARY, Plan
+from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.resources import Resources
 from rollbook.pipeline.runs import hold_for_snakemake, stop_on_sigterm
 from rollbook.pipeline.stages import STAGES
+from rollbook.pipeline.sweeps import POINT_NAME
 from rollbook.pipeline.targets import manifests_for
 
 WILDCARDS = {
@@ -30,13 +32,14 @@ WILDCARDS = {
     **dict.fromkeys(("task", "name", "format"), NAME),
     "dataset": "[a-z0-9_]+",
     "store": "episodes|datasets|sources|derived",
-    "agent": AGENT_NAME,
-    "seed": "[0-9]+",
+    "agent": f"{AGENT_NAME}({POINT_NAME})?",
+    "seed": "[0-9]+(-round-[0-9]+)?",
     "stage": "collect|render",
     "start": "[0-9]+",
     "run": f"[0-9]+(-{AGENT_NAME})?",
-    "group": "tasks|sources|derived|recordings",
-    "page": "[A-Za-z0-9_-]+",
+    "group": "tasks|sources|derived|recordings|comparisons",
+    "page": "[A-Za-z0-9_.+-]+",
+    "piece": r"(episodes|frames)(\.zarr|-validation)",
     "part": "validation|replay|(rlds|minari)/[a-z0-9_]+",
 }
 # A folder that holds the package alone, for a conda environment to import it from.
@@ -66,19 +69,32 @@ class Workflow(Resources):
     ) -> None:
         files = [params_file] if isinstance(params_file, Path) else params_file
         super().__init__(Plan(load_params(files, changes)), on_cluster=on_cluster)
-        self._options = [
-            *(f"--params={file}" for file in files),
-            *(f"--config={c}" for c in changes),
-        ]
+        options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
+        self._job = shlex.join(["-m", "rollbook", "job", *options])
         self._in_conda = in_conda
         self._is_current = functools.cache(Artifact.is_current)
 
     @property
     def command(self) -> str:
         """The start of the shell command that runs a job."""
-        job = shlex.join(["-m", "rollbook", "job", *self._options])
         python = f"PYTHONPATH={_SOURCE} python" if self._in_conda else shlex.quote(sys.executable)
-        return f"{python} {job}"
+        return f"{python} {self._job}"
+
+    def command_for(self, manifest: str) -> str:
+        """The same for one job. An agent's commands get its environment, which lacks rollbook."""
+        job = self.plan.job_for(Path(manifest))
+        if job.stage != "train_command" and "serving" not in job.params:
+            return self.command
+        own = (
+            ""
+            if self._in_conda
+            else f'PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH" '
+        )
+        return f"{own}{shlex.quote(sys.executable)} {self._job}"
+
+    def conda(self, manifest: str) -> str | None:
+        """Name the environment of a job's commands, if its agent has one."""
+        return self.plan.job_for(Path(manifest)).conda
 
     def rules(self) -> list[RuleFiles]:
         """List the rules of the table of stages, and the one that writes the report."""

@@ -5,9 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.documents import read_json
+from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports.agent_runs import Runs
 from rollbook.sim.evaluation.intervals import metric_of
+from rollbook.sim.evaluation.outcomes import TESTED_FILE
 
 
 def write_agent_page(
@@ -18,11 +22,14 @@ def write_agent_page(
     labels: Sequence[str],
     note: str,
     places: Mapping[str, str],
+    point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write the page, and give the scores."""
     runs = Runs(records, labels)
     for each in runs.evaluations:
         each["videos"] = _copy_videos(each["first"], out, f"videos/{each['label'] or '_'}")
+        file = each["first"] / TESTED_FILE
+        each["tested"] = read_json(file, DataError, MAX_BYTES) if file.exists() else None
     write_csv(out / "scores.csv", [row for each in runs.evaluations for row in _score_rows(each)])
     choices = [
         {"seed": seed, **row}
@@ -30,9 +37,10 @@ def write_agent_page(
         if (model / "selection.csv").exists()
         for row in read_csv(model / "selection.csv")
     ]
-    values = {"name": name, "note": note, "choices": choices, "pages": set(places.values())}
+    title = f"{point['agent']} at {point['label']}" if point else name
+    values = {"name": title, "note": note, "choices": choices, "pages": set(places.values())}
     shown = runs.write(out, "agent.html", places, **values)
-    return {"group": group, "name": name, "note": note, **shown}
+    return {"group": group, "name": name, "note": note, "point": point, **shown}
 
 
 def _score_rows(evaluation: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -2,10 +2,12 @@
 
 import hashlib
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -105,6 +107,43 @@ def intervals(rows: Sequence[Sequence[float]], labels: tuple[str, str]) -> Marku
     return chart.svg
 
 
+def sweep(
+    series: Mapping[str, Sequence[tuple[Any, Mapping[str, Any]]]],
+    levels: Mapping[str, float],
+    labels: tuple[str, str],
+) -> Markup:
+    """Draw scores with their intervals along a swept value, and each of `levels` as a line."""
+    values = list({str(value): value for points in series.values() for value, _ in points}.values())
+    is_number = all(type(value) in (int, float) for value in values)
+    is_log = is_number and 0 < 8 * min(values) <= max(values)
+    place = {
+        str(v): (math.log(v) if is_log else v) if is_number else n for n, v in enumerate(values)
+    }
+    reach = (max(place.values()) - min(place.values())) or 1
+    scale, names = 100 if labels[1] == "success" else 1, [*series, *levels]
+    with _chart((labels[0], labels[1] + " (%)" * (scale > 1)), names) as chart:
+        for number, (name, points) in enumerate(series.items()):
+            rows = sorted(
+                (place[str(v)], *(scale * s[k] for k in (labels[1], "ci_low", "ci_high")))
+                for v, s in points
+            )
+            x, means, lows, highs = np.transpose(rows)
+            aside = (number - (len(series) - 1) / 2) * reach * min(0.015, 0.1 / len(series))
+            margins = np.abs([means - lows, highs - means])
+            style = "-" if is_number else ""
+            chart.axes.errorbar(
+                x + aside, means, margins, marker="o", ms=3, capsize=3, ls=style, label=name
+            )
+        for number, (name, level) in enumerate(levels.items(), start=len(series)):
+            chart.axes.axhline(scale * level, ls="--", lw=1, color=f"C{number}", label=name)
+        ticks = sorted(place, key=place.__getitem__)[:: -(-len(place) // 8)]
+        chart.axes.set_xticks([place[each] for each in ticks], [each[:20] for each in ticks])
+        chart.axes.margins(x=0.1)
+        if scale > 1:
+            chart.axes.set_ylim(-3, 103)
+    return chart.svg
+
+
 def paths(routes: Mapping[str, Array], goal: tuple[float, float]) -> Markup:
     """Draw (N, 2) paths and the goal of them all, to one scale on both axes."""
     with _chart(("x", "y")) as chart:
@@ -134,18 +173,25 @@ def _round_numbers_only(value: float, _: object) -> str:
 
 
 @contextmanager
-def _chart(labels: tuple[str, str]) -> Iterator[_Chart]:
+def _chart(labels: tuple[str, str], names: Sequence[str] = ()) -> Iterator[_Chart]:
+    """With the `names` of its lines, it makes room for a legend of long ones."""
+    columns = min(60 // (max(map(len, names), default=0) + 6) or 1, 6)
+    height = 2.7 + 0.17 * max(-(-len(names) // columns) - 1, 0)
     with mpl.rc_context(), np.errstate(all="ignore"):
         mpl.rcdefaults()  # a user's matplotlibrc must not change the bytes
         mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
-        figure = Figure((4.6, 2.7))
+        figure = Figure((4.6, height))
         chart = _Chart(
-            figure.add_axes((0.14, 0.16, 0.83, 0.69), xlabel=labels[0], ylabel=labels[1])
+            figure.add_axes(
+                (0.14, 0.16 * (2.7 / height), 0.83, 0.69 * (2.7 / height)),
+                xlabel=labels[0],
+                ylabel=labels[1],
+            )
         )
         yield chart
-        if len(names := chart.axes.get_legend_handles_labels()[1]) > 1:
+        if (count := len(chart.axes.get_legend_handles_labels()[1])) > 1:
             spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1.0}
-            figure.legend(loc="upper center", ncols=min(len(names), 6), borderaxespad=0, **spacing)
+            figure.legend(loc="upper center", ncols=min(count, columns), borderaxespad=0, **spacing)
         text = io.StringIO()
         nothing = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(text, format="svg", transparent=True, metadata=nothing)

@@ -23,6 +23,7 @@ def write_meta_page(
     labels: Sequence[str],
     note: str,
     places: Mapping[str, str],
+    point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write the page, and give the scores."""
     runs, table = Runs(records, labels), []
@@ -43,7 +44,7 @@ def write_meta_page(
         ]
     write_csv(out / "scores.csv", table)
     shown = runs.write(out, "meta.html", places, name=name, note=note)
-    return {"group": group, "name": name, "note": note, **shown}
+    return {"group": group, "name": name, "note": note, "point": point, **shown}
 
 
 def _draw_paths(file: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """The overview page, and the files that `dvc metrics` and `dvc plots` read."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ _ADAPTATION_COLUMNS = (
 def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict[str, Any]:
     """Gather the summaries of the other pages. After a failure, some may be `unbuilt`."""
     summaries = {page: read_manifest(page).summary for page in pages}
-    tasks, sources, derived, recordings, agents = (
+    tasks, sources, derived, recordings, agents, comparisons = (
         [each for each in summaries.values() if each["group"] == group]
-        for group in ("tasks", "sources", "derived", "recordings", "agents")
+        for group in ("tasks", "sources", "derived", "recordings", "agents", "comparisons")
     )
     scores: list[dict[str, Any]] = [
-        {"agent": agent["name"], "evaluation": label, **figures}
+        {"agent": _title(agent), "page": agent["name"], "evaluation": label, **figures}
         | {"note": agent["note"], "seeds": len(agent["seeds"]), "key": agent["keys"][label]}
         for agent in agents
         for label, figures in agent["scores"].items()
@@ -40,14 +40,18 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
     ]
     scores = [each for each in scores if "steps" not in each]
     metrics = {
-        "agents": {agent["name"]: _agent_metrics(dict(agent["scores"])) for agent in agents},
+        "agents": _agent_metrics(agents),
         "tasks": {
             t["name"]: {key: t[key] for key in ("episodes", "steps", "yield")} for t in tasks
         },
     }
     write_json(out / "metrics.json", metrics)
     write_csv(out / "tasks.csv", [*tasks, *sources, *derived, *recordings], _DATA_COLUMNS)
-    for file, metric in {"agents.csv": "success", "games.csv": "return"}.items():
+    for file, metric in {
+        "agents.csv": "success",
+        "games.csv": "return",
+        "errors.csv": "error",
+    }.items():
         columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note")
         write_csv(out / file, [score for score in scores if metric in score], columns)
     write_csv(out / "adaptation.csv", adapted, _ADAPTATION_COLUMNS)
@@ -63,6 +67,7 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         "recordings": recordings,
         "scores": scores,
         "adapted": adapted,
+        "comparisons": comparisons,
         "failed": [each for each in summaries.values() if each.get("errors")],
         "unbuilt": unbuilt,
         "home": False,
@@ -71,6 +76,19 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
     return {"tasks": len(tasks), "sources": len(sources), "agents": len(agents)}
 
 
-def _agent_metrics(scores: dict[str, Any]) -> dict[str, Any]:
-    main: dict[str, Any] = scores.pop("")
-    return main | ({"more": scores} if scores else {})
+def _title(agent: Mapping[str, Any]) -> str:
+    point = agent.get("point")
+    return f"{point['agent']} {point['label']}" if point else str(agent["name"])
+
+
+def _agent_metrics(agents: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
+    for agent in agents:
+        more = {label: scores for label, scores in agent["scores"].items() if label}
+        own = agent["scores"][""] | ({"more": more} if more else {})
+        if point := agent.get("point"):
+            sweep = metrics.setdefault(point["agent"], {"sweep": {}})["sweep"]
+            sweep[point["label"]] = own | {"values": point["values"]}
+        else:
+            metrics[agent["name"]] = own
+    return metrics

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,16 @@ import numpy as np
 
 from rollbook.core.episode import Episode, Floats
 from rollbook.core.errors import DataError
-from rollbook.core.feature import cameras_in, observed
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.workers import map_in_order
-from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES, REWARD, schema_attribute
+from rollbook.data.store.layout import FORMAT_VERSION
 from rollbook.data.store.parts import stored_or_missing
 from rollbook.data.store.reader import Store
 from rollbook.data.store.resumable import ResumableStore
 from rollbook.sim.collect_config import CollectConfig
-from rollbook.sim.rollout import rollout
+from rollbook.sim.episodes import play_episode, store_attributes
 
 
 def collect(
@@ -133,15 +133,7 @@ class Demonstrator:
     @property
     def attributes(self) -> dict[str, Any]:
         """What a store of its episodes must say of itself."""
-        features = self._simulator.features
-        cameras = {name: {"index": index} for index, name in enumerate(cameras_in(features))}
-        return {
-            "env_name": self._task.name,
-            "fps": self._simulator.fps,
-            "cameras": cameras,
-            **({"image_layout": LAYOUT_NAMES["chw"]} if cameras else {}),
-            **schema_attribute({**features, "expert_action": features["action"], "reward": REWARD}),
-        }
+        return store_attributes(self._simulator, has_expert=True)
 
     def __call__(self, attempt: int) -> Episode:
         """Play until the task succeeds or the episode ends."""
@@ -149,30 +141,14 @@ class Demonstrator:
         seed = start_seed(Purpose.DATA, self._config.seed, task.name, attempt, task.seed_bits)
         # Evenly spaced, so that every prefix of the attempts has the wanted share.
         noisy = math.floor((attempt + 1) * share) > math.floor(attempt * share)
-        jitter, expert_actions = generator("noise", seed), []
+        jitter = generator("noise", seed)
 
-        def act(*_: object) -> list[Floats]:
-            expert_actions.append(action := simulator.expert_action())
-            return [simulator.clip(action + jitter.normal(0, self._noise_std)) if noisy else action]
+        def choose(_: int, expert: Any) -> Floats:
+            return simulator.clip(expert + jitter.normal(0, self._noise_std)) if noisy else expert
 
-        start = simulator.reset(seed)
-        metadata = {**simulator.metadata, "attempt": attempt, "noisy": noisy}
-        steps = list(rollout([simulator], [start], act))
-        seen, last = [start, *(step.outcome.observation for step in steps)], steps[-1].outcome
-        rows = {key: np.array([each[key] for each in seen]) for key in start}
-        return Episode(
-            observations={key: rows[key] for key in observed(simulator.features)},
-            frames={key: rows[key] for key in cameras_in(simulator.features)},
-            action=np.array([step.action for step in steps], np.float32),
-            expert_action=np.array(expert_actions, np.float32),
-            reward=np.array([step.outcome.reward for step in steps], np.float32),
-            success=bool(last.success),
-            truncated=last.truncated,
-            seed=seed,
-            task=task.name,
-            instruction=self._instruction(attempt),
-            metadata=metadata,
-        )
+        episode = play_episode(simulator, seed, choose, has_expert=True)
+        metadata = {**episode.metadata, "attempt": attempt, "noisy": noisy}
+        return replace(episode, instruction=self._instruction(attempt), metadata=metadata)
 
     def _instruction(self, attempt: int) -> str:
         pick = self._config.instructions.pick

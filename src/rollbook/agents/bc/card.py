@@ -20,7 +20,8 @@ class BcCard(TaskCard):
     inputs: list[str]  # the observations that the policy reads
     tasks: list[str] = Field(min_length=1)
     spaces: dict[str, Spaces] = Field(default_factory=dict)  # by task; else those of its layout
-    view: RenderConfig | None = None  # how the training frames were drawn
+    has_layout: bool = True  # whether the data is laid out as its tasks' layouts say
+    view: RenderConfig | None = None  # how the training frames were drawn, if rollbook drew them
     jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # and stored, unless lossless
 
     @property
@@ -30,10 +31,22 @@ class BcCard(TaskCard):
         return max(each.width for each in spaces), max(len(each.low) for each in spaces)
 
     @property
+    def cameras(self) -> list[str]:
+        """Those that a policy from pixels reads."""
+        return self.inputs[: self.inputs.index("instruction")] if self.config.pixels else []
+
+    @property
+    def robot_width(self) -> int:
+        """How many numbers a policy from pixels reads."""
+        if self.layout:
+            return int(self.layout.robot.stop)
+        return self.widths[0] if self.config.observations else 0
+
+    @property
     def layout(self) -> StateLayout | None:
         """Of the tasks of a policy from pixels, which all have the same."""
         task = TASKS.find(self.tasks[0])
-        return task.layout if task else None
+        return task.layout if task and self.has_layout else None
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
@@ -41,6 +54,8 @@ class BcCard(TaskCard):
             if not (spaces := self.spaces.get(task) or Spaces.of_layout(TASKS.get(task))):
                 raise ValueError(f"spaces lacks {task}")
             self.spaces[task] = spaces
-        if bool(self.view and self.view.cameras) != bool(self.config.pixels):
-            raise ValueError("a view with cameras goes with `inputs: pixels`, and only with that")
+        if self.config.pixels and "instruction" not in self.inputs[1:]:
+            raise ValueError("the inputs of a policy from pixels are cameras, then the instruction")
+        if self.view and (not self.view.cameras or list(self.view.cameras) != self.cameras):
+            raise ValueError("a view goes with `inputs: pixels`, and has the cameras of the inputs")
         return self

@@ -1,12 +1,12 @@
 """Parameters of behaviour cloning."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from rollbook.core.errors import UsageError
-from rollbook.core.settings import Device, ImageSize, Settings
+from rollbook.core.settings import Device, ImageSize, Settings, as_list
 
 LEARNED = "learned"
 
@@ -42,6 +42,8 @@ class BcConfig(Settings):
 
     kind: Literal["bc"] = "bc"
     inputs: Literal["state", "pixels"] = "state"
+    # The numbers that it reads. None: all from states, and the robot's own from pixels.
+    observations: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
     steps: int = Field(default=4000, ge=1, le=10**9)
     batch_size: int = Field(default=256, ge=1, le=65536)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)

@@ -15,72 +15,114 @@ from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.spaces import Spaces
 from rollbook.agents.training_data import Seen, drawn_with
-from rollbook.core.episode import Episode
-from rollbook.core.errors import DataError, UsageError
-from rollbook.core.feature import features_of
+from rollbook.core.catalogue import layout_of
+from rollbook.core.episode import Array, Episode, Floats
+from rollbook.core.errors import DataError, UsageError, unknown_name
+from rollbook.core.feature import Features, features_of, observed
 from rollbook.core.registry import TASKS
-from rollbook.data.opening import open_dataset
+from rollbook.data.fields import DataPath
+from rollbook.data.portion import Portion, Share, is_demonstration, label_of
 from rollbook.data.splits import splits_of
 from rollbook.rendering.config import RenderConfig
-from rollbook.sim.cameras import view_of
 
 
 class Demonstrations(NamedTuple):
-    """The numbers of the successful training episodes. Frames stay on disk."""
+    """The numbers of the episodes to imitate. Frames stay on disk."""
 
-    paths: list[Path]
+    shares: list[Share]
+    episodes: list[list[int]]  # by their indices in each whole dataset
+    has_expert: bool  # all have `expert_action`
     inputs: Tensor  # (N, inputs)
     task: Tensor  # (N,)
     outputs: Tensor  # (N, outputs)
+    chances: Array | None  # (N,), of being drawn, if the datasets have weights
     card: BcCard
 
 
-def read_demonstrations(paths: Sequence[Path], config: BcConfig, seed: int) -> Demonstrations:
-    """Read stores or their exports. The order in which they are named changes nothing."""
-    datasets = sorted(map(open_dataset, paths), key=lambda dataset: dataset.name)
-    seen, episodes = Seen(), []
-    for dataset in datasets:
-        for episode, split in zip(dataset.episodes(cameras=()), splits_of(dataset, 0), strict=True):
-            if not episode.task or episode.expert_action is None:
-                raise UsageError(f"{dataset.path} holds no episodes from `rollbook collect`")
-            is_learnt = bool(episode.success) and split == "train"
-            seen.add(episode, is_learnt=is_learnt)
-            episodes += [episode] * is_learnt
-    if untaught := seen.starts.keys() - seen.instructions.keys():
-        raise DataError(f"{min(untaught)} has no successful episode in the split `train`")
-    tasks, spaces = sorted(seen.instructions), _spaces(episodes, config)
-    pictures = _pictures([each.path for each in datasets], tasks[0]) if config.pixels else {}
-    view, layout = pictures.get("view"), TASKS.get(tasks[0]).layout
-    robot = [f"state[:{layout.robot.stop}]"] if layout else []
-    keys = dict.fromkeys(key for each in spaces.values() for key, _ in each.observations)
+def read_demonstrations(
+    paths: Sequence[DataPath], portion: Portion, config: BcConfig, seed: int
+) -> Demonstrations:
+    """Read datasets of any format. The order in which they are named changes nothing."""
+    shares = sorted(portion.of(paths), key=lambda share: share.name)
+    seen, chosen = Seen(shares), [_to_imitate(share) for share in shares]
+    episodes = [episode for some in chosen for episode in some.values()]
+    for episode in episodes:
+        seen.learn(episode)
+    tasks = seen.for_card["tasks"]
+    has_layout = not config.observations and all(map(_fits_layout, episodes))
+    spaces = _spaces(episodes, config, has_layout)
+    cameras, pictures = _pictures(shares) if config.pixels else ([], {})
+    numbers = list(dict.fromkeys(key for each in spaces.values() for key, _ in each.observations))
+    if cameras and not config.observations:
+        layout = layout_of(episodes[0]) if has_layout else None
+        numbers = [f"state[:{layout.robot.stop}]"] if layout else []
     card = BcCard(
         config=config,
         seed=seed,
-        inputs=[*view.cameras, "instruction", *robot] if view else list(keys),
-        tasks=tasks,
-        instructions=seen.instructions,
-        seen_starts=seen.starts,
+        inputs=[*cameras, "instruction", *numbers] if cameras else numbers,
         spaces=spaces,
+        has_layout=has_layout,
+        **seen.for_card,
         **pictures,
     )
     columns = (
         [spaces[e.task].inputs(e.observations, card.widths[0])[: len(e)] for e in episodes]
-        if keys
+        if numbers
         else [np.zeros((len(e), 0), np.float32) for e in episodes],
         [np.full(len(e), tasks.index(e.task)) for e in episodes],
-        # Under action noise, the expert's label shows the way back to the path.
-        [spaces[e.task].outputs(e.per_action["expert_action"], card.widths[1]) for e in episodes],
+        [spaces[e.task].outputs(_labels(e), card.widths[1]) for e in episodes],
     )
     inputs, indices, outputs = (torch.from_numpy(np.concatenate(rows)) for rows in columns)
-    return Demonstrations([each.path for each in datasets], inputs, indices, outputs, card)
+    sizes = np.array([sum(map(len, some.values())) for some in chosen])
+    weights = np.array([share.weight for share in shares], float)
+    chances = np.repeat(weights / weights.sum() / sizes, sizes) if portion.weights else None
+    has_expert = all(each.expert_action is not None for each in episodes)
+    return Demonstrations(
+        shares, [*map(list, chosen)], has_expert, inputs, indices, outputs, chances, card
+    )
 
 
-def _spaces(episodes: Sequence[Episode], config: BcConfig) -> dict[str, Spaces]:
+def _to_imitate(share: Share) -> dict[int, Episode]:
+    if "action" not in share.features:
+        raise UsageError(f"{share.path} has no actions to imitate; name them with `fields`")
+    rows = zip(share.indices, share.episodes(cameras=()), splits_of(share, 0), strict=True)
+    found = {
+        n: episode for n, episode, split in rows if split == "train" and is_demonstration(episode)
+    }
+    if not found:
+        raise DataError(f"{share.path} has no successful episode in the split `train`")
+    return found
+
+
+def _labels(episode: Episode) -> Floats:
+    return label_of(episode).reshape(len(episode), -1).astype(np.float32, copy=False)
+
+
+def _fits_layout(episode: Episode) -> bool:
+    """A transform may have changed the fields that a task's layout speaks of."""
+    task = TASKS.find(episode.task)
+    if task is None or task.layout is None:
+        return True
+    return (
+        layout_of(episode) is not None and episode.action.shape[1:] == task.features["action"].shape
+    )
+
+
+def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> dict[str, Spaces]:
     """Give each task's. Tasks with the same fields share theirs."""
     kinds: dict[object, list[Episode]] = defaultdict(list)
+    kind_of: dict[str, object] = {}
     for episode in episodes:
-        shapes = {name: each.shape for name, each in features_of(episode).items()}
-        kinds[TASKS.get(episode.task).layout is not None or str(shapes)].append(episode)
+        shapes = {name: each.shape for name, each in sorted(_read(episode, config).items())}
+        kind: object = (
+            has_layout and bool(layout_of(episode))
+        ) or f"{shapes} and actions of {episode.action.shape[1:]}"
+        if kind_of.setdefault(episode.task, kind) != kind:
+            raise UsageError(
+                f"the episodes of {episode.task or 'no named task'} have {kind_of[episode.task]}, "
+                f"and others {kind}; name the `observations` that all have"
+            )
+        kinds[kind].append(episode)
     if len(kinds) > 1 and config.pixels:
         first, second, *_ = (alike[0].task for alike in kinds.values())
         raise UsageError(
@@ -88,10 +130,14 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig) -> dict[str, Spaces]:
             "a policy from pixels needs them alike"
         )
     by_task: dict[str, Spaces] = {}
-    for alike in kinds.values():
-        spaces = _shared_by(alike)
+    for kind, alike in kinds.items():
+        spaces = (kind is True and Spaces.of_layout(TASKS.get(alike[0].task))) or Spaces.of_data(
+            _read(alike[0], config), [*map(_labels, alike)], is_discrete=_is_discrete(alike[0])
+        )
         if not (spaces.observations or config.pixels):
-            raise UsageError(f"{alike[0].task} observes only pictures; use `inputs: pixels`")
+            raise UsageError(
+                f"{alike[0].task or 'the data'} observes only pictures; use `inputs: pixels`"
+            )
         if len(kinds) > 1:
             rows = np.concatenate([spaces.inputs(each.observations, 0) for each in alike])
             scale = rows.std(axis=0).clip(min=MIN_SCALE)
@@ -102,30 +148,44 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig) -> dict[str, Spaces]:
     return by_task
 
 
-def _shared_by(episodes: Sequence[Episode]) -> Spaces:
-    task = TASKS.get(episodes[0].task)
-    if spaces := Spaces.of_layout(task):
-        return spaces
+def _read(episode: Episode, config: BcConfig) -> Features:
+    found = observed(features_of(episode))
+    if config.observations is None:
+        return {
+            k: each
+            for k, each in found.items()
+            if each.kind == "vector" and not each.camera and not config.pixels
+        }
+    for name in set(config.observations) - found.keys():
+        raise UsageError(f"observations: {unknown_name('observation', name, found)}")
+    return {name: found[name] for name in config.observations}
+
+
+def _is_discrete(episode: Episode) -> bool:
+    if (task := TASKS.find(episode.task)) is None:
+        return episode.action.dtype.kind != "f"
     with closing(task.make()) as simulator:
-        actions = [each.per_action["expert_action"] for each in episodes]
-        return Spaces.of_data(features_of(episodes[0]), actions, is_discrete=simulator.is_discrete)
+        return simulator.is_discrete
 
 
-def _pictures(paths: Sequence[Path], task: str) -> Mapping[str, Any]:
-    """Find how the frames were drawn and stored, and refuse a mixture."""
-    found = [(path, each) for path in paths for each in drawn_with(path)]
-    if undrawn := [path for path in paths if path not in dict(found)]:
-        raise UsageError(
-            f"{undrawn[0]} is neither a store from `rollbook render` nor an RLDS export of one, "
-            "so evaluation could not draw the same pictures"
-        )
+def _pictures(shares: Sequence[Share]) -> tuple[list[str], Mapping[str, Any]]:
+    """Name the cameras, find how their frames were drawn and stored, and refuse a mixture."""
+    found: list[tuple[Path, dict[str, Any]]] = []
+    for share in shares:
+        if not share.cameras:
+            raise UsageError(f"{share.path} has no camera, which `inputs: pixels` needs")
+        drawn = [
+            view.model_dump() | {"jpeg_quality": quality} for view, quality in drawn_with(share)
+        ]
+        found += [(share.path, each) for each in drawn or [{"cameras": share.cameras}]]
     first_path, first = found[0]
     for path, other in found:
-        if key := next((key for key in first if first[key] != other[key]), None):
+        if key := next((key for key in first if other.get(key, first[key]) != first[key]), None):
             raise UsageError(
                 f"{first_path} has {key} {first[key]} and {path} has {other[key]}; "
                 "one policy needs the same pictures throughout"
             )
-    with closing(TASKS.get(task).make()) as simulator:
-        quality = first.pop("jpeg_quality")
-        return {"jpeg_quality": quality, "view": view_of(simulator, RenderConfig.parse(first))}
+    if any("size" not in each for _, each in found):
+        return list(first["cameras"]), {}
+    quality = first.pop("jpeg_quality")
+    return list(first["cameras"]), {"jpeg_quality": quality, "view": RenderConfig.parse(first)}

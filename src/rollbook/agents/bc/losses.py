@@ -17,7 +17,6 @@ from rollbook.core.errors import UsageError
 from rollbook.core.seeding import generator
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.order import POOL_RUNS
-from rollbook.rendering.config import RenderConfig
 
 Losses = dict[str, Tensor]  # `loss`, which is descended, and its parts
 
@@ -26,11 +25,12 @@ _TERMINATE_WEIGHT = 0.5
 
 
 class StateLoss:
-    """Regress the expert's action on the state."""
+    """Regress the action on the state."""
 
     def __init__(self, data: Demonstrations, device: torch.device) -> None:
         config, self._seed = data.card.config, data.card.seed
         self._batch_size = config.batch_size
+        self._ladder = None if data.chances is None else data.chances.cumsum()[:-1]
         self._rows = [each.to(device) for each in (data.inputs, data.task, data.outputs)]
         self.network = StateNetwork(data.card)
         self.network.standardise.fit(data.inputs)
@@ -40,7 +40,11 @@ class StateLoss:
         """Yield the losses of each step from `first_step` on."""
         for step in count(first_step):
             rng = generator("batch", self._seed, step)
-            rows = torch.from_numpy(rng.integers(len(self._rows[0]), size=self._batch_size))
+            rows = torch.from_numpy(
+                rng.integers(len(self._rows[0]), size=self._batch_size)
+                if self._ladder is None
+                else self._ladder.searchsorted(rng.random(self._batch_size), side="right")
+            )
             inputs, task, outputs = (each[rows] for each in self._rows)
             # L1: the experts switch phases abruptly, and a mean of two phases suits neither.
             yield {"loss": (self.network(inputs, task) - outputs).abs().mean()}
@@ -57,22 +61,32 @@ class PixelLoss:
             raise UsageError("batch_size must be at least 2 with `inputs: pixels`")
         self._seed, self._reader = card.seed, make_reader(pixels.language, card.all_instructions)
         self._layout, self._spaces = card.layout, card.spaces[card.tasks[0]]
-        # RLDS renames the first camera.
-        self._cameras: tuple[int | str, ...] = (0, *(card.view.cameras[1:] if card.view else ()))
+        # By position where that is known, since the first release's RLDS kept no other trace.
+        places = {
+            tuple(each.whole.cameras.index(c) for c in each.cameras[: len(card.cameras)])
+            for each in data.shares
+        }
+        self._cameras: tuple[int | str, ...] = (
+            places.pop() if len(places) == 1 else tuple(card.cameras)
+        )
+        self._named = card.config.observations or ()
         self._loader = Loader(
-            data.paths,
+            [each.source for each in data.shares],
             LoaderConfig(
                 sequence_length=pixels.window,
                 stride=pixels.execute,
                 action_chunk=pixels.chunk,
                 batch_size=min(card.config.batch_size, len(data.inputs)),
                 cameras=self._cameras,
-                observations=("state",) if self._layout else (),
-                action="expert_action",
+                observations=("state",) if self._layout else self._named,
+                action="expert_action" if data.has_expert else "action",
                 size=pixels.size,
                 random_crop_factor=pixels.crop,
-                val_share=0,
-                successes_only=True,
+                split="all",
+                episodes=tuple(map(tuple, data.episodes)),
+                weights=None
+                if data.chances is None
+                else tuple(each.weight or 0 for each in data.shares),
                 seed=card.seed,
                 workers=1,
                 memory_mb=_loader_mb(data, pixels),
@@ -82,8 +96,8 @@ class PixelLoss:
         torch.manual_seed(card.seed)  # again: loading an encoder draws random numbers
         self.network = PixelNetwork(card, len(probe))
         self.network.text_probe.copy_(probe)
-        if self._layout:
-            self.network.standardise.fit(data.inputs[:, self._layout.robot])
+        if card.robot_width:
+            self.network.standardise.fit(data.inputs[:, : card.robot_width])
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def losses(self, first_step: int) -> Iterator[Losses]:
@@ -96,6 +110,9 @@ class PixelLoss:
             kept = generator("words", self._seed, step).random(text.shape) >= _TEXT_DROPOUT
             layout = self._layout
             state = batch["observations"]["state"][:, -1] if layout else torch.zeros(len(text), 0)
+            if self._named:
+                latest = {key: rows[:, -1].numpy() for key, rows in batch["observations"].items()}
+                state = torch.from_numpy(self._spaces.inputs(latest, 0))
             state = state.to(device)
             predicted = self.network(
                 [batch["images"][camera].to(device) for camera in self._cameras],
@@ -103,7 +120,7 @@ class PixelLoss:
                 (text * torch.from_numpy(kept) / (1 - _TEXT_DROPOUT)).to(device),
             )
             is_real = batch["action_mask"].to(device)
-            wanted = self._spaces.outputs(batch["action"].numpy(), 0)
+            wanted = self._spaces.outputs(batch["action"].flatten(2).numpy(), 0)
             errors = (predicted.actions - torch.from_numpy(wanted).to(device)).abs().mean(dim=2)
             is_done = batch["terminate"][:, -1, 1].float().to(device)
             action = (errors * is_real).sum() / is_real.sum().clamp(min=1)
@@ -116,8 +133,8 @@ class PixelLoss:
 
 def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:
     """Allow for the batches, the episodes' numbers, and the frames of the runs being dealt out."""
-    view = data.card.view or RenderConfig()
+    shapes = (each.features[camera].shape for each in data.shares for camera in each.cameras)
     batches = 3 * data.card.config.batch_size * pixels.window * 12 * math.prod(pixels.size)
     runs = POOL_RUNS * (LoaderConfig().run_length + pixels.window * pixels.execute)
-    frames = len(view.cameras) * (batches + runs * 3 * math.prod(view.size))
-    return 100 + (frames + 500 * len(data.inputs)) // 10**6
+    frames = len(data.card.cameras) * (batches + runs * max(map(math.prod, shapes)))
+    return 100 + (frames + (500 + 4 * data.inputs.shape[1]) * len(data.inputs)) // 10**6

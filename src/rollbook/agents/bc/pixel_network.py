@@ -33,15 +33,15 @@ class Prediction(NamedTuple):
 
 
 class PixelNetwork(nn.Module):
-    """It is given the robot's own state if a layout marks it, and no other part of the state."""
+    """Of numbers it gets the robot's own state if a layout marks it, or those that are named."""
 
     text_probe: Tensor  # the first instruction's vector, by which its encoder is recognised
 
     def __init__(self, card: BcCard, text_inputs: int) -> None:
         super().__init__()
         config, pixels = card.config, card.config.pixels or PixelConfig()
-        cameras, width = len(card.view.cameras if card.view else ()), config.width
-        robot, self._actions = card.layout.robot.stop if card.layout else 0, card.widths[1]
+        cameras, width = len(card.cameras), config.width
+        robot, self._actions = card.robot_width, card.widths[1]
         self.register_buffer("text_probe", torch.zeros(text_inputs))
         self.standardise = Standardiser(robot)
         self.text = nn.Sequential(nn.Linear(text_inputs, _TEXT_WIDTH), nn.LayerNorm(_TEXT_WIDTH))

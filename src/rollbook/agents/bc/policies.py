@@ -16,7 +16,6 @@ from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
 from rollbook.core.images import decode_images, encode_jpegs
 from rollbook.core.registry import TASKS
-from rollbook.rendering.config import RenderConfig
 
 _CENTRE = (0.5, 0.5)
 
@@ -50,7 +49,7 @@ class PixelPolicy:
     """A `Policy` that looks every few steps, and acts from its last chunk in between."""
 
     def __init__(self, network: PixelNetwork, card: BcCard, reader: Reader) -> None:
-        self.tasks, self.view = card.tasks, card.view or RenderConfig()
+        self.tasks, self.view = card.tasks, card.view
         self.terminate: Floats = np.zeros(0, np.float32)  # (B,), how sure its last look was
         self._network, self._device = network.eval(), network.stem.weight.device
         self._card, self._reader = card, reader
@@ -76,8 +75,10 @@ class PixelPolicy:
         return self._planned.popleft()
 
     def _robot(self, observations: Mapping[str, Array]) -> Floats:
+        if self._card.config.observations:
+            return self._spaces.inputs(observations, 0)
         if self._layout is None:
-            cameras = self.view.cameras  # the last resort, since asking for frames draws them
+            cameras = self._card.cameras  # the last resort, since asking for frames draws them
             key = next((k for k in observations if k not in (*cameras, "instruction")), cameras[0])
             return np.zeros((len(observations.get(key, ())), 0), np.float32)
         state, width = (
@@ -90,7 +91,7 @@ class PixelPolicy:
 
     def _look(self, observations: Mapping[str, Array], robot: Floats) -> None:
         frames = [
-            self._as_in_training(observations, name, len(robot)) for name in self.view.cameras
+            self._as_in_training(observations, name, len(robot)) for name in self._card.cameras
         ]
         text = self._reader(self._texts(observations, len(robot))).to(self._device)
         self._windows.extend([frames] * (1 if self._windows else self._config.window))
@@ -118,13 +119,14 @@ class PixelPolicy:
             crop_and_resize,  # a state policy need not load numba
         )
 
-        wanted = (count, *self.view.size, 3)
         frames = np.ascontiguousarray(observations[camera]) if camera in observations else None
-        if frames is None or frames.shape != wanted or frames.dtype != np.uint8:
+        size = self.view.size if self.view else ("H", "W") if frames is None else frames.shape[1:3]
+        if frames is None or frames.shape != (count, *size, 3) or frames.dtype != np.uint8:
             found = "nothing" if frames is None else f"{frames.dtype} {frames.shape}"
+            hint = "" if self.view else "; in a simulator, `evaluate.render` says how to draw them"
             raise UsageError(
-                f"the policy trained on {self.view.orientation} frames from {camera}: "
-                f"expected uint8 {wanted}, found {found}"
+                f"the policy trained on {f'{self.view.orientation} ' if self.view else ''}frames "
+                f"from {camera}: expected uint8 {(count, *size, 3)}, found {found}{hint}"
             )
         if self._card.jpeg_quality:
             frames = decode_images(encode_jpegs(frames, self._card.jpeg_quality), camera)
@@ -134,9 +136,10 @@ class PixelPolicy:
 
 
 def _index_of(task: str, tasks: list[str], *, stands_in: bool) -> int:
-    """Find the task. If `stands_in`, the first serves for one without an expert, and so no data."""
+    """Find the task. If `stands_in`, the first serves where the data could not have named it."""
     if task in tasks:
         return tasks.index(task)
-    if stands_in and (known := TASKS.find(task)) and not known.has_expert:
+    known = TASKS.find(task)
+    if stands_in and ((known and not known.has_expert) or not task or not TASKS.find(tasks[0])):
         return 0
     raise UsageError(f"the policy was not trained on {task}, only on {tasks}")

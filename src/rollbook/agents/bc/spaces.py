@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import Features, observed
+from rollbook.core.feature import Features
 from rollbook.core.task import Task
 
 MAX_INPUTS = 65_536
@@ -50,11 +50,13 @@ class Spaces(BaseModel):
         )
 
     @classmethod
-    def of_data(cls, features: Features, actions: Sequence[Floats], *, is_discrete: bool) -> Self:
-        """Take every observation, the offsets between short ones, and the range of `actions`."""
-        widths = {key: math.prod(each.shape) for key, each in sorted(observed(features).items())}
+    def of_data(cls, read: Features, actions: Sequence[Floats], *, is_discrete: bool) -> Self:
+        """Take what is `read`, the offsets between its short parts, and the actions' range."""
+        widths = {key: math.prod(each.shape) for key, each in sorted(read.items())}
         if sum(widths.values()) > MAX_INPUTS:
-            raise UsageError(f"a policy from states takes at most {MAX_INPUTS} numbers a step")
+            raise UsageError(
+                f"a policy reads at most {MAX_INPUTS} numbers; name fewer `observations`"
+            )
         parts = list(zip(accumulate(widths.values(), initial=0), widths.values(), strict=False))
         rows = np.concatenate(actions)
         return cls(
@@ -79,8 +81,9 @@ class Spaces(BaseModel):
         parts = []
         for key, count in self.observations:
             values = np.asarray(observations.get(key, ()), np.float32)
-            if values.ndim < 2 or math.prod(values.shape[1:]) != count:
-                raise UsageError(f"the policy reads `{key}` as (B, {count}), found {values.shape}")
+            if not values.size or math.prod(values.shape[1:]) != count:
+                found = values.shape if key in observations else f"only {list(observations)}"
+                raise UsageError(f"the policy reads `{key}` as (B, {count}), found {found}")
             parts.append(values.reshape(len(values), count))
         rows = np.hstack(parts)
         offsets = [rows[:, a : a + many] - rows[:, b : b + many] for a, b, many in self.differences]

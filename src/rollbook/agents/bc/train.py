@@ -18,21 +18,32 @@ from rollbook.agents.bc.losses import PixelLoss, StateLoss
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, repeatable
 from rollbook.agents.snapshot import Snapshot
-from rollbook.core.errors import RollbookError
+from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.progress import progress
+from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose
 from rollbook.core.tables import write_csv
+from rollbook.data.fields import DataPath
+from rollbook.data.portion import Portion
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
+from rollbook.sim.evaluation.offline import score_offline
 
 _STEPS_PER_CURVE_POINT = 100
 _WARM_UP_SHARE = 0.1
+HELD_OUT = "held_out"
 
 Rows = list[dict[str, Any]]
 
 
 def train_bc(
-    out: Path, *datasets: Path, config: BcConfig, seed: int, resume: Path, workers: int = 1
+    out: Path,
+    *datasets: DataPath,
+    config: BcConfig,
+    seed: int,
+    resume: Path,
+    portion: Portion | None = None,
+    workers: int = 1,
 ) -> dict[str, Any]:
     """Train on the successful episodes of `datasets`, and write a checkpoint to `out`.
 
@@ -42,7 +53,9 @@ def train_bc(
     tenths = range(10, 10 - config.select.checkpoints, -1)
     candidates = {step: resume / str(step) for n in tenths for step in [-(-config.steps * n // 10)]}
     with repeatable(config.threads), torch.random.fork_rng(devices=[]):
-        data = read_demonstrations(datasets, config, seed)
+        data = read_demonstrations(datasets, portion or Portion(), config, seed)
+        if len(candidates) > 1 and not all(map(TASKS.find, data.card.tasks)):
+            raise UsageError("select.checkpoints needs a simulator for each task of the data")
         torch.manual_seed(seed)
         curve = _descend(data, device, resume / "snapshot.safetensors", candidates)
     chosen = config.steps
@@ -52,7 +65,13 @@ def train_bc(
         write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
     shutil.copytree(candidates[chosen], out, dirs_exist_ok=True)
     write_csv(out / "curve.csv", curve)
-    counts = {"tasks": data.card.tasks, "samples": len(data.inputs), "step": chosen}
+    counts: dict[str, Any] = {"tasks": data.card.tasks, "samples": len(data.inputs), "step": chosen}
+    if portion and portion.holds_out:
+        (out / HELD_OUT).mkdir()
+        wholes = [each.whole for each in data.shares]
+        counts[HELD_OUT] = score_offline(
+            out / HELD_OUT, load_bc(out), wholes, None, looks=bool(config.pixels)
+        )
     return counts | {"loss": curve[-1]["loss"]}
 
 

@@ -13,13 +13,18 @@ from rollbook.core.registry import FORMATS, resolve
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
+from rollbook.data.portion import Portion
 from rollbook.data.spool import Spool
 from rollbook.data.tidying import check_rows, tidy
 
 
-def export(out: Path, *datasets: DataPath, **options: Any) -> dict[str, Any]:
-    """Write the episodes of `datasets` to `out`, and return their counts."""
-    return write(out, [open_dataset(path) for path in datasets], **options)
+def export(
+    out: Path, *datasets: DataPath, portion: Portion | None = None, **options: Any
+) -> dict[str, Any]:
+    """Write the episodes of `datasets`, or a portion of them, to `out`. Return their counts."""
+    return write(
+        out, portion.of(datasets) if portion else [*map(open_dataset, datasets)], **options
+    )
 
 
 def write(

@@ -15,6 +15,7 @@ from rollbook.core.statistics import RowSpool
 from rollbook.data.formats.columns import LABELS, as_array
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.splits import splits_of
+from rollbook.data.subset import camera_of
 
 TARGET = "effector_target_translation"
 ACTION, REWARD = "action", "reward"
@@ -104,6 +105,10 @@ class Catalogue:
         for number, dataset in enumerate(datasets):
             splits = splits_of(dataset, config.val_share)
             indices = [index for index, name in enumerate(splits) if split in (name, "all")]
+            if config.episodes is not None:
+                if beyond := [each for each in config.episodes[number] if each >= len(dataset)]:
+                    raise UsageError(f"{dataset.path} has no episode {beyond[0]}")
+                indices = sorted(set(indices).intersection(config.episodes[number]))
             chosen += [(number, index) for index in indices[: config.episode_limit]]
         with progress(f"index {split}", len(chosen)) as advance:
             for number, index in chosen:
@@ -163,8 +168,4 @@ def _camera(dataset: Dataset, wanted: int | str) -> str:
                 "cameras=() loads no images"
             )
         return dataset.cameras[wanted]
-    known = Aliased(dict.fromkeys(dataset.cameras), dataset.aliases)
-    drawn = {dataset.features[each].camera: each for each in dataset.cameras}
-    if name := known.true_name(wanted) or known.true_name(f"rgb_{wanted}") or drawn.get(wanted):
-        return name
-    raise UsageError(f"{dataset.path}: {unknown_name('camera', wanted, dataset.cameras)}")
+    return camera_of(dataset, wanted)

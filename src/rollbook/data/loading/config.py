@@ -31,6 +31,8 @@ class LoaderConfig(Settings):
 
     split: str = "train"
     val_share: float = Field(default=0.1, ge=0, le=0.5)
+    # For each dataset, the indices of the only episodes to use.
+    episodes: tuple[tuple[Annotated[int, Field(ge=0)], ...], ...] | None = None
     episode_limit: int | None = Field(default=None, ge=1)  # for each dataset
     successes_only: bool = False  # leaves out the episodes that are labelled as failures
     weights: tuple[Annotated[float, Field(ge=0)], ...] | None = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from rollbook.core.errors import UsageError
 from rollbook.core.manifest import digest_of
 from rollbook.core.seeding import generator
+from rollbook.data.fields import DataPath
 from rollbook.data.loading.batches import Batch
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.order import Order, epoch_order, share_of_rank
@@ -29,7 +29,7 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
     """
 
     def __init__(
-        self, paths: Path | str | Sequence[Path | str], config: LoaderConfig | None = None
+        self, paths: DataPath | Sequence[DataPath], config: LoaderConfig | None = None
     ) -> None:
         super().__init__(paths, config)
         config = self.config

@@ -26,8 +26,12 @@ class Source:
         self._paths = [
             described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed
         ]
-        if (weights := self.config.weights) is not None and len(weights) != len(self._paths):
-            raise UsageError(f"there are {len(weights)} weights for {len(self._paths)} datasets")
+        for name, each in {
+            "weights": self.config.weights,
+            "lists of episodes": self.config.episodes,
+        }.items():
+            if each is not None and len(each) != len(self._paths):
+                raise UsageError(f"there are {len(each)} {name} for {len(self._paths)} datasets")
         self._opened: tuple[int, list[Dataset], BatchMaker | None] = (0, [], None)
         self._catalogue = Catalogue(self._datasets(), self.config)
         self._lengths = np.array([len(entry.terminal) for entry in self._catalogue.entries])

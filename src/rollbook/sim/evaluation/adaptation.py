@@ -11,7 +11,8 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.core.tables import write_csv
 from rollbook.sim.evaluation.intervals import mean_return
-from rollbook.sim.evaluation.records import FORMAT_VERSION, save_scores
+from rollbook.sim.evaluation.outcomes import FORMAT_VERSION
+from rollbook.sim.evaluation.records import save_scores
 
 RESULTS_FILE = "results.npz"
 PATHS_FILE = "paths.csv"

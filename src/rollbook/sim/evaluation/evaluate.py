@@ -1,9 +1,8 @@
 """Play a policy in closed loop, on tasks or on a game."""
 
 import gc
-import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,7 +12,6 @@ from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.feature import observed
 from rollbook.core.games import AtariConfig
-from rollbook.core.names import plain_name
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
 from rollbook.core.registry import GAMES, TASKS
@@ -21,9 +19,11 @@ from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.task import Observation, Simulator
 from rollbook.core.workers import map_in_order
 from rollbook.rendering.config import RenderConfig
+from rollbook.sim.evaluation.chunks import Chunks
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.observations import Observations, Pictures
 from rollbook.sim.evaluation.results import EpisodeResult
+from rollbook.sim.evaluation.starts import is_among, start_fingerprint
 from rollbook.sim.rollout import rollout
 
 _MAX_REDRAWS = 20
@@ -57,13 +57,6 @@ class Evaluation:
         return cls({game.env_id: [""]}, config, purpose=purpose, game=game, max_steps=max_steps)
 
 
-def start_fingerprint(task: str, first: Mapping[str, Array]) -> str:
-    """Name a start by its first observation without pictures: by `state`, if that shows all."""
-    known = TASKS.find(task)
-    keys = ["state"] if known and known.layout else sorted(first, key=plain_name)
-    return hashlib.sha256(b"".join(first[key].tobytes() for key in keys)).hexdigest()[:16]
-
-
 def play(
     make_policy: Callable[[], Policy], evaluation: Evaluation, workers: int = 1
 ) -> list[EpisodeResult]:
@@ -83,7 +76,9 @@ def play(
 class _Evaluator:
     def __init__(self, make_policy: Callable[[], Policy], evaluation: Evaluation) -> None:
         self._policy, self._evaluation = make_policy(), evaluation
-        self._view: RenderConfig | None = getattr(self._policy, "view", None)
+        self._view: RenderConfig | None = evaluation.config.render or getattr(
+            self._policy, "view", None
+        )
         inputs = "pixels" if self._view or evaluation.views else "state"
         evaluation.config.check_suits("game" if evaluation.game else inputs)
 
@@ -94,29 +89,38 @@ class _Evaluator:
         with ExitStack() as stack:
             simulators = [stack.enter_context(closing(make())) for _ in batches[0]]
             pictures = None
-            if view := self._view or self._evaluation.views.get(task):
+            if view := self._view or self._view_of_data(simulators[0]):
                 view = view.model_copy(
                     update={"backend": self._evaluation.config.backend or view.backend}
                 )
                 pictures = stack.enter_context(closing(Pictures(simulators, view)))
             return [each for batch in batches for each in self._play(batch, simulators, pictures)]
 
+    def _view_of_data(self, simulator: Simulator) -> RenderConfig | None:
+        """A task that is not in the data is drawn like one that is, if it has those cameras."""
+        views = self._evaluation.views
+        fitting = (each for each in views.values() if set(each.cameras) <= set(simulator.cameras))
+        return views.get(simulator.task) or next(fitting, None)
+
     def _play(
         self, batch: range, simulators: list[Simulator], pictures: Pictures | None
     ) -> list[EpisodeResult]:
         evaluation, first = self._evaluation, simulators[0]
-        seeds, starts = zip(*map(self._unseen_start, simulators, batch), strict=True)
+        seeds, starts, fingerprints = zip(*map(self._unseen_start, simulators, batch), strict=True)
         choices = evaluation.instructions[first.task]
         texts = np.array([choices[index % len(choices)] for index in batch], object)
         chances = [generator("epsilon", seed) for seed in seeds]
         epsilon = _GAME_EPSILON if evaluation.config.epsilon is None else evaluation.config.epsilon
         highest = first.features["action"].high or ()
+        shape = first.action_shape or first.features["action"].shape
+        chunks = Chunks(self._policy, len(batch), shape, evaluation.config.execute)
 
         def act(step: int, latest: Sequence[Observation], running: Sequence[int]) -> Array:
             known = {key: np.array([each[key] for each in latest]) for key in latest[0]}
             told = {} if evaluation.game else {"instruction": texts}
             observations = Observations(known | told, pictures, running)
-            actions = _checked(self._policy.act(observations), first, len(batch), step)
+            where = f"{first.task}, step {step}"
+            actions = _executable(chunks.next(observations, where), first, where)
             observations.is_past = True
             for row in running if evaluation.game else ():
                 if chances[row].random() < epsilon:
@@ -130,37 +134,40 @@ class _Evaluator:
             taken[row].append(action)
             rewards[row] += outcome.reward
             successes[row] = bool(outcome.success)
-        columns = (batch, seeds, successes, rewards, texts, map(np.array, taken))
-        return [EpisodeResult(first.task, *row) for row in zip(*columns, strict=True)]
+        columns = (batch, seeds, successes, rewards, texts, map(np.array, taken), fingerprints)
+        view = pictures.view if pictures and pictures.were_taken else None
+        return [EpisodeResult._make((first.task, *row, view)) for row in zip(*columns, strict=True)]
 
-    def _unseen_start(self, simulator: Simulator, index: int) -> tuple[int, Observation]:
+    def _unseen_start(self, simulator: Simulator, index: int) -> tuple[int, Observation, str]:
         evaluation, task = self._evaluation, simulator.task
         seed_of = partial(start_seed, evaluation.purpose, evaluation.config.seed, task)
         if evaluation.game:
-            return seed_of(index), simulator.reset(seed_of(index))
+            return seed_of(index), simulator.reset(seed_of(index)), ""
+        # Data that names no registered task may be of any.
+        seen = [
+            each
+            for name, each in evaluation.seen_starts.items()
+            if name == task or not TASKS.find(name)
+        ]
         for redraw in range(_MAX_REDRAWS):
             seed = seed_of(index + (redraw << 32), TASKS.get(task).seed_bits)
             start = simulator.reset(seed)
             numbers = {key: start[key] for key in observed(simulator.features)}
-            if start_fingerprint(task, numbers) not in evaluation.seen_starts.get(task, ()):
-                return seed, start
+            if not any(is_among(task, numbers, each) for each in seen):
+                return seed, start, start_fingerprint(task, numbers)
         raise DataError(
             f"{task}: {_MAX_REDRAWS} test starts in a row are in the training data; "
             "its reset must give different seeds different first observations"
         )
 
 
-def _checked(given: object, simulator: Simulator, count: int, step: int) -> Floats:
+def _executable(actions: Floats, simulator: Simulator, where: str) -> Floats:
     """Clip actions to their bounds. Among numbered actions none is nearest, so it must be one."""
-    bounds = simulator.features["action"]
-    wanted = f"finite actions of shape {(count, *bounds.shape)}"
-    if simulator.is_discrete and bounds.low and bounds.high and bounds.shape == (1,):
-        wanted = f"{count} actions from {bounds.low[0]:g} to {bounds.high[0]:g}"
-    with suppress(TypeError, ValueError):
-        actions = np.asarray(given, np.float32)
-        if actions.shape[:1] == (count,) and np.isfinite(actions).all():
-            flat = actions.reshape(count, *bounds.shape)
-            if not simulator.is_discrete or (simulator.clip(flat) == flat).all():
-                return simulator.clip(flat)
-    shown = shorten(given.tolist() if isinstance(given, np.ndarray) else given)
-    raise DataError(f"{simulator.task}, step {step}: the policy gave {shown}; expected {wanted}")
+    clipped, bounds = simulator.clip(actions), simulator.features["action"]
+    if simulator.is_discrete and (clipped != actions).any():
+        low, high = min(bounds.low or [-np.inf]), max(bounds.high or [np.inf])
+        raise DataError(
+            f"{where}: the policy gave {shorten(actions.squeeze().tolist())}; "
+            f"expected {len(actions)} actions from {low:g} to {high:g}"
+        )
+    return clipped

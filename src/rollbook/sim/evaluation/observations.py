@@ -27,6 +27,11 @@ class Pictures:
             self._frames[camera][rows] = frames
         return {camera: frames.copy() for camera, frames in self._frames.items()}
 
+    @property
+    def were_taken(self) -> bool:
+        """Whether the policy has asked for any."""
+        return self._cameras is not None
+
     def close(self) -> None:
         """Free the renderer."""
         if self._cameras:
@@ -39,7 +44,7 @@ class Observations(Mapping[str, Array]):
     def __init__(
         self, known: dict[str, Array], pictures: Pictures | None, running: Sequence[int]
     ) -> None:
-        self._known, self._pictures, self._running = known, pictures, running
+        self._known, self._pictures, self.running = known, pictures, running
         self._keys = (*known, *(pictures.view.cameras if pictures else ()))
         self.is_past = False
 
@@ -48,7 +53,7 @@ class Observations(Mapping[str, Array]):
             if self.is_past:
                 raise RuntimeError(f"the simulator has moved on; ask for {key} within `act`")
             count = len(self._known["instruction"])
-            self._known |= {k: v[:count] for k, v in self._pictures.take(self._running).items()}
+            self._known |= {k: v[:count] for k, v in self._pictures.take(self.running).items()}
         return self._known[key]
 
     def __contains__(self, key: object) -> bool:

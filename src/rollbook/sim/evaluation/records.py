@@ -1,7 +1,7 @@
 """What an evaluation leaves on disk: scores, a row an episode, and videos."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,22 @@ from rollbook.core.documents import write_json
 from rollbook.core.games import AtariConfig
 from rollbook.core.tables import write_csv
 from rollbook.sim.evaluation.intervals import mean_return
+from rollbook.sim.evaluation.outcomes import FORMAT_VERSION, TESTED_FILE
 from rollbook.sim.evaluation.results import EpisodeResult, score
 from rollbook.sim.evaluation.videos import film_game, film_tasks
 
-FORMAT_VERSION = 1
-
 
 def save_records(
-    out: Path, results: Sequence[EpisodeResult], videos: int, workers: int
+    out: Path,
+    results: Sequence[EpisodeResult],
+    videos: int,
+    workers: int,
+    seen: Collection[str] | None,
 ) -> dict[str, Any]:
-    """Write the records, with each task's first `videos` successes and failures on film."""
+    """Write the records, with each task's first `videos` successes and failures on film.
+
+    `seen` are the instructions of the training data, if that is known.
+    """
     counts: Counter[tuple[str, bool]] = Counter()
     names, films = [], dict[str, list[tuple[Path, EpisodeResult]]]()
     for each in results:
@@ -32,7 +38,33 @@ def save_records(
         for each, name in zip(results, names, strict=True)
     ]
     write_csv(out / "episodes.csv", rows)
-    return save_scores(out, score(results))
+    return save_scores(out, score(results), tested=_tested(results, seen))
+
+
+def save_played(
+    out: Path,
+    *_: object,
+    results: Sequence[EpisodeResult],
+    seen: Collection[str] | None,
+    config: Mapping[str, Any],
+    workers: int,
+    **__: object,
+) -> dict[str, Any]:
+    """The stage of a policy without a checkpoint, which is played before its key can be known."""
+    return save_records(out, results, config["videos"], workers, seen)
+
+
+def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> dict[str, Any]:
+    were_seen = {each.instruction in (seen or ()) for each in results}
+    told = "partly seen" if len(were_seen) > 1 else "seen" if any(were_seen) else "held_out"
+    views = {each.task: each.view for each in results if each.view}
+    return {
+        "starts": "unchecked" if seen is None else "unseen",
+        "instructions": "unchecked" if seen is None else told,
+        "pictures": {
+            task: view.model_dump(mode="json", exclude={"layout"}) for task, view in views.items()
+        },
+    }
 
 
 def save_games(
@@ -52,7 +84,11 @@ def save_games(
     return save_scores(out, mean_return([game.total_reward for game in games]))
 
 
-def save_scores(out: Path, scores: dict[str, Any]) -> dict[str, Any]:
+def save_scores(
+    out: Path, scores: dict[str, Any], tested: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """Write `scores.json`, and hand the scores on."""
+    if tested:
+        write_json(out / TESTED_FILE, {**tested, "format_version": FORMAT_VERSION})
     write_json(out / "scores.json", scores | {"format_version": FORMAT_VERSION})
     return scores

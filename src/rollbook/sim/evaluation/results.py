@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from rollbook.core.episode import Floats
 from rollbook.core.registry import TASKS
+from rollbook.rendering.config import RenderConfig
 from rollbook.sim.evaluation.intervals import success_rate
 
 
@@ -18,11 +19,13 @@ class EpisodeResult(NamedTuple):
     total_reward: float
     instruction: str
     actions: Floats  # (steps, A)
+    start: str = ""  # the fingerprint of its first observation
+    view: RenderConfig | None = None  # how the pictures were drawn, if the policy looked
 
     def row(self) -> dict[str, Any]:
         """Give what `episodes.csv` keeps of it."""
         row = self._asdict()
-        del row["actions"]
+        del row["actions"], row["view"]
         return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
 
 

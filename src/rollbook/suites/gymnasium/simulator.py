@@ -53,6 +53,7 @@ class GymSimulator(Simulator):
         self.features = {name: part.feature for name, part in self._parts.items()}
         self.features |= {"action": action}
         self.is_discrete = np.dtype(self._env.action_space.dtype).kind != "f"
+        self.action_shape = self._env.action_space.shape
         self.fps = max(round(self._env.metadata.get("render_fps") or self.fps), 1)
         self._seed, self._steps, self._has_key = 0, 0, False
         self._latest: Any = None

@@ -1,0 +1,1 @@
+"""Agents that are trained and served by shell commands."""

@@ -1,0 +1,65 @@
+"""Some episodes and cameras of a dataset, as a dataset."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Episode, Frames
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.names import Aliased
+
+
+class Subset(Dataset):
+    """Nothing is copied, and compressed pictures can still be taken over as they are."""
+
+    def __init__(
+        self, whole: Dataset, indices: Sequence[int], cameras: Sequence[str] | None = None
+    ) -> None:
+        self.whole: Any = whole
+        self.indices = indices
+        for name in ("format", "name", "task", "fps", "robot_type", "metadata", "aliases"):
+            setattr(self, name, getattr(whole, name))
+        self.cameras = (
+            whole.cameras if cameras is None else tuple(camera_of(whole, each) for each in cameras)
+        )
+        others = {name: each for name, each in whole.features.items() if each.kind != "image"}
+        self.features = Aliased(others | {n: whole.features[n] for n in self.cameras}, self.aliases)
+        self.left_out = whole.losses
+        self.splits = whole.splits and [whole.splits[index] for index in indices]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("path", "video_info"):
+            raise AttributeError(name)
+        return getattr(self.whole, name)
+
+    def encoding(self, camera: str) -> Any:
+        """Tell how the whole's camera is compressed."""
+        return self.whole.encoding(camera)
+
+    def clip(self, index: int, name: str) -> Any:
+        """Give the place of an episode's pictures in a video."""
+        return self.whole.clip(self.indices[index], name)
+
+    def images(self, index: int, camera: str) -> Any:
+        """Give an episode's pictures as they are stored."""
+        return self.whole.images(self.indices[index], camera)
+
+    def _record(self, index: int) -> Episode:
+        record: Episode = self.whole.episode(self.indices[index], cameras=())
+        return record
+
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames: Frames = self.whole.frames(self.indices[index], camera, rows.start, rows.stop)
+        return frames
+
+
+def camera_of(dataset: Dataset, wanted: str) -> str:
+    """Find a camera by its name in the dataset, or by the name that it was drawn under."""
+    known = Aliased(dict.fromkeys(dataset.cameras), dataset.aliases)
+    drawn = {dataset.features[each].camera: each for each in dataset.cameras}
+    if name := known.true_name(wanted) or known.true_name(f"rgb_{wanted}") or drawn.get(wanted):
+        return name
+    raise UsageError(f"{dataset.path}: {unknown_name('camera', wanted, dataset.cameras)}")

@@ -1,0 +1,173 @@
+"""The jobs of a project's tasks, sources and derived datasets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.places import outside_input
+from rollbook.core.registry import FORMATS, TRANSFORMS
+from rollbook.data.export.config import ExportConfig
+from rollbook.data.opening import locate
+from rollbook.data.replay.config import ReplayConfig
+from rollbook.data.transforms.selection import Selection
+from rollbook.pipeline.dataset_params import DerivedParams, SourceParams
+from rollbook.pipeline.folders import DATA, PARTS, REPORTS
+from rollbook.pipeline.job import Artifact, Job
+from rollbook.pipeline.params import Params, TaskParams, dataset_name
+from rollbook.pipeline.recipes import (
+    collect_job,
+    export_job,
+    simulating,
+    using,
+)
+
+
+class Validated(NamedTuple):
+    """A dataset, and the report that vouches for it."""
+
+    data: Artifact
+    gate: Artifact
+
+
+class DataJobs:
+    """Gathers jobs, each after those that it needs. Paths are relative to the project."""
+
+    def __init__(self, params: Params) -> None:
+        self.jobs: dict[Path, Job] = {}
+        self._parts: dict[Path, Job] = {}
+        self._params = params
+        # By name: with any frames, and without. An agent's rollouts are named `agent/task`.
+        self._fullest: dict[str, Validated] = {}
+        self._episodes: dict[str, Validated] = {}
+        self._tasks_in: dict[str, set[str]] = {}
+        self._places: dict[str, str] = {}  # by key
+
+    def _add_split(self, job: Job, episodes: int) -> Artifact:
+        size, folder = self._params.episodes_per_job, PARTS / job.stage / job.out.stem
+        parts = tuple(
+            replace(
+                job,
+                stage=f"{job.stage}_part",
+                out=folder / str(start),
+                params={**job.params, "span": (start, min(start + size, episodes))},
+            )
+            for start in (range(0, episodes, size) if episodes > size else ())
+        )
+        self._parts |= {part.out: part for part in parts}
+        return self._add(replace(job, parts=parts))
+
+    def _add(self, job: Job) -> Artifact:
+        self.jobs[job.out] = job
+        self._places[job.artifact.key] = job.out.as_posix()
+        return job.artifact
+
+    def _add_task(self, task: str, params: TaskParams) -> None:
+        out, count = DATA / "episodes" / f"{task}.zarr", params.collect.episodes
+        store = self._add_split(collect_job(task, params.collect, out), count)
+        self._episodes[task] = fullest = self._add_gate(task, store, params)
+        if params.render.cameras:
+            out = DATA / "datasets" / f"{task}.zarr"
+            job = Job("render", out, {"config": params.render}, (store,))
+            rendered = self._add_split(simulating(job, [task]), count)
+            fullest = self._add_gate(task, rendered, params)
+        replays = []
+        if params.replay.enabled:
+            data, gate = fullest if params.replay.cameras else self._episodes[task]
+            config = params.replay.part(ReplayConfig)
+            job = Job("replay", DATA / "replay" / task, {"config": config}, (data,), (gate,))
+            replays.append(self._add(job))
+        self._add_exports(params.export.formats, dataset_name(task), params.export, [fullest])
+        self._add_page("tasks", task, {"config": params.report}, (*fullest, *replays))
+        self._fullest[task], self._tasks_in[task] = fullest, {task}
+
+    def _add_source(self, name: str, params: SourceParams) -> None:
+        try:
+            kind, folder = locate(outside_input(params.path))
+        except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
+            raise UsageError(f"sources.{name}: {error}"[:500]) from None
+        source = Artifact.outside(folder)._replace(fields=params.fields)
+        out = DATA / "validation/sources" / name
+        checks = Job("validate", out, {"config": params.validation}, (source,))
+        gate = self._add(using(checks, FORMATS, [kind]))
+        if kind != "yarr":
+            self._fullest[name] = self._episodes[name] = validated = Validated(source, gate)
+            self._add_exports(params.export.formats, name, params.export, [validated])
+        self._add_page("sources", name, {"config": params.report}, (source, gate))
+
+    def _add_derived(self, name: str, params: DerivedParams) -> None:
+        names = self._unfolded(params.inputs, f"datasets.{name}.from")
+        data, gates = zip(*(self._fullest[each] for each in names), strict=True)
+        out = DATA / "datasets/derived" / f"{name}.zarr"
+        selection = params.part(Selection)
+        options: dict[str, object] = {
+            "names": names,
+            "transforms": params.transforms,
+        }
+        options |= {"selection": selection, "allow_loss": params.allow_loss}
+        job = Job("derive", out, options, data + gates * selection.reads_findings, gates)
+        derived = self._add(using(job, TRANSFORMS, [each for each, _ in params.transforms]))
+        checks = Job(
+            "validate",
+            DATA / "validation/derived" / name,
+            {"config": params.validation},
+            (derived,),
+        )
+        self._fullest[name] = self._episodes[name] = validated = Validated(
+            derived, self._add(checks)
+        )
+        self._tasks_in[name] = self._tasks_behind(names)
+        self._add_exports(params.export.formats, name, params.export, [validated])
+        self._add_page("derived", name, {"config": params.report}, validated)
+
+    def _unfolded(self, names: Sequence[str], where: str) -> list[str]:
+        """Check the names of datasets, and put an agent's rollouts in the place of its own."""
+        found = []
+        for name in dict.fromkeys(names):
+            rollouts = [each for each in self._fullest if each.startswith(f"{name}/")]
+            if name not in self._fullest and not rollouts:
+                faults = dict.fromkeys(
+                    self._params.points, "needs `record: {episodes: N}`, and no sweep"
+                )
+                faults |= dict.fromkeys(self._params.tasks, "has no expert")
+                fault = (
+                    f"{name} {faults[name]}"
+                    if name in faults
+                    else unknown_name("dataset", name, self._fullest)
+                )
+                raise UsageError(f"{where}: {fault}")
+            found += [name] if name in self._fullest else rollouts
+        return found
+
+    def _tasks_behind(self, names: Sequence[str]) -> set[str]:
+        return {task for name in names for task in self._tasks_in.get(name, ())}
+
+    def _add_exports(
+        self,
+        formats: Sequence[str],
+        name: str,
+        config: ExportConfig,
+        validated: Sequence[Validated],
+    ) -> None:
+        datasets, gates = zip(*validated, strict=True)
+        for each in formats:
+            folder = DATA / each if each in ("rlds", "lerobot", "zarr") else DATA / "exports" / each
+            out = folder / (f"{name}.zarr" if each == "zarr" else name)
+            self._add(export_job(each, name, config, out, datasets, gates))
+
+    def _add_gate(self, task: str, store: Artifact, params: TaskParams) -> Validated:
+        out = DATA / "validation" / store.path.parent.name / store.path.stem
+        job = Job("validate", out, {"config": params.validation}, (store,))
+        return Validated(store, self._add(simulating(job, [task])))
+
+    def _add_page(
+        self,
+        group: str,
+        name: str,
+        params: Mapping[str, object],
+        records: tuple[Artifact, ...],
+        stage: str = "data_page",
+    ) -> None:
+        out, named = REPORTS / "pages" / group / name, {"group": group, "name": name, **params}
+        self._add(Job(stage, out, named, records, hints={"places": dict(self._places)}))

@@ -1,0 +1,81 @@
+"""The page that sets agents, or the points of a sweep, side by side."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.manifest import manifests_in, read_manifest
+from rollbook.core.tables import write_csv
+from rollbook.reports import charts, score_tables
+from rollbook.reports.comparison import lines_along, rows_of
+from rollbook.reports.pages import behind, write_page
+from rollbook.sim.evaluation.outcomes import read_outcomes
+
+
+def write_comparison_page(
+    out: Path,
+    *evaluations: Path,
+    group: str,
+    name: str,
+    entries: Sequence[Mapping[str, Any]],
+    baseline: str,
+    places: Mapping[str, str],
+) -> dict[str, Any]:
+    """Each entry has an `agent`, its swept `values` and their `label`, and so many `seeds`.
+
+    `evaluations` has one for each entry and seed. Without a `group`, the page stands alone.
+    """
+    folders, by_metric = iter(evaluations), defaultdict(list)
+    for entry in entries:
+        title = f"{entry['agent']} {entry['label']}".strip()
+        outcomes = read_outcomes(title, list(islice(folders, entry["seeds"])))
+        by_metric[outcomes.metric].append((entry, outcomes))
+    sections = []
+    for number, (metric, members) in enumerate(by_metric.items()):
+        rows = rows_of(*zip(*members, strict=True), baseline)  # type: ignore[call-arg]
+        sections.append(_section(out, f"_{metric}" * bool(number), metric, rows))
+    manifests = [read_manifest(each) for each in evaluations if manifests_in(each)]
+    artifacts = behind(((each.key, each.chain) for each in manifests), places)
+    title = name if group == "agents" else "Comparison"
+    values = {"title": title, "sections": sections, "tables": score_tables, "home": bool(group)}
+    write_page(out / "index.html", "comparison.html", artifacts=artifacts, **values)
+    return {"group": "comparisons", "name": name, "folder": f"{group}/{name}"}
+
+
+def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Write the tables and plots of the rows that have one metric."""
+    groups, keys, whole = (
+        score_tables.groups_in(rows),
+        score_tables.swept_keys(rows),
+        ("all", "all"),
+    )
+    tables = {
+        "table": (score_tables.overall(rows), [whole]),
+        "by_task": (score_tables.by_task(rows), [*groups, whole]),
+    }
+    for stem, (cells, chosen) in tables.items():
+        write_csv(out / f"{stem}{suffix}.csv", score_tables.as_records(rows, chosen))
+        for kind, text in {
+            "md": score_tables.markdown(cells),
+            "tex": score_tables.latex(cells),
+        }.items():
+            (out / f"{stem}{suffix}.{kind}").write_text(text, encoding="utf-8")
+    levels = {row["agent"]: row["scores"][metric] for row in rows if not row["values"]}
+    plots = {}
+    for number, key in enumerate(keys, start=1):
+        plots[file := f"plot{suffix}_{number}.svg"] = charts.sweep(
+            lines_along(key, rows), levels, (key, metric)
+        )
+        (out / file).write_text(plots[file], encoding="utf-8")
+    heads = tables["table"][0][0]
+    return {
+        "metric": metric,
+        "suffix": suffix,
+        "rows": rows,
+        "groups": groups,
+        "keys": keys,
+        "plots": plots,
+        "heading": heads[-3],
+    }

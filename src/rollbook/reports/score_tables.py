@@ -1,0 +1,120 @@
+"""A comparison's tables, as CSV for programs, and as Markdown and LaTeX for people."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rollbook.core.display import printable
+from rollbook.sim.evaluation.intervals import metric_of
+
+Rows = Sequence[Mapping[str, Any]]  # as `comparison.rows_of` gives them
+Cells = list[list[str]]  # the first row has the headings
+
+_HEADINGS = {"success": "Success (%)", "return": "Return", "error": "Held-out error"}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+
+
+def swept_keys(rows: Rows) -> list[str]:
+    """Name the keys that any row has a value for."""
+    return list(dict.fromkeys(key for row in rows for key in row["values"]))
+
+
+def overall(rows: Rows) -> Cells:
+    """Give a row for each agent or point."""
+    keys, metric = swept_keys(rows), metric_of(rows[0]["scores"])
+    return [["Agent", *keys, "Seeds", _HEADINGS[metric], "Difference", "Against"]] + [
+        [
+            row["agent"],
+            *(str(row["values"].get(key, "")) for key in keys),
+            str(row["seeds"]),
+            spelt(row["scores"], metric),
+            spelt(row["difference"], metric),
+            row["against"],
+        ]
+        for row in rows
+    ]
+
+
+def groups_in(rows: Rows) -> list[tuple[str, str]]:
+    """List the tiers, if there are several, and then the tasks."""
+    found = {
+        level: list(dict.fromkeys(n for row in rows for n in row["scores"].get(level, ())))
+        for level in ("tiers", "tasks")
+    }
+    return [
+        (level, name)
+        for level, names in found.items()
+        for name in names
+        if level == "tasks" or len(names) > 1
+    ]
+
+
+def part(figures: Mapping[str, Any] | None, level: str, name: str) -> Any:
+    """Give a tier's or a task's figures, if there are any."""
+    return figures if level == "all" else (figures or {}).get(level, {}).get(name)
+
+
+def by_task(rows: Rows) -> Cells:
+    """Give a column for each agent or point."""
+    metric = metric_of(rows[0]["scores"])
+    return [[_HEADINGS[metric], *(f"{row['agent']} {row['label']}".strip() for row in rows)]] + [
+        [name, *(spelt(part(row["scores"], level, name), metric) for row in rows)]
+        for level, name in [*groups_in(rows), ("all", "all")]
+    ]
+
+
+def as_records(rows: Rows, groups: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Give the numbers of each row and group, unrounded."""
+    metric, records = metric_of(rows[0]["scores"]), []
+    for row, (level, name) in ((row, group) for row in rows for group in groups):
+        if scores := part(row["scores"], level, name):
+            gap = part(row["difference"], level, name) or {}
+            records.append(
+                {"agent": row["agent"], **{key: row["values"].get(key) for key in swept_keys(rows)}}
+                | ({"level": level.removesuffix("s"), "name": name} if len(groups) > 1 else {})
+                | {"seeds": row["seeds"]}
+                | {key: scores[key] for key in (metric, "ci_low", "ci_high", "episodes")}
+                | {"difference": gap.get("difference"), "difference_low": gap.get("ci_low")}
+                | {"difference_high": gap.get("ci_high"), "against": row["against"]}
+            )
+    return records
+
+
+def spelt(figures: Mapping[str, Any] | None, metric: str) -> str:
+    """Give a score or a difference with its interval. Rates are in percent."""
+    if not figures:
+        return ""
+    sign, name = ("+", "difference") if "difference" in figures else ("", metric)
+    scale, digits = (100, ".1f") if metric == "success" else (1, ".4g")
+    mean, low, high = (
+        f"{scale * figures[key]:{sign}z{digits}}" for key in (name, "ci_low", "ci_high")
+    )
+    return f"{mean} [{low}, {high}]"
+
+
+def markdown(cells: Cells) -> str:
+    """Lay out a table whose columns line up as plain text too."""
+    safe = [
+        [re.sub(r"[\\|*`<&]|\](?=\()|(?<!\w)_", r"\\\g<0>", printable(c)) for c in row]
+        for row in cells
+    ]
+    widths = [max(3, *map(len, column)) for column in zip(*safe, strict=True)]
+    safe.insert(1, ["-" * width for width in widths])
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in safe)
+
+
+def latex(cells: Cells) -> str:
+    """Lay out a `tabular`, which needs the package booktabs."""
+
+    def safe(text: str) -> str:
+        text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), printable(text))
+        return re.sub(
+            r"(?<![\w.])-(?=\d)", "$-$", f"{{}}{text}" if text[:1] in ("[", "*") else text
+        )
+
+    head, *body = (" & ".join(map(safe, row)) + r" \\" for row in cells)
+    opening = f"\\begin{{tabular}}{{{'l' * len(cells[0])}}}"
+    return "\n".join(
+        [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+    )

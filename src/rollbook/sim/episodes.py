@@ -1,0 +1,60 @@
+"""Play one episode of a task and keep all of it, as a store holds it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Episode, Floats
+from rollbook.core.feature import cameras_in, observed
+from rollbook.core.task import Simulator
+from rollbook.data.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
+from rollbook.sim.rollout import rollout
+
+
+def play_episode(
+    simulator: Simulator,
+    seed: int,
+    choose: Callable[[int, Floats | None], Floats],
+    *,
+    has_expert: bool,
+    max_steps: int | None = None,
+) -> Episode:
+    """`choose` gives the action of a step, knowing what the expert would do."""
+    labels: list[Floats | None] = []
+
+    def act(step: int, *_: object) -> list[Floats]:
+        labels.append(simulator.expert_action() if has_expert else None)
+        return [choose(step, labels[-1])]
+
+    start = simulator.reset(seed)
+    metadata = dict(simulator.metadata)
+    steps = list(rollout([simulator], [start], act, max_steps))
+    seen, last = [start, *(step.outcome.observation for step in steps)], steps[-1].outcome
+    rows = {key: np.array([each[key] for each in seen]) for key in start}
+    return Episode(
+        observations={key: rows[key] for key in observed(simulator.features)},
+        frames={key: rows[key] for key in cameras_in(simulator.features)},
+        action=np.array([step.action for step in steps], np.float32),
+        expert_action=np.array(labels, np.float32) if has_expert else None,
+        reward=np.array([step.outcome.reward for step in steps], np.float32),
+        success=bool(last.success),
+        truncated=None if last.truncated is None else last.truncated or not last.is_over,
+        seed=seed,
+        task=simulator.task,
+        metadata=metadata,
+    )
+
+
+def store_attributes(simulator: Simulator, *, has_expert: bool) -> dict[str, Any]:
+    """Give what a store of such episodes must say of itself."""
+    features = simulator.features
+    cameras = {name: {"index": index} for index, name in enumerate(cameras_in(features))}
+    label = {"expert_action": features["action"]} if has_expert else {}
+    return {
+        "env_name": simulator.task,
+        "fps": simulator.fps,
+        "cameras": cameras,
+        **({"image_layout": LAYOUT_NAMES["chw"]} if cameras else {}),
+        **schema_attribute({**features, **label, "reward": REWARD}),
+    }

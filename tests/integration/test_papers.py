@@ -1,0 +1,106 @@
+"""The two examples of a researcher's own model, from `rollbook init`, and openpi's real client."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+import rollbook
+from rollbook.core.tables import read_csv
+from tests.extending.test_remote import started
+from tests.folders import REPOSITORY
+from tests.integration.project import Project
+
+pytestmark = pytest.mark.slow
+
+CLIENT = """
+import json, sys, time
+import numpy as np
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
+for _ in range(600):
+    try:
+        client = WebsocketClientPolicy(sys.argv[1])
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.2)
+actions = client.infer({"observation/state": np.arange(39) / 39, "prompt": "press it"})["actions"]
+try:
+    client.infer({"observation/state": np.zeros(3)})
+except RuntimeError as error:
+    print(json.dumps([np.__version__, actions.tolist(), str(error)]))
+"""
+
+
+@pytest.fixture
+def paper(tmp_path):
+    Project(tmp_path).run("rollbook init paper")
+    return Project(tmp_path / "paper")
+
+
+def test_a_model_in_one_file_is_swept_against_cloning(paper):
+    paper.run("cp workflow/examples/mlp.py workflow/plugins/")
+    paper.run("cp workflow/examples/mlp.yaml params.yaml")
+    small = {
+        "pick-place": "handle-press",
+        "50, noise": "3, noise",
+        "[5, 20, 50]": "[1, 3]",
+        "[0, 1, 2]": "[0]",
+    }
+    for old, new in (small | {"2000": "200", "{episodes: 50": "{videos: 0, episodes: 4"}).items():
+        paper.edit("params.yaml", old, new)
+    paper.run("rollbook run")
+    table = read_csv(paper.root / "reports/pages/comparisons/agents/table.csv")
+    assert [(row["agent"], row["data.episodes"]) for row in table] == [
+        (agent, count) for agent in ("bc", "mine") for count in (1, 3)
+    ]
+    assert table[-1]["success"] > 0
+    folders = " ".join(f"data/evaluations/{agent}.data.episodes-3" for agent in ("mine", "bc"))
+    gap = json.loads(paper.run(f"rollbook compare {folders} --json"))
+    assert gap["difference"] == float(table[-1]["difference"])
+    paper.edit("workflow/plugins/mlp.py", "2e-3", "1e-3")
+    artifacts = json.loads(paper.attempt("rollbook status --json").stdout)["artifacts"]
+    stale = {
+        each["path"].split("/")[2]
+        for each in artifacts
+        if each["state"] != "fresh" and each["path"].startswith("data")
+    }
+    assert stale == {"mine.data.episodes-1", "mine.data.episodes-3"}
+
+
+def test_lerobots_act_is_trained_and_served_in_its_own_environment(paper):
+    paper.variables["PATH"] = (
+        f"{os.environ['PATH']}{os.pathsep}{REPOSITORY / '.venv-conda/condabin'}"
+    )
+    paper.run("cp workflow/examples/act.yaml params.yaml")
+    small = {
+        "workflow/examples/act_env.yaml": str((REPOSITORY / ".venv-lerobot").resolve()),
+        "collect: {episodes: 20": "collect: {episodes: 2",
+        "size: 96": "size: 32",
+        "steps: 1000": "steps: 3",
+        "{episodes: 20}": "{episodes: 1, videos: 0}",
+    }
+    for old, new in small.items():
+        paper.edit("params.yaml", old, new)
+    paper.run("rollbook run data/exports")  # without conda, which would build rollbook's own too
+    paper.run("rollbook run data/evaluations --use-conda")
+    scores = json.loads((paper.root / "data/evaluations/act/seed-0/scores.json").read_text())
+    assert scores["episodes"] == 1
+    (config,) = paper.root.glob("data/models/act/seed-0/run/checkpoints/last/*/config.json")
+    inputs = json.loads(config.read_text())["input_features"]
+    assert inputs.keys() == {"observation.state", "observation.images.corner4"}
+
+
+def test_openpis_client_gets_the_policys_actions_and_its_errors(checkpoint):
+    mapping = "--map=state=observation/state"
+    with started("-m", "rollbook", "serve", checkpoint, "--port", 0, mapping) as address:
+        python = REPOSITORY / ".venv-openpi/bin/python"
+        printed = subprocess.check_output(
+            [python, "-c", CLIENT, address], env=os.environ | {"no_proxy": "*"}
+        )
+    version, actions, error = json.loads(printed)
+    wanted = rollbook.load_policy(checkpoint).act({"state": np.arange(39)[None] / 39})
+    np.testing.assert_array_equal(actions, wanted)
+    assert version.startswith("1.")
+    assert "reads `state` as (B, 39), found (1, 3)" in error
