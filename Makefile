@@ -8,6 +8,8 @@ CONDA ?= $(or $(shell command -v micromamba mamba conda | head -n 1),micromamba)
 LEROBOT = .venv-lerobot
 # openpi's client talks to `rollbook serve`.
 OPENPI = .venv-openpi
+# The oldest torch that rollbook allows, for the Python of the rest.
+OLD_TORCH = .venv-old-torch
 # Snakemake's --use-conda needs conda itself.
 REAL_CONDA = .venv-conda
 
@@ -73,8 +75,13 @@ $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt
 	$(LEROBOT)/bin/pip install --quiet --no-compile --no-deps lerobot==0.7.1 robomimic==0.3.0
 	touch $@
 
-# After the other, since both use one package cache.
-$(REAL_CONDA)/.installed: | $(LEROBOT)/.installed
+# Each after the last, since they use one package cache.
+$(OLD_TORCH)/.installed: | $(LEROBOT)/.installed
+	$(CONDA) create --yes --quiet --prefix $(abspath $(OLD_TORCH)) --override-channels \
+		--channel conda-forge python=3.11 'pytorch=2.10=cpu*'
+	touch $@
+
+$(REAL_CONDA)/.installed: | $(OLD_TORCH)/.installed
 	$(CONDA) create --yes --quiet --prefix $(abspath $(REAL_CONDA)) --override-channels \
 		--channel conda-forge 'conda>=24.7.1'
 	touch $@

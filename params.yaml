@@ -28,6 +28,7 @@ render:
   orientation: upright # upright, raw or flip_vertical
   goal_marker: correct # correct, hidden or upstream
   layout: chw # chw or hwc
+  modalities: [rgb] # any of rgb, depth, segmentation, points; see docs/cameras.md
 
 validate:
   tolerance: 1.0e-5 # how far a stored value may lie from its simulated one
@@ -42,7 +43,7 @@ replay:
   path_tolerance: 0.02 # metres that the hand may stray from the lines between keyframes
 
 export:
-  formats: [rlds] # for each task: any of rlds, lerobot, zarr
+  formats: [rlds] # for each task: any of rlds, lerobot, zarr, hdf5, minari
   merged: [lerobot] # formats in which all tasks are also written as one dataset
   val_share: 0.1 # the share of episodes in the val split
   jpeg_quality: 95 # RLDS images: 1 to 100
@@ -58,7 +59,7 @@ report:
 #       collect: {episodes: 50}
 overrides: {}
 
-# Other people's datasets (RLDS, zarr or LeRobot), to validate and export. For example:
+# Other people's datasets (LeRobot, RLDS, HDF5, Minari or zarr), to validate and export. For example:
 #   sources:
 #     bridge: {path: ~/tensorflow_datasets/bridge_dataset, validate: {accept: [flags]}}
 sources: {}
@@ -74,6 +75,7 @@ agents:
     inputs: state # state, or pixels with language
     tasks: null # null: all of the tasks above
     seeds: [0] # trained and scored once for each
+    sweep: {} # such as {data.episodes: [5, 10, 20]}; see docs/experiments.md
     steps: 4000 # gradient steps
     batch_size: 256 # samples in each step
     learning_rate: 1.0e-3 # the peak of the schedule

@@ -17,7 +17,7 @@ from record import ROOT, close_stock, publish
 from rollbook.core.episode import Array
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.renderer import Renderer, make_renderer
+from rollbook.rendering.renderer import Backend, make_renderer
 from rollbook.sim.collect import Demonstrator
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.suites.metaworld.catalogue import CAMERAS, MT50
@@ -83,7 +83,7 @@ def segment(viewer: OffScreenViewer) -> dict[tuple[int, int], Array]:
 
 
 def error_shares(
-    simulator: MetaWorld, renderer: Renderer, pairs: list[Pair], masks: list[dict]
+    simulator: MetaWorld, renderer: Backend, pairs: list[Pair], masks: list[dict]
 ) -> Iterator[Share]:
     """For each object and marker in view: our error on its pixels, over the error without it.
 

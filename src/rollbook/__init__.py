@@ -44,6 +44,7 @@ _NAMES_BY_MODULE = {
     "pipeline.converting": ["export_dataset", "repair", "report", "write_dataset"],
     "pipeline.project": ["init_project"],
     "rendering.config": ["RenderConfig"],
+    "rendering.stand_in": ["Renderer"],
     "reports.comparison": ["compare"],
     "reports.config": ["ReportConfig"],
     "reports.lineage": ["lineage"],

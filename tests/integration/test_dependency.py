@@ -62,7 +62,7 @@ def test_the_skinny_install_converts_datasets_and_names_what_it_lacks(
 
 
 def test_every_agent_trains_and_plays_on_the_oldest_torch_allowed(tmp_path):
-    other = REPOSITORY / ".venv-lerobot"
+    other = REPOSITORY / ".venv-old-torch"
     skip_unless(other.exists(), "`make setup-slow` installs the oldest torch")
     (tmp_path / "old").mkdir()
     for package in ("torch", "torchgen", "functorch"):

@@ -10,7 +10,7 @@ from tests.integration.project import Project
 pytestmark = pytest.mark.slow
 
 
-def test_fetch_runs_from_init_and_the_default_agent_solves_it(tmp_path, opengl):
+def test_fetch_runs_from_init_and_the_default_agent_solves_it(tmp_path):
     Project(tmp_path).run("rollbook init paper")
     project = Project(tmp_path / "paper")
     project.run("cp workflow/examples/fetch.py workflow/plugins/")

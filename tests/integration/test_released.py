@@ -68,7 +68,7 @@ def old(request, tmp_path_factory):
     project = Released(base / "project")
     assert str(base) in project.run("python -c 'import rollbook; print(rollbook.__file__)'")
     project.run("python -m rollbook init .")
-    text = (REPOSITORY / "tests/tiny.yaml").read_text()
+    text = (REPOSITORY / "tests/tiny.yaml").read_text().replace(", hdf5, minari", "")
     own = text.replace("env: {horizon: 10}", "env: {family: Line-v0}")
     (project.root / "params.yaml").write_text(own)
     (project.root / "workflow/families.py").write_text(FAMILIES)

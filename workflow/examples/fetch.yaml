@@ -3,8 +3,6 @@ tasks: [fetch-pick-place]
 collect:
   episodes: 100
   noise: {share: 0.5}
-render:
-  size: 128
-  backend: mujoco
+render: {size: 128}
 agents:
   state_bc: {}

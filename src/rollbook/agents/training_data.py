@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
+from rollbook.core.feature import undrawn
 from rollbook.core.manifest import Recipe, read_manifest
 from rollbook.data.opening import artifact_folder
 from rollbook.data.subset import Subset
-from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
+from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 from rollbook.sim.evaluation.starts import stored_fingerprints
 
 
@@ -26,11 +26,14 @@ class Seen:
             drawn = drawn_with(share)
             for episode in share.whole.episodes(cameras=()):
                 task = episode.task or share.task
-                if first := {key: rows[0] for key, rows in episode.observations.items()}:
+                if first := {key: rows[0] for key, rows in undrawn(episode).items()}:
                     is_collected = share.format == "store"
                     self.starts[task] += stored_fingerprints(task, first, is_collected=is_collected)
-                if drawn and task not in self.views:
-                    self.views[task] = drawn[0][0]
+                for view, _ in drawn:
+                    if (
+                        self.views.setdefault(task, view).look != view.look
+                    ):  # then it is tested plain
+                        self.views[task] = self.views[task].model_copy(update={"look": None})
 
     def learn(self, episode: Episode) -> None:
         """Note the instructions of an episode that the agent learns from."""
@@ -56,19 +59,17 @@ def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
 
     Empty unless rollbook drew them all, and they still have their cameras' names.
     """
-    whole: Dataset = share.whole
-    if not share.cameras or (folder := artifact_folder(Path(whole.path))) is None:
+    if not any(each.is_drawn for each in share.features.values()):
+        return []
+    if (folder := artifact_folder(Path(share.whole.path))) is None:
         return []
     manifest = read_manifest(folder)
     waiting: list[Recipe] = [manifest]
-    found, size = [], share.features[share.cameras[0]].shape[:2]
+    found = []
     while waiting:
         if (recipe := waiting.pop(0)).stage == "render":
-            config = RenderConfig.parse(recipe.params["config"])
-            names = _names(whole, config.cameras)
-            if not (cameras := tuple(names[each] for each in share.cameras if each in names)):
+            if (view := _as_stored(RenderConfig.parse(recipe.params["config"]), share)) is None:
                 return []
-            view = config.model_copy(update={"cameras": cameras, "size": size, "layout": "hwc"})
             found.append((view, manifest.params.get("jpeg_quality")))
         elif recipe.stage != "validate":
             if not recipe.upstream or recipe.stage == "rollouts":
@@ -77,11 +78,30 @@ def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
     return found
 
 
-def _names(dataset: Dataset, drawn: Sequence[str]) -> dict[str, str]:
-    """Map a dataset's cameras to those that were drawn. RLDS renames them."""
-    own = {name: dataset.features[name].camera or name for name in dataset.cameras}
+def _as_stored(config: RenderConfig, share: Subset) -> RenderConfig | None:
+    """Leave out the cameras that the data has lost, and follow a change of size."""
+    drawn = list(config.cameras)
     if MAIN_CAMERA in drawn:
-        drawn = list(own.values())[: len(drawn)]
-    renamed = {"rgb": drawn[0]} | {f"rgb_{each}": each for each in drawn}
-    found = {name: each if each in drawn else renamed.get(name) for name, each in own.items()}
-    return {name: each for name, each in found.items() if each}
+        sources = (each.camera for each in share.whole.features.values() if each.camera)
+        drawn = list(
+            dict.fromkeys(
+                [*(share.whole.features[n].camera or n for n in share.whole.cameras), *sources]
+            )
+        )[: len(drawn)]
+    renamed = {"rgb": drawn[0]} | {f"rgb_{each}": each for each in drawn}  # by the first RLDS
+    stored = [share.features[name] for name in share.cameras] or share.features.values()
+    sizes: dict[str, tuple[int, ...]] = {}
+    for each in (each for each in stored if each.camera):
+        if name := each.camera if each.camera in drawn else renamed.get(each.camera or ""):
+            sizes.setdefault(name, each.shape[:2] if each.kind == "image" else config.size_of(name))
+    if not sizes and POINT_CLOUD not in share.features:
+        return None
+    changes: dict[str, Any] = {"cameras": tuple(sizes or drawn), "layout": "hwc"}
+    if "points" in config.modalities:
+        changes["points"] = config.points.model_copy(
+            update={"cameras": config.points.cameras or tuple(drawn)}
+        )
+    if resized := [size for name, size in sizes.items() if size != config.size_of(name)]:
+        own = {k: each.model_copy(update={"size": None}) for k, each in config.placements.items()}
+        changes |= {"size": resized[0], "placements": own}
+    return config.model_copy(update=changes)

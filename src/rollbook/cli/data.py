@@ -1,7 +1,7 @@
 """Commands that make data. An option left at None takes its config's default."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -125,6 +125,30 @@ def render(
         str | None,
         Option(help="The order of a stored frame's axes: chw or hwc.", show_default="chw"),
     ] = None,
+    modalities: Annotated[
+        str | None,
+        Option(
+            help="What to store, joined by commas: rgb, depth, segmentation, points.",
+            show_default="rgb",
+        ),
+    ] = None,
+    points: Annotated[
+        int | None, Option(help="Number of points in the point cloud.", show_default="1024")
+    ] = None,
+    crop: Annotated[
+        str | None,
+        Option(
+            metavar="X,Y,Z,X,Y,Z",
+            help="The lowest and highest corner of the box that the point cloud keeps.",
+        ),
+    ] = None,
+    settings: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A YAML file with keys of `render`, such as your own cameras or a look.",
+        ),
+    ] = None,
     workers: Annotated[
         int | None,
         Option(min=1, max=256, help="Number of cores to use.", show_default="all, up to 8"),
@@ -134,22 +158,30 @@ def render(
     as_json: Json = False,
 ) -> None:
     """Copy a store, with camera frames for every step."""
+    from rollbook.core.documents import read_yaml
+    from rollbook.core.settings import merged
     from rollbook.pipeline import api
     from rollbook.rendering.config import RenderConfig
 
-    config = RenderConfig.parse(
-        {
-            "cameras": cameras,
-            "size": size,
-            "backend": backend,
-            "quality": quality,
-            "orientation": orientation,
-            "goal_marker": goal_marker,
-            "layout": layout,
-        }
-    )
+    flags = {
+        "modalities": modalities,
+        "points": {"count": points, "crop": crop},
+        "cameras": cameras,
+        "size": size,
+        "backend": backend,
+        "quality": quality,
+        "orientation": orientation,
+        "goal_marker": goal_marker,
+        "layout": layout,
+    }
+    from_file = RenderConfig.parse(read_yaml(settings) if settings else {}, str(settings))
+    config = RenderConfig.parse(merged(from_file.model_dump(exclude_unset=True), _given(flags)))
     workers = workers or min(usable_cpus(), 8)
     manifest = api.render(store, out, config, workers=workers, force=force)
     result = {"path": str(out), "key": manifest.key, **manifest.summary}
     pictures = f"{', '.join(result['cameras'])} at {config.size[0]}x{config.size[1]}"
     emit(as_json, result, f"{out}: {result['episodes']} episodes with {pictures}")
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {k: _given(v) if isinstance(v, dict) else v for k, v in flags.items() if v is not None}

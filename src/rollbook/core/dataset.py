@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from rollbook.core.episode import Episode, Frames
+from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Features, cameras_in, features_of
 from rollbook.core.names import Aliased
@@ -92,6 +92,13 @@ class Dataset(ABC):
         if (name := Aliased(dict.fromkeys(self.cameras), self.aliases).true_name(camera)) is None:
             raise UsageError(f"{self.path}: {unknown_name('camera', camera, self.cameras)}")
         return self._frames(range(len(self))[index], name, slice(start, stop))
+
+    def rows(self, index: int, name: str, start: int, stop: int) -> Array:
+        """Do so for a camera or for any observation, such as depth."""
+        if name in self.cameras:
+            return self.frames(index, name, start, stop)
+        rows: Array = self._record(index).observations[name][start:stop]
+        return rows
 
 
 class EpisodeList(Dataset):

@@ -29,12 +29,14 @@ class Feature:
     low: tuple[float, ...] | None = None  # of each dimension of an action; may be infinite
     high: tuple[float, ...] | None = None
     is_extra: bool = False  # it lies under an episode's `extras`
+    labels: tuple[str, ...] | None = None  # what a segmentation's 0, 1, 2 and so on stand for
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
             raise unknown_name("kind of feature", self.kind, get_args(Kind))
         object.__setattr__(self, "dtype", np.dtype(self.dtype))
-        for name, cast in {"shape": int, "names": str, "low": float, "high": float}.items():
+        casts = {"shape": int, "names": str, "labels": str, "low": float, "high": float}
+        for name, cast in casts.items():
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(map(cast, values)))
 
@@ -42,6 +44,11 @@ class Feature:
         if self.kind == "text":
             return f"text {self.shape}" if self.shape else "text"
         return f"{self.dtype} {self.shape}"
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether it comes from a camera, and so is no part of the robot's or the world's state."""
+        return self.camera is not None or self.kind not in ("vector", "text")
 
     @classmethod
     def image(cls, camera: str, height: int, width: int) -> Self:
@@ -94,6 +101,12 @@ def observed(features: Features) -> dict[str, Feature]:
         for name, feature in features.items()
         if name not in PER_ACTION and feature.kind not in ("image", "text") and not feature.is_extra
     }
+
+
+def undrawn(episode: Episode) -> dict[str, Array]:
+    """Pick an episode's observations that come from no camera."""
+    known = episode.features
+    return {k: rows for k, rows in episode.observations.items() if not known.get(k, TEXT).is_drawn}
 
 
 def cameras_in(features: Features) -> tuple[str, ...]:

@@ -89,3 +89,10 @@ def as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, int) else value
+
+
+def merged(base: Any, override: Any) -> Any:
+    """Lay nested values over others. None keeps a section, and puts a value back to its default."""
+    if isinstance(base, Mapping) and isinstance(override, Mapping):
+        return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
+    return base if override is None and isinstance(base, Mapping) else override

@@ -1,6 +1,7 @@
 """Some episodes and cameras of a dataset, as a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rollbook.core.dataset import Dataset
@@ -22,7 +23,13 @@ class Subset(Dataset):
         self.cameras = (
             whole.cameras if cameras is None else tuple(camera_of(whole, each) for each in cameras)
         )
-        others = {name: each for name, each in whole.features.items() if each.kind != "image"}
+        gone = {whole.features[name].camera for name in whole.cameras if name not in self.cameras}
+        gone -= {None, *(whole.features[name].camera for name in self.cameras)}
+        others = {
+            k: each
+            for k, each in whole.features.items()
+            if each.kind != "image" and each.camera not in gone
+        }
         self.features = Aliased(others | {n: whole.features[n] for n in self.cameras}, self.aliases)
         self.left_out = whole.losses
         self.splits = whole.splits and [whole.splits[index] for index in indices]
@@ -49,7 +56,8 @@ class Subset(Dataset):
 
     def _record(self, index: int) -> Episode:
         record: Episode = self.whole.episode(self.indices[index], cameras=())
-        return record
+        kept = {name: rows for name, rows in record.observations.items() if name in self.features}
+        return replace(record, observations=Aliased(kept, self.aliases))
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames: Frames = self.whole.frames(self.indices[index], camera, rows.start, rows.stop)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
-from rollbook.core.errors import UsageError
+from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.manifest import digest_of
 from rollbook.core.names import plain_name
 from rollbook.core.places import outside_input
@@ -31,6 +31,8 @@ from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.params import Params, TaskParams, dataset_name
 from rollbook.pipeline.recipes import ATARI
 from rollbook.pipeline.sweeps import Point
+from rollbook.rendering.config import PLAIN
+from rollbook.sim.evaluation.config import EvaluateConfig
 
 # A policy may well stand still, or push its camera into an object.
 _HABITS_OF_POLICIES = ("blank_frames", "frozen_frames", "idle_steps", "duplicates")
@@ -67,6 +69,11 @@ class AgentJobs(DataJobs):
                 self._add_record(point, agent, model, run, is_first=seed == agent.seeds[0])
         self._scored[point.name] = records[1 :: len(agent.evaluations) + 1]
         shown: dict[str, object] = {"labels": list(agent.evaluations), "note": agent.note}
+        if any(looks := [getattr(each, "look", None) for each in agent.evaluations.values()]):
+            shown["looks"] = [
+                each if isinstance(each, str) else "its own" if each else "as in training"
+                for each in looks
+            ]
         if point.values:
             shown["point"] = {"agent": point.agent, "label": point.label, "values": point.values}
         stage = "meta_page" if isinstance(agent, MamlParams) else "agent_page"
@@ -202,6 +209,14 @@ class AgentJobs(DataJobs):
             sorted(self._tasks_behind(self._data_of(agent))) if agent.tasks is None else agent.tasks
         )
 
+    def _with_look(self, config: EvaluateConfig) -> EvaluateConfig:
+        """Put the look that an evaluation names in the place of its name."""
+        if not isinstance(name := config.look, str) or name == PLAIN:
+            return config
+        if name not in self._params.looks:
+            raise unknown_name("look", name, [PLAIN, *self._params.looks])
+        return config.model_copy(update={"look": self._params.looks[name]})
+
     def _of_task(self, task: str) -> TaskParams:
         return self._params.tasks.get(task, self._params.shared)
 
@@ -211,7 +226,7 @@ class AgentJobs(DataJobs):
             return recipes.meta_job("meta_test", out, params, agent.env, FAMILIES_FILE, (model,))
         if isinstance(agent, DqnParams):
             return Job("evaluate_dqn", out, params, (model,), simulators=ATARI)
-        names, config = self._data_of(agent), agent.evaluations[label]
+        names, config = self._data_of(agent), self._with_look(agent.evaluations[label])
         files = {
             task: self._of_task(task).collect.instructions.file for task in self._scored_on(agent)
         }
@@ -251,7 +266,12 @@ class AgentJobs(DataJobs):
         """Give its episodes of a task, and then the same with the task's frames, if it has any."""
         folder, params = DATA / "recordings" / run / "tasks" / task, self._of_task(task)
         job = recipes.rollouts_job(
-            agent.kind, model, task, config, agent.evaluate, folder / "episodes.zarr"
+            agent.kind,
+            model,
+            task,
+            config,
+            self._with_look(agent.evaluate),
+            folder / "episodes.zarr",
         )
         stores = [self._add_own(agent, job)]
         if draws and params.render.cameras:

@@ -64,8 +64,8 @@ class DataParams(Settings):
     weights: tuple[_Weight, ...] | dict[str, _Weight] | None = None
 
     def portion(self, names: Sequence[str]) -> Portion:
-        """Spell them out for the datasets of these names. An agent's rollouts are `agent/task`."""
-        owners = [name.partition("/")[0] for name in names]
+        """Spell them out for the datasets of these names. A look or an agent stands for several."""
+        owners = [name if name in (self.inputs or ()) else name.partition("/")[0] for name in names]
         listed, counts, weights = list(dict.fromkeys(owners)), self.episodes, self.weights
         if isinstance(weights, tuple):
             if len(weights) != len(listed) or self.inputs is None:

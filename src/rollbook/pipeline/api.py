@@ -50,7 +50,9 @@ def render(
     """Copy a store to `out` with camera frames."""
     config, path = config or RenderConfig(), Path(store)
     if not path.exists():
-        for camera in set(config.cameras) - recipes.listed_cameras() - {MAIN_CAMERA}:
+        for camera in (
+            set(config.cameras) - recipes.listed_cameras() - {MAIN_CAMERA, *config.placements}
+        ):
             fault = unknown_name("camera", camera, recipes.listed_cameras())
             raise UsageError(f"{path} does not exist; for the built-in tasks: {fault}")
     if locate(path)[0] != "store":

@@ -128,7 +128,8 @@ def _volume_of(maker: Job, plan: Plan) -> _Volume:
         return _Volume(config.episodes, pixels, steps / 50, steps, 6 * steps * pixels / 1e6)
     if isinstance(config, RenderConfig):
         episodes = _volume_of(plan.jobs[maker.inputs[0].path], plan).episodes
-        frame = math.prod(config.size)
+        # In pixels of colour. Depth and segmentation take about twice as much again.
+        frame = max(map(math.prod, map(config.size_of, config.cameras))) * (1 + 2 * config.is_3d)
         held = _LONGEST_EPISODE * (len(config.cameras) + 2) * frame * 3 / 1e6
         volume = _Volume(episodes, len(config.cameras) * frame, held_mb=held)
     else:

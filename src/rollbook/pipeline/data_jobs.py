@@ -38,7 +38,7 @@ class DataJobs:
         self.jobs: dict[Path, Job] = {}
         self._parts: dict[Path, Job] = {}
         self._params = params
-        # By name: with any frames, and without. An agent's rollouts are named `agent/task`.
+        # By name: with any frames, and without. Others are `look/task` and `agent/task`.
         self._fullest: dict[str, Validated] = {}
         self._episodes: dict[str, Validated] = {}
         self._tasks_in: dict[str, set[str]] = {}
@@ -82,6 +82,19 @@ class DataJobs:
         self._add_page("tasks", task, {"config": params.report}, (*fullest, *replays))
         self._fullest[task], self._tasks_in[task] = fullest, {task}
 
+    def _add_look(self, name: str, task: str, params: TaskParams) -> None:
+        """Render a task's episodes again, as a dataset named `look/task`."""
+        episodes, both = self._episodes[task], f"{task}-{name}"
+        config = params.render.model_copy(update={"look": self._params.looks[name]})
+        job = Job(
+            "render", DATA / "datasets" / f"{both}.zarr", {"config": config}, (episodes.data,)
+        )
+        rendered = self._add_split(simulating(job, [task]), params.collect.episodes)
+        self._fullest[f"{name}/{task}"] = validated = self._add_gate(task, rendered, params)
+        self._episodes[f"{name}/{task}"], self._tasks_in[f"{name}/{task}"] = episodes, {task}
+        self._add_exports(params.export.formats, dataset_name(both), params.export, [validated])
+        self._add_page("tasks", both, {"config": params.report}, validated)
+
     def _add_source(self, name: str, params: SourceParams) -> None:
         try:
             kind, folder = locate(outside_input(params.path))
@@ -122,11 +135,11 @@ class DataJobs:
         self._add_page("derived", name, {"config": params.report}, validated)
 
     def _unfolded(self, names: Sequence[str], where: str) -> list[str]:
-        """Check the names of datasets, and put an agent's rollouts in the place of its own."""
+        """Check the names of datasets, and put a look's or an agent's in the place of its own."""
         found = []
         for name in dict.fromkeys(names):
-            rollouts = [each for each in self._fullest if each.startswith(f"{name}/")]
-            if name not in self._fullest and not rollouts:
+            members = [each for each in self._fullest if each.startswith(f"{name}/")]
+            if name not in self._fullest and not members:
                 faults = dict.fromkeys(
                     self._params.points, "needs `record: {episodes: N}`, and no sweep"
                 )
@@ -137,7 +150,7 @@ class DataJobs:
                     else unknown_name("dataset", name, self._fullest)
                 )
                 raise UsageError(f"{where}: {fault}")
-            found += [name] if name in self._fullest else rollouts
+            found += [name] if name in self._fullest else members
         return found
 
     def _tasks_behind(self, names: Sequence[str]) -> set[str]:

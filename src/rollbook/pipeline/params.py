@@ -15,7 +15,7 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.names import plain_name
 from rollbook.core.plugins import discover, load_project_plugins
 from rollbook.core.registry import TASKS
-from rollbook.core.settings import Settings
+from rollbook.core.settings import Settings, merged
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.replay.config import ReplayConfig
@@ -23,7 +23,7 @@ from rollbook.pipeline.agent_params import AgentParams, BcParams, FromData
 from rollbook.pipeline.dataset_params import DerivedParams, SourceParams
 from rollbook.pipeline.recipes import view_for
 from rollbook.pipeline.sweeps import Point, points_of
-from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
+from rollbook.rendering.config import MAIN_CAMERA, PLAIN, Look, RenderConfig
 from rollbook.reports.config import ReportConfig
 from rollbook.sim.collect_config import CollectConfig
 
@@ -67,6 +67,7 @@ class _ParamsFile(TaskParams):
     datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
     overrides: dict[TaskName, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    looks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     compare: CompareParams = CompareParams()
 
 
@@ -78,6 +79,7 @@ class Params(Settings):
     datasets: dict[str, DerivedParams]  # each after those that it is made from
     shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
     points: dict[str, list[Point]]  # by agent
+    looks: dict[str, Look]
     compare: CompareParams
     episodes_per_job: int  # a task with more is collected and rendered in parts
 
@@ -103,7 +105,7 @@ def load_params(files: Path | Sequence[Path] = PARAMS_FILE, changes: Sequence[st
     for layer in layers:
         if not isinstance(layer, Mapping):
             raise UsageError(f"{path}: expected `key: value` pairs, found {shorten(layer)}")
-    document: dict[str, Any] = functools.reduce(_merged, layers, {})
+    document: dict[str, Any] = functools.reduce(merged, layers, {})
     file = _ParamsFile.parse(document, path)
     try:
         return _resolved(file, {k: v for k, v in document.items() if k in _TASK_SECTIONS})
@@ -156,13 +158,13 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
     inherited = {key: shared.get(key) for key in ("validate", "export", "report")}
     sources = {
         name: SourceParams.parse(
-            _merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
+            merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
             f"sources.{name}",
         )
         for name, entry in file.sources.items()
     }
     datasets = {
-        name: DerivedParams.parse(_merged(inherited, entry), f"datasets.{name}")
+        name: DerivedParams.parse(merged(inherited, entry), f"datasets.{name}")
         for name, entry in file.datasets.items()
     }
     for name, agent in learners:
@@ -180,6 +182,7 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
         datasets=_in_order(datasets),
         shared=TaskParams.parse(shared),
         points=points,
+        looks={name: Look.parse(each or {}, f"looks.{name}") for name, each in file.looks.items()},
         compare=file.compare,
         episodes_per_job=file.episodes_per_job,
     )
@@ -187,7 +190,7 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any]) -> Params:
 
 def _task_params(task: str, file: _ParamsFile, shared: Mapping[str, Any]) -> TaskParams:
     own = file.overrides.get(task) or {}
-    params = TaskParams.parse(_merged(shared, own), f"overrides.{task}")
+    params = TaskParams.parse(merged(shared, own), f"overrides.{task}")
     is_own_choice = (own.get("render") or {}).get("cameras") is not None
     try:
         view = view_for(task, params.render, is_own_choice=is_own_choice)
@@ -199,7 +202,7 @@ def _task_params(task: str, file: _ParamsFile, shared: Mapping[str, Any]) -> Tas
     if params.export.merged != file.export.merged:
         raise UsageError(f"overrides.{task}: export.merged is for all tasks at once")
     for camera in () if MAIN_CAMERA in view.cameras else params.replay.cameras:
-        if camera not in view.cameras:
+        if camera not in view.cameras or "rgb" not in view.modalities:
             fault = unknown_name("rendered camera", camera, view.cameras)
             raise UsageError(f"replay.cameras of {task}: {fault}")
     return params.model_copy(update={"render": view})
@@ -241,7 +244,13 @@ def _check_names(file: _ParamsFile) -> None:
             raise UsageError(
                 f"tasks: the exports of {task} would have the name of those of {other}"
             )
-    for section, names in {"sources": [*file.sources], "datasets": [*file.datasets]}.items():
+    if PLAIN in file.looks:
+        raise UsageError(f"looks: {PLAIN!r} stands for no look, and cannot be a name")
+    for section, names in {
+        "sources": [*file.sources],
+        "datasets": [*file.datasets],
+        "looks": [*file.looks],
+    }.items():
         for name in names:
             if not re.fullmatch(SOURCE_NAME, name) or name in taken:
                 raise UsageError(
@@ -249,11 +258,7 @@ def _check_names(file: _ParamsFile) -> None:
                     f"letters, digits and _, and neither {MERGED!r} nor a task's or dataset's name"
                 )
             taken[name] = name
-
-
-def _merged(base: Any, override: Any) -> Any:
-    if not isinstance(base, Mapping):
-        return override
-    if not isinstance(override, Mapping):
-        return base if override is None else override
-    return {**base, **{key: _merged(base.get(key), value) for key, value in override.items()}}
+    for name in (dataset_name(f"{task}-{look}") for look in file.looks for task in file.tasks):
+        if name in taken:
+            raise UsageError(f"looks: a task under a look would have the name of {taken[name]}")
+        taken[name] = name

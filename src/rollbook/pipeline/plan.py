@@ -43,6 +43,14 @@ class Plan(AgentJobs):
                 self._add_exports(
                     params.shared.export.merged, MERGED, params.shared.export, validated
                 )
+        for name in sorted(params.looks.keys() - _only_for_tests(params)):
+            if not (
+                drawn := {task: each for task, each in collected.items() if each.render.cameras}
+            ):
+                raise UsageError(f"looks.{name}: there is no task with cameras to render")
+            for task, each in drawn.items():
+                with self._naming(name):
+                    self._add_look(name, task, each)
         for name, source in params.sources.items():
             with self._naming(name):
                 self._add_source(name, source)
@@ -124,6 +132,17 @@ class Plan(AgentJobs):
         )
         if rivals := [p for alike in kinds if len({p.agent for p in alike}) > 1 for p in alike]:
             self._add_comparison("comparisons", "agents", rivals)
+
+
+def _only_for_tests(params: Params) -> set[str]:
+    """Name the looks that evaluations name and no `from` does."""
+    learners = [each for each in params.agents.values() if isinstance(each, FromData)]
+    tested = {str(test.look) for each in learners for test in each.evaluations.values()}
+    lists = [
+        *(each.inputs for each in params.datasets.values()),
+        *(each.data.inputs or () for each in learners),
+    ]
+    return tested - {name.partition("/")[0] for names in lists for name in names}
 
 
 def _check_mergeable(tasks: Mapping[str, TaskParams]) -> None:

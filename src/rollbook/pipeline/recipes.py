@@ -10,7 +10,7 @@ from rollbook.agents.bc.config import LEARNED, BcConfig
 from rollbook.agents.cards import RegisteredConfig
 from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
-from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.errors import UsageError
 from rollbook.core.family_config import BUILT_IN, FamilyConfig
 from rollbook.core.places import outside_input
 from rollbook.core.registry import AGENTS, FORMATS, TASKS, Registry
@@ -43,9 +43,7 @@ def view_for(task: str, config: RenderConfig, *, is_own_choice: bool) -> RenderC
     where they are those of other tasks, unless they were chosen for it.
     """  # noqa: D205
     if known := TASKS.get(task).cameras:
-        for camera in config.cameras:
-            if camera not in (*known, MAIN_CAMERA):
-                raise unknown_name("camera", camera, known)
+        config.check_cameras(known)
     elif config.cameras and not is_own_choice and listed_cameras().issuperset(config.cameras):
         return config.model_copy(update={"cameras": (MAIN_CAMERA,)})
     return config
@@ -130,7 +128,7 @@ def rollouts_job(
 ) -> Job:
     """Make the job that records an agent. Its key has only what decides how that plays."""
     playing = EvaluateConfig(
-        **{key: getattr(played_as, key) for key in ("execute", "render", "backend")}
+        **{key: getattr(played_as, key) for key in ("execute", "render", "backend", "look")}
     )
     job = Job("rollouts", out, {"config": config, "task": task, "played_as": playing}, (model,))
     return using(simulating(job, [task]), AGENTS, [kind])

@@ -1,26 +1,151 @@
 """Parameters of the render stage."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from rollbook.core.errors import UsageError
-from rollbook.core.settings import ImageSize, Settings, as_list
+from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.settings import ImageSize, Seed, Settings, Share, as_list
 
 MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
 FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
+PLAIN = "plain"  # the name of no look
+POINT_CLOUD = "point_cloud"
+MAX_POINTS = 65_536
+
+Modality = Literal["rgb", "depth", "segmentation", "points"]
+_Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+_Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
+_Place = Annotated[tuple[_Metres, _Metres, _Metres], BeforeValidator(as_list)]
+_CameraName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+_MODERATE = {"colours": 0.5, "textures": 0.5, "lights": 0.5, "camera": 0.02, "camera_degrees": 2}
+
+
+class Placement(Settings):
+    """A camera of your own, or changes to one of the model's. Places are in the frame of `body`."""
+
+    position: _Place | None = None
+    target: _Place | None = None  # what it looks at
+    up: _Place = (0, 0, 1)
+    fovy: float | None = Field(default=None, gt=0, lt=180)  # degrees from top to bottom
+    size: ImageSize | None = None
+    body: str | None = None  # that it rides on. None: the world, or a model's camera's own
+
+    @model_validator(mode="after")
+    def _check_direction(self) -> Self:
+        if self.target is not None and self.target == self.position:
+            raise UsageError("a camera's target must lie apart from its position")
+        if not any(self.up):
+            raise UsageError("`up` must be a direction")
+        return self
+
+
+class Points(Settings):
+    """The point cloud."""
+
+    count: int = Field(default=1024, ge=1, le=MAX_POINTS)
+    cameras: _Names = ()  # none: all that are drawn
+    crop: tuple[_Place, _Place] | None = None  # the lowest and the highest corner, in the world
+
+    @field_validator("crop", mode="before")
+    @classmethod
+    def _read_corners(cls, given: Any) -> Any:
+        is_flat = isinstance(given := as_list(given), list | tuple) and len(given) == 6
+        return (given[:3], given[3:]) if is_flat else given
+
+    @model_validator(mode="after")
+    def _check_crop(self) -> Self:
+        for axis, low, high in zip("xyz", *self.crop, strict=True) if self.crop else ():
+            if low >= high:
+                raise UsageError(f"the crop box is empty: its {axis} runs from {low:g} to {high:g}")
+        return self
+
+
+class Look(Settings):
+    """How far each episode's pictures may stray. If none is named, all change moderately."""
+
+    seed: Seed = 0
+    colours: Share = 0  # of the way to a random colour
+    textures: Share = 0  # the chance of another of the model's textures
+    lights: Share = 0  # at 1, from half to twice as bright, and tilted by about 30 degrees
+    camera: float = Field(default=0, ge=0, le=100)  # metres along each axis
+    camera_degrees: float = Field(default=0, ge=0, le=180)  # about each axis
+    keep: _Names = ()  # bodies or geoms that keep their colours and textures
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        given = {
+            k: v * _MODERATE[k] if k in _MODERATE and isinstance(v, bool) else v
+            for k, v in values.items()
+        }
+        return given if given.keys() & _MODERATE else _MODERATE | given
 
 
 class RenderConfig(Settings):
     """Which pictures to take."""
 
-    cameras: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ("corner4", "gripperPOV")
+    # An entry may also be a `Placement` with a `name`, which then moves to `placements`.
+    cameras: _Names = ("corner4", "gripperPOV")
     size: ImageSize = (256, 256)
     backend: Literal["cpu", "mujoco"] = "cpu"
     quality: Literal["stock", "fast"] = "stock"
     orientation: Literal["upright", "raw", "flip_vertical"] = "upright"
     goal_marker: Literal["correct", "hidden", "upstream"] = "correct"
     layout: Literal["chw", "hwc"] = "chw"
+    placements: dict[_CameraName, Placement] = Field(default_factory=dict)
+    modalities: tuple[Modality, ...] = ("rgb",)
+    points: Points = Points()
+    markers_in_depth: bool = False  # and in segmentation and points
+    look: Look | None = None
+
+    @property
+    def is_3d(self) -> bool:
+        """Whether it asks for more than colour."""
+        return self.modalities != ("rgb",)
+
+    @property
+    def cloud_cameras(self) -> tuple[str, ...]:
+        """Those that the point cloud is made from, if there is one."""
+        return (self.points.cameras or self.cameras) if "points" in self.modalities else ()
+
+    @property
+    def all_cameras(self) -> tuple[str, ...]:
+        """Those that are stored, then those that only the cloud needs."""
+        return tuple(dict.fromkeys((*self.cameras, *self.cloud_cameras)))
+
+    def size_of(self, camera: str) -> tuple[int, int]:
+        """Give a camera's height and width."""
+        return self.placements.get(camera, Placement()).size or self.size
+
+    def check_cameras(self, known: Collection[str]) -> None:
+        """Refuse one that is neither among the model's `known` ones nor placed in full."""
+        for name in (each for each in self.all_cameras if each not in (*known, MAIN_CAMERA)):
+            if (own := self.placements.get(name)) is None:
+                raise unknown_name("camera", name, [*known, *self.placements])
+            if own.position is None or own.target is None:
+                raise UsageError(f"the camera {name} is new, so it needs a position and a target")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_own_cameras(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping) or not isinstance(values.get("cameras"), list | tuple):
+            return values
+        names, own = [], {}
+        for entry in values["cameras"]:
+            if isinstance(entry, Mapping):
+                if "name" not in entry:
+                    raise UsageError(f"cameras: {shorten(dict(entry))} needs a `name`")
+                own[str(entry["name"])] = {
+                    key: each for key, each in entry.items() if key != "name"
+                }
+            names.append(str(entry["name"]) if isinstance(entry, Mapping) else entry)
+        others = values.get("placements") or {}
+        more = {"placements": {**others, **own}} if own and isinstance(others, Mapping) else {}
+        return {**values, "cameras": names, **more}
 
     @field_validator("cameras")
     @classmethod
@@ -29,3 +154,14 @@ class RenderConfig(Settings):
             if cameras.count(camera) > 1:
                 raise UsageError(f"{camera} is listed twice")
         return cameras
+
+    @field_validator("modalities", mode="before")
+    @classmethod
+    def _put_in_order(cls, given: Any) -> Any:
+        if not isinstance(names := as_list(given), list | tuple) or not names:
+            raise UsageError(
+                f"expected some of {', '.join(get_args(Modality))}, found {shorten(given)}"
+            )
+        for name in (each for each in names if each not in get_args(Modality)):
+            raise unknown_name("modality", name, get_args(Modality))
+        return [each for each in get_args(Modality) if each in names]

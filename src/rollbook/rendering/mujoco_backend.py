@@ -6,49 +6,56 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from rollbook.core.episode import Frames
-from rollbook.rendering.config import FREE_CAMERA, RenderConfig
+from rollbook.core.episode import Array
+from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.lister import Lister
+from rollbook.rendering.listing import Bodies, in_metres
+from rollbook.rendering.looks import Occasion
 from rollbook.rendering.opengl import create_context
 from rollbook.rendering.pose import Pose
+from rollbook.rendering.renderer import empty_pictures
 
-_MAX_GEOMS = 1000
 _FAST_SHADOW_SIZE = 1024
+_AS_IDS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
 
 
 class MujocoRenderer:
     """At stock quality, gives the very pixels that `env.render()` gives."""
 
     def __init__(self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1) -> None:
-        height, width = self._size = config.size
-        self._cameras = {name: _camera(model, name) for name in config.cameras}
-        self._model = model = copy.copy(model)
+        height, width = np.max(
+            [config.size_of(name) for name in config.all_cameras], axis=0
+        ).tolist()
+        self._model, self._config = (model := copy.copy(model)), config
         model.vis.global_.offwidth = max(model.vis.global_.offwidth, width)
         model.vis.global_.offheight = max(model.vis.global_.offheight, height)
-        self._data = mujoco.MjData(model)
-        self._scene = mujoco.MjvScene(model, _MAX_GEOMS)
         if config.quality == "fast":
             model.vis.quality.shadowsize = _FAST_SHADOW_SIZE
-            self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+        self._lister, self._bodies = Lister(model, config), Bodies(model)
         self._gl = create_context(width, height, workers)
         self._gl.make_current()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
-    def draw(self, poses: Sequence[Pose]) -> dict[str, Frames]:
-        """Give each camera's frames, (N, H, W, 3)."""
+    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
+        """See `Backend`."""
         self._gl.make_current()
-        frames = {name: np.empty((len(poses), *self._size, 3), np.uint8) for name in self._cameras}
-        viewport = mujoco.MjrRect(0, 0, self._size[1], self._size[0])
-        options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
-        for index, pose in enumerate(poses):
-            pose.write_to(self._data)
-            for name, camera in self._cameras.items():
-                mujoco.mjv_updateScene(
-                    self._model, self._data, options, None, camera, everything, self._scene
-                )
-                mujoco.mjr_render(viewport, self._scene, self._context)
-                mujoco.mjr_readPixels(frames[name][index], None, viewport, self._context)
-        return {name: bottom_up[:, ::-1] for name, bottom_up in frames.items()}
+        out = empty_pictures(self._config, len(poses))
+        for row, pose in enumerate(poses):
+            for name, sight in self._lister.take(
+                pose, occasions[row] if occasions else Occasion()
+            ).items():
+                self._lister.show(name, sight)
+                if name in out:
+                    out[name][row] = self._render(sight.size, None)
+                if self._config.is_3d:
+                    out[f"{name}_depth"][row], out[f"{name}_segmentation"][row] = self._survey(
+                        sight.size
+                    )
+                    out[f"{name}_intrinsics"][row] = sight.intrinsics
+                    out[f"{name}_extrinsics"][row] = sight.extrinsics
+        return out
 
     def close(self) -> None:
         """Free the OpenGL context."""
@@ -56,10 +63,19 @@ class MujocoRenderer:
         self._context.free()
         self._gl.free()
 
+    def _render(self, size: tuple[int, int], depth: Array | None) -> Array:
+        viewport, colours = mujoco.MjrRect(0, 0, *size[::-1]), np.empty((*size, 3), np.uint8)
+        mujoco.mjr_render(viewport, self._lister.memory.scene, self._context)
+        mujoco.mjr_readPixels(colours, depth, viewport, self._context)
+        return colours[::-1]
 
-def _camera(model: mujoco.MjModel, name: str) -> mujoco.MjvCamera:
-    camera = mujoco.MjvCamera()
-    mujoco.mjv_defaultFreeCamera(model, camera)
-    if name != FREE_CAMERA or mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name) >= 0:
-        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(name).id
-    return camera
+    def _survey(self, size: tuple[int, int]) -> tuple[Array, Array]:
+        """Give the depth and the body at each pixel's centre."""
+        memory = self._lister.memory
+        is_hidden = self._bodies.markers(memory.geoms) & (not self._config.markers_in_depth)
+        memory.geoms["segid"] = np.where(is_hidden, -1, np.arange(len(is_hidden)))
+        memory.scene.flags[_AS_IDS] = True
+        numbers = self._render(size, nearness := np.empty(size, np.float32)) @ [1, 2**8, 2**16]
+        memory.scene.flags[_AS_IDS] = False
+        depth = in_metres(self._model, nearness[::-1])
+        return depth, np.append(-1, self._bodies.ids(memory.geoms))[numbers]

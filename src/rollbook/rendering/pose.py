@@ -18,6 +18,14 @@ class Pose(NamedTuple):
     cam_xmat: NDArray[np.float64]
     light_xpos: NDArray[np.float64]
     light_xdir: NDArray[np.float64]
+    xpos: NDArray[np.float64]
+    xquat: NDArray[np.float64]
+    flexvert_xpos: NDArray[np.float64]
+    ten_length: NDArray[np.float64]
+    ten_wrapadr: NDArray[np.int32]
+    ten_wrapnum: NDArray[np.int32]
+    wrap_obj: NDArray[np.int32]
+    wrap_xpos: NDArray[np.float64]
 
     @classmethod
     def of(cls, data: mujoco.MjData) -> "Pose":
@@ -40,3 +48,5 @@ def place(model: mujoco.MjModel, data: mujoco.MjData, scratch: mujoco.MjData) ->
     mujoco.mj_kinematics(model, scratch)
     mujoco.mj_comPos(model, scratch)
     mujoco.mj_camlight(model, scratch)
+    mujoco.mj_flex(model, scratch)
+    mujoco.mj_tendon(model, scratch)

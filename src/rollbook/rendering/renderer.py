@@ -4,28 +4,47 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import mujoco
+import numpy as np
 
-from rollbook.core.episode import Frames
+from rollbook.core.episode import Array
 from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
 
 
-class Renderer(Protocol):
+class Backend(Protocol):
     """Draws poses of one model through the cameras of one `RenderConfig`."""
 
-    def draw(self, poses: Sequence[Pose]) -> dict[str, Frames]:
-        """Give each camera's frames, (N, H, W, 3), the way up that `env.render()` gives them."""
+    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
+        """Give the arrays of `empty_pictures`, the way up that `env.render()` has them."""
 
     def close(self) -> None:
         """Free what the back end holds."""
 
 
-def make_renderer(model: mujoco.MjModel, config: RenderConfig, workers: int = 1) -> Renderer:
-    """Start the back end that `config` names, on at most `workers` cores."""
+def make_renderer(
+    model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
+) -> Backend:
+    """Start the back end that `config` names, to draw so many `episodes` in turn."""
     if config.backend == "cpu":
         from rollbook.rendering.cpu.backend import CpuRenderer
 
-        return CpuRenderer(model, config, workers)
+        return CpuRenderer(model, config, workers, episodes)
     from rollbook.rendering.mujoco_backend import MujocoRenderer
 
     return MujocoRenderer(model, config, workers)
+
+
+def empty_pictures(config: RenderConfig, count: int) -> dict[str, Array]:
+    """Make room for each camera's colour, (N, H, W, 3), and for what else its modalities need."""
+    arrays: dict[str, Array] = {}
+    for name in config.all_cameras:
+        size = (count, *config.size_of(name))
+        if "rgb" in config.modalities or name in config.cloud_cameras:
+            arrays[name] = np.empty((count, 3, *size[1:]), np.uint8).transpose(0, 2, 3, 1)
+        if config.is_3d:
+            arrays[f"{name}_depth"] = np.empty(size, np.float32)
+            arrays[f"{name}_segmentation"] = np.empty(size, np.int16)
+            arrays[f"{name}_intrinsics"] = np.empty((count, 3, 3), np.float32)
+            arrays[f"{name}_extrinsics"] = np.empty((count, 4, 4), np.float32)
+    return arrays

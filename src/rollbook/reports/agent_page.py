@@ -22,6 +22,7 @@ def write_agent_page(
     labels: Sequence[str],
     note: str,
     places: Mapping[str, str],
+    looks: Sequence[str] = (),
     point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write the page, and give the scores."""
@@ -38,7 +39,13 @@ def write_agent_page(
         for row in read_csv(model / "selection.csv")
     ]
     title = f"{point['agent']} at {point['label']}" if point else name
-    values = {"name": title, "note": note, "choices": choices, "pages": set(places.values())}
+    values = {
+        "looks": looks,
+        "name": title,
+        "note": note,
+        "choices": choices,
+        "pages": set(places.values()),
+    }
     shown = runs.write(out, "agent.html", places, **values)
     return {"group": group, "name": name, "note": note, "point": point, **shown}
 

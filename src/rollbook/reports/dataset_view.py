@@ -10,12 +10,14 @@ from rollbook.core.catalogue import layout_of
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
+from rollbook.core.feature import TEXT
 from rollbook.core.names import plain_name
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
 from rollbook.data.formats.mp4 import CLIP_FPS, write_clip
 from rollbook.reports import charts
+from rollbook.reports.pictures import as_clouds, as_colours
 
 _MOST_ACTION_LINES = 8
 _MOST_KEYFRAMES = 40  # past it they are steps, and no landmarks
@@ -101,6 +103,18 @@ def _in_full(
         except DataError:
             continue
         videos[camera] = name
+    clouds = {}
+    for number, (field, rows) in enumerate(episode.observations.items(), len(dataset.cameras)):
+        feature = dataset.features.get(field, TEXT)
+        if feature.kind in ("depth", "segmentation") and (
+            coloured := as_colours(rows, feature.kind)
+        ):
+            write_clip(
+                out / (name := f"videos/{index}-{number}-{plain_name(field)}.mp4"), coloured[0]
+            )
+            videos[f"{field} {coloured[1]} {feature.unit or ''}".strip()] = name
+        elif feature.kind == "points" and (cloud := as_clouds(rows)):
+            clouds[field] = cloud
     marks = keyframes.get(str(index), ())
     marks = marks if len(marks) <= min(_MOST_KEYFRAMES, episode.rows - 2) else ()
     faults = sorted({f["step"] for f in findings if f["episode"] == index} - {None})[
@@ -123,4 +137,10 @@ def _in_full(
         for label, some in series.items()
         if some
     ]
-    return {"videos": videos, "charts": drawn, "keyframes": marks, "faults": faults}
+    return {
+        "videos": videos,
+        "clouds": clouds,
+        "charts": drawn,
+        "keyframes": marks,
+        "faults": faults,
+    }

@@ -1,15 +1,18 @@
 """Take pictures of a task, alike for datasets, policies and videos."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from rollbook.core.episode import Frames
-from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.episode import Array, Frames
+from rollbook.core.errors import UsageError
+from rollbook.core.feature import Feature
+from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
+from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 
 
 class Shot(NamedTuple):
@@ -17,6 +20,8 @@ class Shot(NamedTuple):
 
     pose: Any
     own: Frames | None  # the simulator's own picture
+    seed: int  # of its episode, which a look follows from
+    instruction: str
 
 
 def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
@@ -26,42 +31,101 @@ def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
         raise UsageError(
             f"{task} has neither a MuJoCo model nor a render(); give it `render: {{cameras: []}}`"
         )
-    names = [known[0] if c == MAIN_CAMERA and c not in known else c for c in config.cameras]
-    for name in names:
-        if name not in known:
-            raise UsageError(f"{task}: {unknown_name('camera', name, known)}")
-    return config.model_copy(update={"cameras": tuple(dict.fromkeys(names))})
+    try:
+        config.check_cameras(known)
+    except UsageError as error:
+        raise UsageError(f"{task}: {error}") from None
+
+    def true(name: str) -> str:
+        return known[0] if name == MAIN_CAMERA and name not in known else name
+
+    changes = {
+        "cameras": tuple(dict.fromkeys(map(true, config.cameras))),
+        "placements": {true(name): each for name, each in config.placements.items()},
+        "points": config.points.model_copy(
+            update={"cameras": tuple(map(true, config.points.cameras))}
+        ),
+    }
+    view = config.model_copy(update=changes)
+    needs_model = view.is_3d or view.look or simulator.own_camera in view.placements
+    if (needs_model and simulator.own_camera in view.all_cameras) or (
+        view.placements and not simulator.model
+    ):
+        raise UsageError(
+            f"{task}: the camera {simulator.own_camera} is the environment's own render(); depth, "
+            "points, looks and placed cameras need a camera of a MuJoCo model"
+        )
+    for name in fields_of(view, simulator).keys() & simulator.features.keys():
+        raise UsageError(f"{task}: a picture cannot be stored as {name}, which it observes itself")
+    return view
+
+
+def fields_of(view: RenderConfig, simulator: Simulator) -> dict[str, Feature]:
+    """Describe all that a view gives of one step."""
+    found, model = {}, simulator.model
+    for name in view.cameras:
+        size, floats = view.size_of(name), partial(Feature, dtype=np.float32, camera=name)
+        if "rgb" in view.modalities:
+            found[name] = Feature.image(name, *size)
+        if "depth" in view.modalities:
+            found[f"{name}_depth"] = floats("depth", shape=size, unit="m")
+        if "segmentation" in view.modalities:
+            bodies = tuple(model.body(each).name or f"body {each}" for each in range(model.nbody))
+            found[f"{name}_segmentation"] = Feature(
+                "segmentation", np.int16, size, name, labels=bodies
+            )
+        if view.is_3d:
+            found[f"{name}_intrinsics"] = floats("vector", shape=(3, 3))
+            found[f"{name}_extrinsics"] = floats("vector", shape=(4, 4))
+    if view.cloud_cameras:
+        found[POINT_CLOUD] = Feature("points", np.float32, (view.points.count, 6))
+    return found
 
 
 class Cameras:
     """The cameras of a `RenderConfig`, for any simulator of one task."""
 
-    def __init__(self, simulator: Simulator, config: RenderConfig, workers: int = 1) -> None:
+    def __init__(
+        self, simulator: Simulator, config: RenderConfig, workers: int = 1, episodes: int = 1
+    ) -> None:
+        """It may be given so many `episodes` in turn."""
         self.view = view = view_of(simulator, config)
+        self.fields, self._model = fields_of(view, simulator), simulator.model
         self._own = simulator.own_camera if simulator.own_camera in view.cameras else None
-        self._upside_down = simulator.upside_down if view.orientation == "upright" else ()
+        aimed = {name for name, each in view.placements.items() if each.target}
+        self._upside_down = (
+            set(simulator.upside_down) - aimed if view.orientation == "upright" else ()
+        )
+        self._words = " ".join(getattr(TASKS.find(simulator.task), "instructions", ()))
         self._renderer = None
         if drawn := tuple(name for name in view.cameras if name != self._own):
             from rollbook.rendering.renderer import make_renderer
 
             part = view.model_copy(update={"cameras": drawn})
-            self._renderer = make_renderer(simulator.model, part, workers)
+            self._renderer = make_renderer(simulator.model, part, workers, episodes)
 
-    def shoot(self, simulator: Simulator) -> Shot:
+    def shoot(self, simulator: Simulator, seed: int = 0, instruction: str = "") -> Shot:
         """Note the simulator's present state."""
         pose = simulator.pose(self.view.goal_marker) if self._renderer else None
-        return Shot(pose, _resized(simulator.draw(), self.view.size) if self._own else None)
+        own = _resized(simulator.draw(), self.view.size) if self._own else None
+        return Shot(pose, own, seed, instruction)
 
-    def draw(self, shots: Sequence[Shot]) -> dict[str, Frames]:
-        """Give each camera's frames, (N, H, W, 3), the way up that `orientation` asks."""
-        raw = self._renderer.draw([shot.pose for shot in shots]) if self._renderer else {}
+    def draw(self, shots: Sequence[Shot]) -> dict[str, Array]:
+        """Give the rows of each of `fields`, the way up that `orientation` asks."""
+        arrays = self._draw_model(self._renderer, shots) if self._renderer else {}
         if self._own:
-            raw[self._own] = np.array([shot.own for shot in shots])
-        flip = -1 if self.view.orientation == "flip_vertical" else 1
-        return {
-            name: raw[name][:, ::-1, ::-1] if self.is_turned(name) else raw[name][:, ::flip]
-            for name in self.view.cameras
-        }
+            arrays[self._own] = np.array([shot.own for shot in shots])
+        for name in self.view.cameras:
+            across = -1 if self.is_turned(name) else 1
+            down = -1 if self.view.orientation == "flip_vertical" else across
+            for key in arrays.keys() & {name, f"{name}_depth", f"{name}_segmentation"}:
+                arrays[key] = arrays[key][:, ::down, ::across]
+            for axis, sign in enumerate((across, down)):
+                if sign < 0 and self.view.is_3d:
+                    centres = arrays[f"{name}_intrinsics"][:, axis, 2]
+                    centres[:] = self.view.size_of(name)[1 - axis] - 1 - centres
+                    arrays[f"{name}_extrinsics"][:, :3, axis] *= -1
+        return {name: arrays[name] for name in self.fields}
 
     def is_turned(self, camera: str) -> bool:
         """Say whether frames get half a turn, which unlike a flip keeps left and right true."""
@@ -71,6 +135,28 @@ class Cameras:
         """Free the renderer."""
         if self._renderer:
             self._renderer.close()
+
+    def _draw_model(self, renderer: Any, shots: Sequence[Shot]) -> dict[str, Array]:
+        from rollbook.rendering.listing import empty_depth
+        from rollbook.rendering.looks import Occasion
+
+        occasions = [Occasion(each.seed, f"{self._words} {each.instruction}") for each in shots]
+        arrays: dict[str, Array] = renderer.draw([each.pose for each in shots], occasions)
+        if names := self.view.cloud_cameras:
+            from rollbook.rendering.cpu.points import Scan, point_cloud
+
+            parts, far = (
+                ("", "_depth", "_intrinsics", "_extrinsics"),
+                float(empty_depth(self._model)),
+            )
+            scans = (
+                [Scan(*(arrays[name + part][row] for part in parts)) for name in names]
+                for row in range(len(shots))
+            )
+            arrays[POINT_CLOUD] = np.stack(
+                [point_cloud(each, self.view.points, far) for each in scans]
+            )
+        return arrays
 
 
 def _resized(frame: Frames, size: tuple[int, int]) -> Frames:

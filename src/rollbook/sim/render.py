@@ -1,8 +1,10 @@
 """Play stored episodes again and write them to a new store together with their frames."""
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.core.catalogue import layout_of
-from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.feature import cameras_in, undrawn
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.data.store.layout import LAYOUT_NAMES
+from rollbook.data.store.layout import LAYOUT_NAMES, schema_attribute
 from rollbook.data.store.parts import stored_or_missing
 from rollbook.data.store.reader import Store
 from rollbook.data.store.resumable import ResumableStore
@@ -25,6 +28,7 @@ from rollbook.sim.resimulate import why_it_differs
 from rollbook.sim.rollout import retrace
 
 _BATCH_PIXELS = 2**22
+_OF_RENDERING = ("modalities", "points", "placements", "look", "segmentation_names")
 # About a millimetre, under a pixel: frames from further off would not show the stored states.
 _MAX_DRIFT = 1e-3
 
@@ -63,7 +67,8 @@ def render(
             for episode in stored or ():
                 writer.add(episode)
                 target.save_if_due()
-        attributes = store.attributes | _root_attributes(store, simulator, cameras)
+        kept = {k: v for k, v in store.attributes.items() if k not in _OF_RENDERING}
+        attributes = kept | _root_attributes(store, simulator, cameras)
         target.finish(
             out, attributes | ({"span": span} if span else {}), _array_attributes(cameras)
         )
@@ -75,7 +80,7 @@ def _shared(store: Store, earlier: Store) -> int:
     """Count the episodes that both stores start with."""
 
     def fields(episode: Episode) -> Iterator[Any]:
-        yield from (*episode.observations.values(), *episode.per_action.values(), episode.task)
+        yield from (*undrawn(episode).values(), *episode.per_action.values(), episode.task)
         yield from (episode.instruction, episode.seed, episode.success, *episode.metadata.values())
 
     pairs = zip(store.episodes(cameras=()), earlier.episodes(cameras=()), strict=False)
@@ -105,7 +110,7 @@ def _draw(
             upcoming = simulating.submit(next, batches, None)
             frames = cameras.draw(batch.shots)
             writing.result()
-            writing = compressing.submit(_write, target, batch, frames)
+            writing = compressing.submit(_write, target, batch, frames, cameras_in(cameras.fields))
             advance(len(batch.shots))
             if workers == 1:
                 upcoming.result()
@@ -122,9 +127,11 @@ def _batches(
     store: Store, indices: range, simulator: Simulator, cameras: Cameras
 ) -> Iterator[_Batch]:
     view = cameras.view
-    size = max(1, _BATCH_PIXELS // (view.size[0] * view.size[1] * len(view.cameras)))
+    pixels = sum(math.prod(view.size_of(name)) for name in view.all_cameras) * (1 + 2 * view.is_3d)
+    size = max(1, _BATCH_PIXELS // pixels)
     for index in indices:
         episode = store.episode(index, store.observed_cameras)
+        episode = replace(episode, observations=undrawn(episode))  # it may have been rendered
         shots = _shots(episode, simulator, cameras, f"{store.path}, episode {index}")
         for start in range(0, episode.rows, size):
             yield _Batch(
@@ -132,11 +139,14 @@ def _batches(
             )
 
 
-def _write(target: ResumableStore, batch: _Batch, frames: dict[str, Frames]) -> None:
+def _write(
+    target: ResumableStore, batch: _Batch, drawn: dict[str, Array], images: Sequence[str]
+) -> None:
     writer, steps = target.writer, len(batch.shots) - (batch.ends is not None)
-    for camera, drawn in frames.items():
-        writer.add_frames(camera, drawn[:steps])
-        writer.add_frames(camera, drawn[steps:], final=True)
+    for name, rows in drawn.items():
+        add = writer.add_frames if name in images else writer.add_rows
+        add(name, rows[:steps])
+        add(name, rows[steps:], final=True)
     if batch.ends is not None:
         writer.add(batch.ends)
         target.save_if_due()
@@ -156,7 +166,7 @@ def _shots(episode: Episode, simulator: Simulator, cameras: Cameras, name: str) 
                 "so the frames would show something else; `rollbook validate` tells more"
                 + why_it_differs(episode.task, "state")
             )
-        yield cameras.shoot(simulator)
+        yield cameras.shoot(simulator, episode.seed or 0, episode.instruction)
 
 
 def _is_near(simulated: Array | None, stored: Array) -> bool:
@@ -170,10 +180,20 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
     known = {model.camera(index).name: index for index in range(model.ncam)} if model else {}
     ids = {name: known.get(name, -1) for name in config.cameras}
     drawn = {n: {"dataset": n, "mj_id": ids[n]} | _picture_attributes(n, cameras) for n in ids}
+    simulated = {
+        k: each
+        for k, each in store.features.items()
+        if not each.is_drawn or k in store.observed_cameras
+    }
+    more = {name: each for name, each in cameras.fields.items() if each.kind != "image"}
+    bodies = next((each.labels for each in more.values() if each.labels), None)
     return {
+        **(schema_attribute(simulated | more) if more or "features" in store.attributes else {}),
+        **({"segmentation_names": list(bodies)} if bodies else {}),
+        **config.model_dump(mode="json", include=set(_OF_RENDERING), exclude_defaults=True),
         "cameras": {
             name: drawn.get(name, {}) | {"index": index}
-            for index, name in enumerate((*ids, *store.observed_cameras))
+            for index, name in enumerate((*cameras_in(cameras.fields), *store.observed_cameras))
         },
         "camera_id_map_used": ids,
         "flip_vertical": config.orientation == "flip_vertical",
@@ -188,12 +208,15 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
 
 
 def _array_attributes(cameras: Cameras) -> dict[str, dict[str, Any]]:
-    return {
-        f"{group}/{name}": {"source_camera_name": name, "layout": cameras.view.layout.upper()}
+    found: dict[str, dict[str, Any]] = {
+        name: {"source_camera_name": name, "layout": cameras.view.layout.upper()}
         | _picture_attributes(name, cameras)
-        for group in ("data", "final")
-        for name in cameras.view.cameras
+        for name in cameras_in(cameras.fields)
     }
+    found |= {
+        name: {"names": list(each.labels)} for name, each in cameras.fields.items() if each.labels
+    }
+    return {f"{group}/{name}": each for group in ("data", "final") for name, each in found.items()}
 
 
 def _picture_attributes(camera: str, cameras: Cameras) -> dict[str, Any]:

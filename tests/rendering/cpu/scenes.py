@@ -6,6 +6,10 @@ import mujoco
 import numpy as np
 
 from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.cpu.assets import Assets
+from rollbook.rendering.cpu.scene import Scene
+from rollbook.rendering.lister import Lister
+from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
 from rollbook.rendering.renderer import make_renderer
 
@@ -42,6 +46,12 @@ def pose_of(model):
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     return Pose.of(data)
+
+
+def scene_of(model):
+    lister = Lister(model, RenderConfig(cameras="corner"))
+    lister.show("corner", lister.take(pose_of(model), Occasion())["corner"])
+    return Scene(Assets(model), listing := lister.listing()), listing
 
 
 def draw(model, poses, workers=1, **config):

@@ -9,14 +9,13 @@ from numba.core.dispatcher import Dispatcher
 
 from rollbook.core.errors import UsageError
 from rollbook.core.kernels import compiler
-from rollbook.rendering.cpu import camera, lighting, raster, shading, textures
+from rollbook.rendering import lister
+from rollbook.rendering.cpu import lighting, raster, shading, textures
 from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import REPOSITORY
-from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
+from tests.rendering.cpu.scenes import FLOOR, draw, model_of, pose_of, psnr
 
 CAMERAS = ("corner2", "gripperPOV")
-STEP = """<mesh name="step" vertex="0 0 0  1 0 0  0 1 0  0 0 1  .1 .1 .1"
-    face="0 2 1  0 1 3  0 3 2  1 2 4  2 3 4  3 1 4"/>"""
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +41,7 @@ def test_a_frame_depends_neither_on_threads_nor_on_earlier_frames(window):
 
 def test_a_backdrop_gives_the_picture_that_drawing_everything_gives(window, monkeypatch):
     with_backdrop = draw(*window, cameras="corner2")
-    monkeypatch.setattr(camera, "is_fixed_body", lambda *_: False)
+    monkeypatch.setattr(lister, "is_fixed_body", lambda *_: False)
     assert psnr(draw(*window, cameras="corner2"), with_backdrop) > 65
 
 
@@ -53,37 +52,9 @@ def test_the_smallest_sizes_draw(window, size, opengl):
     assert psnr(draw(model, poses[:1], cameras=CAMERAS, size=size), stock) > 25
 
 
-@pytest.mark.parametrize(
-    ("parts", "feature"),
-    [
-        ({"world": "<light/>"}, "a spotlight"),
-        ({"world": SUN + SUN}, "shadows from more than one light"),
-        ({"world": '<geom name="g" type="plane" size="0 0 1"/>'}, "infinite plane of geom g"),
-        ({"world": '<geom type="plane" size="1 1 1" pos="0 0 2"/>'}, "a plane from behind"),
-        ({"world": '<geom type="box" size="1 1 .1" material="floor"/>'}, "the reflections of"),
-        (
-            {"world": '<geom type="mesh" mesh="step" rgba="1 1 1 .5"/>', "assets": STEP},
-            "transparent, concave mesh",
-        ),
-        (
-            {
-                "world": '<geom type="hfield" hfield="h"/>',
-                "assets": '<hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/>',
-            },
-            "the hfield of",
-        ),
-        (
-            {
-                "world": '<site name="a"/><site name="b" pos="1 0 0"/>',
-                "extra": '<tendon><spatial><site site="a"/><site site="b"/></spatial></tendon>',
-            },
-            "tendon 0",
-        ),
-    ],
-)
-def test_what_cannot_be_drawn_is_named(parts, feature):
-    model = model_of(**parts)
-    with pytest.raises(UsageError, match=f"{feature}.*`backend: mujoco`"):
+def test_what_cannot_be_drawn_is_named():
+    model = model_of('<flexcomp name="f" type="grid" count="2 2 1" dim="2" spacing=".1 .1 .1"/>')
+    with pytest.raises(UsageError, match=r"a flex; use `backend: mujoco`"):
         draw(model, [pose_of(model)])
 
 

@@ -7,22 +7,21 @@ import pytest
 from rollbook.core.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures
 from rollbook.rendering.cpu.canvas import Canvas
-from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.views import Placement
-from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, pose_of
+from rollbook.rendering.sight import Sight
+from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, scene_of
 
 SIZE = np.array([0.2, 0.2, 0.5])
 DOWNWARD = np.eye(3)
 
 
 def looking_down(world, height, fovy=90):
-    model = model_of(world)
-    scene = Scene(model, [])
-    placement, canvas = Placement(scene, pose_of(model)), Canvas(scene, (40, 40))
+    scene, listing = scene_of(model_of(world))
+    placement, canvas = Placement(scene, listing), Canvas(scene, (40, 40))
     eye = np.array([0, 0, height])
-    view = placement.camera_view(eye, DOWNWARD, fovy, (40, 40))
+    view = placement.camera_view(Sight.of_angle(eye, DOWNWARD, (40, 40), fovy))
     canvas.surface.draw(view, scene.fixed)
-    return canvas, view, placement.lighting(eye, DOWNWARD[2], 1.0, None)
+    return canvas, view, placement.lighting(eye, DOWNWARD[2], 1.0)
 
 
 @pytest.mark.parametrize(
@@ -42,10 +41,10 @@ def test_a_primitive_encloses_its_volume_and_faces_outward(triangles, volume):
 
 def test_a_scene_sorts_its_shapes_and_finds_its_mirror():
     moving, glass = '<body><freejoint/><geom size=".1"/></body>', '<geom size="1" rgba="1 1 1 .5"/>'
-    scene = Scene(model_of(SUN + glass + FLOOR + moving), [])
+    scene, _ = scene_of(model_of(SUN + glass + FLOOR + moving))
     groups = (scene.fixed, scene.sky, scene.moving, scene.transparent)
     assert [scene.frames[group].tolist() for group in groups] == [[1], [-1], [2], [0]]
-    assert (scene.mirror, scene.shadow_light) == (0, 1)
+    assert (scene.mirror, scene.shadow_lights) == (0, [1])
 
 
 def test_a_square_covers_exactly_its_samples_at_its_depth():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from rollbook.agents.training_data import Seen, drawn_with
 from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode, Floats
 from rollbook.core.errors import DataError, UsageError, unknown_name
-from rollbook.core.feature import Features, features_of, observed
+from rollbook.core.feature import Features, features_of, observed, undrawn
+from rollbook.core.names import Aliased
 from rollbook.core.registry import TASKS
 from rollbook.data.fields import DataPath
 from rollbook.data.portion import Portion, Share, is_demonstration, label_of
@@ -44,7 +46,7 @@ def read_demonstrations(
 ) -> Demonstrations:
     """Read datasets of any format. The order in which they are named changes nothing."""
     shares = sorted(portion.of(paths), key=lambda share: share.name)
-    seen, chosen = Seen(shares), [_to_imitate(share) for share in shares]
+    seen, chosen = Seen(shares), [_to_imitate(share, config) for share in shares]
     episodes = [episode for some in chosen for episode in some.values()]
     for episode in episodes:
         seen.learn(episode)
@@ -82,16 +84,26 @@ def read_demonstrations(
     )
 
 
-def _to_imitate(share: Share) -> dict[int, Episode]:
+def _to_imitate(share: Share, config: BcConfig) -> dict[int, Episode]:
     if "action" not in share.features:
         raise UsageError(f"{share.path} has no actions to imitate; name them with `fields`")
     rows = zip(share.indices, share.episodes(cameras=()), splits_of(share, 0), strict=True)
     found = {
-        n: episode for n, episode, split in rows if split == "train" and is_demonstration(episode)
+        n: _light(episode, config)
+        for n, episode, split in rows
+        if split == "train" and is_demonstration(episode)
     }
     if not found:
         raise DataError(f"{share.path} has no successful episode in the split `train`")
     return found
+
+
+def _light(episode: Episode, config: BcConfig) -> Episode:
+    """Let go of depth and the like, unless it is read."""
+    kept = {*undrawn(episode), *(config.observations or ())}
+    return replace(
+        episode, observations=Aliased({k: v for k, v in episode.observations.items() if k in kept})
+    )
 
 
 def _labels(episode: Episode) -> Floats:
@@ -151,11 +163,7 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
 def _read(episode: Episode, config: BcConfig) -> Features:
     found = observed(features_of(episode))
     if config.observations is None:
-        return {
-            k: each
-            for k, each in found.items()
-            if each.kind == "vector" and not each.camera and not config.pixels
-        }
+        return {k: each for k, each in found.items() if not (each.is_drawn or config.pixels)}
     for name in set(config.observations) - found.keys():
         raise UsageError(f"observations: {unknown_name('observation', name, found)}")
     return {name: found[name] for name in config.observations}
@@ -179,6 +187,9 @@ def _pictures(shares: Sequence[Share]) -> tuple[list[str], Mapping[str, Any]]:
         ]
         found += [(share.path, each) for each in drawn or [{"cameras": share.cameras}]]
     first_path, first = found[0]
+    if any(each.get("look") != first.get("look") for _, each in found):  # it is then tested plain
+        found = [(path, each | {"look": None}) for path, each in found]
+        first = found[0][1]
     for path, other in found:
         if key := next((key for key in first if other.get(key, first[key]) != first[key]), None):
             raise UsageError(

@@ -120,7 +120,13 @@ class PixelPolicy:
         )
 
         frames = np.ascontiguousarray(observations[camera]) if camera in observations else None
-        size = self.view.size if self.view else ("H", "W") if frames is None else frames.shape[1:3]
+        size = (
+            self.view.size_of(camera)
+            if self.view
+            else ("H", "W")
+            if frames is None
+            else frames.shape[1:3]
+        )
         if frames is None or frames.shape != (count, *size, 3) or frames.dtype != np.uint8:
             found = "nothing" if frames is None else f"{frames.dtype} {frames.shape}"
             hint = "" if self.view else "; in a simulator, `evaluate.render` says how to draw them"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
+from rollbook.core.feature import undrawn
 from rollbook.data.checks.findings import Finding
 
 IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
@@ -23,11 +24,7 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
 
 def moving_parts(episode: Episode) -> list[Array]:
     """List the observations that show whether the robot moves: no depth, clouds or segmentation."""
-    return [
-        rows
-        for name, rows in episode.observations.items()
-        if _is_vector(episode, name) and rows.size
-    ]
+    return [rows for rows in undrawn(episode).values() if rows.size]
 
 
 def _is_vector(episode: Episode, name: str) -> bool:

@@ -67,6 +67,9 @@ class Merge:
                 own = getattr(episode.features.get(name), "names", None)
                 if wanted.names and own and own != wanted.names:
                     rows = rows[:, [own.index(each) for each in wanted.names]]
+                labels = getattr(episode.features.get(name), "labels", None)
+                if wanted.labels and labels and labels != wanted.labels[: len(labels)]:
+                    rows = np.array([*map(wanted.labels.index, labels), -1])[rows]
                 fields[name] = (
                     rows if wanted.kind == "text" else rows.astype(wanted.dtype, copy=False)
                 )
@@ -153,8 +156,12 @@ class Merge:
                 )
         if bounds != (found.low, found.high) or first.names != found.names:
             bounds = (None, None)
+        # A segmentation's numbers differ between models, and their names do not.
+        labels = (
+            first.labels and found.labels and tuple(dict.fromkeys((*first.labels, *found.labels)))
+        )
         self.features[name] = replace(
-            first, dtype=dtype, names=names, low=bounds[0], high=bounds[1]
+            first, labels=labels, dtype=dtype, names=names, low=bounds[0], high=bounds[1]
         )
 
 

@@ -12,7 +12,7 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 from rollbook.data.formats.rlds.schema import instruction_bytes
-from rollbook.data.loading.catalogue import ACTION, REWARD, TARGET, Catalogue
+from rollbook.data.loading.catalogue import ACTION, REWARD, TARGET, Catalogue, Entry
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.frame_cache import FrameCache
 from rollbook.data.loading.order import POOL_RUNS, Order
@@ -88,7 +88,8 @@ class BatchMaker:
             "observations": {
                 key: _pick([entry.numbers[key] for entry in entries], rows)
                 for key in self._catalogue.observations
-            },
+            }
+            | {key: self._maps(entries, key, rows) for key in self._catalogue.maps},
             "window_mask": past >= 0,
             "action": _ahead([entry.numbers[ACTION] for entry in entries], future, is_real),
             "action_mask": is_real,
@@ -106,6 +107,22 @@ class BatchMaker:
             }
         batch = _tensors(arrays) | {"instruction": texts}
         return _legacy_layout(batch) if config.layout == "legacy" else batch
+
+    def _maps(self, entries: Sequence[Entry], key: str, rows: Array) -> Array:
+        """Read depth or segmentation as it is stored, but for a type that torch lacks."""
+        windows = []
+        for entry, some in zip(entries, rows.tolist(), strict=True):
+            dataset, run = self._datasets[entry.dataset], self._config.run_length
+            # Other formats read a whole episode for any row of it.
+            soon = range(some[0], min(some[-1] + run, len(entry.terminal)))
+            soon = soon if dataset.format == "store" else range(len(entry.terminal))
+            windows.append(np.stack(self._cache.get(dataset, entry.episode, key, some, soon)))
+        if len({each.shape for each in windows}) > 1:
+            raise UsageError(
+                f"{key} differs in size between datasets, and a batch cannot hold both"
+            )
+        is_depth = self._datasets[0].features[key].kind == "depth"
+        return np.array(windows, np.float32 if is_depth else np.int64)
 
     def _draw(self, windows: Order, sample: int, crops: Array, images: list[Array]) -> None:
         index, step, first, stop = (int(field[sample]) for field in windows)

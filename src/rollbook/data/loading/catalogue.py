@@ -41,7 +41,14 @@ class Catalogue:
     def __init__(self, datasets: Sequence[Dataset], config: LoaderConfig) -> None:
         self._config = config
         legacy = (TARGET,) if config.layout == "legacy" else ()
-        self.observations = tuple(dict.fromkeys((*config.observations, *legacy)))
+        named = dict.fromkeys((*config.observations, *legacy))
+        kinds = {
+            key: {getattr(d.features.get(key), "kind", None) for d in datasets} for key in named
+        }
+        # These are as large as pictures, and so are read when they are needed.
+        self.maps = tuple(key for key in named if kinds[key] <= {"depth", "segmentation"})
+        self.observations = tuple(key for key in named if key not in self.maps)
+        self._clouds = {key for key in named if kinds[key] == {"points"}}
         self.cameras = [[_camera(d, wanted) for wanted in config.cameras] for d in datasets]
         for each in datasets:
             if ACTION not in each.features:
@@ -88,12 +95,12 @@ class Catalogue:
         return centre, np.where(reach > _FARTHEST * spread, reach, spread)
 
     def _summarise_training_split(self, datasets: Sequence[Dataset]) -> dict[str, Any]:
-        spools = {key: RowSpool() for key in self._shapes}
+        spools = {key: RowSpool() for key in self._shapes if key not in self._clouds}
         for entry in (
             self.entries if self._config.split == "train" else self._read(datasets, "train")
         ):
-            for key, rows in entry.numbers.items():
-                spools[key].add(rows[: len(entry.numbers[ACTION])])
+            for key, spool in spools.items():
+                spool.add(entry.numbers[key][: len(entry.numbers[ACTION])])
         if not spools[ACTION].count:
             raise UsageError(
                 "normalise takes its statistics from the split 'train', which is empty"

@@ -28,7 +28,7 @@ class FrameCache:
                 self._frames.move_to_end(keys[row])
         if any(row not in found for row in rows):
             missing = [row for row in soon if row not in found]
-            block = dataset.frames(episode, camera, missing[0], missing[-1] + 1)
+            block = dataset.rows(episode, camera, missing[0], missing[-1] + 1)
             # Copies, since a view would keep the whole block in memory.
             fresh = {row: block[row - missing[0]].copy() for row in missing}
             found |= fresh

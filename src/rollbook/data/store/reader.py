@@ -89,6 +89,12 @@ class Store(Dataset):
         frames = self._observed(camera, index, rows)
         return channels_last(frames) if self._channels_first else frames
 
+    def rows(self, index: int, name: str, start: int, stop: int) -> Array:
+        """Read no more than those."""
+        if name in self.cameras:
+            return self.frames(index, name, start, stop)
+        return self._observed(name, index, slice(start, stop))
+
     def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
         steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
         return read_observed(steps, final, self._bounds, index, rows)

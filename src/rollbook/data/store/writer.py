@@ -64,6 +64,10 @@ class StoreWriter:
             frames = frames.transpose(0, 3, 1, 2)
         self._append(f"{'final' if final else 'data'}/{camera}", frames, MAX_CHUNK_FRAMES)
 
+    def add_rows(self, name: str, rows: Array, *, final: bool = False) -> None:
+        """Do so for an observation, such as depth."""
+        self._append(f"{'final' if final else 'data'}/{name}", rows)
+
     def meta(self, key: str) -> Array:
         """Give `meta/<key>` of the episodes so far."""
         return self._arrays[f"meta/{key}"].values() if self.episodes else np.empty(0, np.int64)

@@ -1,70 +1,83 @@
-"""The `Renderer` of the cpu back end: whole poses go to threads, each with buffers of its own."""
+"""The cpu back end: whole poses go to threads, each with buffers of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
-import numpy as np
 
-from rollbook.core.episode import Frames
+from rollbook.core.episode import Array
 from rollbook.rendering.config import RenderConfig
-from rollbook.rendering.cpu.camera import Camera
-from rollbook.rendering.cpu.scene import Scene
-from rollbook.rendering.cpu.shadows import ShadowMap
-from rollbook.rendering.cpu.views import Placement
+from rollbook.rendering.cpu.assets import Assets
+from rollbook.rendering.cpu.painter import Painter, Viewer
+from rollbook.rendering.lister import Lister
+from rollbook.rendering.listing import Bodies
+from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
+from rollbook.rendering.renderer import empty_pictures
+
+_FAST_SHADOW_SIDE = 1024
+_MOST_LOOKS_KEPT = 8
 
 
 class CpuRenderer:
     """A frame depends on its pose alone: not on the thread, nor on the frames before it."""
 
-    def __init__(self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1) -> None:
-        self._config = config
-        scene = Scene(model, config.cameras)
-        self._painters = [_Painter(model, scene, config) for _ in range(workers)]
+    def __init__(
+        self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
+    ) -> None:
+        self._config, self._bodies, assets = config, Bodies(model), Assets(model)
+        # Texels about as small as the pixels that show them.
+        side = (
+            2048 if max(max(config.size_of(name)) for name in config.all_cameras) <= 384 else 4096
+        )
+        side = _FAST_SHADOW_SIDE if config.quality == "fast" else side
+        scenes = min(episodes, _MOST_LOOKS_KEPT)
+        self._workers = [
+            (Lister(model, config), Painter(assets, side, scenes)) for _ in range(workers)
+        ]
+        self._is_fixed = {name: self._workers[0][0].is_fixed(name) for name in config.all_cameras}
         self._pool = ThreadPoolExecutor(workers)
 
-    def draw(self, poses: Sequence[Pose]) -> dict[str, Frames]:
-        """Give each camera's frames, (N, H, W, 3)."""
-        cameras = self._config.cameras
-        planes = np.empty((len(cameras), len(poses), 3, *self._config.size), np.uint8)
-        waiting = iter(list(enumerate(poses)))  # shared: each thread takes the next when free
+    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
+        """See `Backend`."""
+        out = empty_pictures(self._config, len(poses))
+        waiting = iter(range(len(poses)))  # shared: each thread takes the next when free
 
-        def work(painter: _Painter) -> None:
-            for index, pose in waiting:
-                painter.paint(pose, planes[:, index])
+        def work(worker: tuple[Lister, Painter]) -> None:
+            for row in waiting:
+                own = {name: rows[row] for name, rows in out.items()}
+                self._draw(*worker, poses[row], occasions[row] if occasions else Occasion(), own)
 
-        list(self._pool.map(work, self._painters))
-        return dict(zip(cameras, planes.transpose(0, 1, 3, 4, 2), strict=True))
+        list(self._pool.map(work, self._workers))
+        return out
 
     def close(self) -> None:
         """End the threads."""
         self._pool.shutdown()
 
+    def _draw(
+        self,
+        lister: Lister,
+        painter: Painter,
+        pose: Pose,
+        occasion: Occasion,
+        out: Mapping[str, Array],
+    ) -> None:
+        sights = lister.take(pose, occasion)
+        lister.show(*next(iter(sights.items())))
+        painter.place(lister.listing())
+        viewers = {
+            name: Viewer(name, sight, self._is_fixed[name]) for name, sight in sights.items()
+        }
+        if coloured := [name for name in viewers if name in out]:
+            painter.paint(
+                [viewers[n] for n in coloured], [out[n].transpose(2, 0, 1) for n in coloured]
+            )
+        for name, viewer in viewers.items() if self._config.is_3d else ():
+            painter.survey(viewer, self._label, out[f"{name}_depth"], out[f"{name}_segmentation"])
+            out[f"{name}_intrinsics"][:] = viewer.sight.intrinsics
+            out[f"{name}_extrinsics"][:] = viewer.sight.extrinsics
 
-class _Painter:
-    def __init__(self, model: mujoco.MjModel, scene: Scene, config: RenderConfig) -> None:
-        self._scene = scene
-        stock_side = model.vis.quality.shadowsize
-        reach = model.stat.extent * model.vis.map.shadowclip
-        self._shadows = ShadowMap(scene, reach, min(_shadow_side(config), stock_side), stock_side)
-        self._cameras = [
-            Camera(model, scene, name, config.size, reflects=config.quality == "stock")
-            for name in config.cameras
-        ]
-
-    def paint(self, pose: Pose, out: Frames) -> None:
-        placement = Placement(self._scene, pose)
-        self._shadows.draw_fixed(placement)
-        for camera in self._cameras:
-            camera.prepare(placement, self._shadows)
-        self._shadows.add_moving()
-        for camera, planes in zip(self._cameras, out, strict=True):
-            camera.take(placement, self._shadows, planes)
-
-
-def _shadow_side(config: RenderConfig) -> int:
-    """Choose a shadow map whose texels are about as small as the pixels that show them."""
-    if config.quality == "fast":
-        return 1024
-    return 2048 if max(config.size) <= 384 else 4096
+    def _label(self, geoms: Array) -> tuple[Array, Array]:
+        is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)
+        return self._bodies.ids(geoms), is_hidden

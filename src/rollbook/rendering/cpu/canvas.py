@@ -1,5 +1,8 @@
 """One picture in the making: the buffers, and the kernels in the order that they run."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
@@ -9,13 +12,14 @@ from rollbook.rendering.cpu import shading
 from rollbook.rendering.cpu.raster import Rect
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shading import SAMPLES, Fragments
-from rollbook.rendering.cpu.shadows import NO_SHADOWS
+from rollbook.rendering.cpu.shadows import NO_SHADOWS, ShadowMap
 from rollbook.rendering.cpu.surface import Surface
 from rollbook.rendering.cpu.views import Lighting, View
 
 # OpenGL's usual four samples, as (x, y) from a pixel's top left.
 _SAMPLE_PLACES = [(0.375, 0.875), (0.875, 0.625), (0.125, 0.375), (0.625, 0.125)]
 _NO_IDS = (0, 0)
+_FROM_BEHIND = 0.3  # how opaque MuJoCo makes the back of a plane
 
 
 class Canvas:
@@ -23,7 +27,10 @@ class Canvas:
 
     def __init__(self, scene: Scene, size: tuple[int, int]) -> None:
         self._scene = scene
-        self.surface = Surface(scene, size, _SAMPLE_PLACES, farthest=1 / scene.far, has_ids=True)
+        places = (
+            _SAMPLE_PLACES if scene.model.vis.quality.offsamples > 1 else [(0.5, 0.5)] * SAMPLES
+        )
+        self.surface = Surface(scene, size, places, farthest=1 / scene.far, has_ids=True)
         self.sums = np.zeros(self.surface.padded_size, np.int32)
         self._all_ids = scene.triangle_ids(0, len(scene.frames) - 1)
         # Sized for the worst case. The system backs only the part that gets used.
@@ -49,13 +56,24 @@ class Canvas:
         view: View,
         lighting: Lighting,
         marks: Array,
-        shadow_map: Floats = NO_SHADOWS,
+        shadows: Sequence[ShadowMap] = (),
         reflection: Array | None = None,
     ) -> None:
         """Colour the marked pixels anew from their samples."""
-        self._colour(
-            view, lighting, self.surface.screen, marks, self._all_ids, shadow_map, reflection
-        )
+        used = self._list(self.surface.screen, marks, self._all_ids)
+        if not shadows:
+            self._colour(view, lighting, used, NO_SHADOWS, reflection)
+        for number, each in enumerate(shadows):  # the first pass also has the lights without any
+            skipped = (
+                ~(1 << each.light) if number else sum(1 << other.light for other in shadows[1:])
+            )
+            lit = lighting._replace(
+                shadow_light=each.light,
+                to_shadow=each.view.to_screen,
+                skipped=skipped,
+                adds=number > 0,
+            )
+            self._colour(view, lit, used, each.depth, None if number else reflection)
         shading.sum_fragments(self._fragments, self._count, self.sums)
 
     def last_fragments(self) -> Fragments:
@@ -63,44 +81,58 @@ class Canvas:
         count = -(-self._count // WIDTH) * WIDTH
         return Fragments._make(field[:count].copy() for field in self._fragments)
 
-    def add_transparent(self, view: View, lighting: Lighting, shapes: Array, marks: Array) -> None:
+    def add_transparent(
+        self, view: View, lighting: Lighting, shapes: Array, marks: Array, reversed_planes: Array
+    ) -> None:
         """Blend `shapes`, nearest first, into the marked pixels.
 
         MuJoCo draws them front to back and then back to front, and none takes a shadow.
         """
-        layers = []
-        unshadowed = lighting._replace(shadow_light=-1)
-        for index, shape in enumerate(shapes):
-            rect = self.surface.draw(view, shapes[index : index + 1], keeps_depth=False)
-            ids = self._scene.triangle_ids(shape, shape)
-            self._colour(view, unshadowed, rect, marks, ids, NO_SHADOWS, None)
-            layers.append((self.last_fragments(), self._count, self._scene.alphas[shape]))
-        for layer in layers + layers[::-1]:
+        scene, drawn = self._scene, []
+        extents = self.surface.extents(view, shapes)
+        for shape in shapes[extents[:, 2] > extents[:, 0]].tolist():
+            is_reversed, layers = shape in reversed_planes, []
+            seen = view._replace(front=0.0) if is_reversed else view
+            alpha = scene.alphas[shape] * (_FROM_BEHIND if is_reversed else 1)
+            for rect in (
+                self.surface.peel(seen, shape)
+                if shape in scene.concave
+                else [self.surface.draw(seen, np.array([shape]), keeps_depth=False)]
+            ):
+                self._colour(
+                    view,
+                    lighting,
+                    self._list(rect, marks, scene.triangle_ids(shape, shape)),
+                    NO_SHADOWS,
+                    None,
+                )
+                layers.append((self.last_fragments(), self._count, alpha))
+            drawn.append(layers[::-1])
+        for layer in chain(*drawn, *drawn[::-1]):
             shading.blend_fragments(*layer, self.sums)
+
+    def _list(self, rect: Rect, marks: Array, ids: tuple[int, int]) -> Array:
+        """List the fragments, and give the blocks of their triangles."""
+        is_used = np.zeros(len(self._slot_of_block), np.bool_)
+        self._count = shading.list_fragments(
+            self.surface.target.ids, rect, marks, ids, self._fragments, is_used
+        )
+        used = np.flatnonzero(is_used)
+        self._slot_of_block[used] = np.arange(len(used))
+        return used
 
     def _colour(
         self,
         view: View,
         lighting: Lighting,
-        rect: Rect,
-        marks: Array,
-        ids: tuple[int, int],
+        used: Array,
         shadow_map: Floats,
         reflection: Array | None,
     ) -> None:
-        scene, surface = self._scene, self.surface
-        is_used = np.zeros(len(self._slot_of_block), np.bool_)
-        self._count = shading.list_fragments(
-            surface.target.ids, rect, marks, ids, self._fragments, is_used
-        )
-        used = np.flatnonzero(is_used)
-        self._slot_of_block[used] = np.arange(len(used))
+        scene = self._scene
         corners.light_blocks(
-            scene.blocks, scene.materials, view, lighting, surface.screen, used, self._tables
+            scene.blocks, scene.materials, view, lighting, self.surface.screen, used, self._tables
         )
-        mirror_ids = _NO_IDS
-        if reflection is not None and scene.mirror is not None:
-            mirror_ids = scene.triangle_ids(scene.mirror, scene.mirror)
         shading.shade_fragments(
             self._fragments,
             self._count,
@@ -108,6 +140,8 @@ class Canvas:
             self._tables,
             scene.textures,
             shadow_map,
-            mirror_ids,
+            _NO_IDS if reflection is None else scene.mirror_ids,
             self.sums if reflection is None else reflection,
+            lighting.is_shadow_of_spot,
+            lighting.adds,
         )

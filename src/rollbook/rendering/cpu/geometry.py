@@ -4,7 +4,7 @@ MuJoCo lights corners and not pixels, so the picture depends on where the corner
 grids have its slices, stacks and diagonals.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from rollbook.core.episode import Array
 
 _CREASE_COSINE = 0.8  # a corner's normal further than this from its face's gives way to the face's
-_MAX_PLANE_GRID = 200
+MAX_PLANE_GRID = 200
+_MOST_CONVEXITY_TESTS = 2**24
 
 
 class Triangles(NamedTuple):
@@ -46,15 +47,43 @@ def box(size: ArrayLike, quads: int) -> Triangles:
     return joined(*faces).stretched(size)
 
 
-def plane(size: Array) -> Triangles:
-    """Make a finite plane from its half-sizes and its grid spacing."""
+def plane(size: Array, endless: ArrayLike = (0, 0)) -> Triangles:
+    """Make a plane from its half-sizes and its grid spacing. A half-size of 0 is `endless`."""
     lines = []
-    for half in size[:2]:
-        spacing = max(size[2], half / (_MAX_PLANE_GRID - 2))
+    for half, reach in zip(size[:2], np.asarray(endless), strict=True):
+        spacing = max(size[2], half / (MAX_PLANE_GRID - 2), 1e-15)
         cells = int(half / spacing) // 2 * 2
-        lines.append([-half, *spacing * np.arange(-cells, cells + 1, 2), half])
+        finite = [-half, *spacing * np.arange(-cells, cells + 1, 2), half]
+        lines.append(
+            finite if half > 0 else np.linspace(-reach, reach, MAX_PLANE_GRID + 1).tolist()
+        )
     x, y = np.meshgrid(*lines, indexing="ij")
     return _grid(np.stack([x, y, np.zeros_like(x)], axis=-1), [0, 0, 1])
+
+
+def height_field(heights: Array, size: Array) -> Triangles:
+    """Make one from heights in [0, 1], (rows, columns), and its half-sizes, height and base."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, count) for count in heights.shape), indexing="ij")
+    top = np.stack([x * size[0], y * size[1], heights * size[2]], axis=-1)
+    base = top * [1, 1, 0] - [0, 0, size[3]]
+    a, b, c, d = top[:-1, :-1], top[:-1, 1:], top[1:, 1:], top[1:, :-1]
+    corners = np.stack([d, a, c, a, b, c], axis=2).reshape(-1, 3, 3)
+    ground = Triangles(corners, face_normals(corners)[:, None].repeat(3, axis=1), corners)
+    rims: dict[tuple[int, ...], Any] = {
+        (0, -1, 0): np.s_[0],
+        (1, 0, 0): np.s_[:, -1],
+        (0, 1, 0): np.s_[-1, ::-1],
+        (-1, 0, 0): np.s_[::-1, 0],
+    }
+    walls = (_grid(np.stack([base[rim], top[rim]], axis=1), normal) for normal, rim in rims.items())
+    return joined(ground, *walls, _grid(base[[0, -1]][:, [0, -1]], [0, 0, -1]))
+
+
+def arrow(size: Array, slices: int, stacks: int, barb: float) -> Triangles:
+    """Make an arrow along z, whose head is `barb` times as wide as its shaft."""
+    shaft = cylinder(np.ones(3), slices, stacks).stretched(1, [0, 0, 1])
+    points = _revolved(np.array([0, barb, 0]), np.array([2, 2, 3]), slices)
+    return joined(shaft, _grid(points, points * [1, 1, 0] + [0, 0, 1])).stretched(size / [1, 1, 6])
 
 
 def ellipsoid(size: Array, slices: int, stacks: int) -> Triangles:
@@ -83,10 +112,13 @@ def capsule(size: Array, slices: int, stacks: int) -> Triangles:
 
 
 def mesh(model: mujoco.MjModel, index: int) -> Triangles:
-    """Take a mesh from the model."""
+    """Take a mesh from the model. With texture coordinates, `unscaled` holds those as (s, t, 1)."""
     faces = slice(model.mesh_faceadr[index], model.mesh_faceadr[index] + model.mesh_facenum[index])
     corners = model.mesh_vert[model.mesh_vertadr[index] + model.mesh_face[faces]]
     smooth = model.mesh_normal[model.mesh_normaladr[index] + model.mesh_facenormal[faces]]
+    if model.mesh_texcoordadr[index] >= 0:  # MuJoCo then keeps every normal
+        places = model.mesh_texcoord[model.mesh_texcoordadr[index] + model.mesh_facetexcoord[faces]]
+        return Triangles(corners, _unit(smooth), np.insert(places, 2, 1, axis=-1))
     flat = face_normals(corners)[:, None]
     is_creased = (smooth * flat).sum(axis=-1, keepdims=True) < _CREASE_COSINE
     return Triangles(corners, np.where(is_creased, flat, smooth), corners)
@@ -98,11 +130,13 @@ def face_normals(corners: Array) -> Array:
 
 
 def is_convex(corners: Array) -> bool:
-    """Say whether no corner lies outside any face."""
+    """Say whether no corner lies outside any face. A large mesh is not examined."""
     points = np.unique(corners.reshape(-1, 3), axis=0)
-    slack = 1e-3 * np.ptp(points, axis=0).max()
+    if len(points) * len(corners) > _MOST_CONVEXITY_TESTS:
+        return False
     normals = face_normals(corners)
-    return all(((points - c[0]) @ n).max() <= slack for c, n in zip(corners, normals, strict=True))
+    heights = (points @ normals.T).max(axis=0) - (corners[:, 0] * normals).sum(axis=1)
+    return bool(heights.max() <= 1e-3 * np.ptp(points, axis=0).max())
 
 
 def _tube(slices: int, stacks: int) -> Triangles:

@@ -2,7 +2,7 @@
 
 from rollbook.core.episode import Array, Floats
 from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import WIDTH, select, spread, sqrt, true_lanes
+from rollbook.core.kernels.lanes import WIDTH, Lanes, select, spread, sqrt, true_lanes
 from rollbook.rendering.cpu.maths import (
     Vector,
     added,
@@ -72,11 +72,13 @@ def light_blocks(
         _store_planes(tables, start + COLOUR * WIDTH, planes, (first[0], second[0], third[0]))
         blockable = first[1], second[1], third[1]
         _store_planes(tables, start + BLOCKABLE_COLOUR * WIDTH, planes, blockable)
-        in_shadow_map = (
-            _shadow_point(lighting, shape, corners[0]),
-            _shadow_point(lighting, shape, corners[1]),
-            _shadow_point(lighting, shape, corners[2]),
-        )
+        in_shadow_map = corners  # any numbers will do where nothing can be blocked
+        if lighting.shadow_light >= 0:
+            in_shadow_map = (
+                _shadow_point(lighting, shape, corners[0]),
+                _shadow_point(lighting, shape, corners[1]),
+                _shadow_point(lighting, shape, corners[2]),
+            )
         _store_planes(tables, start + SHADOW_POINT * WIDTH, planes, in_shadow_map)
         if texture != NO_TEXTURE:
             texture_points = load_triangles(blocks.texture_points, block)
@@ -93,9 +95,14 @@ def _light(
     to_eye = scaled(to_eye, 1 / sqrt(dot(to_eye, to_eye)))
     toward_eye = dot(normal, to_eye)
     colour = scaled(_row(materials.colour, shape), lighting.tint)
-    steady, blockable = scaled(_row(materials.glow, shape), lighting.tint), (zero, zero, zero)
+    glow = 0.0 if lighting.adds else lighting.tint
+    steady, blockable = scaled(_row(materials.glow, shape), glow), (zero, zero, zero)
     for light in range(len(lighting.colours)):
-        direction = _row(lighting.directions[shape], light)
+        if lighting.skipped >> light & 1:
+            continue
+        direction, share = _row(lighting.directions[shape], light), spread(1.0)
+        if lighting.spots[light, 0]:
+            direction, share = _spot(lighting, shape, light, point, direction)
         facing = dot(normal, direction)
         strength = _row(lighting.colours[light], 0)
         gloss = zero
@@ -105,12 +112,28 @@ def _light(
             gloss = highlight(clamp(halfway, 0, 1), materials.shininess[shape])
             gloss = select(facing > 0, gloss * materials.specular[shape], 0)
         matte = colour[0] * strength[0], colour[1] * strength[1], colour[2] * strength[2]
-        total = added(matte, scaled(_row(lighting.colours[light], 2), gloss))
+        total = scaled(added(matte, scaled(_row(lighting.colours[light], 2), gloss)), share)
         if light == lighting.shadow_light:
             blockable = total
         else:
             steady = added(steady, total)
     return _saturated(steady), _saturated(blockable)
+
+
+@inlined
+def _spot(
+    lighting: Lighting, shape: int, light: int, point: Vector, axis: Vector
+) -> tuple[Vector, Lanes]:
+    """Give the direction toward a spotlight, and the share of its light that arrives."""
+    spot, offset = (
+        lighting.spots[light],
+        added(_row(lighting.positions[shape], light), scaled(point, -1)),
+    )
+    distance = sqrt(dot(offset, offset))
+    toward = scaled(offset, 1 / distance)
+    cosine = dot(toward, axis)
+    share = select(cosine >= spot[1], highlight(clamp(cosine, 0, 1), spot[2]), 0)
+    return toward, share / (spot[3] + distance * (spot[4] + distance * spot[5]))
 
 
 @inlined
@@ -128,7 +151,9 @@ def _shadow_point(lighting: Lighting, shape: int, point: Vector) -> Vector:
     return (
         transform_row(lighting.to_shadow, shape, 0, point),
         transform_row(lighting.to_shadow, shape, 1, point),
-        transform_row(lighting.to_shadow, shape, 3, point),
+        transform_row(
+            lighting.to_shadow, shape, 2 if lighting.spots[lighting.shadow_light, 0] else 3, point
+        ),
     )
 
 

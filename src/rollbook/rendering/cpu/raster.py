@@ -59,6 +59,7 @@ class Target(NamedTuple):
     step: int  # pixels to eight lanes
     slope_bias: float  # pushes a face back by this many pixels' worth of its slope
     setup: Floats  # (SETUP_ROWS, 8) scratch
+    ceiling: Array  # int32: unless it is empty, a sample takes only triangles with lower ids
 
 
 @kernel
@@ -298,6 +299,8 @@ def _test(target: Target, index: int, planes: Lanes, x: Lanes, y: Lanes, rule: L
     if not target.ids.size:
         store(target.depth, index, maximum(candidate, before))
         return
+    if target.ceiling.size:
+        candidate = select(triangle < load(target.ceiling, index), candidate, -np.inf)
     # The store between the ids' load and store keeps LLVM from a masked store, slow on AMD.
     ids = select(candidate >= before, triangle, load(target.ids, index))
     store(target.depth, index, maximum(candidate + handicap, before))

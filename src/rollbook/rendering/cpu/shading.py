@@ -136,8 +136,10 @@ def shade_fragments(
     shadow_map: Floats,
     mirror_ids: tuple[int, int],
     reflection: Array,
+    is_shadow_of_spot: bool,
+    adds: bool,
 ) -> None:
-    """Work out each fragment's colour. `reflection` holds the sums that the mirror adds."""
+    """Work out each fragment's colour, or what it `adds`. `reflection` has the mirror's sums."""
     for start in range(0, count, WIDTH):
         place, triangle = load(fragments.place, start), load(fragments.triangle, start)
         first = fragments.triangle[start]
@@ -165,17 +167,21 @@ def shade_fragments(
             )
 
         across, down, depth = _values(entry, SHADOW_POINT, x, y, w)
+        if is_shadow_of_spot:
+            across, down = across / depth, down / depth
+            depth = select(depth > 2 * _SHADOW_SLACK, 1 / (depth - _SHADOW_SLACK), _UNBLOCKABLE)
+        else:
+            depth += _SHADOW_SLACK
         edge = len(shadow_map) - 1
         across, down = to_ints(clamp(across, 0, edge)), to_ints(clamp(down, 0, edge))
-        depth += _SHADOW_SLACK
         is_lit = depth >= gather(shadow_map, down * shadow_map.shape[1] + across, 0)
         store(fragments.shadow_texel, start, down << _ROW_SHIFT | across)
         store(fragments.shadow_depth, start, select(is_lit, depth, _UNBLOCKABLE))
 
-        mirrored = spread(0)
+        beneath = load(fragments.colour, start) * SAMPLES if adds else spread(0)
         is_mirror = (triangle >= mirror_ids[0]) & (triangle < mirror_ids[1])
         if true_lanes(is_mirror):
-            mirrored = select(
+            beneath = select(
                 is_mirror, gather(reflection, row * reflection.shape[1] + column, 0), 0
             )
 
@@ -187,7 +193,7 @@ def shade_fragments(
         for channel in range(3):
             level = clamp(steady[channel] * paint[channel], 0, 255)
             level += select(is_lit, clamp(blockable[channel] * paint[channel], 0, 255), 0)
-            level += to_floats(mirrored >> 10 * channel & 1023) * (1 / SAMPLES)
+            level += to_floats(beneath >> 10 * channel & 1023) * (1 / SAMPLES)
             colour |= to_ints(minimum(level + 0.5, 255)) << 10 * channel
         store(fragments.colour, start, colour)
 

@@ -1,4 +1,4 @@
-"""The shadow map: drawn once a pose for all cameras, over a saved map of the fixed shapes."""
+"""A shadow map: drawn once a pose for all cameras, over a saved map of the fixed shapes."""
 
 import numpy as np
 
@@ -14,39 +14,43 @@ NO_SHADOWS = np.full((1, 1), -np.inf, np.float32)
 
 
 class ShadowMap:
-    """Depths as the one light that casts shadows sees them."""
+    """Depths as one light sees them."""
 
-    def __init__(self, scene: Scene, reach: float, side: int, stock_side: int) -> None:
-        self._scene, self._reach, self._side = scene, reach, side
-        self._is_used = scene.shadow_light is not None and side > 0
+    view: View
+    _drawn: View
+
+    def __init__(self, scene: Scene, light: int, side: int | None) -> None:
+        """Without a `side`, it has the very texels of MuJoCo's."""
+        stock_side = scene.model.vis.quality.shadowsize
+        self._scene, self.light, self._side = scene, light, min(side or stock_side, stock_side)
+        # MuJoCo draws into all but the outer texels, and looks up over all of them.
+        self._shrink, side = (1 if side else 1 - 2 / stock_side), self._side
         self._fixed_state = b""
-        self.view: View | None = None
-        self.depth: Floats = NO_SHADOWS
         self.moving = NOTHING  # the part of the map that moving shapes reach
-        if self._is_used:
-            bias = max(_STOCK_SLOPE_BIAS * side / stock_side, _LEAST_SLOPE_BIAS)
-            self._surface = Surface(
-                scene, (side, side), _TEXEL_CENTRE, farthest=-np.inf, has_ids=False, slope_bias=bias
-            )
-            self.depth = self._surface.target.depth
+        bias = max(_STOCK_SLOPE_BIAS * side / stock_side, _LEAST_SLOPE_BIAS)
+        self._surface = Surface(
+            scene, (side, side), _TEXEL_CENTRE, farthest=-np.inf, has_ids=False, slope_bias=bias
+        )
+        self.depth: Floats = self._surface.target.depth
         # Look-ups outside the map land on its rim, which stays empty and so leaves them lit.
         self._inside_rim = (8, 1, side - 8, side - 1)
+        others = np.concatenate([scene.moving, scene.transparent])
+        self._others = others[scene.casts_shadow[others]]
 
     def draw_fixed(self, placement: Placement) -> None:
         """Hold the shadows of the fixed shapes alone."""
-        if not self._is_used:
-            return
-        self.view = placement.light_view(self._reach, self._side)
+        self.view = placement.light_view(self.light, self._side)
+        rows, centre = self.view.to_screen.copy(), (1 - self._shrink) * self._side / 2
+        rows[:, :2] = self._shrink * rows[:, :2] + centre * rows[:, 2:3]
+        self._drawn = self.view._replace(to_screen=rows)
         if placement.fixed_state == self._fixed_state:
             self._surface.restore()
             return
         self._surface.clear()
-        self._surface.draw(self.view, self._scene.fixed, self._inside_rim)
+        self._surface.draw(self._drawn, self._scene.fixed, self._inside_rim)
         self._surface.save()
         self._fixed_state = placement.fixed_state
 
     def add_moving(self) -> None:
         """Add the shadows of all other shapes. In MuJoCo, transparent ones cast full shadows."""
-        if self.view is not None:
-            shapes = np.concatenate([self._scene.moving, self._scene.transparent])
-            self.moving = self._surface.draw(self.view, shapes, self._inside_rim)
+        self.moving = self._surface.draw(self._drawn, self._others, self._inside_rim)

@@ -1,5 +1,7 @@
 """A depth buffer that can go back to a saved state, by copying only what was drawn over."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,6 +13,7 @@ from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.views import View
 
 NOTHING: Rect = (0, 0, 0, 0)
+_MOST_LAYERS = 8
 
 
 class Surface:
@@ -42,7 +45,9 @@ class Surface:
             WIDTH // len(places),
             slope_bias,
             aligned((raster.SETUP_ROWS, WIDTH), np.float32),
+            np.zeros((0, 0), np.int32),
         )
+        self._ceiling = np.zeros_like(self.target.ids)
         self._saved: tuple[Array, Array] | None = None
         self._whole = self._drawn = (0, 0, self.padded_size[1], size[0])
         self.restore()
@@ -73,6 +78,21 @@ class Surface:
         rect = raster.find_exposed(self.target, self.screen, plane)
         if rect[2] > rect[0]:
             self.draw(view, shapes, rect)
+
+    def peel(self, view: View, shape: int) -> Iterator[Rect]:
+        """Draw a concave shape that hides nothing, one layer of its triangles at a time."""
+        whole, (first, stop) = self.target, self._scene.triangle_ids(shape, shape)
+        for _ in range(_MOST_LAYERS):
+            if (rect := self.draw(view, np.array([shape]), keeps_depth=False)) == NOTHING:
+                break
+            left, right = rect[0] * whole.samples & -WIDTH, rect[2] * whole.samples + WIDTH
+            ids = whole.ids[area := np.s_[rect[1] : rect[3], left:right]]
+            if not (is_own := (ids >= first) & (ids < stop)).any():
+                break
+            yield rect
+            self._ceiling[area], ids[is_own] = ids * is_own, -1
+            self.target = whole._replace(ceiling=self._ceiling)
+        self.target = whole
 
     def save(self) -> None:
         """Make the present state the one that `restore` goes back to."""

@@ -1,12 +1,17 @@
 """Where the shapes are in one pose, and how a camera, its mirror image and a light see them."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
 from rollbook.rendering.cpu.scene import Scene
-from rollbook.rendering.pose import Pose
+from rollbook.rendering.listing import Listing
+from rollbook.rendering.sight import Sight
+
+_MIRROR_DEPTH = 10.0  # of the mirror itself, in a view that is cut off there
+_WIDEST_SPOT = 160  # degrees
 
 
 class View(NamedTuple):
@@ -32,95 +37,126 @@ class Lighting(NamedTuple):
     """The eye and the lights in each shape's own frame, where its normals already are."""
 
     eye: Floats  # (shapes, 3)
-    directions: Floats  # (shapes, lights, 3), toward each light
+    directions: Floats  # (shapes, lights, 3), against each light's own
+    positions: Floats  # likewise
     colours: Floats  # (lights, 3, 3): ambient, diffuse, specular
+    spots: Floats  # (lights, 6): is it one, the cosine of its cutoff, its exponent, its attenuation
     tint: float  # multiplies each shape's colour
-    shadow_light: int  # the light that the shadow map can block, or -1
-    to_shadow: Floats  # (shapes, 4, 4), into the shadow map
+    shadow_light: int = -1  # the light that the shadow map can block
+    to_shadow: Floats = np.zeros((0, 4, 4), np.float32)  # (shapes, 4, 4), into the shadow map
+    skipped: int = 0  # a bit for each light that another pass adds
+    adds: bool = False  # this is such a pass
+
+    @property
+    def is_shadow_of_spot(self) -> bool:
+        """Whether the shadow map has perspective."""
+        return self.shadow_light >= 0 and bool(self.spots[self.shadow_light, 0])
 
 
 class Placement:
     """The scene in one pose."""
 
-    def __init__(self, scene: Scene, pose: Pose) -> None:
-        self.scene, self.pose = scene, pose
-        positions = np.concatenate([pose.geom_xpos, pose.site_xpos, np.zeros((1, 3))])
-        rotations = np.concatenate([pose.geom_xmat, pose.site_xmat, np.eye(3).reshape(1, 9)])
+    def __init__(self, scene: Scene, listing: Listing) -> None:
+        self.scene, self.listing = scene, listing
+        positions = np.concatenate([listing.positions, np.zeros((1, 3))])
+        rotations = np.concatenate([listing.rotations, np.eye(3).reshape(1, 9)])
         self.to_world = np.zeros((len(scene.frames), 4, 4))
         self.to_world[:, :3, :3] = rotations[scene.frames].reshape(-1, 3, 3)
         self.to_world[:, :3, 3] = positions[scene.frames]
         self.to_world[:, 3, 3] = 1
-        # While this stays the same, so does all that was drawn of the fixed shapes.
-        lasting = (self.to_world[scene.fixed], pose.light_xpos, pose.light_xdir)
-        self.fixed_state = b"".join(part.tobytes() for part in lasting)
+        # While these stay the same, so does all that was drawn of the fixed shapes.
+        self.fixed_places, is_own = self.to_world[scene.fixed].tobytes(), ~scene.lights["headlight"]
+        lights = listing.light_positions[is_own], listing.light_directions[is_own]
+        self.fixed_state = self.fixed_places + b"".join(part.tobytes() for part in lights)
 
-    def light_view(self, reach: float, side: int) -> View:
-        """Look along the shadow light, at a square of `side` texels and half-width `reach`."""
-        scene = self.scene
-        light = scene.world_lights[(scene.shadow_light or 0) - scene.has_headlight]
-        x, y, z = forward = self.pose.light_xdir[light]
+    def light_view(self, light: int, side: int) -> View:
+        """Look along a light, at a square of `side` texels."""
+        scene, model, source = self.scene, self.scene.model, self.listing.light_positions[light]
+        x, y, z = forward = self.listing.light_directions[light]
         # MuJoCo's choice of axes, which decides where the texels' edges fall.
         up = np.array([0, -z, y] if y * y + z * z > 0.01 else [-z, 0, x])
         up /= np.sqrt(up @ up)
         right = np.array([y * up[2] - z * up[1], z * up[0] - x * up[2], x * up[1] - y * up[0]])
-        scale = side / (2 * reach)
+        if scene.spots[light, 0]:
+            angle = min(2 * scene.lights["cutoff"][light] * model.vis.map.shadowscale, _WIDEST_SPOT)
+            sight = Sight.of_angle(
+                source, np.array([right, up, -forward]), (side, side), float(angle)
+            )
+            return self._view(_projection(sight), source, [0, 0, 0, 1], 1 / scene.near, 0)
+        scale = side / (2 * (model.stat.extent * model.vis.map.shadowclip))
         rows = np.array([right * scale, up * -scale, np.zeros(3), -forward])
-        return self._view(
-            rows, self.pose.light_xpos[light], [side / 2, side / 2, 1, 0], -scene.near, 0
-        )
+        return self._view(rows, source, [side / 2, side / 2, 1, 0], -scene.near, 0)
 
-    def camera_view(
-        self,
-        eye: Array,
-        axes: Array,
-        fovy: float,
-        size: tuple[int, int],
-        *,
-        is_mirrored: bool = False,
-    ) -> View:
-        """Look from `eye`. The rows of `axes` point right, up and back; `fovy` is in degrees."""
-        height, width = size
-        focal = height / 2 / np.tan(np.radians(fovy) / 2)
-        lens = np.array([[focal, 0, -width / 2], [0, -focal, -height / 2], [0, 0, -1], [0, 0, 0]])
-        self.to_world[self.scene.sky, :3, 3] = eye
-        return self._view(
-            lens @ axes, eye, [0, 0, 0, 1], 1 / self.scene.near, 1 if is_mirrored else -1
-        )
+    def camera_view(self, sight: Sight, *, is_mirrored: bool = False) -> View:
+        """Look through a camera. All depths lie above 1 / far, and with perspective are 1 / z."""
+        scene, rows, shift = self.scene, _projection(sight), [0.0, 0, 0, 1]
+        nearest, front = 1 / scene.near, -scene.front if is_mirrored else scene.front
+        self.to_world[scene.sky, :3, 3] = sight.eye
+        if sight.is_orthographic:
+            rows = sight.axes[[0, 1, 2, 2]] * [
+                [sight.focal[0]],
+                [-sight.focal[1]],
+                [0],
+                [1 / scene.far],
+            ]
+            shift = [*sight.centre, 1, 1 + 1 / scene.far]
+            nearest = shift[3] - scene.near / scene.far
+        elif is_mirrored and self.has_shapes_under_mirror:
+            # The height above the mirror, over w, orders points along a ray as well as 1 / w does.
+            normal, origin = self._mirror_plane
+            rows[3], shift[3] = _MIRROR_DEPTH * rows[2] - normal, normal @ (origin - sight.eye)
+            nearest = _MIRROR_DEPTH
+        return self._view(rows, sight.eye, shift, nearest, front)
 
-    def lighting(self, eye: Array, headlight: Array, tint: float, shadow: View | None) -> Lighting:
+    def lighting(self, eye: Array, headlight: Array, tint: float) -> Lighting:
         """Light the scene for `eye`. `headlight` points from the scene to the real camera."""
-        scene = self.scene
-        toward = -self.pose.light_xdir[scene.world_lights]
-        if scene.has_headlight:
-            toward = np.concatenate([headlight[None], toward])
+        scene, listing = self.scene, self.listing
+        toward = np.where(scene.lights["headlight"][:, None], headlight, -listing.light_directions)
         rotations, positions = self.to_world[:, :3, :3], self.to_world[:, :3, 3]
         return Lighting(
             ((eye - positions)[:, None] @ rotations)[:, 0].astype(np.float32),
             (toward @ rotations).astype(np.float32),
+            ((listing.light_positions - positions[:, None]) @ rotations).astype(np.float32),
             scene.light_colours,
+            scene.spots,
             tint,
-            -1 if shadow is None or scene.shadow_light is None else scene.shadow_light,
-            np.zeros_like(self.to_world, np.float32) if shadow is None else shadow.to_screen,
         )
 
-    def mirrored(self, shape: int, eye: Array, axes: Array) -> tuple[Array, Array]:
-        """Give the eye and axes of a camera's image in a plane."""
-        normal, origin = self.to_world[shape, :3, 2], self.to_world[shape, :3, 3]
+    def mirrored(self, sight: Sight) -> Sight | None:
+        """Give a camera's image in the mirror, unless it is behind that."""
+        normal, origin = self._mirror_plane
         flip = np.eye(3) - 2 * np.outer(normal, normal)
-        return origin + flip @ (eye - origin), axes @ flip
+        image = sight._replace(eye=origin + flip @ (sight.eye - origin), axes=sight.axes @ flip)
+        return image if normal @ (sight.eye - origin) >= 0 else None
+
+    @functools.cached_property
+    def has_shapes_under_mirror(self) -> bool:
+        """Whether any would come between the mirror and a camera's image in it."""
+        if self.scene.mirror is None:
+            return False
+        normal, origin = self._mirror_plane
+        heights = (self.listing.positions - origin) @ normal
+        return bool(((heights < -1e-3) & (heights > -self.scene.far)).any())
+
+    @property
+    def _mirror_plane(self) -> tuple[Array, Array]:
+        normal, origin = self.to_world[self.scene.mirror or 0, :3, 2:].T
+        return normal, origin + self.scene.mirror_height * normal
 
     def nearest_first(self, shapes: Array, eye: Array) -> Array:
-        """Sort shapes by how near `eye` is to a ball around each."""
+        """Sort shapes by how near `eye` is to a ball around each. Planes come last."""
         if len(shapes) < 2:
             return shapes
         radii = np.linalg.norm(self.scene.blocks.bounds[shapes], axis=1).max(axis=1)
         distances = np.linalg.norm(self.to_world[shapes, :3, 3] - eye, axis=1)
+        distances[self.scene.is_plane[shapes]] = np.inf
         return shapes[np.argsort(distances - radii, kind="stable")]
 
-    def is_behind_a_plane(self, eye: Array) -> bool:
-        """Say whether `eye` sees the back of any plane."""
+    def planes_facing_away(self, eye: Array) -> Array:
+        """List those whose back `eye` sees."""
         planes = self.to_world[self.scene.planes, :3]
-        return bool((((eye - planes[:, :, 3]) * planes[:, :, 2]).sum(axis=1) < 0).any())
+        heights: Array = ((eye - planes[:, :, 3]) * planes[:, :, 2]).sum(axis=1)
+        return self.scene.planes[np.flatnonzero(heights < 0)]
 
     def _view(
         self, rows: Array, origin: Array, shift: list[float], nearest: float, front: float
@@ -128,4 +164,12 @@ class Placement:
         matrix = np.empty((4, 4))
         matrix[:, :3], matrix[:, 3] = rows, shift - rows @ origin
         to_screen = (matrix @ self.to_world).astype(np.float32)
-        return View(to_screen, float(self.scene.near), float(nearest), float(front))
+        near = self.scene.near if rows[2].any() else 0.5  # without perspective, w is 1
+        return View(to_screen, float(near), float(nearest), float(front))
+
+
+def _projection(sight: Sight) -> Array:
+    (across, down), (x, y) = sight.focal, sight.centre
+    return np.asarray(
+        np.array([[across, 0, -x], [0, -down, -y], [0, 0, -1], [0, 0, 0]]) @ sight.axes
+    )

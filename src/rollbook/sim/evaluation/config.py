@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.settings import Seed, Settings, Share
-from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.config import Look, RenderConfig
 
 
 class EvaluateConfig(Settings):
@@ -21,6 +21,7 @@ class EvaluateConfig(Settings):
     videos: int = Field(default=1, ge=0, le=100)  # of successes, and of failures, for each task
     execute: int | None = Field(default=None, ge=1, le=10_000)  # of a chunk's actions; None: all
     render: RenderConfig | None = None  # None: the pictures are drawn as those of the training data
+    look: Look | str | None = None  # or the name of a project's. None: that of all training data
     epsilon: Share | None = None  # a game's chance of a random action; None: 0.01
 
     @property
@@ -36,9 +37,10 @@ class EvaluateConfig(Settings):
 
     def check_suits(self, inputs: str) -> None:
         """Refuse what means nothing to a policy that reads `state`, `pixels` or a `game`."""
-        if inputs != "pixels" and (self.backend or self.holds_out or self.render):
+        if inputs != "pixels" and (self.backend or self.holds_out or self.render or self.look):
             raise UsageError(
-                "`instruction_set`, `render` and `backend` in an evaluation need `inputs: pixels`"
+                "`instruction_set`, `render`, `look` and `backend` in an evaluation "
+                "need `inputs: pixels`"
             )
         if inputs != "game" and self.epsilon is not None:
             raise UsageError("`epsilon` in an evaluation needs `kind: dqn`")

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.errors import DataError, shorten
+from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import observed
 from rollbook.core.games import AtariConfig
 from rollbook.core.policy import Policy
@@ -18,7 +18,7 @@ from rollbook.core.registry import GAMES, TASKS
 from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.task import Observation, Simulator
 from rollbook.core.workers import map_in_order
-from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.config import PLAIN, Look, RenderConfig
 from rollbook.sim.evaluation.chunks import Chunks
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.observations import Observations, Pictures
@@ -80,6 +80,8 @@ class _Evaluator:
             self._policy, "view", None
         )
         inputs = "pixels" if self._view or evaluation.views else "state"
+        if isinstance(look := evaluation.config.look, str) and look != PLAIN:
+            raise UsageError(f"only a project knows the look {look!r}; give its keys")
         evaluation.config.check_suits("game" if evaluation.game else inputs)
 
     def __call__(self, turn: tuple[str, list[range]]) -> list[EpisodeResult]:
@@ -90,8 +92,16 @@ class _Evaluator:
             simulators = [stack.enter_context(closing(make())) for _ in batches[0]]
             pictures = None
             if view := self._view or self._view_of_data(simulators[0]):
+                config = self._evaluation.config
+                look = (
+                    config.look
+                    if isinstance(config.look, Look)
+                    else None
+                    if config.look
+                    else view.look
+                )
                 view = view.model_copy(
-                    update={"backend": self._evaluation.config.backend or view.backend}
+                    update={"backend": config.backend or view.backend, "look": look}
                 )
                 pictures = stack.enter_context(closing(Pictures(simulators, view)))
             return [each for batch in batches for each in self._play(batch, simulators, pictures)]
@@ -109,6 +119,8 @@ class _Evaluator:
         seeds, starts, fingerprints = zip(*map(self._unseen_start, simulators, batch), strict=True)
         choices = evaluation.instructions[first.task]
         texts = np.array([choices[index % len(choices)] for index in batch], object)
+        if pictures:
+            pictures.episodes = list(zip(seeds, texts, strict=True))
         chances = [generator("epsilon", seed) for seed in seeds]
         epsilon = _GAME_EPSILON if evaluation.config.epsilon is None else evaluation.config.epsilon
         highest = first.features["action"].high or ()

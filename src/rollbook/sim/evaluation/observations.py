@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rollbook.core.episode import Array, Frames
+from rollbook.core.episode import Array
 from rollbook.core.task import Simulator
 from rollbook.rendering.config import RenderConfig
-from rollbook.sim.cameras import Cameras, view_of
+from rollbook.sim.cameras import Cameras, fields_of, view_of
 
 
 class Pictures:
@@ -15,17 +15,22 @@ class Pictures:
 
     def __init__(self, simulators: Sequence[Simulator], view: RenderConfig) -> None:
         self._simulators, self.view = simulators, view_of(simulators[0], view)
+        self.fields = fields_of(self.view, simulators[0])
+        self.episodes: Sequence[tuple[int, str]] = ()  # each row's seed and instruction
         self._cameras: Cameras | None = None
-        shape = (len(simulators), *view.size, 3)
-        self._frames = {camera: np.zeros(shape, np.uint8) for camera in self.view.cameras}
+        self._latest = {
+            name: np.zeros((len(simulators), *each.shape), each.dtype)
+            for name, each in self.fields.items()
+        }
 
-    def take(self, rows: Sequence[int]) -> dict[str, Frames]:
-        """Give each camera's frames, (B, H, W, 3). Only those in `rows` are new."""
-        cameras = self._cameras = self._cameras or Cameras(self._simulators[0], self.view)
-        shots = [cameras.shoot(self._simulators[row]) for row in rows]
-        for camera, frames in cameras.draw(shots).items():
-            self._frames[camera][rows] = frames
-        return {camera: frames.copy() for camera, frames in self._frames.items()}
+    def take(self, rows: Sequence[int]) -> dict[str, Array]:
+        """Give each of `fields`, (B, ...). Only those in `rows` are new."""
+        first, count = self._simulators[0], len(self._simulators)
+        cameras = self._cameras = self._cameras or Cameras(first, self.view, episodes=count)
+        shots = [cameras.shoot(self._simulators[row], *self.episodes[row]) for row in rows]
+        for name, drawn in cameras.draw(shots).items():
+            self._latest[name][rows] = drawn
+        return {name: each.copy() for name, each in self._latest.items()}
 
     @property
     def were_taken(self) -> bool:
@@ -45,7 +50,7 @@ class Observations(Mapping[str, Array]):
         self, known: dict[str, Array], pictures: Pictures | None, running: Sequence[int]
     ) -> None:
         self._known, self._pictures, self.running = known, pictures, running
-        self._keys = (*known, *(pictures.view.cameras if pictures else ()))
+        self._keys = (*known, *(pictures.fields if pictures else ()))
         self.is_past = False
 
     def __getitem__(self, key: str) -> Array:

@@ -1,0 +1,174 @@
+"""A model's triangles and textures, made once for all scenes and threads."""
+
+import functools
+import threading
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from rollbook.core.episode import Array, Floats
+from rollbook.core.errors import UsageError
+from rollbook.core.kernels.lanes import WIDTH
+from rollbook.rendering.cpu import geometry
+from rollbook.rendering.cpu.geometry import Triangles
+from rollbook.rendering.cpu.textures import Image, Textures, pack_textures
+from rollbook.rendering.listing import clip_range
+
+_Geom, _Texture = mujoco.mjtGeom, mujoco.mjtTexture
+_RGB = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
+_BOX_SKY = 0.55  # of the far plane's distance, which keeps its corners inside
+ROUND_SKY = 0.7  # MuJoCo's own
+_LINE_RADIUS = 1e-3  # of the model's extent, for what OpenGL draws a pixel or two wide
+_BARBS = {int(_Geom.mjGEOM_ARROW): 1.75, int(_Geom.mjGEOM_ARROW1): 1.0}
+
+
+class Form(NamedTuple):
+    """What decides a shape's triangles."""
+
+    type: int
+    dataid: int
+    size: tuple[float, ...]
+    material: int
+
+
+class Packed(NamedTuple):
+    """A shape's triangles in blocks of eight. Lanes left over have no area, and are never drawn."""
+
+    fields: Floats  # (corners, normals and texture points; blocks, 3 corners, 3 axes, 8)
+    bounds: Floats  # (3 axes, 8)
+    texture: int  # the model's, or -1
+
+
+def unsupported(feature: str) -> UsageError:
+    """Make the error for a part of a scene that only MuJoCo's renderer draws."""
+    return UsageError(f"the cpu renderer cannot draw {feature}; use `backend: mujoco`")
+
+
+class Assets:
+    """See the module."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self.model, self._lock = model, threading.Lock()
+        self.shape = functools.lru_cache(4096)(self._shape)
+        self.is_convex = functools.lru_cache(4096)(self._is_convex)
+        self._numbers: dict[int, int] = {-1: 0}
+        self._textures = pack_textures([])
+
+    def textures(self, wanted: Iterable[int]) -> tuple[Textures, dict[int, int]]:
+        """Give a pack that holds the model's `wanted` textures, and the number of each in it."""
+        with self._lock:
+            if new := sorted(set(wanted) - self._numbers.keys()):
+                self._numbers = {each: n for n, each in enumerate([*self._numbers, *new])}
+                self._textures = pack_textures(
+                    [self._image(each) for each in self._numbers if each >= 0]
+                )
+            return self._textures, self._numbers
+
+    def sky(self, *, is_round: bool) -> Packed | None:
+        """Make the sky, around the camera and seen from inside. A box is quicker to draw."""
+        model, far = self.model, clip_range(self.model)[1]
+        if not (skies := np.flatnonzero(model.tex_type == _Texture.mjTEXTURE_SKYBOX)).size:
+            return None
+        outside = geometry.box(_BOX_SKY * far, quads=1)
+        if is_round:
+            outside = geometry.cylinder(np.full(3, ROUND_SKY * far), model.vis.quality.numslices, 2)
+        inside = Triangles(*(field[:, ::-1] for field in outside))
+        return _packed(inside, inside.unscaled[..., [0, 2, 1]] * [1, 1, -1], int(skies[0]))
+
+    def _shape(self, form: Form) -> Packed:
+        model, triangles, size = self.model, self._tessellate(form), np.array(form.size)
+        points, material = triangles.unscaled, form.material
+        texture = int(model.mat_texid[material, _RGB]) if material >= 0 else -1
+        is_flat = texture >= 0 and model.tex_type[texture] == _Texture.mjTEXTURE_2D
+        is_mesh = form.type in (int(_Geom.mjGEOM_MESH), int(_Geom.mjGEOM_SDF))
+        if texture < 0 or (is_mesh and model.mesh_texcoordadr[form.dataid // 2] >= 0):
+            return _packed(triangles, points, texture if is_flat else -1)
+        if not is_flat:  # a cube is looked up by direction
+            return _packed(
+                triangles, points * (size if model.mat_texuniform[material] else 1), texture
+            )
+        size[size <= 0] = 1
+        scale = (size if model.mat_texuniform[material] else 1) * np.array(
+            [*model.mat_texrepeat[material] * [0.5, -0.5], 0]
+        )
+        if form.dataid >= 0:  # meshes, planes and height fields, whose points are in metres
+            scale[:2] /= size[:2]
+        return _packed(triangles, points * scale + [-0.5, -0.5, 1], texture)
+
+    def _is_convex(self, form: Form) -> bool:
+        is_free = form.dataid >= 0 and form.type != _Geom.mjGEOM_PLANE
+        return not is_free or geometry.is_convex(self._tessellate(form).corners)
+
+    def _tessellate(self, form: Form) -> Triangles:
+        model, kind, size = self.model, _Geom(form.type), np.array(form.size, np.float32)
+        quality, index = model.vis.quality, form.dataid
+        makers = {
+            _Geom.mjGEOM_SPHERE: geometry.ellipsoid,
+            _Geom.mjGEOM_ELLIPSOID: geometry.ellipsoid,
+            _Geom.mjGEOM_CAPSULE: geometry.capsule,
+            _Geom.mjGEOM_CYLINDER: geometry.cylinder,
+        }
+        if kind in makers:
+            return makers[kind](size.clip(min=1e-9), quality.numslices, quality.numstacks)
+        if kind == _Geom.mjGEOM_BOX:
+            return geometry.box(size.clip(min=1e-9), quality.numquads)
+        if kind == _Geom.mjGEOM_PLANE:
+            return self._plane(form)
+        if kind in (_Geom.mjGEOM_MESH, _Geom.mjGEOM_SDF) and index % 2 == 0:
+            return geometry.mesh(model, index // 2)
+        if kind == _Geom.mjGEOM_HFIELD:
+            shape, start = (
+                (model.hfield_nrow[index], model.hfield_ncol[index]),
+                model.hfield_adr[index],
+            )
+            heights = model.hfield_data[start : start + shape[0] * shape[1]].reshape(shape)
+            return geometry.height_field(heights, model.hfield_size[index])
+        if form.type in _BARBS:
+            return geometry.arrow(size.clip(min=1e-9), quality.numslices, 2, _BARBS[form.type])
+        if kind == _Geom.mjGEOM_LINE:
+            half = [*[_LINE_RADIUS * model.stat.extent] * 2, max(size[2] / 2, 1e-9)]
+            return geometry.box(1, 1).stretched(half, [0, 0, half[2]])
+        is_hull = kind == _Geom.mjGEOM_MESH
+        raise unsupported(
+            "a convex hull" if is_hull else f"a {kind.name.removeprefix('mjGEOM_').lower()}"
+        )
+
+    def _plane(self, form: Form) -> Triangles:
+        model, far = self.model, clip_range(self.model)[1]
+        if form.dataid < 0:
+            return geometry.plane(np.array([*form.size[:2], max(form.size[:2]) / 4]))
+        geom = np.flatnonzero(model.geom_type == form.type)[form.dataid]
+        repeats = (
+            model.mat_texrepeat[model.geom_matid[geom]] if model.geom_matid[geom] >= 0 else (0, 0)
+        )
+        # An infinite plane reaches past the sky, and moves with the camera by whole tiles.
+        tiles = [
+            2 / each if each > 0 else 2.1 * far / (geometry.MAX_PLANE_GRID - 2) for each in repeats
+        ]
+        return geometry.plane(model.geom_size[geom], 1.05 * far + np.array(tiles))
+
+    def _image(self, index: int) -> Image:
+        model = self.model
+        start, height, width = model.tex_adr[index], model.tex_height[index], model.tex_width[index]
+        is_cube, channels = (
+            model.tex_type[index] != _Texture.mjTEXTURE_2D,
+            model.tex_nchannel[index],
+        )
+        texels = model.tex_data[start : start + channels * height * width]
+        faces = texels.reshape(-1, width if is_cube else height, width, channels)
+        return Image(
+            faces if channels == 3 else faces[..., np.arange(3) % channels].copy(), bool(is_cube)
+        )
+
+
+def _packed(triangles: Triangles, texture_points: Array, texture: int) -> Packed:
+    count = len(triangles.corners)
+    fields = np.zeros((3, -(-count // WIDTH) * WIDTH, 3, 3), np.float32)
+    fields[:, :count] = triangles.corners, triangles.normals, texture_points
+    points = np.ascontiguousarray(triangles.corners.reshape(-1, 3).T)
+    is_upper = np.indices((2, 2, 2)).reshape(3, WIDTH)
+    bounds = np.where(is_upper, points.max(1, keepdims=True), points.min(1, keepdims=True))
+    blocks = fields.reshape(3, -1, WIDTH, 3, 3).transpose(0, 1, 3, 4, 2).copy()
+    return Packed(blocks, bounds.astype(np.float32), texture)

@@ -1,0 +1,85 @@
+"""Draw listings on one thread, keeping what stays the same from one to the next."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from rollbook.core.episode import Array, Floats, Frames
+from rollbook.rendering.cpu.assets import Assets
+from rollbook.rendering.cpu.camera import Camera
+from rollbook.rendering.cpu.scene import Scene, signature
+from rollbook.rendering.cpu.shadows import ShadowMap
+from rollbook.rendering.cpu.survey import Survey
+from rollbook.rendering.cpu.views import Placement
+from rollbook.rendering.listing import Listing
+from rollbook.rendering.sight import Sight
+
+
+class Viewer(NamedTuple):
+    """A camera, by any name. It is drawn quicker if it `is_fixed` during an episode."""
+
+    name: Hashable
+    sight: Sight
+    is_fixed: bool
+
+
+class _Buffers(NamedTuple):
+    scene: Scene
+    shadows: list[ShadowMap]
+    cameras: dict[Hashable, Camera]
+    surveys: dict[Hashable, Survey]
+
+
+class Painter:
+    """A picture depends on its listing and its camera alone, and not on the pictures before it."""
+
+    _buffers: _Buffers
+    _placement: Placement
+
+    def __init__(
+        self, assets: Assets, shadow_side: int | None = None, most_scenes: int = 1
+    ) -> None:
+        self._assets, self._shadow_side, self._most_scenes = assets, shadow_side, most_scenes
+        self._scenes: dict[bytes, _Buffers] = {}
+
+    def place(self, listing: Listing) -> None:
+        """Go to a listing."""
+        buffers = self._scenes.pop(key := signature(listing), None)
+        if len(self._scenes) >= self._most_scenes:
+            del self._scenes[next(iter(self._scenes))]
+        self._buffers = self._scenes[key] = buffers or _Buffers(
+            Scene(self._assets, listing), [], {}, {}
+        )
+        self._buffers.scene.stretch(listing)
+        self._placement = Placement(self._buffers.scene, listing)
+
+    def paint(self, viewers: Sequence[Viewer], outs: Sequence[Frames]) -> None:
+        """Write each one's picture, (3, H, W). They share the shadow maps."""
+        (scene, shadows, cameras, _), placement = self._buffers, self._placement
+        shadows[:] = shadows or [
+            ShadowMap(scene, n, self._shadow_side) for n in scene.shadow_lights
+        ]
+        for each in shadows:
+            each.draw_fixed(placement)
+        for name, sight, is_fixed in viewers:
+            cameras[name] = cameras.get(name) or Camera(scene, sight.size, is_fixed=is_fixed)
+            cameras[name].prepare(placement, sight, shadows)
+        for each in shadows:
+            each.add_moving()
+        for (name, sight, _), out in zip(viewers, outs, strict=True):
+            cameras[name].take(placement, sight, shadows, out)
+
+    def survey(
+        self,
+        viewer: Viewer,
+        label: Callable[[Array], tuple[Array, Array]],
+        depth: Floats,
+        labels: Array,
+    ) -> None:
+        """Write its depth and labels. `label` gives the geoms' labels, and which to hide."""
+        scene, surveys = self._buffers.scene, self._buffers.surveys
+        if viewer.name not in surveys:
+            names, is_hidden = label(self._placement.listing.geoms)
+            surveys[viewer.name] = Survey(
+                scene, viewer.sight.size, names, is_hidden, is_fixed=viewer.is_fixed
+            )
+        surveys[viewer.name].take(self._placement, viewer.sight, depth, labels)
