@@ -129,7 +129,7 @@ def clip_range(model: mujoco.MjModel) -> tuple[float, float]:
 
 def in_metres(model: mujoco.MjModel, nearness: Array) -> Array:
     """Turn OpenGL's reversed depth into metres, with the very rounding of `mujoco.Renderer`."""
-    near, far = np.float32(clip_range(model))
+    near, far = map(np.float32, clip_range(model))
     offset = np.float32(0.5) * ((far + near) / (far - near)) - np.float32(0.5)
     return np.asarray(far * near / (far - near) / (nearness.astype(float) + offset), np.float32)
 
