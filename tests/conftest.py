@@ -29,6 +29,7 @@ def pytest_collection_modifyitems(items):
         "fetch",
         "dependency",
         "dvc",
+        "papers",
         "conda",
         "install",
     )

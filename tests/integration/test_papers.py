@@ -83,8 +83,9 @@ def test_lerobots_act_is_trained_and_served_in_its_own_environment(paper):
     }
     for old, new in small.items():
         paper.edit("params.yaml", old, new)
-    paper.run("rollbook run data/exports")  # without conda, which would build rollbook's own too
-    paper.run("rollbook run data/evaluations --use-conda")
+    # In two runs, or conda would build rollbook's own environment too, as in test_conda.py.
+    paper.run("rollbook run data/exports")
+    paper.run("rollbook run data/evaluations --use-conda --allowed-rules train evaluate")
     scores = json.loads((paper.root / "data/evaluations/act/seed-0/scores.json").read_text())
     assert scores["episodes"] == 1
     (config,) = paper.root.glob("data/models/act/seed-0/run/checkpoints/last/*/config.json")

@@ -22,7 +22,7 @@ agents:
       --policy.type=act --policy.push_to_hub=false --policy.pretrained_backbone_weights=null
       --policy.chunk_size=16 --policy.n_action_steps=16 --policy.dim_model=128
       --policy.dim_feedforward=512 --policy.optimizer_lr=1e-4 --policy.optimizer_lr_backbone=1e-4
-      --batch_size=8 --num_workers=0
+      --batch_size=8 --num_workers=0 --trackio.enable=false
     serve: >-
       HF_HUB_OFFLINE=1 python workflow/examples/act_server.py
       {out}/run/checkpoints/last/pretrained_model {port}
