@@ -51,6 +51,7 @@ def build():
     store = "data/episodes/handle-press-v3.zarr"
     built["page"] = rollbook.report(store, "page", rollbook.ReportConfig(episodes=1))
     built["repaired"] = rollbook.repair(store, "repaired", "hdf5")
+    built["for"] = rollbook.export_dataset(store, "for", consumer="diffusion_policy")
     built["written"] = rollbook.write_dataset(rollbook.open_dataset(store), "written")
     expert, once = rollbook.ExpertPolicy(), rollbook.EvaluateConfig(episodes=1, videos=0)
     rollbook.evaluate_policy(expert, "handle-press-v3", once, out="scores")

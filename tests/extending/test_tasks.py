@@ -102,11 +102,10 @@ def test_a_mujoco_model_without_cameras_is_drawn_by_the_free_one(opengl):
         success=lambda terminated: terminated,
     )
     collected("pole", CollectConfig(episodes=1))
-    with pytest.raises(rollbook.UsageError, match="use `backend: mujoco`"):
-        rollbook.render("pole", "drawn", RenderConfig(size=48))
-    rollbook.render("pole", "drawn", RenderConfig(size=48, backend="mujoco"))
-    frames = rollbook.Store("drawn").frames(0, "free")
-    assert (frames[0] != frames[-1]).any()
+    for backend in ("cpu", "mujoco"):
+        rollbook.render("pole", "drawn", RenderConfig(size=48, backend=backend))
+        frames = rollbook.Store("drawn").frames(0, "free")
+        assert (frames[0] != frames[-1]).any()
 
 
 def test_one_policy_learns_tasks_of_other_widths_and_bounds(lab):

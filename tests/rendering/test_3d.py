@@ -131,7 +131,8 @@ def test_a_look_changes_by_episode_and_keeps_the_goal_and_what_is_named(simulato
     )
     np.testing.assert_equal(first, again)
     np.testing.assert_array_equal(first["side_depth"], plain["side_depth"])
-    assert np.abs(first["side"].astype(int) - second["side"]).mean() > 10
+    is_changed = (first["side"] != second["side"]).any(axis=-1)
+    assert is_changed[plain["side_segmentation"] >= 0].mean() > 0.9  # the wooden table too
     puck = minimum_filter(plain["side_segmentation"] == simulator.model.body("obj").id, 3)
     assert puck.any()
     np.testing.assert_array_equal(second["side"][puck], plain["side"][puck])

@@ -73,7 +73,7 @@ def test_a_policy_sees_the_frames_of_the_render_stage_and_only_when_it_asks(data
             return super().act(observations)
 
     steps, drawn, draw = [], [], CpuRenderer.draw
-    monkeypatch.setattr(CpuRenderer, "draw", lambda r, poses: drawn.append(1) or draw(r, poses))
+    monkeypatch.setattr(CpuRenderer, "draw", lambda *given: drawn.append(1) or draw(*given))
     one = rollbook.EvaluateConfig(episodes=1)
     play(Watcher, Evaluation({"handle-press-v3": ["press"]}, one, purpose=Purpose.DATA))
     stored = rollbook.Store(dataset).frames(0, "corner4")

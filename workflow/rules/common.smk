@@ -32,6 +32,9 @@ if not (workflow.non_local_exec or workflow.remote_exec):
         if name not in workflow.resource_settings.resources:
             workflow.register_resource(name, amount)
 
+# For rule files that a project has kept from an earlier release.
+BUILD = project.command.replace("{", "{{").replace("}", "}}")
+BUILD += " --workers {threads} {output[0]:q} > {log:q} 2>&1"
 ENVIRONMENT = "../envs/rollbook.yaml"
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rollbook.cli.options import Force, Json, Plugins, Workers, emit
+from rollbook.cli.options import For, Force, Json, Plugins, Workers, emit
 from rollbook.core.errors import UsageError
 from rollbook.core.machine import usable_cpus
 
@@ -84,6 +84,7 @@ def render(
     store: StorePath,
     *,
     out: OutStore,
+    consumer: For = None,
     cameras: Annotated[
         str | None,
         Option(
@@ -160,7 +161,7 @@ def render(
     """Copy a store, with camera frames for every step."""
     from rollbook.core.documents import read_yaml
     from rollbook.core.settings import merged
-    from rollbook.pipeline import api
+    from rollbook.pipeline import api, recipes
     from rollbook.rendering.config import RenderConfig
 
     flags = {
@@ -176,6 +177,9 @@ def render(
     }
     from_file = RenderConfig.parse(read_yaml(settings) if settings else {}, str(settings))
     config = RenderConfig.parse(merged(from_file.model_dump(exclude_unset=True), _given(flags)))
+    config = (
+        recipes.view_of(consumer, config.model_dump(exclude_unset=True)) if consumer else config
+    )
     workers = workers or min(usable_cpus(), 8)
     manifest = api.render(store, out, config, workers=workers, force=force)
     result = {"path": str(out), "key": manifest.key, **manifest.summary}

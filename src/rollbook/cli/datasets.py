@@ -9,6 +9,7 @@ from typer import Argument, Option
 from rollbook.cli.options import (
     ActionLimit,
     FieldsFlag,
+    For,
     Force,
     Json,
     MaxIdleShare,
@@ -59,12 +60,18 @@ def export(
     *,
     out: Annotated[Path, Option(help="The folder to write. RLDS goes in its <name>/1.0.0.")],
     to: Annotated[
-        str,
+        str | None,
         Option(
             "--format",
             help="The format to write: rlds, lerobot, zarr, hdf5, minari, yarr or a plugin's.",
+            show_default="rlds",
         ),
-    ] = "rlds",
+    ] = None,
+    consumer: For = None,
+    option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="An option of that program's export. May be repeated."),
+    ] = None,
     name: Annotated[
         str | None,
         Option(help="The name of an RLDS or Minari dataset.", show_default="the source's"),
@@ -93,6 +100,12 @@ def export(
     cameras: Annotated[
         str | None,
         Option(help="The cameras that YARR records hold; '' for none.", show_default="all"),
+    ] = None,
+    keyframes: Annotated[
+        str | None,
+        Option(
+            help="The rule that picks YARR keyframes: grasps or commands.", show_default="grasps"
+        ),
     ] = None,
     augment_every: Annotated[
         int | None,
@@ -123,6 +136,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then write them in another format."""
+    from rollbook.core.registry import CONSUMERS
     from rollbook.data.checks.config import ValidateConfig
     from rollbook.data.export.config import ExportConfig
     from rollbook.data.formats.rlds.writer import VERSION
@@ -136,14 +150,26 @@ def export(
         {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
     )
     chains = {"cameras": cameras, "augment_every": augment_every, "path_tolerance": path_tolerance}
-    if to != "yarr" and any(value is not None for value in chains.values()):
-        raise UsageError("--cameras, --augment-every and --path-tolerance need --format yarr")
+    chains["keyframes"] = keyframes
+    if (to != "yarr" or consumer) and any(value is not None for value in chains.values()):
+        raise UsageError(
+            "--cameras, --keyframes, --augment-every and --path-tolerance need --format yarr, "
+            "without --for"
+        )
+    wanted = CONSUMERS.get(consumer).format if consumer else to or "rlds"
+    if to not in (None, wanted):
+        raise UsageError(f"{consumer} reads {wanted}, so leave out --format {to}")
+    to, pairs = wanted, [each.partition("=") for each in option or ()]
+    for key in (key for key, sign, _ in pairs if not sign):
+        raise UsageError(f"--option takes KEY=VALUE, found {key!r}")
     replay = ReplayConfig.parse(chains)
     manifest = export_dataset(
         paths,
         out,
         to,
         config,
+        consumer=consumer,
+        options={key: value for key, _, value in pairs},
         name=name,
         replay=replay,
         validation=checks,

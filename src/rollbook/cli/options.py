@@ -35,6 +35,15 @@ FieldsFlag = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+For = Annotated[
+    str | None,
+    typer.Option(
+        "--for",
+        metavar="PROGRAM",
+        help="The program that is to train on it: lerobot, openvla, octo, dp3, rvt, sam2act, "
+        "diffusion_policy, robomimic or a plugin's.",
+    ),
+]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace a folder that rollbook did not write.")
 ]

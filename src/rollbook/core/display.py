@@ -1,5 +1,8 @@
 """Values as people read them."""
 
+import functools
+import sys
+
 
 def in_bytes(count: float) -> str:
     """Write a size with the decimal unit that suits it."""
@@ -7,6 +10,12 @@ def in_bytes(count: float) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count:.0f} B"
+
+
+@functools.cache
+def note(text: str) -> None:
+    """Tell the user something, once."""
+    print(f"note: {text}", file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -1,11 +1,11 @@
-"""Tasks, formats, agents and transforms by name. Built-in ones register as a user's do.
+"""Tasks, formats, agents and the like by name. Built-in ones register as a user's do.
 
 Nothing is imported before a name is looked up, and no name in a data file imports anything.
 """
 
 import importlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -111,6 +111,17 @@ class Agent(NamedTuple):
     needs: "Needs"
 
 
+class Consumer(NamedTuple):
+    """See `register_consumer`."""
+
+    format: str
+    convert: Function
+    render: Mapping[str, Any]
+    finish: Function | None
+    files: tuple[str, ...]
+    keeps_final: bool
+
+
 REGISTRIES: dict[str, Registry[Any]] = {}
 _LOADED: set[str] = set()
 _METAWORLD = "rollbook.suites.metaworld.catalogue:register"
@@ -121,6 +132,7 @@ GAMES: "Registry[Game]" = Registry("game", "rollbook.suites.atari.catalogue:regi
 FAMILIES: Registry[Function] = Registry("family", "rollbook.suites.families.catalogue:register")
 FORMATS: Registry[Format] = Registry("format", "rollbook.data.catalogue:register")
 AGENTS: Registry[Agent] = Registry("agent", "rollbook.agents.catalogue:register")
+CONSUMERS: Registry[Consumer] = Registry("consumer", "rollbook.consumers.catalogue:register")
 TRANSFORMS: Registry[Function] = Registry(
     "transform", "rollbook.data.transforms.catalogue:register"
 )
@@ -185,6 +197,28 @@ def register_transform(name: str, transform: Function) -> None:
     """Add a function `(episode, **options)` that gives a new episode, or None to leave it out."""
     check_functions(transform=transform)
     TRANSFORMS.add(name, transform)
+
+
+def register_consumer(
+    name: str,
+    format: str,
+    convert: Function,
+    *,
+    render: Mapping[str, Any] | None = None,
+    finish: Function | None = None,
+    files: Iterable[str] = (),
+    keeps_final: bool = False,
+) -> None:
+    """Describe a program that trains on exported data, for `--for NAME`.
+
+    `convert(episode, **options)` gives the episode as the program wants it, which is then written
+    in `format`, without its final observation unless it `keeps_final`. `render` holds the keys that
+    its pictures need. `finish(out, name, features)` may add files. `files` names the options that
+    are paths, whose content counts for the key.
+    """
+    check_functions(convert=convert, **({"finish": finish} if finish else {}))
+    entry = Consumer(format, convert, dict(render or {}), finish, tuple(files), keeps_final)
+    CONSUMERS.add(name, entry)
 
 
 def check_functions(**functions: object) -> None:

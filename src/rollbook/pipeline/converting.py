@@ -13,7 +13,7 @@ from rollbook.core.feature import Feature
 from rollbook.core.manifest import Manifest
 from rollbook.core.names import plain_name
 from rollbook.core.ownership import check_replaceable
-from rollbook.core.registry import FORMATS
+from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig, check_format
 from rollbook.data.fields import FieldsLike, described, fields_of
@@ -35,6 +35,8 @@ def export_dataset(
     format: str = "rlds",
     config: ExportConfig | None = None,
     *,
+    consumer: str | None = None,
+    options: Mapping[str, Any] | None = None,
     name: str | None = None,
     replay: ReplayConfig | None = None,
     validation: ValidateConfig | None = None,
@@ -48,8 +50,11 @@ def export_dataset(
     RLDS goes to `out/<name>/1.0.0`, where TFDS looks for it. Unless `strict`, somebody else's
     dataset is converted as it is if it can be read, and its faults are only reported. It stops
     before it would lose a value, unless you `allow_loss`. The format `yarr` follows `replay`, and
-    keeps every camera unless that names some.
+    keeps every camera unless that names some. A `consumer` chooses the format, and takes `options`.
     """
+    if options and not consumer:
+        raise UsageError("options are those of a consumer; name one with --for")
+    format = CONSUMERS.get(consumer).format if consumer else format
     paths = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
     known = [each for each, found in FORMATS.all().items() if found.write or each == "yarr"]
     if format not in known:
@@ -57,7 +62,7 @@ def export_dataset(
     if not paths:
         raise UsageError("name at least one dataset to export")
     sources = tuple(source_at(path, fields) for path in paths)
-    if format == "yarr":
+    if format == "yarr" and not consumer:
         replay = replay or ReplayConfig()
         if "cameras" not in replay.model_fields_set:
             replay = replay.model_copy(update={"cameras": open_dataset(paths[0], fields).cameras})
@@ -67,7 +72,12 @@ def export_dataset(
         name = MERGED if len(paths) > 1 else _usable(open_damaged(described(paths[0], fields)).name)
     config = config or ExportConfig()
     config = config.model_copy(update={"allow_loss": allow_loss or config.allow_loss})
-    job = recipes.export_job(format, name, config, _folder(out, format, name), sources)
+    folder = _folder(out, format, name)
+    job = (
+        recipes.consumer_job(consumer, options or {}, name, config, folder, sources)
+        if consumer
+        else recipes.export_job(format, name, config, folder, sources)
+    )
     return run_if_valid(job, validation, force=force, strict=strict)
 
 

@@ -57,6 +57,7 @@ _RATES = {
     "export_zarr": _Rate(300, 1e-3, 160, 0.05, 1.05),
     "export_hdf5": _Rate(300, 1e-3, 1000, 0.3, 2.5),
     "export_minari": _Rate(300, 1e-3, 1000, 0.2, 1.3),
+    "export_for": _Rate(2000, 2e-2, 1000, 0.5, 4),  # a guess
     "export_registered": _Rate(1000, 1e-2, 600, 0.2, 1.05),  # a guess
     "derive": _Rate(500, 1e-2, 160, 0.1, 1.05),
     "data_page": _Rate(400, 2e-3, 200, 0.01),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.places import outside_input
-from rollbook.core.registry import FORMATS, TRANSFORMS
+from rollbook.core.registry import CONSUMERS, FORMATS, TRANSFORMS
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.opening import locate
 from rollbook.data.replay.config import ReplayConfig
@@ -18,9 +18,12 @@ from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.params import Params, TaskParams, dataset_name
 from rollbook.pipeline.recipes import (
     collect_job,
+    consumer_job,
     export_job,
     simulating,
     using,
+    view_for,
+    view_of,
 )
 
 
@@ -42,6 +45,7 @@ class DataJobs:
         self._fullest: dict[str, Validated] = {}
         self._episodes: dict[str, Validated] = {}
         self._tasks_in: dict[str, set[str]] = {}
+        self._to_merge: dict[str, list[Validated]] = {}  # by consumer
         self._places: dict[str, str] = {}  # by key
 
     def _add_split(self, job: Job, episodes: int) -> Artifact:
@@ -81,6 +85,38 @@ class DataJobs:
         self._add_exports(params.export.formats, dataset_name(task), params.export, [fullest])
         self._add_page("tasks", task, {"config": params.report}, (*fullest, *replays))
         self._fullest[task], self._tasks_in[task] = fullest, {task}
+        for consumer, request in params.export.consumers.items():
+            drawn = self._add_view(consumer, task, params)
+            if request.merged:
+                self._to_merge.setdefault(consumer, []).append(drawn)
+            else:
+                self._add_for(consumer, dataset_name(task), params.export, [drawn])
+
+    def _add_view(self, consumer: str, task: str, params: TaskParams) -> Validated:
+        """Render a task's episodes as a consumer wants them, if it has wishes."""
+        changes = params.export.consumers[consumer].render
+        if not changes and not CONSUMERS.get(consumer).render:
+            return self._fullest[task]
+        kept = params.render.model_dump(include={"backend", "quality", "look"}, exclude_unset=True)
+        config = view_of(consumer, kept, changes)
+        if not config.cameras:
+            return self._episodes[task]
+        config = view_for(task, config, is_own_choice="cameras" in changes)
+        out = DATA / "datasets" / f"{task}-for-{consumer}.zarr"
+        job = simulating(
+            Job("render", out, {"config": config}, (self._episodes[task].data,)), [task]
+        )
+        return self._add_gate(task, self._add_split(job, params.collect.episodes), params)
+
+    def _add_for(
+        self, consumer: str, name: str, config: ExportConfig, validated: Sequence[Validated]
+    ) -> None:
+        datasets, gates = zip(*validated, strict=True)
+        out, options = (
+            DATA / "exports" / f"for_{consumer}" / name,
+            config.consumers[consumer].options,
+        )
+        self._add(consumer_job(consumer, options, name, config, out, datasets, gates))
 
     def _add_look(self, name: str, task: str, params: TaskParams) -> None:
         """Render a task's episodes again, as a dataset named `look/task`."""
@@ -107,6 +143,8 @@ class DataJobs:
         if kind != "yarr":
             self._fullest[name] = self._episodes[name] = validated = Validated(source, gate)
             self._add_exports(params.export.formats, name, params.export, [validated])
+            for consumer in params.export.consumers:
+                self._add_for(consumer, name, params.export, [validated])
         self._add_page("sources", name, {"config": params.report}, (source, gate))
 
     def _add_derived(self, name: str, params: DerivedParams) -> None:
@@ -132,6 +170,8 @@ class DataJobs:
         )
         self._tasks_in[name] = self._tasks_behind(names)
         self._add_exports(params.export.formats, name, params.export, [validated])
+        for consumer in params.export.consumers:
+            self._add_for(consumer, name, params.export, [validated])
         self._add_page("derived", name, {"config": params.report}, validated)
 
     def _unfolded(self, names: Sequence[str], where: str) -> list[str]:

@@ -43,6 +43,13 @@ class Plan(AgentJobs):
                 self._add_exports(
                     params.shared.export.merged, MERGED, params.shared.export, validated
                 )
+        for consumer, drawn_for in self._to_merge.items():
+            if consumer not in params.shared.export.consumers:
+                raise UsageError(
+                    f"overrides: export.for.{consumer}.merged is for all tasks at once"
+                )
+            with self._naming(MERGED):
+                self._add_for(consumer, MERGED, params.shared.export, drawn_for)
         for name in sorted(params.looks.keys() - _only_for_tests(params)):
             if not (
                 drawn := {task: each for task, each in collected.items() if each.render.cameras}

@@ -12,8 +12,10 @@ from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
 from rollbook.core.errors import UsageError
 from rollbook.core.family_config import BUILT_IN, FamilyConfig
+from rollbook.core.options import checked
 from rollbook.core.places import outside_input
-from rollbook.core.registry import AGENTS, FORMATS, TASKS, Registry
+from rollbook.core.registry import AGENTS, CONSUMERS, FORMATS, TASKS, Registry
+from rollbook.core.settings import merged
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.portion import Portion
 from rollbook.pipeline.job import Artifact, Job
@@ -154,6 +156,40 @@ def meta_job(
     if not families.is_file():
         raise UsageError(f"{families} is not a Python file")
     return replace(job, hints={"families": families}, plugins=(families,))
+
+
+def view_of(consumer: str, *changes: Mapping[str, Any]) -> RenderConfig:
+    """Give the pictures that a consumer wants, with these changes."""
+    view = RenderConfig.parse(CONSUMERS.get(consumer).render, f"the consumer {consumer}: render")
+    for each in changes:
+        given = RenderConfig.parse(each, f"export.for.{consumer}.render")
+        view = RenderConfig.parse(
+            merged(*(c.model_dump(exclude_unset=True) for c in (view, given)))
+        )
+    return view
+
+
+def consumer_job(
+    consumer: str,
+    options: Mapping[str, Any],
+    name: str,
+    config: ExportConfig,
+    out: Path,
+    inputs: Artifacts,
+    gates: Artifacts = (),
+) -> Job:
+    """Make the job that exports for a consumer."""
+    entry = CONSUMERS.get(consumer)
+    is_replay = entry.format == "yarr"
+    values = checked(entry.convert, options, f"the consumer {consumer}", skip=not is_replay)
+    params = {"consumer": consumer, "options": values, "dataset": name}
+    params |= {} if is_replay else config.options_of(entry.format)
+    params |= {"name": name} if entry.format in ("rlds", "minari") else {}
+    paths = (outside_input(Path(str(values[key]))) for key in entry.files if values.get(key))
+    job = Job(
+        "export_for", out, params, inputs, gates, folders=tuple(filter(os.path.exists, paths))
+    )
+    return using(using(job, CONSUMERS, [consumer]), FORMATS, [entry.format])
 
 
 def export_job(

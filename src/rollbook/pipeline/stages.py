@@ -77,7 +77,7 @@ STAGES = {
     ),
     "replay": Stage(
         "data.replay.build:build_replay",
-        1,
+        2,
         ("numpy",),
         (Rule("replay", "data/replay/{task}", "{task}", is_local=True),),
     ),
@@ -98,6 +98,7 @@ STAGES = {
     ),
     "export_hdf5": Stage(_EXPORT, 1, ("h5py",)),
     "export_minari": Stage(_EXPORT, 1, ("h5py",)),
+    "export_for": Stage("consumers.export:export_for", 1),
     "write": Stage("data.export.export:write_episodes", 1),
     "repair": Stage("data.repair:repair", 1, checks_inputs=True),
     "export_registered": Stage(

@@ -14,9 +14,9 @@ from rollbook.rendering.config import Look
 from rollbook.rendering.listing import GEOM, GOAL_NAME, Memory
 from rollbook.rendering.sight import Sight
 
-# Degrees of hue. They overlap, since keeping a colour too many does no harm.
+# Degrees of hue. They overlap, so that a named colour is kept in doubt. Wood lies above red.
 _HUES = {
-    "red": (-30, 25), "orange": (10, 50), "brown": (5, 55), "yellow": (35, 75), "green": (65, 175),
+    "red": (-30, 15), "orange": (10, 50), "brown": (5, 55), "yellow": (35, 75), "green": (65, 175),
     "cyan": (160, 205), "blue": (175, 270), "purple": (250, 325), "pink": (-65, 10),
 }  # fmt: skip
 _VALUES = {"black": (0, 0.35), "grey": (0.15, 0.85), "white": (0.7, 1)}

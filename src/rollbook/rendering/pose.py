@@ -1,5 +1,6 @@
 """Snapshots of where everything is. Renderers get these and never touch the simulator."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -36,6 +37,17 @@ class Pose(NamedTuple):
         """Copy the pose into `data`, for MuJoCo to build a scene from."""
         for name, values in zip(self._fields, self, strict=True):
             getattr(data, name)[:] = values
+
+
+def site_places(
+    model: mujoco.MjModel, qpos: NDArray[np.floating], names: Sequence[str]
+) -> NDArray[np.float64]:
+    """Give where the sites are, (rows, sites, 3), for each row of joint positions."""
+    data, places = mujoco.MjData(model), []
+    for data.qpos[:] in qpos:
+        mujoco.mj_kinematics(model, data)
+        places.append([data.site(name).xpos.copy() for name in names])
+    return np.array(places)
 
 
 def place(model: mujoco.MjModel, data: mujoco.MjData, scratch: mujoco.MjData) -> None:

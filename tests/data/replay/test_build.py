@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.data.replay.keyframes import find_keyframes
+from rollbook.data.replay.keyframes import find_keyframes, route_of
+from rollbook.suites.metaworld.catalogue import LAYOUT
 from tests.buffers import pusht_buffer
 from tests.folders import contents
 
@@ -42,6 +43,20 @@ def test_keyframes_lie_at_grasps_rests_corners_and_the_end(hand, grip, keyframes
     assert (
         find_keyframes(episode_along(hand, grip), np.array(hand), path_tolerance=0.02) == keyframes
     )
+
+
+def test_a_grasp_lies_where_the_fingers_grip_and_not_where_they_begin_to_close():
+    down = np.r_[np.linspace(0.2, 0.05, 21), np.linspace(0.06, 0.25, 20)]
+    episode = episode_along(down[:, None] * [0, 0, 1], [-1] * 12 + [1] * 28)
+    state = episode.observations["state"]
+    state[:, 3] = np.interp(np.arange(41), [12, 24], [1, 0.4])
+    state[:, 6] = np.maximum(down - 0.08, 0) * (np.arange(41) > 20)  # the object's height
+    found = {
+        rule: route_of(episode, LAYOUT, rollbook.ReplayConfig(keyframes=rule))
+        for rule in ("grasps", "commands")
+    }
+    assert (found["grasps"].keyframes, found["grasps"].is_closed.argmax()) == ([20, 22, 34, 40], 20)
+    assert (found["commands"].keyframes, found["commands"].is_closed.argmax()) == ([12, 20, 40], 12)
 
 
 def test_chains_lead_from_every_nth_frame_through_the_keyframes(dataset, tmp_path):

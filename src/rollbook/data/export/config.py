@@ -1,11 +1,11 @@
 """Parameters of the export stage."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rollbook.core.errors import unknown_name
-from rollbook.core.registry import FORMATS
+from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.core.settings import Settings, as_list
 
 
@@ -21,6 +21,25 @@ _Formats = Annotated[
 ]
 
 
+class Request(Settings):
+    """An export for a consumer."""
+
+    options: dict[str, Any] = Field(default_factory=dict)
+    render: dict[str, Any] = Field(default_factory=dict)  # changes to the consumer's pictures
+    merged: bool = False  # all tasks as one dataset
+
+
+def _by_name(given: Any) -> Any:
+    entries = as_list(given)
+    if isinstance(entries, list | tuple):
+        entries = dict.fromkeys(map(str, entries))
+    if not isinstance(entries, dict):
+        return entries
+    for name in entries:
+        CONSUMERS.get(str(name))
+    return {name: {} if each is None else each for name, each in entries.items()}
+
+
 class ExportConfig(Settings):
     """Which formats to write, and how to split and encode."""
 
@@ -31,6 +50,9 @@ class ExportConfig(Settings):
     video_crf: int = Field(default=18, ge=1, le=51)
     fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = None
     allow_loss: bool = False  # go on without what cannot be kept
+    consumers: Annotated[dict[str, Request], BeforeValidator(_by_name)] = Field(
+        default_factory=dict, alias="for"
+    )
 
     def options_of(self, format_name: str) -> dict[str, object]:
         """Give the arguments of a format's stage: those that its bytes depend on."""

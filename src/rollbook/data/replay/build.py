@@ -1,12 +1,13 @@
 """Turn demonstrations into chains of keyframe records, and report on the folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rollbook.core.catalogue import layout_of
+from rollbook.core.dataset import Dataset
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
@@ -19,10 +20,72 @@ from rollbook.data.formats.yarr.text import summary_text
 from rollbook.data.formats.yarr.writer import write_replay
 from rollbook.data.opening import open_dataset
 from rollbook.data.replay.config import ReplayConfig
-from rollbook.data.replay.keyframes import find_keyframes, gripper_closed
+from rollbook.data.replay.keyframes import at_least, route_of
 
 FORMAT_VERSION = 1
 _HAND_ROTATION = (0.0, 0.5**0.5, 0.0, 0.5**0.5)  # x, y, z, w: Meta-World never turns the hand
+
+
+class Link(NamedTuple):
+    """One record's place in its chain."""
+
+    start: int  # the chain's first row
+    depth: int  # how many records come before it
+    row: int
+    place: int  # of its target among the keyframes; past the last for a final record
+
+
+class Demo:
+    """An episode with its keyframes. Where no column is known to be the hand, each step is one."""
+
+    def __init__(self, number: int, episode: Episode, config: ReplayConfig, least: int) -> None:
+        self.number, self.episode, last = number, episode, episode.rows - 1
+        if layout := layout_of(episode):
+            route = route_of(episode, layout, config)
+            self.keyframes = at_least(route.keyframes, least)
+            self._starts = range(0, last, config.augment_every or last)
+            rotations = np.tile(_HAND_ROTATION, (episode.rows, 1))
+            self.actions_to = np.c_[route.places, rotations, ~route.is_closed]
+        else:
+            self.keyframes, self._starts = list(range(1, last + 1)), range(1)
+            self.actions_to = np.concatenate([episode.action[:1], episode.action])
+
+    def links(self) -> Iterator[Link]:
+        """Lead from each start through the keyframes after it, and close with a final record."""
+        for start in self._starts:
+            ahead = [row for row in self.keyframes if row > start]
+            for depth, row in enumerate([start, *ahead]):
+                yield Link(start, depth, row, len(self.keyframes) - len(ahead) + depth)
+
+    def labels(self, link: Link) -> dict[str, Any]:
+        """Give what every kind of record holds."""
+        left = len(self.keyframes) - link.place
+        target = self.keyframes[link.place] if left else -1
+        action = self.actions_to[target] if left else np.zeros_like(self.actions_to[0])
+        return {
+            "lang_goal": np.array([self.episode.instruction], object),
+            "demo": True,
+            "timeout": False,
+            "episode_idx": self.number,
+            "initial_frame": link.start,
+            "sample_frame": link.row,
+            "keypoint_idx": link.place,
+            "keypoint_frame": self.keyframes[link.place - 1] if link.place else -1,
+            "next_keypoint_frame": target,
+            "action": action.astype(np.float32),
+            "reward": float(left == 1),
+            "terminal": left == 1 if left else FINAL,
+        }
+
+
+class Chains(NamedTuple):
+    """How a folder's records are made."""
+
+    config: ReplayConfig
+    records: Callable[[Demo], Iterator[dict[str, Any]]]
+    has_all_cameras: bool = False
+    least: int = 1  # keyframes in a demo
+    only_indexed: tuple[str, ...] = ()  # keys that stay out of the records
 
 
 def build_replay(out: Path, *paths: DataPath, config: ReplayConfig) -> dict[str, Any]:
@@ -30,21 +93,29 @@ def build_replay(out: Path, *paths: DataPath, config: ReplayConfig) -> dict[str,
     datasets = [open_dataset(path) for path in paths]
     if idle := next((each for each in datasets if "action" not in each.features), None):
         raise DataError(f"{idle.path} has no actions; name them with `fields`")
+    return write_chains(out, datasets, Chains(config, _with_observations))
+
+
+def write_chains(out: Path, datasets: Sequence[Dataset], chains: Chains) -> dict[str, Any]:
+    """Do so with any kind of record."""
     keyframes: dict[str, list[int]] = {}
+    cameras = None if chains.has_all_cameras else chains.config.cameras
 
     def records() -> Iterator[dict[str, Any]]:
-        episodes = (episode for each in datasets for episode in each.episodes(config.cameras))
+        episodes = (episode for each in datasets for episode in each.episodes(cameras))
         with progress("replay", sum(map(len, datasets))) as advance:
             for number, episode in enumerate(episodes):
                 if episode.success is not False and episode.rows > 1:
-                    demo = _Demo(number, episode, config)
+                    demo = Demo(number, episode, chains.config, chains.least)
                     keyframes[str(number)] = demo.keyframes
-                    yield from demo.records()
+                    yield from chains.records(demo)
                 advance(1)
 
-    write_replay(out, records())
+    write_replay(out, records(), chains.only_indexed)
     if not keyframes:
-        raise DataError(f"{paths[0]} has no successful episode of two or more observations")
+        raise DataError(f"{datasets[0].path} has no successful episode of two or more observations")
+    if (most := max(map(len, keyframes.values()))) < chains.least:
+        raise DataError(f"no episode has {chains.least} steps for a chain; the longest has {most}")
     summary = summarise(ReplayFolder(out))
     report = summary | {"format_version": FORMAT_VERSION, "keyframes": keyframes}
     write_json(out / REPORT_FILE, report)
@@ -58,55 +129,12 @@ def build_replay(out: Path, *paths: DataPath, config: ReplayConfig) -> dict[str,
     }
 
 
-class _Demo:
-    """Where no column is known to be the hand, every step is a keyframe."""
-
-    def __init__(self, number: int, episode: Episode, config: ReplayConfig) -> None:
-        self._number, self._episode = number, episode
-        self._observations: dict[str, Array] = dict(episode.observations)
-        for camera, frames in episode.frames.items():
-            self._observations[f"{camera}_rgb"] = frames.transpose(0, 3, 1, 2)
-        last = episode.rows - 1
-        if layout := layout_of(episode):
-            state = episode.observations["state"]
-            self.keyframes = find_keyframes(episode, state[:, layout.hand], config.path_tolerance)
-            self._starts = range(0, last, config.augment_every or last)
-            self._observations["low_dim_state"] = state[:, layout.robot]
-            rotations = np.tile(_HAND_ROTATION, (len(state), 1))
-            self._actions_to = np.c_[state[:, layout.hand], rotations, ~gripper_closed(episode)]
-        else:
-            self.keyframes, self._starts = list(range(1, last + 1)), range(1)
-            self._actions_to = np.concatenate([episode.action[:1], episode.action])
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        """Lead from each start through the keyframes after it, and close with a final record."""
-        for start in self._starts:
-            row = start
-            for place, keyframe in enumerate(self.keyframes):
-                if keyframe > start:
-                    is_last = keyframe == self.keyframes[-1]
-                    yield self._record(start, row, place, keyframe) | {
-                        "action": self._actions_to[keyframe].astype(np.float32),
-                        "reward": float(is_last),
-                        "terminal": is_last,
-                    }
-                    row = keyframe
-            yield self._record(start, row, len(self.keyframes), -1) | {
-                "action": np.zeros_like(self._actions_to[0], np.float32),
-                "reward": 0.0,
-                "terminal": FINAL,
-            }
-
-    def _record(self, start: int, row: int, place: int, keyframe: int) -> dict[str, Any]:
-        return {
-            **{key: np.array(rows[row], order="C") for key, rows in self._observations.items()},
-            "lang_goal": np.array([self._episode.instruction], object),
-            "demo": True,
-            "timeout": False,
-            "episode_idx": self._number,
-            "initial_frame": start,
-            "sample_frame": row,
-            "keypoint_idx": place,
-            "keypoint_frame": self.keyframes[place - 1] if place else -1,
-            "next_keypoint_frame": keyframe,
-        }
+def _with_observations(demo: Demo) -> Iterator[dict[str, Any]]:
+    observations: dict[str, Array] = dict(demo.episode.observations)
+    for camera, frames in demo.episode.frames.items():
+        observations[f"{camera}_rgb"] = frames.transpose(0, 3, 1, 2)
+    if layout := layout_of(demo.episode):
+        observations["low_dim_state"] = observations["state"][:, layout.robot]
+    for link in demo.links():
+        seen = {key: np.array(rows[link.row], order="C") for key, rows in observations.items()}
+        yield seen | demo.labels(link)

@@ -164,6 +164,8 @@ class Writer:
         self._entries = []
 
     def _key_of(self, column: Column) -> str:
+        if column.role == "camera" and column.name == f"{layout.OBSERVATION}image":
+            return column.name  # LeRobot's key for an only camera
         if column.role == "camera" or _is_depth_image(column):
             return layout.IMAGES + column.name.replace("/", ".")
         if column.name == TIMESTAMP and column.role == "extra" and not self._keeps_times:

@@ -1,6 +1,6 @@
 """Write chains of records as a replay folder."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,16 @@ from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, SUFF
 from rollbook.data.formats.yarr.pickles import write_pickle
 
 
-def write_replay(out: Path, records: Iterable[dict[str, Any]]) -> None:
+def write_replay(
+    out: Path, records: Iterable[dict[str, Any]], only_indexed: Collection[str] = ()
+) -> None:
     """Number the records, and write both side files. The index leaves final records out."""
     terminals: list[int] = []
     index: Index = {}
     for number, record in enumerate(records):
-        write_pickle(out / f"{number}{SUFFIX}", record)
+        write_pickle(
+            out / f"{number}{SUFFIX}", {k: v for k, v in record.items() if k not in only_indexed}
+        )
         terminals.append(record["terminal"])
         if record["terminal"] != FINAL:
             frames = index.setdefault(record["episode_idx"], {})

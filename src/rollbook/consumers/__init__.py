@@ -1,0 +1,1 @@
+"""Exports for the programs that train on them. Each program has one file here."""

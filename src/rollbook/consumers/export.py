@@ -1,0 +1,138 @@
+"""The stage that exports for a consumer."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.display import note
+from rollbook.core.episode import Array, Episode
+from rollbook.core.errors import UsageError, shorten
+from rollbook.core.feature import Feature, features_of
+from rollbook.core.options import checked
+from rollbook.core.registry import CONSUMERS, Consumer, resolve
+from rollbook.data.export.export import write
+from rollbook.data.fields import DataPath
+from rollbook.data.opening import open_dataset
+from rollbook.data.replay.build import write_chains
+from rollbook.data.splits import splits_of
+from rollbook.data.spool import Spool
+from rollbook.data.tidying import check_rows, tidy
+from rollbook.data.transforms.rows import without_final
+
+# Keys of `render` that change what a picture means, which a store's attributes repeat.
+_CONVENTIONS = ("orientation", "goal_marker")
+
+
+def export_for(
+    out: Path,
+    *paths: DataPath,
+    consumer: str,
+    options: Mapping[str, Any],
+    dataset: str,
+    **of_format: Any,
+) -> dict[str, Any]:
+    """Convert each episode as `consumer` says, and write them under the name `dataset`."""
+    entry, datasets = CONSUMERS.get(consumer), [open_dataset(path) for path in paths]
+    options = checked(
+        entry.convert, options, f"the consumer {consumer}", skip=entry.format != "yarr"
+    )
+    for each in datasets:
+        with _blaming(consumer, each):
+            if "action" not in each.features:
+                raise UsageError("it has no actions; name them with `fields`, or --fields")
+        if keys := _other_pictures(each, entry):
+            note(
+                f"{each.path} was not drawn as {consumer} draws ({', '.join(keys)}); "
+                f"`rollbook render --for {consumer}` does so"
+            )
+    if entry.format == "yarr":
+        with _blaming(consumer, datasets[0]):
+            summary = write_chains(out, datasets, resolve(entry.convert)(**options))
+        features = datasets[0].features
+    else:
+        with closing(Spool(f"the data for {consumer}", out)) as spool:
+            left_out = _fill(spool, datasets, consumer, options, of_format["val_share"])
+            summary = write(out, [spool], format=entry.format, **of_format)
+        summary["left_out"] = sorted(left_out.union(summary["left_out"]))
+        features = spool.features
+    if entry.finish:
+        resolve(entry.finish)(out, dataset, features)
+    return summary | {"consumer": consumer}
+
+
+def _fill(
+    spool: Spool,
+    datasets: Sequence[Dataset],
+    consumer: str,
+    options: Mapping[str, Any],
+    val_share: float,
+) -> set[str]:
+    """Add the converted episodes, and name the fields that they no longer have."""
+    entry, left_out = CONSUMERS.get(consumer), set[str]()
+    has_splits = entry.format != "lerobot" or any(each.splits for each in datasets)
+    if len(kinds := {each.robot_type for each in datasets}) == 1:
+        spool.robot_type = kinds.pop()
+    for dataset in datasets:
+        left_out.update(dataset.losses)
+        for episode, split in zip(dataset.episodes(), splits_of(dataset, val_share), strict=True):
+            with _blaming(consumer, dataset):
+                made = resolve(entry.convert)(episode, **options)
+            where = f"the consumer {consumer}"
+            if not isinstance(made, Episode):
+                raise UsageError(f"{where} gave {shorten(made)}; expected a rollbook.Episode")
+            sources = _sources(episode, made)
+            left_out.update(_drawn_or_observed(episode).keys() - {*sources, *sources.values()})
+            known = {
+                new: _renamed(episode.features[old], new) for new, old in sources.items() if old
+            }
+            check_rows(made := tidy(made, where), where)
+            made = replace(made, features=features_of(made, {**made.features, **known}))
+            if made.has_final and not entry.keeps_final:
+                made = without_final(made)
+                left_out.add("the final observation")
+            spool.add(replace(made, split=split if has_splits else None))
+    spool.finish()
+    return left_out
+
+
+def _drawn_or_observed(episode: Episode) -> dict[str, Array]:
+    return {**episode.observations, **episode.frames}
+
+
+def _sources(before: Episode, after: Episode) -> dict[str, str]:
+    """Give each new field's old name, or an empty one if it was computed."""
+    names = {id(rows): name for name, rows in _drawn_or_observed(before).items()}
+    return {name: names.get(id(rows), "") for name, rows in _drawn_or_observed(after).items()}
+
+
+def _renamed(feature: Feature, name: str) -> Feature:
+    return replace(feature, camera=name) if feature.kind == "image" else feature
+
+
+def _other_pictures(dataset: Dataset, consumer: Consumer) -> Iterable[str]:
+    """Name the keys of `render` in which a store differs from what the consumer asks for."""
+    drawn, wanted = getattr(dataset, "attributes", {}), consumer.render
+    if "image_size" not in drawn or not dataset.cameras:
+        return []
+    keys = [key for key in _CONVENTIONS if key in wanted and drawn.get(key) != wanted[key]]
+    if "size" in wanted and drawn["image_size"] != [wanted["size"]] * 2:
+        keys.append("size")
+    placed = drawn.get("placements", {})
+    for each in wanted.get("cameras", ()):
+        if isinstance(each, Mapping) and "position" in each:
+            found = placed.get(each["name"], {}).get("position")
+            keys += [f"the place of {each['name']}"] * (found != list(each["position"]))
+    return keys
+
+
+@contextmanager
+def _blaming(consumer: str, dataset: Dataset) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        advice = f"\n`rollbook render --for {consumer}` draws all that it needs"
+        more = advice if "`render." in str(error) else ""
+        raise UsageError(f"{dataset.path} is not fit for {consumer}: {error}{more}") from None
