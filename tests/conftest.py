@@ -30,6 +30,7 @@ def pytest_collection_modifyitems(items):
         "dependency",
         "dvc",
         "papers",
+        "programs",
         "conda",
         "install",
     )

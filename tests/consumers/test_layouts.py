@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zarr
+from scipy.spatial.transform import Rotation
 
 import rollbook
 from rollbook.pipeline.params import load_params
@@ -103,8 +104,13 @@ def test_dp3s_cloud_lies_in_its_frame_whichever_way_up_it_was_drawn(episodes, tm
     assert {key: data[key].shape[1:] for key in shapes} == shapes
     assert np.linalg.norm(clouds[0][:, None] - clouds[1], axis=2).min(axis=1).max() < 1e-4
     assert np.all((clouds[0] >= (-0.5, -1.5, -0.795)) & (clouds[0] <= (1, -0.4, 100)))
-    assert np.median(clouds[0][:, 2]) == pytest.approx(-0.8, abs=0.07)  # the table; it is not level
     hand, right, left = data["state"][0].reshape(3, 3)
+    # DP3's own way, from MuJoCo's picture, which is the upright one turned round.
+    depth = data["depth"][0][::-1, ::-1].ravel()
+    down, across = (np.indices((32, 32)).reshape(2, -1) - 16) * np.tan(np.radians(30)) / 16
+    seen = np.c_[across * depth, -down * depth, -depth]
+    theirs = Rotation.from_euler("yx", (-7, -61.4), degrees=True).apply(seen)
+    assert np.linalg.norm(clouds[0][:, None] - theirs, axis=2).min(axis=1).max() < 1e-4
     assert left[1] - right[1] == pytest.approx(0.1, abs=0.01)
     np.testing.assert_allclose((left + right) / 2, hand - (0, 0, 0.045), atol=0.005)
 

@@ -182,7 +182,7 @@ def consumer_job(
     entry = CONSUMERS.get(consumer)
     is_replay = entry.format == "yarr"
     values = checked(entry.convert, options, f"the consumer {consumer}", skip=not is_replay)
-    params = {"consumer": consumer, "options": values, "dataset": name}
+    params: dict[str, object] = {"consumer": consumer, "options": values, "dataset": name}
     params |= {} if is_replay else config.options_of(entry.format)
     params |= {"name": name} if entry.format in ("rlds", "minari") else {}
     paths = (outside_input(Path(str(values[key]))) for key in entry.files if values.get(key))

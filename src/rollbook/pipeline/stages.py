@@ -77,7 +77,7 @@ STAGES = {
     ),
     "replay": Stage(
         "data.replay.build:build_replay",
-        2,
+        1,
         ("numpy",),
         (Rule("replay", "data/replay/{task}", "{task}", is_local=True),),
     ),

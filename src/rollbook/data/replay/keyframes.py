@@ -2,6 +2,7 @@
 
 RLBench's rule looks for a change of the gripper and for stops. Meta-World's experts steer round
 their waypoints without stopping, so the corners of the hand's path are keyframes too.
+docs/replay.md has both rules.
 """
 
 from collections.abc import Iterator
