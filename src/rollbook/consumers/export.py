@@ -15,6 +15,7 @@ from rollbook.core.options import checked
 from rollbook.core.registry import CONSUMERS, Consumer, resolve
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.columns import to_json
 from rollbook.data.opening import open_dataset
 from rollbook.data.replay.build import write_chains
 from rollbook.data.splits import splits_of
@@ -73,8 +74,10 @@ def _fill(
     """Add the converted episodes, and name the fields that they no longer have."""
     entry, left_out = CONSUMERS.get(consumer), set[str]()
     has_splits = entry.format != "lerobot" or any(each.splits for each in datasets)
-    if len(kinds := {each.robot_type for each in datasets}) == 1:
-        spool.robot_type = kinds.pop()
+    if len({to_json([each.robot_type, dict(each.metadata)]) for each in datasets}) == 1:
+        spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
+    else:
+        left_out.add("what the datasets say of themselves")
     for dataset in datasets:
         left_out.update(dataset.losses)
         for episode, split in zip(dataset.episodes(), splits_of(dataset, val_share), strict=True):
