@@ -90,7 +90,7 @@ def test_a_sweep_shares_upstream_work_and_is_compared_point_by_point(lab):
     run(params)
     points = metrics()["mine"]["sweep"]
     assert [each["values"]["data.episodes"] for each in points.values()] == [1, 8]
-    page = Path("reports/pages/comparisons/agents")
+    page = Path("reports/pages/agents/all")
     row = read_csv(page / "table.csv")[1]
     assert (row["agent"], row["data.episodes"], row["against"]) == (
         "mine",
@@ -207,7 +207,7 @@ def test_without_a_simulator_the_score_is_the_error_on_held_out_episodes(lab, in
     run(json.dumps({"sources": {"theirs": "theirs"}, "export": {"formats": []}, "agents": agents}))
     assert metrics()["a"]["error"] == error["error"]
     assert len(np.load("data/models/b/seed-0/actions.npy")) == summary["samples"]
-    assert read_csv(Path("reports/pages/comparisons/agents/table.csv"))[1]["against"] == "a"
+    assert read_csv(Path("reports/pages/agents/all/table.csv"))[1]["against"] == "a"
 
 
 @pytest.mark.parametrize(("execute", "calls"), [(None, 8), (2, 20)])

@@ -51,7 +51,7 @@ def test_a_model_in_one_file_is_swept_against_cloning(paper):
     for old, new in (small | {"2000": "200", "{episodes: 50": "{videos: 0, episodes: 4"}).items():
         paper.edit("params.yaml", old, new)
     paper.run("rollbook run")
-    table = read_csv(paper.root / "reports/pages/comparisons/agents/table.csv")
+    table = read_csv(paper.root / "reports/pages/agents/all/table.csv")
     assert [(row["agent"], row["data.episodes"]) for row in table] == [
         (agent, count) for agent in ("bc", "mine") for count in (1, 3)
     ]

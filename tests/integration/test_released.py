@@ -84,6 +84,11 @@ def upgraded(old):
     return project
 
 
+def assert_only_gains_columns(before, after):
+    for old, new in zip(before.splitlines(), after.splitlines(), strict=True):
+        assert (new + b",").startswith(old + b",")
+
+
 def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
@@ -142,7 +147,9 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
     else:
         config = rollbook.EvaluateConfig(**then.params["config"])
         assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
-        assert (tmp_path / "episodes.csv").read_text() == (scored / "episodes.csv").read_text()
+        assert_only_gains_columns(
+            *((each / "episodes.csv").read_bytes() for each in (scored, tmp_path))
+        )
 
 
 def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
@@ -160,5 +167,25 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
     for name, content in before.items():
         if name.endswith(".safetensors"):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
+        elif name.endswith("episodes.csv"):
+            assert_only_gains_columns(content, after[name])
+        elif name.startswith(f"replay/{TASK}"):
+            continue  # it has the new rule's keyframes; see below
         elif "manifest-" not in name and not name.endswith(descriptions):
             assert after[name] == content, name
+
+
+def test_its_rule_for_keyframes_still_gives_its_records(old, tmp_path):
+    folder = old.root / f"data/replay/{TASK}"
+    config = rollbook.ReplayConfig(
+        **rollbook.read_manifest(folder).params["config"], keyframes="commands"
+    )
+    rollbook.export_dataset(
+        old.root / f"data/datasets/{TASK}.zarr", tmp_path, "yarr", replay=config
+    )
+    before, after = (
+        {each.name: each.read_bytes() for each in path.glob("*.replay")}
+        for path in (folder, tmp_path)
+    )
+    assert before
+    assert before == after

@@ -53,7 +53,7 @@ class AgentJobs(DataJobs):
             except UsageError as error:
                 raise UsageError(f"agents.{name}: {error}") from None
         if points[0].values:
-            self._add_comparison("agents", name, points)
+            self._add_comparison(name, points)
 
     def _add_point(self, point: Point) -> None:
         agent, records = point.params, []
@@ -79,7 +79,7 @@ class AgentJobs(DataJobs):
         stage = "meta_page" if isinstance(agent, MamlParams) else "agent_page"
         self._add_page("agents", point.name, shown, tuple(records), stage)
 
-    def _add_comparison(self, group: str, name: str, points: Sequence[Point]) -> None:
+    def _add_comparison(self, name: str, points: Sequence[Point]) -> None:
         """Set points side by side. A meta-test has no starts to pair."""
         if not (points := [each for each in points if not isinstance(each.params, MamlParams)]):
             return
@@ -91,8 +91,8 @@ class AgentJobs(DataJobs):
         cloned = [each.agent for each in points if each.params.kind == "bc"]
         baseline = self._params.compare.baseline or next(iter(cloned), points[0].agent)
         records = tuple(each for point in points for each in self._scored[point.name])
-        shown = {"entries": entries, "baseline": baseline if group != "agents" else name}
-        self._add_page(group, name, shown, records, "comparison_page")
+        shown = {"entries": entries, "baseline": name if name in self._params.points else baseline}
+        self._add_page("agents", name, shown, records, "comparison_page")
 
     def _add_own(self, agent: AgentParams, job: Job) -> Artifact:
         """Add a job that runs the agent, with what that needs."""

@@ -138,7 +138,11 @@ class Plan(AgentJobs):
             [p for p in points if isinstance(p.params, kind)] for kind in (FromData, DqnParams)
         )
         if rivals := [p for alike in kinds if len({p.agent for p in alike}) > 1 for p in alike]:
-            self._add_comparison("comparisons", "agents", rivals)
+            # Among the agents' pages, which the rule files of every release can build.
+            name = "all"
+            while name in self._params.points:
+                name += "_"
+            self._add_comparison(name, rivals)
 
 
 def _only_for_tests(params: Params) -> set[str]:

@@ -37,7 +37,7 @@ WILDCARDS = {
     "stage": "collect|render",
     "start": "[0-9]+",
     "run": f"[0-9]+(-{AGENT_NAME})?",
-    "group": "tasks|sources|derived|recordings|comparisons",
+    "group": "tasks|sources|derived|recordings",
     "page": "[A-Za-z0-9_.+-]+",
     "piece": r"(episodes|frames)(\.zarr|-validation)",
     "part": "validation|replay|(rlds|minari)/[a-z0-9_]+",

@@ -38,10 +38,11 @@ def write_comparison_page(
         sections.append(_section(out, f"_{metric}" * bool(number), metric, rows))
     manifests = [read_manifest(each) for each in evaluations if manifests_in(each)]
     artifacts = behind(((each.key, each.chain) for each in manifests), places)
-    title = name if group == "agents" else "Comparison"
+    is_sweep = bool(group) and all(each["agent"] == name for each in entries)
+    title = name if is_sweep else "Comparison"
     values = {"title": title, "sections": sections, "tables": score_tables, "home": bool(group)}
     write_page(out / "index.html", "comparison.html", artifacts=artifacts, **values)
-    return {"group": "comparisons", "name": name, "folder": f"{group}/{name}"}
+    return {"group": "comparisons", "name": name, "folder": f"{group}/{name}", "is_sweep": is_sweep}
 
 
 def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def save_records(
             films.setdefault(each.task, []).append((out / names[-1], each))
     film_tasks(list(films.values()), workers)
     rows = [
-        each.row() | {"video": name if (out / name).exists() else ""}
+        each.row() | {"video": name if (out / name).exists() else "", "start": each.start}
         for each, name in zip(results, names, strict=True)
     ]
     write_csv(out / "episodes.csv", rows)

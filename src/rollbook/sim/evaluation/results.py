@@ -23,9 +23,9 @@ class EpisodeResult(NamedTuple):
     view: RenderConfig | None = None  # how the pictures were drawn, if the policy looked
 
     def row(self) -> dict[str, Any]:
-        """Give what `episodes.csv` keeps of it."""
+        """Give the first columns of `episodes.csv`."""
         row = self._asdict()
-        del row["actions"], row["view"]
+        del row["actions"], row["view"], row["start"]
         return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
 
 
