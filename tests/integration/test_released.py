@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from safetensors.numpy import load_file
 
@@ -169,6 +170,18 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
         elif name.endswith("episodes.csv"):
             assert_only_gains_columns(content, after[name])
+        elif name.endswith(".parquet"):
+            was, now = (pq.read_table(p.root / "data" / name).to_pydict() for p in (old, upgraded))
+            now["__index_level_0__"] = now.get("task")  # LeRobot has since named that index
+            assert was == {key: now[key] for key in was}, name
+        elif (
+            name.startswith("recordings") and "/rlds/" in name
+        ):  # it now says if a game was cut off
+            was, now = (
+                rollbook.open_dataset((p.root / "data" / name).parent).episode(0)
+                for p in (old, upgraded)
+            )
+            np.testing.assert_equal(*([e.per_action, dict(e.frames), e.flags] for e in (was, now)))
         elif name.startswith(f"replay/{TASK}"):
             continue  # it has the new rule's keyframes; see below
         elif "manifest-" not in name and not name.endswith(descriptions):
