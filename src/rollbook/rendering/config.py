@@ -119,7 +119,7 @@ class RenderConfig(Settings):
 
     def size_of(self, camera: str) -> tuple[int, int]:
         """Give a camera's height and width."""
-        return self.placements.get(camera, Placement()).size or self.size
+        return (camera in self.placements and self.placements[camera].size) or self.size
 
     def check_cameras(self, known: Collection[str]) -> None:
         """Refuse one that is neither among the model's `known` ones nor placed in full."""

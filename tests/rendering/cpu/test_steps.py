@@ -96,12 +96,13 @@ def test_a_texture_repeats_blends_and_fades_to_its_mean_with_distance():
     def red_at(packed, s, change, out):
         zero, one = spread(0.0), spread(1.0)
         x, y, z = (load(s, 0), spread(change), zero), (spread(0.5), zero, zero), (one, zero, zero)
-        store(out, 0, textures.look_up(packed, spread(1), x, y, z)[0])
+        place, detail = textures.locate(packed, spread(1), x, y, z)
+        store(out, 0, textures.look_up(packed, spread(1), place, detail) & 255)
 
     black_and_white = np.array([0, 200], np.uint8).repeat(3).reshape(1, 1, 2, 3)
     packed = textures.pack_textures([textures.Image(black_and_white, is_cube=False)])
     s = np.array([0.25, 0.75, 0.5, 0.375, 0, 1.25, -0.25, np.nan], np.float32)
-    reds = np.empty(8, np.float32)
+    reds = np.empty(8, np.int32)
     red_at(packed, s, 0.0, reds)
     assert reds.tolist() == [0, 200, 100, 50, 100, 0, 200, 100]
     red_at(packed, s, 5.0, reds)

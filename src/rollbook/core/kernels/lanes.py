@@ -158,6 +158,18 @@ def spread(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def fma(_: Any, first: Any, second: Any, third: Any) -> Any:
+    """Give `first * second + third`, rounded once on any CPU."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS.vector, [_FLOATS.vector] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{WIDTH}f32")
+        return builder.call(function, _operands(context, builder, signature.args, values))
+
+    return _FLOATS(first, second, third), lower
+
+
+@intrinsic
 def select(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     """Choose lane by lane."""
 
@@ -221,3 +233,92 @@ def gather(_: Any, array: Any, indices: Any, offset: Any) -> Any:
         return result
 
     return lanes(array, _INTS, types.intp), lower
+
+
+@intrinsic
+def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
+    """Read the elements at eight indices, and those that follow them."""
+    lanes = _LANES_OF[array.dtype]
+    both, long = types.UniTuple(lanes, 2), ir.IntType(64)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        base = _address(context, builder, array, values[0], long(0))
+        pairs = ir.VectorType(long, WIDTH)(ir.Undefined)
+        for lane in map(_I32, range(WIDTH)):
+            address = builder.gep(
+                base, [builder.zext(builder.extract_element(values[1], lane), long)]
+            )
+            pair = builder.load(builder.bitcast(address, long.as_pointer()), align=4)
+            pairs = builder.insert_element(pairs, pair, lane)
+        flat = builder.bitcast(pairs, ir.VectorType(lanes.vector.element, 2 * WIDTH))
+        places = (_INTS.vector(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+        return context.make_tuple(
+            builder, both, [builder.shuffle_vector(flat, flat, each) for each in places]
+        )
+
+    return both(array, _INTS), lower
+
+
+@intrinsic
+def transpose(_: Any, source: Any, indices: Any, target: Any, index: Any, stride: Any) -> Any:
+    """Read eight floats at each of `indices`. Write their columns from `index` on, `stride` apart."""
+    rounds = (
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+        (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+    )
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def at(kind: Any, array: Any, place: Any) -> Any:
+            address = _address(context, builder, kind, array, place)
+            return builder.bitcast(address, _FLOATS.vector.as_pointer())
+
+        starts = (builder.extract_element(values[1], _I32(lane)) for lane in range(WIDTH))
+        rows = [
+            builder.load(at(source, values[0], builder.zext(each, cgutils.intp_t)), align=4)
+            for each in starts
+        ]
+        for gap, *masks in rounds:
+            for low in (n for n in range(WIDTH) if not n & gap):
+                pair = rows[low], rows[low + gap]
+                rows[low], rows[low + gap] = (
+                    builder.shuffle_vector(*pair, _INTS.vector(m)) for m in masks
+                )
+        for column, row in zip((0, 2, 1, 3, 4, 6, 5, 7), rows, strict=True):
+            place = builder.add(values[3], builder.mul(values[4], cgutils.intp_t(column)))
+            builder.store(row, at(target, values[2], place), align=4)
+
+    return types.void(source, _INTS, target, types.intp, types.intp), lower
+
+
+@intrinsic
+def first_lane(_: Any, lanes: Any) -> Any:
+    """Give lane 0 as a number."""
+    return lanes.element(lanes), lambda _, builder, __, values: builder.extract_element(
+        values[0], _I32(0)
+    )
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write the low bytes of eight whole numbers to an array of uint8."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        narrow = builder.trunc(values[2], ir.VectorType(_BYTE, WIDTH))
+        address = _address(context, builder, array, *values[:2])
+        builder.store(narrow, builder.bitcast(address, narrow.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, _INTS), lower
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an element into the cache. It need not exist."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *values), _BYTE.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, types.intp), lower

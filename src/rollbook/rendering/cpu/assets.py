@@ -11,7 +11,7 @@ import numpy as np
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
 from rollbook.core.kernels.lanes import WIDTH
-from rollbook.rendering.cpu import geometry
+from rollbook.rendering.cpu import detail, geometry
 from rollbook.rendering.cpu.geometry import Triangles
 from rollbook.rendering.cpu.textures import Image, Textures, pack_textures
 from rollbook.rendering.listing import clip_range
@@ -21,6 +21,10 @@ _RGB = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
 _BOX_SKY = 0.55  # of the far plane's distance, which keeps its corners inside
 ROUND_SKY = 0.7  # MuJoCo's own
 _LINE_RADIUS = 1e-3  # of the model's extent, for what OpenGL draws a pixel or two wide
+RECORD = 32  # 27 numbers, in whole lanes
+_FEW_TRIANGLES = 500
+_MOST_OPEN = 0.02  # the share of a closed shape's area that its holes may have
+_SHADOW_ERROR = 0.3  # in texels
 _BARBS = {int(_Geom.mjGEOM_ARROW): 1.75, int(_Geom.mjGEOM_ARROW1): 1.0}
 
 
@@ -31,14 +35,19 @@ class Form(NamedTuple):
     dataid: int
     size: tuple[float, ...]
     material: int
+    is_opaque: bool = False  # so the order of its triangles does not show
 
 
 class Packed(NamedTuple):
     """A shape's triangles in blocks of eight. Lanes left over have no area, and are never drawn."""
 
-    fields: Floats  # (corners, normals and texture points; blocks, 3 corners, 3 axes, 8)
+    corners: Floats  # (blocks, 3 corners, 3 axes, 8)
+    triangles: Floats  # (blocks, 8, RECORD): each one's corners, normals and texture points
     bounds: Floats  # (3 axes, 8)
     texture: int  # the model's, or -1
+    planes: Floats  # (blocks, 4, 8): each triangle's, facing outward
+    coarse: int = 0  # so many of the last blocks are a coarser form, which only casts its shadow
+    is_closed: bool = False  # or so nearly that one side of it casts its whole shadow
 
 
 def unsupported(feature: str) -> UsageError:
@@ -49,8 +58,9 @@ def unsupported(feature: str) -> UsageError:
 class Assets:
     """See the module."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
-        self.model, self._lock = model, threading.Lock()
+    def __init__(self, model: mujoco.MjModel, shadow_side: int | None = None) -> None:
+        """With the side of the shadow maps, large meshes get a coarser form to draw into those."""
+        self.model, self._lock, self.shadow_side = model, threading.Lock(), shadow_side
         self.shape = functools.lru_cache(4096)(self._shape)
         self.is_convex = functools.lru_cache(4096)(self._is_convex)
         self._numbers: dict[int, int] = {-1: 0}
@@ -78,7 +88,31 @@ class Assets:
         return _packed(inside, inside.unscaled[..., [0, 2, 1]] * [1, 1, -1], int(skies[0]))
 
     def _shape(self, form: Form) -> Packed:
-        model, triangles, size = self.model, self._tessellate(form), np.array(form.size)
+        model, triangles = self.model, self._tessellate(form)
+        if len(triangles.corners) <= _FEW_TRIANGLES or not form.is_opaque:
+            return self._textured(form, triangles)
+        whole = self._textured(form, geometry.by_direction(triangles))
+        if form.type != _Geom.mjGEOM_MESH or not self.shadow_side:
+            return whole
+        index, texel = (
+            form.dataid // 2,
+            2 * model.stat.extent * model.vis.map.shadowclip / self.shadow_side,
+        )
+        points = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+        faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
+        corners = points[detail.coarsened(points, faces, _SHADOW_ERROR * texel)]
+        if not len(corners):
+            return whole
+        coarse = _packed(Triangles(corners, corners, corners), corners, -1)
+        return whole._replace(
+            corners=np.concatenate([whole.corners, coarse.corners]),
+            triangles=np.concatenate([whole.triangles, coarse.triangles]),
+            planes=np.concatenate([whole.planes, coarse.planes]),
+            coarse=len(coarse.planes),
+        )
+
+    def _textured(self, form: Form, triangles: Triangles) -> Packed:
+        model, size = self.model, np.array(form.size)
         points, material = triangles.unscaled, form.material
         texture = int(model.mat_texid[material, _RGB]) if material >= 0 else -1
         is_flat = texture >= 0 and model.tex_type[texture] == _Texture.mjTEXTURE_2D
@@ -165,10 +199,24 @@ class Assets:
 
 def _packed(triangles: Triangles, texture_points: Array, texture: int) -> Packed:
     count = len(triangles.corners)
-    fields = np.zeros((3, -(-count // WIDTH) * WIDTH, 3, 3), np.float32)
-    fields[:, :count] = triangles.corners, triangles.normals, texture_points
+    records = np.zeros((-(-count // WIDTH) * WIDTH, RECORD), np.float32)
+    records[:count, :27] = np.hstack(
+        [triangles.corners, triangles.normals, texture_points]
+    ).reshape(-1, 27)
+    records = records.reshape(-1, WIDTH, RECORD)
+    corners = records[..., :9].transpose(0, 2, 1).reshape(-1, 3, 3, WIDTH).copy()
     points = np.ascontiguousarray(triangles.corners.reshape(-1, 3).T)
     is_upper = np.indices((2, 2, 2)).reshape(3, WIDTH)
     bounds = np.where(is_upper, points.max(1, keepdims=True), points.min(1, keepdims=True))
-    blocks = fields.reshape(3, -1, WIDTH, 3, 3).transpose(0, 1, 3, 4, 2).copy()
-    return Packed(blocks, bounds.astype(np.float32), texture)
+    a, b, c = corners.astype(float).transpose(1, 0, 2, 3)
+    outward = np.cross(b - a, c - a, axis=1)
+    planes = np.concatenate([outward, -(outward * a).sum(axis=1, keepdims=True)], axis=1)
+    holes, area = np.linalg.norm(outward.sum(axis=(0, 2))), np.linalg.norm(outward, axis=1).sum()
+    return Packed(
+        corners,
+        records,
+        bounds.astype(np.float32),
+        texture,
+        planes.astype(np.float32),
+        is_closed=holes <= _MOST_OPEN * area,
+    )

@@ -25,16 +25,14 @@ class CpuRenderer:
     def __init__(
         self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
     ) -> None:
-        self._config, self._bodies, assets = config, Bodies(model), Assets(model)
+        self._config, self._bodies = config, Bodies(model)
         # Texels about as small as the pixels that show them.
         side = (
-            2048 if max(max(config.size_of(name)) for name in config.all_cameras) <= 384 else 4096
+            1280 if max(max(config.size_of(name)) for name in config.all_cameras) <= 384 else 4096
         )
         side = _FAST_SHADOW_SIDE if config.quality == "fast" else side
-        scenes = min(episodes, _MOST_LOOKS_KEPT)
-        self._workers = [
-            (Lister(model, config), Painter(assets, side, scenes)) for _ in range(workers)
-        ]
+        assets, scenes = Assets(model, side), min(episodes, _MOST_LOOKS_KEPT)
+        self._workers = [(Lister(model, config), Painter(assets, scenes)) for _ in range(workers)]
         self._is_fixed = {name: self._workers[0][0].is_fixed(name) for name in config.all_cameras}
         self._pool = ThreadPoolExecutor(workers)
 

@@ -1,13 +1,14 @@
 """Take one camera's picture. A fixed camera redraws only the pixels that differ from a backdrop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rollbook.core.episode import Array, Frames
 from rollbook.rendering.cpu import shading
-from rollbook.rendering.cpu.canvas import Canvas
+from rollbook.rendering.cpu.canvas import Canvas, Workspace
 from rollbook.rendering.cpu.haze import add_haze
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shadows import ShadowMap
@@ -22,20 +23,23 @@ class _Backdrop(NamedTuple):
     sums: Array
     reflection: Array
     mirror_pixels: Array
-    fragments: shading.Fragments
+    sunlit: list[shading.Fragments]  # for the one shadow map, if there is one
 
 
 class Camera:
     """A camera and its canvases: one for what it sees, one for what the mirror shows it."""
 
-    def __init__(self, scene: Scene, size: tuple[int, int], *, is_fixed: bool) -> None:
+    def __init__(
+        self, scene: Scene, size: tuple[int, int], space: Workspace, *, is_fixed: bool
+    ) -> None:
         self._scene, self._size = scene, size
         # A backdrop follows the shadows of one light, and the reflections in a fixed mirror.
         is_simple = len(scene.shadow_lights) < 2 and scene.mirror not in scene.moving.tolist()
         self._has_backdrop = is_fixed and is_simple
-        self._canvas, self._reflection = Canvas(scene, size), Canvas(scene, size)
+        self._canvas, self._reflection = Canvas(scene, size, space), Canvas(scene, size, space)
         self._everywhere = self._canvas.no_marks()
         self._everywhere[:, : size[1]] = True
+        self._opaque = np.concatenate([scene.fixed, scene.moving])
         self._is_solid = ~scene.is_plane
         self._backdrop: _Backdrop | None = None
 
@@ -48,22 +52,38 @@ class Camera:
             return
         self._backdrop = None
         scene, canvas, reflection = self._scene, self._canvas, self._reflection
-        mirror_pixels = self._paint(placement, sight, shadows, scene.fixed, scene.transparent[:0])
+        mirror_pixels = self._paint(
+            placement,
+            sight,
+            shadows,
+            scene.fixed,
+            scene.transparent[:0],
+            placement.planes_facing_away(sight.eye),
+        )
         canvas.surface.save()
         reflection.surface.save()
         sums = canvas.sums.copy(), reflection.sums.copy()
-        self._backdrop = _Backdrop(state, *sums, mirror_pixels, canvas.last_fragments())
+        view, lighting = (
+            placement.camera_view(sight),
+            placement.lighting(sight.eye, sight.axes[2], 1.0),
+        )
+        reflects = mirror_pixels.any() and placement.mirrored(sight)
+        sunlit = [
+            canvas.sunlit(view, lighting, each, reflection.sums if reflects else None)
+            for each in shadows
+        ]
+        self._backdrop = _Backdrop(state, *sums, mirror_pixels, sunlit)
 
     def take(
         self, placement: Placement, sight: Sight, shadows: Sequence[ShadowMap], out: Frames
     ) -> None:
         """Write the picture to `out`, (3, H, W)."""
         scene = self._scene
-        shapes = scene.moving if self._backdrop else np.concatenate([scene.fixed, scene.moving])
+        shapes = scene.moving if self._backdrop else self._opaque
         away = placement.planes_facing_away(sight.eye)
         transparent = np.union1d(scene.transparent, away) if away.size else scene.transparent
         self._paint(
-            placement, sight, shadows, shapes, placement.nearest_first(transparent, sight.eye)
+            placement, sight, shadows, shapes, placement.nearest_first(transparent, sight.eye), away
         )
         shading.average(self._canvas.sums, out)
         if scene.has_horizon and len(scene.sky) and placement.listing.has("HAZE"):
@@ -76,53 +96,58 @@ class Camera:
         shadows: Sequence[ShadowMap],
         shapes: Array,
         transparent: Array,
+        away: Array,
     ) -> Array:
         """Draw over the backdrop, or from nothing without one. Give the pixels of the mirror."""
         scene, canvas, backdrop = self._scene, self._canvas, self._backdrop
-        view, away = placement.camera_view(sight), placement.planes_facing_away(sight.eye)
+        view = placement.camera_view(sight)
         shapes = np.setdiff1d(shapes, away) if away.size else shapes
         if backdrop:
             canvas.surface.restore()
             canvas.sums[:] = backdrop.sums
             stale = self._draw(canvas, view, shapes)
-            for each in shadows:
-                shading.mark_newly_shadowed(backdrop.fragments, each.depth, each.moving, stale)
+            for each, sunlit in zip(shadows, backdrop.sunlit, strict=True):
+                shading.darken(sunlit, each.depth, each.moving, canvas.sums)
             mirror_pixels = backdrop.mirror_pixels
         else:
-            self._draw_all(view, sight, shapes)
+            hidden = self._draw_all(view, sight, shapes)
             stale, mirror_pixels = self._everywhere, canvas.no_marks()
-            if scene.mirror is not None:
+            if scene.mirror is not None and scene.mirror not in hidden:
                 canvas.mark(canvas.surface.screen, scene.mirror_ids, mirror_pixels)
         lighting, reflection = placement.lighting(sight.eye, sight.axes[2], 1.0), None
         if mirror_pixels.any() and (image := placement.mirrored(sight)):
-            lit = placement.lighting(image.eye, sight.axes[2], scene.reflectance)
+            lit = partial(placement.lighting, image.eye, sight.axes[2], scene.reflectance)
             mirrored = placement.camera_view(image, is_mirrored=True)
             reflection = self._reflect(mirrored, lit, shapes, transparent, mirror_pixels, away)
-            if backdrop:
+            if backdrop and reflection is not backdrop.reflection:
                 stale |= reflection != backdrop.reflection
         canvas.shade(view, lighting, stale, shadows, reflection)
         canvas.add_transparent(view, lighting, transparent, self._everywhere, away)
         return mirror_pixels
 
-    def _draw_all(self, view: View, sight: Sight, shapes: Array) -> None:
-        """Draw planes and the sky last, and only where they are not yet hidden."""
+    def _draw_all(self, view: View, sight: Sight, shapes: Array) -> list[int]:
+        """Draw planes and the sky last, and only where they show. List the planes that do not."""
         scene, surface = self._scene, self._canvas.surface
         surface.clear()
         self._canvas.sums.fill(0)
         if sight.is_orthographic:
             surface.draw(view, np.concatenate([shapes, scene.sky]))
-            return
+            return []
         surface.draw(view, shapes[self._is_solid[shapes]])
-        for plane in shapes[~self._is_solid[shapes]].tolist():
-            surface.draw_behind(view, np.array([plane]), view.depth_of_plane(plane))
+        hidden = [
+            plane
+            for plane in shapes[~self._is_solid[shapes]].tolist()
+            if not surface.draw_behind(view, np.array([plane]), view.depth_of_plane(plane))
+        ]
         surface.draw_behind(
             view, scene.sky, (0.0, 0.0, (4 if scene.has_horizon else 1.001) / scene.far)
         )
+        return hidden
 
     def _reflect(
         self,
         view: View,
-        lighting: Lighting,
+        light: Callable[[], Lighting],
         shapes: Array,
         transparent: Array,
         pixels: Array,
@@ -134,10 +159,10 @@ class Camera:
             self._touching(pixels, view, some[some != mirror]) for some in (shapes, transparent)
         )
         if backdrop:
+            if not len(shapes) + len(transparent):
+                return backdrop.reflection
             canvas.surface.restore()
             canvas.sums[:] = backdrop.reflection
-            if not len(shapes) + len(transparent):
-                return canvas.sums
             stale = self._draw(canvas, view, shapes) & pixels
         else:
             canvas.surface.clear()
@@ -148,7 +173,7 @@ class Camera:
                 view, shapes, (int(columns[0]), int(rows[0]), right, int(rows[-1]) + 1)
             )
             stale = pixels
-        canvas.shade(view, lighting, stale)
+        canvas.shade(view, lighting := light(), stale)
         canvas.add_transparent(view, lighting, transparent, pixels, away)
         return canvas.sums
 
@@ -159,6 +184,8 @@ class Camera:
         return canvas.mark(rect, ids, canvas.no_marks())
 
     def _touching(self, pixels: Array, view: View, shapes: Array) -> Array:
+        if not len(shapes):
+            return shapes
         rects = self._reflection.surface.extents(view, shapes).tolist()
         touches = [
             right > left and pixels[top:bottom, left:right].any()

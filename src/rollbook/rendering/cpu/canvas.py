@@ -12,7 +12,7 @@ from rollbook.rendering.cpu import shading
 from rollbook.rendering.cpu.raster import Rect
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shading import SAMPLES, Fragments
-from rollbook.rendering.cpu.shadows import NO_SHADOWS, ShadowMap
+from rollbook.rendering.cpu.shadows import ALL_SHADOWS, NO_SHADOWS, ShadowMap
 from rollbook.rendering.cpu.surface import Surface
 from rollbook.rendering.cpu.views import Lighting, View
 
@@ -22,24 +22,36 @@ _NO_IDS = (0, 0)
 _FROM_BEHIND = 0.3  # how opaque MuJoCo makes the back of a plane
 
 
+class Workspace:
+    """What shading needs only while it runs. Canvases share one, which then stays in the cache."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.lit = corners.Lit.of(WIDTH * len(scene.blocks.shape))
+        self.fragments = _fragments(0)
+
+    def make_room(self, samples: int) -> None:
+        """Allow for the worst case. The system backs only the part that gets used."""
+        if len(self.fragments.place) < samples + WIDTH:
+            self.fragments = _fragments(samples + WIDTH)
+
+
+def _fragments(count: int) -> Fragments:
+    kinds = [np.int32] * (len(Fragments._fields) - 1) + [np.float32]
+    return Fragments._make(aligned((count,), kind) for kind in kinds)
+
+
 class Canvas:
     """Samples and the sums of their colours."""
 
-    def __init__(self, scene: Scene, size: tuple[int, int]) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, size: tuple[int, int], space: Workspace | None = None) -> None:
+        self._scene, self._space = scene, space or Workspace(scene)
         places = (
             _SAMPLE_PLACES if scene.model.vis.quality.offsamples > 1 else [(0.5, 0.5)] * SAMPLES
         )
         self.surface = Surface(scene, size, places, farthest=1 / scene.far, has_ids=True)
         self.sums = np.zeros(self.surface.padded_size, np.int32)
         self._all_ids = scene.triangle_ids(0, len(scene.frames) - 1)
-        # Sized for the worst case. The system backs only the part that gets used.
-        most = self.sums.size * SAMPLES + WIDTH
-        kinds = [np.int32] * (len(Fragments._fields) - 1) + [np.float32]
-        self._fragments = Fragments._make(np.zeros(most, kind) for kind in kinds)
-        blocks = len(scene.blocks.shape)
-        self._tables = aligned((blocks, corners.ROWS, WIDTH), np.float32)
-        self._slot_of_block = np.zeros(blocks, np.int32)
+        self._space.make_room(self.sums.size * SAMPLES)
         self._count = 0
 
     def no_marks(self) -> Array:
@@ -74,12 +86,27 @@ class Canvas:
                 adds=number > 0,
             )
             self._colour(view, lit, used, each.depth, None if number else reflection)
-        shading.sum_fragments(self._fragments, self._count, self.sums)
+        shading.sum_fragments(self._space.fragments, self._count, self.sums)
+
+    def sunlit(
+        self, view: View, lighting: Lighting, shadow: ShadowMap, reflection: Array | None
+    ) -> Fragments:
+        """Give those of the fragments just shaded that are lit, with what a shadow would take away."""
+        lit, count = self.last_fragments(), self._count
+        blocked = lighting._replace(shadow_light=shadow.light, to_shadow=shadow.view.to_screen)
+        self._colour(
+            view, blocked, np.unique(lit.triangle).astype(np.int64), ALL_SHADOWS, reflection
+        )
+        loss = (lit.colour - self.last_fragments().colour) * lit.samples
+        kept = np.flatnonzero(loss[:count])
+        return Fragments._make(
+            np.pad(each[kept], (0, -len(kept) % WIDTH)) for each in lit._replace(colour=loss)
+        )
 
     def last_fragments(self) -> Fragments:
         """Copy the fragments that were shaded last, in whole blocks of lanes."""
         count = -(-self._count // WIDTH) * WIDTH
-        return Fragments._make(field[:count].copy() for field in self._fragments)
+        return Fragments._make(field[:count].copy() for field in self._space.fragments)
 
     def add_transparent(
         self, view: View, lighting: Lighting, shapes: Array, marks: Array, reversed_planes: Array
@@ -88,6 +115,8 @@ class Canvas:
 
         MuJoCo draws them front to back and then back to front, and none takes a shadow.
         """
+        if not len(shapes):
+            return
         scene, drawn = self._scene, []
         extents = self.surface.extents(view, shapes)
         for shape in shapes[extents[:, 2] > extents[:, 0]].tolist():
@@ -112,14 +141,12 @@ class Canvas:
             shading.blend_fragments(*layer, self.sums)
 
     def _list(self, rect: Rect, marks: Array, ids: tuple[int, int]) -> Array:
-        """List the fragments, and give the blocks of their triangles."""
-        is_used = np.zeros(len(self._slot_of_block), np.bool_)
+        """List the fragments, and give their triangles."""
+        is_used = np.zeros(len(self._space.lit.slots), np.bool_)
         self._count = shading.list_fragments(
-            self.surface.target.ids, rect, marks, ids, self._fragments, is_used
+            self.surface.target.ids, rect, marks, ids, self._space.fragments, is_used
         )
-        used = np.flatnonzero(is_used)
-        self._slot_of_block[used] = np.arange(len(used))
-        return used
+        return is_used.nonzero()[0]
 
     def _colour(
         self,
@@ -130,14 +157,19 @@ class Canvas:
         reflection: Array | None,
     ) -> None:
         scene = self._scene
-        corners.light_blocks(
-            scene.blocks, scene.materials, view, lighting, self.surface.screen, used, self._tables
+        corners.light_triangles(
+            scene.blocks,
+            scene.materials,
+            view,
+            lighting,
+            self.surface.screen,
+            used,
+            self._space.lit,
         )
         shading.shade_fragments(
-            self._fragments,
+            self._space.fragments,
             self._count,
-            self._slot_of_block,
-            self._tables,
+            self._space.lit,
             scene.textures,
             shadow_map,
             _NO_IDS if reflection is None else scene.mirror_ids,

@@ -129,6 +129,18 @@ def face_normals(corners: Array) -> Array:
     return _unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
 
 
+def by_direction(triangles: Triangles) -> Triangles:
+    """Order triangles so that neighbours face the same way, and then so that they lie close."""
+    centres = triangles.corners.sum(axis=1)
+    cells = ((centres - centres.min(axis=0)) * (31 / np.ptp(centres, axis=0).max())).astype(int)
+    places = sum(
+        (cells[:, axis] >> bit & 1) << 3 * bit + axis for bit in range(5) for axis in range(3)
+    )
+    directions = np.rint(1.2 * face_normals(triangles.corners)).astype(int) @ [9, 3, 1]
+    order = np.argsort((directions << 15) + places, kind="stable")
+    return Triangles(*(field[order] for field in triangles))
+
+
 def is_convex(corners: Array) -> bool:
     """Say whether no corner lies outside any face. A large mesh is not examined."""
     points = np.unique(corners.reshape(-1, 3), axis=0)

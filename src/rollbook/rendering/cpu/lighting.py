@@ -1,11 +1,30 @@
 """Light the corners of the triangles that show, and turn what they carry into planes on screen."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from rollbook.core.episode import Array, Floats
 from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import WIDTH, Lanes, select, spread, sqrt, true_lanes
+from rollbook.core.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    fma,
+    lane_numbers,
+    prefetch,
+    select,
+    spread,
+    sqrt,
+    store,
+    transpose,
+    true_lanes,
+)
+from rollbook.rendering.cpu.assets import RECORD
 from rollbook.rendering.cpu.maths import (
     Vector,
     added,
+    along,
     clamp,
     dot,
     highlight,
@@ -27,51 +46,72 @@ from rollbook.rendering.cpu.scene import Blocks, Materials
 from rollbook.rendering.cpu.textures import NO_TEXTURE
 from rollbook.rendering.cpu.views import Lighting, View
 
-# Rows of a block's table. ORIGIN holds x, y and the texture; the others hold planes of three
-# rows each: 1 / w, and three planes for each value that has three parts.
-ORIGIN, WEIGHT, COLOUR, BLOCKABLE_COLOUR, SHADOW_POINT, TEXTURE_POINT, ROWS = (
-    0,
-    3,
-    6,
-    15,
-    24,
-    33,
-    42,
-)
+# What a triangle's entry holds. Planes take three numbers each: 1 / w, and three planes for each
+# value that has three parts. Lighting reads the first 32 numbers, and texturing the rest.
+ORIGIN, WEIGHT, COLOUR, BLOCKABLE_COLOUR, SHADOW_POINT = 0, 2, 5, 14, 23
+TEXTURE_ORIGIN, TEXTURE, TEXTURE_POINT, ROWS = 32, 34, 35, 48
+BATCH = 256  # fragments that are textured together
+
+
+class Lit(NamedTuple):
+    """The triangles that show."""
+
+    entries: Floats  # (triangles + 8, ROWS)
+    slots: Array  # int32: each triangle's row in `entries`
+    scratch: Floats  # (ROWS + RECORD, 8)
+    numbers: Array  # (2, BATCH) int32: scratch for texturing
+    places: Floats  # (3, BATCH): likewise
+
+    @classmethod
+    def of(cls, triangles: int) -> "Lit":
+        """Make room for so many."""
+        return cls(
+            aligned((triangles + WIDTH, ROWS), np.float32),
+            np.zeros(triangles, np.int32),
+            aligned((ROWS + RECORD, WIDTH), np.float32),
+            aligned((2, BATCH), np.int32),
+            aligned((3, BATCH), np.float32),
+        )
 
 
 @kernel
-def light_blocks(
+def light_triangles(
     blocks: Blocks,
     materials: Materials,
     view: View,
     lighting: Lighting,
     screen: Rect,
     wanted: Array,
-    tables: Floats,
+    lit: Lit,
 ) -> None:
-    """Fill `tables`, (len(wanted), ROWS, 8), for the `wanted` blocks."""
-    for slot in range(len(wanted)):
-        block = wanted[slot]
-        shape, start = blocks.shape[block], slot * ROWS * WIDTH
-        corners, normals = (
-            load_triangles(blocks.corners, block),
-            load_triangles(blocks.normals, block),
-        )
+    """Make entries for the `wanted` triangles, which are sorted: eight of one shape at a time."""
+    slot, table, record = 0, lit.scratch, ROWS * WIDTH
+    while slot < len(wanted):
+        shape, count = blocks.shape[wanted[slot] >> 3], 0
+        stop, chosen = WIDTH * blocks.first[shape + 1], spread(wanted[slot])
+        while count < WIDTH and slot + count < len(wanted) and wanted[slot + count] < stop:
+            chosen = select(lane_numbers() == count, wanted[slot + count], chosen)
+            lit.slots[wanted[slot + count]] = slot + count
+            ahead = wanted[min(slot + count + 2 * WIDTH, len(wanted) - 1)] * RECORD
+            prefetch(blocks.triangles, ahead)
+            prefetch(blocks.triangles, ahead + RECORD // 2)
+            count += 1
+        for part in range(0, RECORD, WIDTH):
+            transpose(blocks.triangles, chosen * RECORD + part, table, record + part * WIDTH, WIDTH)
+        corners, normals = load_triangles(table, record), load_triangles(table, record + 9 * WIDTH)
         points = transform_triangles(view.to_screen, shape, corners)
         x = clamp(points[0][0] / points[0][2], 0, screen[2])
         y = clamp(points[0][1] / points[0][2], 0, screen[3])
         planes, _ = edge_planes(points, x, y)
         texture = materials.texture[shape]
-        store_vector(tables, start + ORIGIN * WIDTH, (x, y, spread(float(texture))))
-        store_vector(tables, start + WEIGHT * WIDTH, added(added(planes[0], planes[1]), planes[2]))
+        store(table, ORIGIN * WIDTH, x)
+        store(table, (ORIGIN + 1) * WIDTH, y)
+        store_vector(table, TEXTURE_ORIGIN * WIDTH, (x, y, spread(float(texture))))
+        store_vector(table, WEIGHT * WIDTH, added(added(planes[0], planes[1]), planes[2]))
 
-        first = _light(corners[0], normals[0], materials, lighting, shape)
-        second = _light(corners[1], normals[1], materials, lighting, shape)
-        third = _light(corners[2], normals[2], materials, lighting, shape)
-        _store_planes(tables, start + COLOUR * WIDTH, planes, (first[0], second[0], third[0]))
-        blockable = first[1], second[1], third[1]
-        _store_planes(tables, start + BLOCKABLE_COLOUR * WIDTH, planes, blockable)
+        first, second, third = _light(corners, normals, materials, lighting, shape)
+        _store_planes(table, COLOUR * WIDTH, planes, (first[0], second[0], third[0]))
+        _store_planes(table, BLOCKABLE_COLOUR * WIDTH, planes, (first[1], second[1], third[1]))
         in_shadow_map = corners  # any numbers will do where nothing can be blocked
         if lighting.shadow_light >= 0:
             in_shadow_map = (
@@ -79,45 +119,99 @@ def light_blocks(
                 _shadow_point(lighting, shape, corners[1]),
                 _shadow_point(lighting, shape, corners[2]),
             )
-        _store_planes(tables, start + SHADOW_POINT * WIDTH, planes, in_shadow_map)
+        _store_planes(table, SHADOW_POINT * WIDTH, planes, in_shadow_map)
         if texture != NO_TEXTURE:
-            texture_points = load_triangles(blocks.texture_points, block)
-            _store_planes(tables, start + TEXTURE_POINT * WIDTH, planes, texture_points)
+            _store_planes(
+                table, TEXTURE_POINT * WIDTH, planes, load_triangles(table, record + 18 * WIDTH)
+            )
+        for row in range(0, ROWS if texture != NO_TEXTURE else TEXTURE_ORIGIN + WIDTH, WIDTH):
+            transpose(table, (lane_numbers() + row) * WIDTH, lit.entries, slot * ROWS + row, ROWS)
+        slot += count
 
 
 @inlined
 def _light(
-    point: Vector, normal: Vector, materials: Materials, lighting: Lighting, shape: int
-) -> tuple[Vector, Vector]:
-    """Apply Blinn-Phong. Give the light that always arrives, and the light a shadow can block."""
-    eye, zero = lighting.eye, spread(0.0)
-    to_eye = eye[shape, 0] - point[0], eye[shape, 1] - point[1], eye[shape, 2] - point[2]
-    to_eye = scaled(to_eye, 1 / sqrt(dot(to_eye, to_eye)))
-    toward_eye = dot(normal, to_eye)
-    colour = scaled(_row(materials.colour, shape), lighting.tint)
-    glow = 0.0 if lighting.adds else lighting.tint
-    steady, blockable = scaled(_row(materials.glow, shape), glow), (zero, zero, zero)
+    points: Triple, normals: Triple, materials: Materials, lighting: Lighting, shape: int
+) -> Lanes:
+    """Give each corner the light that always arrives, and the light that a shadow can block.
+
+    The three take each light together, so that the CPU overlaps their long chains of operations.
+    """
+    eye, zero = _row(lighting.places[shape], 2 * len(lighting.colours)), spread(0.0)
+    views = _toward(points[0], eye), _toward(points[1], eye), _toward(points[2], eye)
+    glow = scaled(_row(materials.glow, shape), 0.0 if lighting.adds else lighting.tint)
+    steady, blockable = (
+        (glow, glow, glow),
+        ((zero, zero, zero), (zero, zero, zero), (zero, zero, zero)),
+    )
     for light in range(len(lighting.colours)):
         if lighting.skipped >> light & 1:
             continue
-        direction, share = _row(lighting.directions[shape], light), spread(1.0)
+        axis, one = _row(lighting.places[shape], light), spread(1.0)
+        beams = (axis, one), (axis, one), (axis, one)
         if lighting.spots[light, 0]:
-            direction, share = _spot(lighting, shape, light, point, direction)
-        facing = dot(normal, direction)
-        strength = _row(lighting.colours[light], 0)
-        gloss = zero
-        if true_lanes(facing > 0):
-            strength = added(strength, scaled(_row(lighting.colours[light], 1), maximum(facing, 0)))
-            halfway = (facing + toward_eye) / sqrt(2 + 2 * dot(to_eye, direction))
-            gloss = highlight(clamp(halfway, 0, 1), materials.shininess[shape])
-            gloss = select(facing > 0, gloss * materials.specular[shape], 0)
-        matte = colour[0] * strength[0], colour[1] * strength[1], colour[2] * strength[2]
-        total = scaled(added(matte, scaled(_row(lighting.colours[light], 2), gloss)), share)
+            beams = (
+                _spot(lighting, shape, light, points[0], axis),
+                _spot(lighting, shape, light, points[1], axis),
+                _spot(lighting, shape, light, points[2], axis),
+            )
+        a = _angles(normals[0], views[0], beams[0][0])
+        b = _angles(normals[1], views[1], beams[1][0])
+        c = _angles(normals[2], views[2], beams[2][0])
+        shine, exponent, gloss = (
+            materials.specular[shape],
+            materials.shininess[shape],
+            (zero, zero, zero),
+        )
+        # Below this cosine, a highlight is less than 1/1000.
+        if true_lanes(maximum(maximum(a[1], b[1]), c[1]) * exponent >= exponent - 7):
+            gloss = (
+                select(a[0] > 0, highlight(a[1], exponent) * shine, 0),
+                select(b[0] > 0, highlight(b[1], exponent) * shine, 0),
+                select(c[0] > 0, highlight(c[1], exponent) * shine, 0),
+            )
+        colours, paint = (
+            lighting.colours[light],
+            scaled(_row(materials.colour, shape), lighting.tint),
+        )
+        totals = (
+            scaled(_blinn_phong(colours, paint, a[0], gloss[0]), beams[0][1]),
+            scaled(_blinn_phong(colours, paint, b[0], gloss[1]), beams[1][1]),
+            scaled(_blinn_phong(colours, paint, c[0], gloss[2]), beams[2][1]),
+        )
         if light == lighting.shadow_light:
-            blockable = total
+            blockable = totals
         else:
-            steady = added(steady, total)
-    return _saturated(steady), _saturated(blockable)
+            steady = (
+                added(steady[0], totals[0]),
+                added(steady[1], totals[1]),
+                added(steady[2], totals[2]),
+            )
+    return (
+        (_saturated(steady[0]), _saturated(blockable[0])),
+        (_saturated(steady[1]), _saturated(blockable[1])),
+        (_saturated(steady[2]), _saturated(blockable[2])),
+    )
+
+
+@inlined
+def _toward(point: Vector, eye: Vector) -> Vector:
+    offset = eye[0] - point[0], eye[1] - point[1], eye[2] - point[2]
+    return scaled(offset, 1 / sqrt(dot(offset, offset)))
+
+
+@inlined
+def _angles(normal: Vector, to_eye: Vector, to_light: Vector) -> tuple[Lanes, Lanes]:
+    """Give the normal's cosines with the light, and with the direction halfway to the eye."""
+    facing = dot(normal, to_light)
+    halfway = (facing + dot(normal, to_eye)) / sqrt(fma(dot(to_eye, to_light), 2.0, 2.0))
+    return maximum(facing, 0), clamp(halfway, 0, 1)
+
+
+@inlined
+def _blinn_phong(colours: Floats, paint: Vector, facing: Lanes, gloss: Lanes) -> Vector:
+    red, green, blue = along(_row(colours, 0), _row(colours, 1), facing)
+    return along((paint[0] * red, paint[1] * green, paint[2] * blue), _row(colours, 2), gloss)
 
 
 @inlined
@@ -127,7 +221,7 @@ def _spot(
     """Give the direction toward a spotlight, and the share of its light that arrives."""
     spot, offset = (
         lighting.spots[light],
-        added(_row(lighting.positions[shape], light), scaled(point, -1)),
+        added(_row(lighting.places[shape], len(lighting.colours) + light), scaled(point, -1)),
     )
     distance = sqrt(dot(offset, offset))
     toward = scaled(offset, 1 / distance)

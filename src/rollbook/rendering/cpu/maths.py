@@ -9,6 +9,7 @@ from rollbook.core.kernels.lanes import (
     Lanes,
     bits_of,
     floor,
+    fma,
     from_bits,
     load,
     select,
@@ -43,7 +44,7 @@ def clamp(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
 @inlined
 def dot(a: Vector, b: Vector) -> Lanes:
     """Give the scalar product."""
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+    return fma(a[0], b[0], fma(a[1], b[1], a[2] * b[2]))
 
 
 @inlined
@@ -65,6 +66,22 @@ def added(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
+def along(start: Vector, direction: Vector, factor: Lanes) -> Vector:
+    """Give `start + direction * factor`."""
+    return (
+        fma(direction[0], factor, start[0]),
+        fma(direction[1], factor, start[1]),
+        fma(direction[2], factor, start[2]),
+    )
+
+
+@inlined
+def on_plane(plane: Vector, x: Lanes, y: Lanes) -> Lanes:
+    """Give `a * x + b * y + c`."""
+    return fma(plane[0], x, fma(plane[1], y, plane[2]))
+
+
+@inlined
 def load_vector(array: Floats, index: int) -> Vector:
     """Read eight x, then eight y, then eight z."""
     return load(array, index), load(array, index + WIDTH), load(array, index + 2 * WIDTH)
@@ -73,8 +90,12 @@ def load_vector(array: Floats, index: int) -> Vector:
 @inlined
 def transform_row(matrices: Floats, shape: int, row: int, point: Vector) -> Lanes:
     """Apply one row of a shape's affine matrix, from `matrices` (shapes, rows, 4)."""
-    weights = matrices[shape, row, 0], matrices[shape, row, 1], matrices[shape, row, 2]
-    return dot(point, weights) + matrices[shape, row, 3]
+    rest = fma(
+        point[1],
+        matrices[shape, row, 1],
+        fma(point[2], matrices[shape, row, 2], matrices[shape, row, 3]),
+    )
+    return fma(point[0], matrices[shape, row, 0], rest)
 
 
 @inlined
@@ -99,9 +120,9 @@ def highlight(cosine: Lanes, exponent: Lanes) -> Lanes:
     # ln(c) = 2 artanh((c - 1) / (c + 1)), by a series that is best near 1, where highlights are.
     ratio = (cosine - 1) / (cosine + 1)
     square = ratio * ratio
-    log2 = ratio * (2.88539 + square * (0.961797 + square * (0.577078 + square * 0.8)))
+    log2 = ratio * fma(square, fma(square, fma(square, 0.8, 0.577078), 0.961797), 2.88539)
     power = maximum(log2 * exponent, -30)
     whole = floor(power)
     part = power - whole
     two_to_the_whole = from_bits((to_ints(whole) + _EXPONENT_BIAS) << _MANTISSA_BITS)
-    return two_to_the_whole * (1 + part * (0.695502 + part * (0.226270 + part * 0.078024)))
+    return two_to_the_whole * fma(part, fma(part, fma(part, 0.078024, 0.226270), 0.695502), 1.0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rollbook.core.episode import Array, Floats, Frames
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.camera import Camera
+from rollbook.rendering.cpu.canvas import Workspace
 from rollbook.rendering.cpu.scene import Scene, signature
 from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.survey import Survey
@@ -24,6 +25,7 @@ class Viewer(NamedTuple):
 
 class _Buffers(NamedTuple):
     scene: Scene
+    space: Workspace
     shadows: list[ShadowMap]
     cameras: dict[Hashable, Camera]
     surveys: dict[Hashable, Survey]
@@ -35,10 +37,8 @@ class Painter:
     _buffers: _Buffers
     _placement: Placement
 
-    def __init__(
-        self, assets: Assets, shadow_side: int | None = None, most_scenes: int = 1
-    ) -> None:
-        self._assets, self._shadow_side, self._most_scenes = assets, shadow_side, most_scenes
+    def __init__(self, assets: Assets, most_scenes: int = 1) -> None:
+        self._assets, self._most_scenes = assets, most_scenes
         self._scenes: dict[bytes, _Buffers] = {}
 
     def place(self, listing: Listing) -> None:
@@ -46,22 +46,23 @@ class Painter:
         buffers = self._scenes.pop(key := signature(listing), None)
         if len(self._scenes) >= self._most_scenes:
             del self._scenes[next(iter(self._scenes))]
-        self._buffers = self._scenes[key] = buffers or _Buffers(
-            Scene(self._assets, listing), [], {}, {}
-        )
+        if buffers is None:
+            scene = Scene(self._assets, listing)
+            buffers = _Buffers(scene, Workspace(scene), [], {}, {})
+        self._buffers = self._scenes[key] = buffers
         self._buffers.scene.stretch(listing)
         self._placement = Placement(self._buffers.scene, listing)
 
     def paint(self, viewers: Sequence[Viewer], outs: Sequence[Frames]) -> None:
         """Write each one's picture, (3, H, W). They share the shadow maps."""
-        (scene, shadows, cameras, _), placement = self._buffers, self._placement
+        (scene, space, shadows, cameras, _), placement = self._buffers, self._placement
         shadows[:] = shadows or [
-            ShadowMap(scene, n, self._shadow_side) for n in scene.shadow_lights
+            ShadowMap(scene, n, self._assets.shadow_side) for n in scene.shadow_lights
         ]
         for each in shadows:
             each.draw_fixed(placement)
         for name, sight, is_fixed in viewers:
-            cameras[name] = cameras.get(name) or Camera(scene, sight.size, is_fixed=is_fixed)
+            cameras[name] = cameras.get(name) or Camera(scene, sight.size, space, is_fixed=is_fixed)
             cameras[name].prepare(placement, sight, shadows)
         for each in shadows:
             each.add_moving()

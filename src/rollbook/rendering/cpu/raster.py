@@ -11,27 +11,33 @@ import numpy as np
 from rollbook.core.episode import Array, Floats
 from rollbook.core.kernels.compiler import inlined, kernel
 from rollbook.core.kernels.lanes import (
+    ALL_LANES,
     WIDTH,
     Lanes,
     absolute,
     ceil,
     floor,
+    fma,
+    lane_numbers,
     load,
     lowest_bit,
     select,
     spread,
     store,
+    to_floats,
     true_lanes,
 )
 from rollbook.rendering.cpu.maths import (
     Vector,
     added,
+    along,
     clamp,
     cross,
     dot,
     load_vector,
     maximum,
     minimum,
+    on_plane,
     scaled,
     transform,
     transform_row,
@@ -42,10 +48,10 @@ from rollbook.rendering.cpu.views import View
 Rect: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
 
-# Rows of the set-up table: three edges and the depth as a*x + b*y + c, then the extent.
-_DEPTH, _PEAK, _LEFT, _TOP, _RIGHT, _BOTTOM, SETUP_ROWS = 9, 12, 13, 14, 15, 16, 17
+# Rows of the set-up table: three edges and the depth as a*x + b*y + c, the extent, some rows' spans.
+_DEPTH, _PEAK, _LEFT, _TOP, _RIGHT, _BOTTOM, _START, _STOP, SETUP_ROWS = 9, *range(12, 20)
 _SEAM = 5e-4  # pixels by which each edge moves out, so that rounding opens no gap between two
-_NARROW = 4  # steps along a row, up to which testing them all is cheaper than finding the span
+_NARROW = 3  # steps along a row, up to which testing them all is cheaper than finding the span
 _FAR_AWAY = 1e9
 
 
@@ -66,23 +72,27 @@ class Target(NamedTuple):
 def find_extents(blocks: Blocks, view: View, screen: Rect, shapes: Array, out: Array) -> None:
     """Write a `Rect` that holds each shape to `out`, (shapes, 4). It is empty if none shows."""
     for index in range(len(shapes)):
-        shape = shapes[index]
-        x, y, w = transform(view.to_screen, shape, load_vector(blocks.bounds, shape * 3 * WIDTH))
-        is_behind = true_lanes(w < view.near)
-        is_outside = (
-            true_lanes(w >= view.near) == 0
-            or true_lanes(x >= w * screen[0]) == 0
-            or true_lanes(y >= w * screen[1]) == 0
-            or true_lanes(x <= w * screen[2]) == 0
-            or true_lanes(y <= w * screen[3]) == 0
-        )
-        for axis in range(2):
-            low, high = screen[axis], screen[axis + 2]
-            if is_outside:
-                high = low
-            elif not is_behind:
-                low, high = _extent(clamp((y if axis else x) / w, low, high), low, high)
-            out[index, axis], out[index, axis + 2] = low, high
+        rect = _rect_around(blocks, view, screen, shapes[index])
+        for side in range(4):
+            out[index, side] = rect[side]
+
+
+@inlined
+def _rect_around(blocks: Blocks, view: View, screen: Rect, shape: int) -> Rect:
+    x, y, w = transform(view.to_screen, shape, load_vector(blocks.bounds, shape * 3 * WIDTH))
+    if (
+        true_lanes(w >= view.near) == 0
+        or true_lanes(x >= w * screen[0]) == 0
+        or true_lanes(y >= w * screen[1]) == 0
+        or true_lanes(x <= w * screen[2]) == 0
+        or true_lanes(y <= w * screen[3]) == 0
+    ):
+        return screen[0], screen[1], screen[0], screen[1]
+    if true_lanes(w < view.near):
+        return screen
+    left, right = _extent(clamp(x / w, screen[0], screen[2]), screen[0], screen[2])
+    top, bottom = _extent(clamp(y / w, screen[1], screen[3]), screen[1], screen[3])
+    return left, top, right, bottom
 
 
 @inlined
@@ -112,23 +122,75 @@ def find_exposed(target: Target, screen: Rect, plane: tuple[float, float, float]
 
 
 @kernel
+def restore_changed(target: Target, rect: Rect, depth: Floats, ids: Array) -> None:
+    """Copy `depth` and `ids` back, where a sample within `rect` has gone to another triangle."""
+    stride = target.ids.shape[1]
+    for y in range(rect[1], rect[3]):
+        left = y * stride + (rect[0] * target.samples & -WIDTH)
+        for index in range(left, y * stride + rect[2] * target.samples, WIDTH):
+            if true_lanes(load(target.ids, index) != load(ids, index)):
+                store(target.ids, index, load(ids, index))
+                store(target.depth, index, load(depth, index))
+
+
+@kernel
 def rasterise(
     blocks: Blocks, view: View, screen: Rect, shapes: Array, target: Target, keeps_depth: bool
-) -> None:
-    """Draw `shapes` within `screen`. Without `keeps_depth`, they hide nothing that follows."""
+) -> Rect:
+    """Draw `shapes` within `screen`, and give a `Rect` around them.
+
+    Without `keeps_depth`, they hide nothing that follows.
+    """
+    left, top, right, bottom = screen[2], screen[3], screen[0], screen[1]
     for shape in shapes:
-        for block in range(blocks.first[shape], blocks.first[shape + 1]):
-            visible = _set_up(blocks.corners, block, shape, view, screen, target)
+        rect = _rect_around(blocks, view, screen, shape)
+        if rect[2] <= rect[0]:
+            continue
+        left, top, right, bottom = (
+            min(left, rect[0]),
+            min(top, rect[1]),
+            max(right, rect[2]),
+            max(bottom, rect[3]),
+        )
+        start, stop = blocks.first[shape], blocks.first[shape + 1]
+        if view.is_coarse and blocks.coarse[shape]:
+            start = stop - blocks.coarse[shape]
+        else:
+            stop -= blocks.coarse[shape]
+        front = -1.0 if view.is_coarse and blocks.is_closed[shape] else view.front
+        eye, weight = _eye(view.to_screen[shape], front)
+        for block in range(start, stop):
+            at = block * 4 * WIDTH
+            height = (
+                dot(load_vector(blocks.planes, at), eye)
+                + load(blocks.planes, at + 3 * WIDTH) * weight
+            )
+            if true_lanes(height < 0) == ALL_LANES:
+                continue
+            visible = _set_up(blocks.corners, block, shape, view, front, rect, target)
             while visible:
                 lane = lowest_bit(visible)
                 visible &= visible - 1
                 _fill(target, lane, block * WIDTH + lane, view.nearest, keeps_depth)
+    return left, top, right, bottom
 
 
 @inlined
-def load_triangles(field: Floats, block: int) -> Triple:
-    """Read the three corners of a block's triangles."""
-    start = block * 9 * WIDTH
+def _eye(matrix: Floats, front: float) -> tuple[Vector, Lanes]:
+    """Give the point, in homogeneous coordinates, that a shape's front faces face. Or zeros."""
+    a, b, c, d = _column(matrix, 0), _column(matrix, 1), _column(matrix, 2), _column(matrix, 3)
+    place = dot(cross(b, c), d), dot(cross(c, a), d), dot(cross(a, b), d)
+    return scaled(place, front), dot(cross(b, a), c) * front
+
+
+@inlined
+def _column(matrix: Floats, index: int) -> Vector:
+    return spread(matrix[0, index]), spread(matrix[1, index]), spread(matrix[2, index])
+
+
+@inlined
+def load_triangles(field: Floats, start: int) -> Triple:
+    """Read the three corners of eight triangles."""
     return (
         load_vector(field, start),
         load_vector(field, start + 3 * WIDTH),
@@ -168,9 +230,7 @@ def edge_planes(points: Triple, x: Lanes, y: Lanes) -> tuple[Triple, Lanes]:
 @inlined
 def blend_planes(planes: Triple, first: Lanes, second: Lanes, third: Lanes) -> Vector:
     """Give the plane of a value over w, from its value at each corner."""
-    return added(
-        added(scaled(planes[0], first), scaled(planes[1], second)), scaled(planes[2], third)
-    )
+    return along(along(scaled(planes[0], first), planes[1], second), planes[2], third)
 
 
 @inlined
@@ -183,10 +243,10 @@ def store_vector(table: Floats, index: int, vector: Vector) -> None:
 
 @inlined
 def _set_up(
-    corners: Floats, block: int, shape: int, view: View, screen: Rect, target: Target
+    corners: Floats, block: int, shape: int, view: View, front: float, screen: Rect, target: Target
 ) -> int:
     """Fill the set-up table for a block, and give a bit for each triangle that may show."""
-    local = load_triangles(corners, block)
+    local = load_triangles(corners, block * 9 * WIDTH)
     points = p, q, r = transform_triangles(view.to_screen, shape, local)
     box = spread(_FAR_AWAY), spread(_FAR_AWAY), spread(-_FAR_AWAY), spread(-_FAR_AWAY)
     box = _grown(
@@ -208,7 +268,7 @@ def _set_up(
     step = target.step
     left, top = floor(left * (1 / WIDTH)) * step, floor(top * (1 / grid))
     planes, area = edge_planes(points, left, top)
-    shows &= (area * view.front >= 0) & (area != 0)
+    shows &= (area * front >= 0) & (area != 0)
     if not true_lanes(shows):
         return 0
 
@@ -275,8 +335,12 @@ def _fill(target: Target, lane: int, triangle: int, nearest: float, keeps_depth:
             x, column, width = x + step, column + WIDTH, width - step
         return
     for row in range(height):
-        start, stop = _span(table, lane, row, width)
-        start &= -step
+        if not row & WIDTH - 1:
+            _find_spans(table, planes, to_floats(lane_numbers() + row), width)
+        start, stop = (
+            int(table[_START, row & WIDTH - 1]) & -step,
+            int(table[_STOP, row & WIDTH - 1]),
+        )
         x, y, index = xs + start, ys + row, corner + row * stride + start * target.samples
         while start < stop:
             _test(target, index, planes, x, y, rule)
@@ -292,9 +356,13 @@ def _row(table: Floats, row: int, lane: int) -> Vector:
 def _test(target: Target, index: int, planes: Lanes, x: Lanes, y: Lanes, rule: Lanes) -> None:
     """Give the triangle those of eight samples that it covers and is nearest at."""
     peak, nearest, triangle, handicap = rule
-    at = x, y, spread(1.0)
-    inside = minimum(minimum(dot(planes[0], at), dot(planes[1], at)), dot(planes[2], at)) >= 0
-    depth, before = minimum(dot(planes[3], at), peak), load(target.depth, index)
+    inside = (
+        minimum(
+            minimum(on_plane(planes[0], x, y), on_plane(planes[1], x, y)), on_plane(planes[2], x, y)
+        )
+        >= 0
+    )
+    depth, before = minimum(on_plane(planes[3], x, y), peak), load(target.depth, index)
     candidate = select(inside & (depth <= nearest), depth, -np.inf)
     if not target.ids.size:
         store(target.depth, index, maximum(candidate, before))
@@ -308,16 +376,12 @@ def _test(target: Target, index: int, planes: Lanes, x: Lanes, y: Lanes, rule: L
 
 
 @inlined
-def _span(table: Floats, lane: int, row: int, width: int) -> tuple[int, int]:
-    """Bound the pixels of a row that lie inside all three edges."""
-    low, high = np.float32(0), np.float32(width)
-    for edge in range(0, 9, 3):
-        a, b = table[edge, lane], table[edge + 1, lane]
-        crossing = -(b * np.float32(row + (b > 0)) + table[edge + 2, lane]) / a
-        if a > 0:
-            low = crossing if crossing > low else low
-        elif a < 0:
-            high = crossing if crossing < high else high
-    if low > high:
-        return 0, 0
-    return int(low), min(int(high) + 1, width)
+def _find_spans(table: Floats, planes: Lanes, rows: Lanes, width: int) -> None:
+    """Bound the pixels of eight rows that lie inside all three edges."""
+    low, high = spread(0.0), spread(float(width))
+    for a, b, c in (planes[0], planes[1], planes[2]):
+        crossing = fma(b, select(b > 0, rows + 1, rows), c) / (0 - a)
+        low = select(a > 0, maximum(crossing, low), low)
+        high = select(a < 0, minimum(crossing, high), high)
+    store(table, _START * WIDTH, select(low > high, 0.0, low))
+    store(table, _STOP * WIDTH, select(low > high, 0.0, minimum(high + 1, width)))

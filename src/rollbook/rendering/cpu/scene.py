@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.lanes import WIDTH
-from rollbook.rendering.cpu.assets import Assets, Form, unsupported
+from rollbook.core.kernels.lanes import WIDTH, aligned
+from rollbook.rendering.cpu.assets import RECORD, Assets, Form, unsupported
 from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, clip_range, is_fixed_body
 
 OPAQUE_ALPHA = 0.995
@@ -43,11 +43,13 @@ class Blocks(NamedTuple):
     """Triangles in blocks of eight, one to a lane. A triangle's id is 8 * block + lane."""
 
     corners: Floats  # (blocks, 3 corners, 3 axes, 8), in the frame of their shape
-    normals: Floats  # likewise
-    texture_points: Floats  # likewise
+    triangles: Floats  # (blocks, 8, RECORD): each one's corners, normals and texture points
     shape: Array  # (blocks,) int32
     first: Array  # (shapes + 1,) int32: where each shape's blocks start
     bounds: Floats  # (shapes, 3 axes, 8): the corners of a box around each shape
+    planes: Floats  # (blocks, 4, 8): each triangle's, facing outward
+    coarse: Array  # (shapes,) int32: so many of its last blocks only cast its shadow
+    is_closed: Array  # (shapes,)
 
 
 class Materials(NamedTuple):
@@ -91,6 +93,7 @@ class Scene:
             more = listing.geoms["size"][self.frames[shape], 2] - 1
             blocks = slice(*self.blocks.first[shape : shape + 2])
             stretched = self.blocks.corners[blocks, :, 2] = heights + more * heights.clip(-1, 1)
+            self.blocks.triangles[blocks, :, 2:9:3] = stretched.transpose(0, 2, 1)
             self.blocks.bounds[shape, 2] = [stretched.min(), stretched.max()] * 4
 
     def triangle_ids(self, first_shape: int, last_shape: int) -> tuple[int, int]:
@@ -100,15 +103,21 @@ class Scene:
 
     def _lay_out(self, assets: Assets, listing: Listing) -> None:
         geoms, sizes = listing.geoms, _sizes(listing.geoms)
+        is_opaque = geoms["rgba"][:, 3] >= OPAQUE_ALPHA
         forms = [
-            Form(int(each["type"]), int(each["dataid"]), tuple(size), int(each["matid"]))
-            for each, size in zip(geoms, sizes.tolist(), strict=True)
+            Form(
+                int(each["type"]),
+                int(each["dataid"]),
+                tuple(size),
+                int(each["matid"]),
+                bool(opaque),
+            )
+            for each, size, opaque in zip(geoms, sizes.tolist(), is_opaque, strict=True)
         ]
         # The sky hides what lies beyond it, so its form counts if a plane reaches that far.
         reaches = np.where(sizes[:, :2] > 0, sizes[:, :2], np.inf)[geoms["type"] == PLANE]
         self.has_horizon = bool((reaches > self.far / 2).any())
         sky = assets.sky(is_round=self.has_horizon) if listing.has("SKYBOX") else None
-        is_opaque = geoms["rgba"][:, 3] >= OPAQUE_ALPHA
         is_fixed = np.array(
             [
                 each["objtype"] == GEOM
@@ -131,18 +140,27 @@ class Scene:
             n for n in self.transparent.tolist() if not assets.is_convex(forms[self.frames[n]])
         }
 
-        counts = [shape.fields.shape[1] for shape in shapes]
-        nothing = np.empty((3, 0, 3, 3, WIDTH), np.float32)
-        corners, normals, points = np.concatenate(
-            [nothing, *(each.fields for each in shapes)], axis=1
+        counts = [len(shape.corners) for shape in shapes]
+        corners, triangles, planes = (
+            np.concatenate(
+                [np.empty((0, *row), np.float32), *(getattr(each, name) for each in shapes)],
+                out=aligned((sum(counts), *row), np.float32),
+            )
+            for name, row in {
+                "corners": (3, 3, WIDTH),
+                "triangles": (WIDTH, RECORD),
+                "planes": (4, WIDTH),
+            }.items()
         )
         owners = np.repeat(np.arange(len(shapes), dtype=np.int32), counts)
         bounds = np.array([each.bounds for each in shapes], np.float32).reshape(-1, 3, WIDTH)
-        self.blocks = Blocks(
-            corners, normals, points, owners, np.cumsum([0, *counts], dtype=np.int32), bounds
-        )
+        first = np.cumsum([0, *counts], dtype=np.int32)
+        is_closed = np.array([each.is_closed for each in shapes], bool)
+        coarse = np.array([each.coarse for each in shapes], np.int32)
+        self.blocks = Blocks(corners, triangles, owners, first, bounds, planes, coarse, is_closed)
         stretching = np.flatnonzero(np.append(_is_segment(geoms), False)[self.frames])
-        self._stretching = {shape: shapes[shape].fields[0, :, :, 2] for shape in stretching}
+        planes[np.isin(owners, stretching)] = 0  # not known, and so never taken to face away
+        self._stretching = {shape: shapes[shape].corners[:, :, 2] for shape in stretching}
 
         self.textures, numbers = assets.textures(each.texture for each in shapes)
         rows = np.append(geoms, np.zeros(1, geoms.dtype))[self.frames]
@@ -178,6 +196,7 @@ class Scene:
 
     def _list_lights(self, listing: Listing) -> None:
         self.lights = lights = listing.lights
+        self.headlights = np.flatnonzero(lights["headlight"])
         self.light_colours = lights["colours"].copy()  # (lights, 3 kinds, 3)
         self.materials.glow[:] += (0 if len(lights) else _UNLIT) * self.materials.colour
         is_cone = lights["cutoff"] <= 90

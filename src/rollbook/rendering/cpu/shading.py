@@ -24,25 +24,32 @@ from rollbook.core.kernels.lanes import (
     select,
     spread,
     store,
+    store_bytes,
     to_floats,
     to_ints,
+    transpose,
     true_lanes,
 )
 from rollbook.rendering.cpu.lighting import (
+    BATCH,
     BLOCKABLE_COLOUR,
     COLOUR,
     ORIGIN,
     ROWS,
     SHADOW_POINT,
+    TEXTURE,
+    TEXTURE_ORIGIN,
     TEXTURE_POINT,
     WEIGHT,
+    Lit,
 )
-from rollbook.rendering.cpu.maths import Vector, clamp, minimum
-from rollbook.rendering.cpu.raster import Rect
-from rollbook.rendering.cpu.textures import NO_TEXTURE, Textures, look_up
+from rollbook.rendering.cpu.maths import Vector, clamp, load_vector, minimum, on_plane
+from rollbook.rendering.cpu.raster import Rect, store_vector
+from rollbook.rendering.cpu.textures import NO_TEXTURE, Textures, locate, look_up
 
 SAMPLES = 4
 _ROW_SHIFT = 16  # a place holds the row above these bits and the column in them
+_HALVES = 2 | 2 << 10 | 2 << 20  # added to a sum, so that its mean is rounded
 _UNBLOCKABLE = 1e9  # a depth that no shadow is nearer than
 _SHADOW_SLACK = 2e-4  # metres, for rounding on faces square to the light
 
@@ -78,9 +85,9 @@ def list_fragments(
     marks: Array,
     wanted_ids: tuple[int, int],
     fragments: Fragments,
-    is_block_used: Array,
+    is_used: Array,
 ) -> int:
-    """List the fragments of the marked pixels, note their blocks, and give their number."""
+    """List the fragments of the marked pixels, note their triangles, and give their number."""
     count = 0
     for y in range(rect[1], rect[3]):
         for left in range(rect[0] & -WIDTH, rect[2], WIDTH):
@@ -92,7 +99,7 @@ def list_fragments(
                     store(fragments.place, count, lane_numbers() + (y << _ROW_SHIFT | left))
                     store(fragments.triangle, count, spread(triangle))
                     store(fragments.samples, count, spread(SAMPLES))
-                    is_block_used[triangle >> 3] = True
+                    is_used[triangle] = True
                     count += WIDTH
                 continue
             while marked:
@@ -109,7 +116,7 @@ def list_fragments(
                         fragments.place[count] = y << _ROW_SHIFT | x
                         fragments.triangle[count] = triangle
                         fragments.samples[count] = count_bits(same)
-                        is_block_used[triangle >> 3] = True
+                        is_used[triangle] = True
                         count += 1
     for spare in range(count, count + WIDTH if count else 0):  # fills the last lanes
         fragments.place[spare] = fragments.place[count - 1]
@@ -130,8 +137,7 @@ def _is_all(ids: Array, start: int, triangle: int) -> bool:
 def shade_fragments(
     fragments: Fragments,
     count: int,
-    slot_of_block: Array,
-    tables: Floats,
+    lit: Lit,
     textures: Textures,
     shadow_map: Floats,
     mirror_ids: tuple[int, int],
@@ -140,31 +146,20 @@ def shade_fragments(
     adds: bool,
 ) -> None:
     """Work out each fragment's colour, or what it `adds`. `reflection` has the mirror's sums."""
+    entry, held = lit.scratch, spread(-1)
     for start in range(0, count, WIDTH):
+        if not start % BATCH:
+            _paint(fragments, start, min(start + BATCH, count), lit, textures)
         place, triangle = load(fragments.place, start), load(fragments.triangle, start)
-        first = fragments.triangle[start]
-        entry = (
-            tables,
-            gather(slot_of_block, triangle >> 3, 0) * (ROWS * WIDTH) + (triangle & 7),
-            # Eight fragments of one triangle, the usual case, read each number once.
-            slot_of_block[first >> 3] if true_lanes(triangle == first) == ALL_LANES else -1,
-            first & 7,
-        )
+        if true_lanes(triangle != held):  # a large triangle stays for many rounds
+            held = triangle
+            _fetch(lit, triangle, 0, TEXTURE_ORIGIN)
         row, column = _row_and_column(place)
         x = to_floats(column) + 0.5 - _read(entry, ORIGIN)
         y = to_floats(row) + 0.5 - _read(entry, ORIGIN + 1)
         w = 1 / _plane(entry, WEIGHT, x, y)[0]
-
-        paint = spread(255.0), spread(255.0), spread(255.0)
-        texture = to_ints(_read(entry, ORIGIN + 2))
-        if true_lanes(texture != NO_TEXTURE):
-            paint = look_up(
-                textures,
-                texture,
-                _plane(entry, TEXTURE_POINT, x, y),
-                _plane(entry, TEXTURE_POINT + 3, x, y),
-                _plane(entry, TEXTURE_POINT + 6, x, y),
-            )
+        texel = load(lit.numbers, start % BATCH)
+        paint = to_floats(texel & 255), to_floats(texel >> 8 & 255), to_floats(texel >> 16)
 
         across, down, depth = _values(entry, SHADOW_POINT, x, y, w)
         if is_shadow_of_spot:
@@ -199,24 +194,62 @@ def shade_fragments(
 
 
 @inlined
-def _read(entry: tuple[Floats, Lanes, int, int], row: int) -> Lanes:
-    tables, indices, common_slot, common_lane = entry
-    if common_slot >= 0:
-        return spread(tables[common_slot, row, common_lane])
-    return gather(tables, indices, row * WIDTH)
+def _paint(fragments: Fragments, first: int, stop: int, lit: Lit, textures: Textures) -> None:
+    """Write a batch's texels to the first row of `lit.numbers`.
+
+    It takes two short loops, since a CPU overlaps their rounds better than those of a long one.
+    """
+    entry, held, numbers, places = lit.scratch, spread(-1), lit.numbers, lit.places
+    for at in range(0, stop - first, WIDTH):
+        triangle = load(fragments.triangle, first + at)
+        if true_lanes(triangle != held):
+            held = triangle
+            _fetch(lit, triangle, TEXTURE_ORIGIN, ROWS)
+        texture = to_ints(_read(entry, TEXTURE))
+        store(numbers, at, texture)
+        if true_lanes(texture != NO_TEXTURE):
+            row, column = _row_and_column(load(fragments.place, first + at))
+            x = to_floats(column) + 0.5 - _read(entry, TEXTURE_ORIGIN)
+            y = to_floats(row) + 0.5 - _read(entry, TEXTURE_ORIGIN + 1)
+            (s, t, face), detail = locate(
+                textures,
+                texture,
+                _plane(entry, TEXTURE_POINT, x, y),
+                _plane(entry, TEXTURE_POINT + 3, x, y),
+                _plane(entry, TEXTURE_POINT + 6, x, y),
+            )
+            store_vector(places, 3 * at, (s, t, detail))
+            store(numbers, BATCH + at, face)
+    for at in range(0, stop - first, WIDTH):
+        texture, texel = load(numbers, at), spread(0xFFFFFF)
+        if true_lanes(texture != NO_TEXTURE):
+            s, t, detail = load_vector(places, 3 * at)
+            texel = look_up(textures, texture, (s, t, load(numbers, BATCH + at)), detail)
+        store(numbers, at, texel)
 
 
 @inlined
-def _plane(entry: tuple[Floats, Lanes, int, int], row: int, x: Lanes, y: Lanes) -> Vector:
+def _fetch(lit: Lit, triangle: Lanes, first: int, stop: int) -> None:
+    """Put some rows of eight triangles' entries into the scratch table."""
+    starts = gather(lit.slots, triangle, 0) * ROWS
+    for row in range(first, stop, WIDTH):
+        transpose(lit.entries, starts + row, lit.scratch, row * WIDTH, WIDTH)
+
+
+@inlined
+def _read(entry: Floats, row: int) -> Lanes:
+    return load(entry, row * WIDTH)
+
+
+@inlined
+def _plane(entry: Floats, row: int, x: Lanes, y: Lanes) -> Vector:
     """Give a plane's value, and its change per pixel across and down."""
     across, down = _read(entry, row), _read(entry, row + 1)
-    return across * x + down * y + _read(entry, row + 2), across, down
+    return on_plane((across, down, _read(entry, row + 2)), x, y), across, down
 
 
 @inlined
-def _values(
-    entry: tuple[Floats, Lanes, int, int], row: int, x: Lanes, y: Lanes, w: Lanes
-) -> Vector:
+def _values(entry: Floats, row: int, x: Lanes, y: Lanes, w: Lanes) -> Vector:
     return (
         _plane(entry, row, x, y)[0] * w,
         _plane(entry, row + 3, x, y)[0] * w,
@@ -255,10 +288,8 @@ def blend_fragments(fragments: Fragments, count: int, alpha: float, sums: Array)
 
 
 @kernel
-def mark_newly_shadowed(
-    fragments: Fragments, shadow_map: Floats, changed: Rect, marks: Array
-) -> None:
-    """Mark the pixels of lit fragments that the `changed` part of the map now puts in shadow."""
+def darken(fragments: Fragments, shadow_map: Floats, changed: Rect, sums: Array) -> None:
+    """Take its `colour` off the sum, for each fragment that the `changed` part of the map shadows."""
     for start in range(0, len(fragments.place), WIDTH):
         row, column = _row_and_column(load(fragments.shadow_texel, start))
         inside = (column >= changed[0]) & (row >= changed[1]) & (column < changed[2])
@@ -269,17 +300,21 @@ def mark_newly_shadowed(
         if shadowed:
             for lane in range(WIDTH):
                 y, x = _row_and_column(fragments.place[start + lane])
-                marks[y, x] |= (shadowed >> lane & 1) == 1
+                sums[y, x] -= fragments.colour[start + lane] * (shadowed >> lane & 1)
 
 
 @kernel
 def average(sums: Array, planes: Array) -> None:
-    """Turn the sums into a picture, (3, H, W) uint8."""
-    for y in range(planes.shape[1]):
-        row, red, green, blue = sums[y], planes[0, y], planes[1, y], planes[2, y]
-        for x in range(planes.shape[2]):
-            rounded = np.int32(row[x] + (2 | 2 << 10 | 2 << 20))
-            red[x], green[x], blue[x] = rounded >> 2 & 255, rounded >> 12 & 255, rounded >> 22
+    """Turn the sums into a picture, (3, H, W) uint8 and contiguous."""
+    _, height, width = planes.shape
+    for y in range(height):
+        for x in range(0, width - WIDTH + 1, WIDTH):
+            rounded = load(sums, y * sums.shape[1] + x) + _HALVES
+            for channel in range(3):
+                store_bytes(planes, (channel * height + y) * width + x, rounded >> 2 + 10 * channel)
+        for x in range(width & -WIDTH, width):
+            for channel in range(3):
+                planes[channel, y, x] = sums[y, x] + _HALVES >> 2 + 10 * channel & 255
 
 
 @inlined

@@ -11,6 +11,7 @@ _TEXEL_CENTRE = [(0.5, 0.5)]
 _STOCK_SLOPE_BIAS = 1.5  # in texels of MuJoCo's own map
 _LEAST_SLOPE_BIAS = 1.0  # in ours: with less, a flat face would shadow itself
 NO_SHADOWS = np.full((1, 1), -np.inf, np.float32)
+ALL_SHADOWS = -NO_SHADOWS
 
 
 class ShadowMap:
@@ -24,6 +25,7 @@ class ShadowMap:
         stock_side = scene.model.vis.quality.shadowsize
         self._scene, self.light, self._side = scene, light, min(side or stock_side, stock_side)
         # MuJoCo draws into all but the outer texels, and looks up over all of them.
+        self._is_coarse = bool(side) and not scene.spots[light, 0]
         self._shrink, side = (1 if side else 1 - 2 / stock_side), self._side
         self._fixed_state = b""
         self.moving = NOTHING  # the part of the map that moving shapes reach
@@ -40,14 +42,18 @@ class ShadowMap:
     def draw_fixed(self, placement: Placement) -> None:
         """Hold the shadows of the fixed shapes alone."""
         self.view = placement.light_view(self.light, self._side)
-        rows, centre = self.view.to_screen.copy(), (1 - self._shrink) * self._side / 2
-        rows[:, :2] = self._shrink * rows[:, :2] + centre * rows[:, 2:3]
-        self._drawn = self.view._replace(to_screen=rows)
+        self._drawn = self.view._replace(is_coarse=self._is_coarse)
+        if self._shrink < 1:
+            rows, centre = self.view.to_screen.copy(), (1 - self._shrink) * self._side / 2
+            rows[:, :2] = self._shrink * rows[:, :2] + centre * rows[:, 2:3]
+            self._drawn = self.view._replace(to_screen=rows)
         if placement.fixed_state == self._fixed_state:
             self._surface.restore()
             return
         self._surface.clear()
-        self._surface.draw(self._drawn, self._scene.fixed, self._inside_rim)
+        self._surface.draw(
+            self._drawn._replace(is_coarse=False), self._scene.fixed, self._inside_rim
+        )
         self._surface.save()
         self._fixed_state = placement.fixed_state
 

@@ -62,22 +62,19 @@ class Surface:
         self, view: View, shapes: Array, within: Rect | None = None, *, keeps_depth: bool = True
     ) -> Rect:
         """Rasterise `shapes`, and give a `Rect` around what may have changed."""
-        rects = self.extents(view, shapes, within)
-        shows = rects[:, 2] > rects[:, 0]
-        if not shows.any():
+        rect = raster.rasterise(
+            self._scene.blocks, view, within or self.screen, shapes, self.target, keeps_depth
+        )
+        if rect[2] <= rect[0]:
             return NOTHING
-        rects = rects[shows]
-        rect = (*rects[:, :2].min(axis=0).tolist(), *rects[:, 2:].max(axis=0).tolist())
-        raster.rasterise(self._scene.blocks, view, rect, shapes[shows], self.target, keeps_depth)
         before = rect if self._drawn == NOTHING else self._drawn
         self._drawn = (*map(min, rect[:2], before[:2]), *map(max, rect[2:], before[2:]))
         return rect
 
-    def draw_behind(self, view: View, shapes: Array, plane: tuple[float, float, float]) -> None:
+    def draw_behind(self, view: View, shapes: Array, plane: tuple[float, float, float]) -> bool:
         """Draw large `shapes` that lie at the depth `plane`, only where they are not yet hidden."""
         rect = raster.find_exposed(self.target, self.screen, plane)
-        if rect[2] > rect[0]:
-            self.draw(view, shapes, rect)
+        return rect[2] > rect[0] and self.draw(view, shapes, rect) != NOTHING
 
     def peel(self, view: View, shape: int) -> Iterator[Rect]:
         """Draw a concave shape that hides nothing, one layer of its triangles at a time."""
@@ -108,6 +105,12 @@ class Surface:
     def restore(self) -> None:
         """Go back to the saved state, or to an empty one."""
         left, top, right, bottom = self._drawn
+        if self._drawn == NOTHING:
+            return
+        if self._saved and self.target.ids.size:
+            raster.restore_changed(self.target, self._drawn, *self._saved)
+            self._drawn = NOTHING
+            return
         samples = self.target.samples  # a row is drawn in whole steps, so round outward
         area = slice(top, bottom), slice(left * samples & -WIDTH, right * samples + WIDTH)
         depth, ids = (self._farthest, -1) if self._saved is None else (s[area] for s in self._saved)

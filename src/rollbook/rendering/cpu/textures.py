@@ -11,14 +11,18 @@ from rollbook.core.kernels.lanes import (
     ALL_LANES,
     Lanes,
     absolute,
+    first_lane,
     floor,
+    fma,
     gather,
+    gather_pairs,
     select,
+    spread,
     to_floats,
     to_ints,
     true_lanes,
 )
-from rollbook.rendering.cpu.maths import Vector, added, clamp, maximum, rough_log2, scaled
+from rollbook.rendering.cpu.maths import Vector, clamp, maximum, rough_log2
 
 NO_TEXTURE = 0  # one white texel
 _MAX_LEVELS = 16
@@ -81,14 +85,15 @@ def _shrink(larger: Array, smaller: Array) -> None:
 
 
 @inlined
-def look_up(textures: Textures, texture: Lanes, x: Vector, y: Vector, z: Vector) -> Vector:
-    """Give the colour, 0 to 255, at the direction (x, y, z) or the point (x / z, y / z).
+def locate(
+    textures: Textures, texture: Lanes, x: Vector, y: Vector, z: Vector
+) -> tuple[Vector, Lanes]:
+    """Give (s, t, face) and the level for the direction (x, y, z) or the point (x / z, y / z).
 
     Each coordinate comes with its change per pixel across and down, which choose the level.
     """
-    row = texture * 5
-    width, height = gather(textures.traits, row, 0), gather(textures.traits, row, 1)
-    is_cube = gather(textures.traits, row, 3) > 0
+    width, height, last, cube, has_faces = _traits(textures, texture)
+    is_cube = cube > 0
     size_x, size_y, size_z = absolute(x[0]), absolute(y[0]), absolute(z[0])
     on_x = is_cube & (size_x > size_y) & (size_x > size_z)
     on_y = is_cube & (size_y >= size_x) & (size_y > size_z)
@@ -101,48 +106,70 @@ def look_up(textures: Textures, texture: Lanes, x: Vector, y: Vector, z: Vector)
     s = select(is_cube, 0.5 + 0.5 * u * select(on_x, -1.0, select(on_y, sign, 1.0)), u - floor(u))
     t = select(is_cube, 0.5 + 0.5 * v * select(on_y, 1.0, 0 - sign), v - floor(v))
     face = select(on_x, 0, select(on_y, 2, 4)) + select(major[0] < 0, 1, 0)
-    face *= gather(textures.traits, row, 4)
-    place = clamp(s, 0, 1), clamp(t, 0, 1), face
+    place = clamp(s, 0, 1), clamp(t, 0, 1), face * has_faces
 
     span = select(is_cube, 0.5, 1.0)
     texels_u, texels_v = span * to_floats(width), span * to_floats(height)
     across = _square(u_across * texels_u) + _square(v_across * texels_v)
     down = _square(u_down * texels_u) + _square(v_down * texels_v)
-    last = gather(textures.traits, row, 2)
-    detail = clamp(0.5 * rough_log2(maximum(across, down)), 0, to_floats(last))
-    level, blend = to_ints(detail), detail - floor(detail)
-    colour = _bilinear(textures, texture, level, width, height, place)
-    if true_lanes(blend == 0) == ALL_LANES:
-        return colour
-    coarser = _bilinear(textures, texture, level + 1, width, height, place)
-    return added(scaled(colour, 1 - blend), scaled(coarser, blend))
+    return place, clamp(0.5 * rough_log2(maximum(across, down)), 0, to_floats(last))
+
+
+@inlined
+def look_up(textures: Textures, texture: Lanes, place: Vector, detail: Lanes) -> Lanes:
+    """Give the colour there, packed like a texel."""
+    width, height = _traits(textures, texture)[:2]
+    level, blend = to_ints(detail), to_ints((detail - floor(detail)) * 256 + 0.5)
+    red_blue, green = _bilinear(textures, texture, level, width, height, place)
+    if true_lanes(blend != 0):
+        coarser = _bilinear(textures, texture, level + 1, width, height, place)
+        red_blue, green = _mix(red_blue, coarser[0], blend), _mix(green, coarser[1], blend)
+    return red_blue & 0xFF00FF | (green & 255) << 8
+
+
+@inlined
+def _traits(textures: Textures, texture: Lanes) -> Lanes:
+    table, first, row = textures.traits, first_lane(texture), texture * 5
+    if true_lanes(texture == first) == ALL_LANES:
+        own = table[first]
+        return spread(own[0]), spread(own[1]), spread(own[2]), spread(own[3]), spread(own[4])
+    return (
+        gather(table, row, 0),
+        gather(table, row, 1),
+        gather(table, row, 2),
+        gather(table, row, 3),
+        gather(table, row, 4),
+    )
 
 
 @inlined
 def _bilinear(
     textures: Textures, texture: Lanes, level: Lanes, width: Lanes, height: Lanes, place: Vector
-) -> Vector:
+) -> tuple[Lanes, Lanes]:
     width, height = maximum(width >> level, 1), maximum(height >> level, 1)
     s, t, face = place
-    x, y = s * to_floats(width) + 0.5, t * to_floats(height) + 0.5  # counted from the border
+    x, y = fma(s, to_floats(width), 0.5), fma(t, to_floats(height), 0.5)  # counted from the border
     right, down = x - floor(x), y - floor(y)
-    start = gather(textures.starts, texture * _MAX_LEVELS + level, 0)
+    entry = texture * _MAX_LEVELS + level
+    if true_lanes(entry == first_lane(entry)) == ALL_LANES:
+        start = spread(textures.starts[first_lane(texture), first_lane(level)])
+    else:
+        start = gather(textures.starts, entry, 0)
     upper = start + (face * (height + 2) + to_ints(y)) * (width + 2) + to_ints(x)
-    return added(
-        scaled(_between(textures.texels, upper, right), 1 - down),
-        scaled(_between(textures.texels, upper + width + 2, right), down),
-    )
+    a, b = gather_pairs(textures.texels, upper)
+    c, d = gather_pairs(textures.texels, upper + width + 2)
+    across, between = to_ints(right * 256 + 0.5), to_ints(down * 256 + 0.5)
+    # Red and blue are mixed in one go, with eight bits of weight as in a GPU.
+    red_blue = _mix(_mix(a, b, across), _mix(c, d, across), between)
+    green = _mix(_mix(a >> 8, b >> 8, across), _mix(c >> 8, d >> 8, across), between)
+    return red_blue, green
 
 
 @inlined
-def _between(texels: Array, index: Lanes, right: Lanes) -> Vector:
-    first, second = _unpack(gather(texels, index, 0)), _unpack(gather(texels, index, 1))
-    return added(scaled(first, 1 - right), scaled(second, right))
-
-
-@inlined
-def _unpack(texel: Lanes) -> Vector:
-    return to_floats(texel & 255), to_floats(texel >> 8 & 255), to_floats(texel >> 16)
+def _mix(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
+    """Mix bytes 0 and 2, by a `weight` from 0 to 256. The other bytes come out as noise."""
+    first &= 0xFF00FF
+    return first + (((second & 0xFF00FF) - first) * weight + 0x800080 >> 8)
 
 
 @inlined

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
+from rollbook.core.kernels.compiler import kernel
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.listing import Listing
 from rollbook.rendering.sight import Sight
@@ -24,6 +25,9 @@ class View(NamedTuple):
     near: float  # the least w that is drawn
     nearest: float  # the greatest depth that is drawn
     front: float  # the sign of a front face's area on the screen; 0 draws both faces
+    is_coarse: bool = (
+        False  # a shadow's: it takes a shape's coarser form, and one side if it is closed
+    )
 
     def depth_of_plane(self, shape: int) -> tuple[float, float, float]:
         """Give (a, b, c) such that a plane's depth in a camera is just under a*x + b*y + c."""
@@ -36,9 +40,7 @@ class View(NamedTuple):
 class Lighting(NamedTuple):
     """The eye and the lights in each shape's own frame, where its normals already are."""
 
-    eye: Floats  # (shapes, 3)
-    directions: Floats  # (shapes, lights, 3), against each light's own
-    positions: Floats  # likewise
+    places: Floats  # (shapes, 2 lights + 1, 3): directions toward the lights, the lights, the eye
     colours: Floats  # (lights, 3, 3): ambient, diffuse, specular
     spots: Floats  # (lights, 6): is it one, the cosine of its cutoff, its exponent, its attenuation
     tint: float  # multiplies each shape's colour
@@ -58,14 +60,13 @@ class Placement:
 
     def __init__(self, scene: Scene, listing: Listing) -> None:
         self.scene, self.listing = scene, listing
-        positions = np.concatenate([listing.positions, np.zeros((1, 3))])
-        rotations = np.concatenate([listing.rotations, np.eye(3).reshape(1, 9)])
         self.to_world = np.zeros((len(scene.frames), 4, 4))
-        self.to_world[:, :3, :3] = rotations[scene.frames].reshape(-1, 3, 3)
-        self.to_world[:, :3, 3] = positions[scene.frames]
-        self.to_world[:, 3, 3] = 1
+        _place(listing.positions, listing.rotations, scene.frames, self.to_world)
         # While these stay the same, so does all that was drawn of the fixed shapes.
-        self.fixed_places, is_own = self.to_world[scene.fixed].tobytes(), ~scene.lights["headlight"]
+        self.fixed_places, is_own = (
+            self.to_world[: len(scene.fixed)].tobytes(),
+            ~scene.lights["headlight"],
+        )
         lights = listing.light_positions[is_own], listing.light_directions[is_own]
         self.fixed_state = self.fixed_places + b"".join(part.tobytes() for part in lights)
 
@@ -111,12 +112,15 @@ class Placement:
     def lighting(self, eye: Array, headlight: Array, tint: float) -> Lighting:
         """Light the scene for `eye`. `headlight` points from the scene to the real camera."""
         scene, listing = self.scene, self.listing
-        toward = np.where(scene.lights["headlight"][:, None], headlight, -listing.light_directions)
-        rotations, positions = self.to_world[:, :3, :3], self.to_world[:, :3, 3]
+        count = len(scene.lights)
+        wanted = np.ones((2 * count + 1, 4))
+        wanted[:count, :3], wanted[:count, 3] = -listing.light_directions, 0
+        wanted[scene.headlights, :3] = headlight
+        wanted[count:-1, :3], wanted[-1, :3] = listing.light_positions, eye
+        own = np.empty((len(self.to_world), len(wanted), 3), np.float32)
+        _into_frames(self.to_world, wanted, own)
         return Lighting(
-            ((eye - positions)[:, None] @ rotations)[:, 0].astype(np.float32),
-            (toward @ rotations).astype(np.float32),
-            ((listing.light_positions - positions[:, None]) @ rotations).astype(np.float32),
+            own,
             scene.light_colours,
             scene.spots,
             tint,
@@ -138,7 +142,7 @@ class Placement:
         heights = (self.listing.positions - origin) @ normal
         return bool(((heights < -1e-3) & (heights > -self.scene.far)).any())
 
-    @property
+    @functools.cached_property
     def _mirror_plane(self) -> tuple[Array, Array]:
         normal, origin = self.to_world[self.scene.mirror or 0, :3, 2:].T
         return normal, origin + self.scene.mirror_height * normal
@@ -154,17 +158,21 @@ class Placement:
 
     def planes_facing_away(self, eye: Array) -> Array:
         """List those whose back `eye` sees."""
-        planes = self.to_world[self.scene.planes, :3]
-        heights: Array = ((eye - planes[:, :, 3]) * planes[:, :, 2]).sum(axis=1)
-        return self.scene.planes[np.flatnonzero(heights < 0)]
+        away = (
+            plane
+            for plane in self.scene.planes.tolist()
+            if (eye - self.to_world[plane, :3, 3]) @ self.to_world[plane, :3, 2] < 0
+        )
+        return np.fromiter(away, np.int64)
 
     def _view(
         self, rows: Array, origin: Array, shift: list[float], nearest: float, front: float
     ) -> View:
         matrix = np.empty((4, 4))
         matrix[:, :3], matrix[:, 3] = rows, shift - rows @ origin
-        to_screen = (matrix @ self.to_world).astype(np.float32)
-        near = self.scene.near if rows[2].any() else 0.5  # without perspective, w is 1
+        to_screen = np.empty(self.to_world.shape, np.float32)
+        _multiply(matrix, self.to_world, to_screen)
+        near = 0.5 if shift[2] else self.scene.near  # without perspective, w is 1
         return View(to_screen, float(near), float(nearest), float(front))
 
 
@@ -173,3 +181,40 @@ def _projection(sight: Sight) -> Array:
     return np.asarray(
         np.array([[across, 0, -x], [0, -down, -y], [0, 0, -1], [0, 0, 0]]) @ sight.axes
     )
+
+
+@kernel
+def _place(positions: Array, rotations: Array, frames: Array, to_world: Array) -> None:
+    """Fill in each shape's matrix. The sky, whose frame is -1, is not turned."""
+    for shape in range(len(frames)):
+        frame, to_world[shape, 3, 3] = frames[shape], 1
+        for row in range(3):
+            to_world[shape, row, 3] = positions[frame, row] if frame >= 0 else 0
+            for column in range(3):
+                to_world[shape, row, column] = (
+                    rotations[frame, 3 * row + column] if frame >= 0 else row == column
+                )
+
+
+@kernel
+def _multiply(matrix: Array, others: Array, out: Floats) -> None:
+    for shape in range(len(others)):
+        for row in range(4):
+            for column in range(4):
+                total = 0.0
+                for inner in range(4):
+                    total += matrix[row, inner] * others[shape, inner, column]
+                out[shape, row, column] = total
+
+
+@kernel
+def _into_frames(to_world: Array, places: Array, out: Floats) -> None:
+    """Express `places`, each (x, y, z, 1) or a direction (x, y, z, 0), in each shape's frame."""
+    for shape in range(len(to_world)):
+        for place in range(len(places)):
+            for axis in range(3):
+                total = 0.0
+                for row in range(3):
+                    offset = places[place, row] - places[place, 3] * to_world[shape, row, 3]
+                    total += offset * to_world[shape, row, axis]
+                out[shape, place, axis] = total
