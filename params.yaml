@@ -28,6 +28,7 @@ render:
   orientation: upright # upright, raw or flip_vertical
   goal_marker: correct # correct, hidden or upstream
   layout: chw # chw or hwc
+  frames: lossless # lossless, jpeg, or on_demand: drawn again whenever they are read
   modalities: [rgb] # any of rgb, depth, segmentation, points; see docs/cameras.md
 
 validate:
@@ -41,6 +42,7 @@ replay:
   cameras: [] # the rendered cameras that records hold
   augment_every: 10 # frames from one chain's start to the next; 0: one chain a demo
   path_tolerance: 0.02 # metres that the hand may stray from the lines between keyframes
+  packed: false # true: the records in one zip file, which `rollbook export --format yarr` unpacks
 
 export:
   formats: [rlds] # for each task: any of rlds, lerobot, zarr, hdf5, minari

@@ -8,6 +8,8 @@ default-resources:
 jobs: 100
 # Each retry asks for twice the memory and time, and goes on from where the job was.
 retries: 2
+# A task's short jobs then share a submission. A manifest is never left half written.
+keep-incomplete: true
 # For the pages and replay buffers, which are built where Snakemake runs.
 local-cores: 2
 # Seconds for a shared file system to show what another node wrote.

@@ -14,6 +14,8 @@ overrides: # the tasks with small objects and goals
   push-v3: *more
   pick-place-v3: *more
   peg-insert-side-v3: *more
+replay:
+  packed: true
 agents:
   pixel_bc: &policy
     inputs: pixels

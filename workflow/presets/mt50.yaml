@@ -5,6 +5,8 @@ collect:
   noise: {share: 0.5, std: 0.2}
 render:
   cameras: [] # cameras would change no score; the preset mt50_data has them
+replay:
+  packed: true
 agents:
   state_bc:
     steps: 24000

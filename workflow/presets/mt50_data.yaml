@@ -6,3 +6,5 @@ collect:
 render:
   cameras: [corner4, gripperPOV]
   size: 256
+replay:
+  packed: true

@@ -73,6 +73,12 @@ def environment(manifest):
     return lambda wildcards: project.conda(manifest.format(**wildcards)) or ENVIRONMENT
 
 
+def grouping(manifest):
+    """Jobs share a submission only where the failure of one leaves the others' manifests alone."""
+    keeps = workflow.execution_settings and workflow.execution_settings.keep_incomplete
+    return lambda wildcards: project.group(manifest.format(**wildcards)) if keeps else None
+
+
 def cores(manifest):
     return lambda wildcards: project.threads(manifest.format(**wildcards))
 
@@ -89,5 +95,6 @@ def needs(manifest):
             path(wildcards), threads, attempt
         ),
         "runtime": lambda wildcards, attempt: project.minutes(path(wildcards), attempt),
+        "retries": lambda wildcards, attempt: attempt - 1,
         "gpu": lambda wildcards: project.gpus(path(wildcards)),
     }

@@ -11,6 +11,8 @@ for each in project.rules():
         log:
             each.log,
         localrule: each.is_local
+        group:
+            grouping(each.manifest)
         conda:
             environment(each.manifest)
         threads: cores(each.manifest)
@@ -19,7 +21,7 @@ for each in project.rules():
         params:
             command=command(each.manifest),
         shell:
-            "{params.command} --workers {threads} {output[0]:q} > {log:q} 2>&1"
+            "{params.command} --workers {threads} --retries {resources.retries} {output[0]:q} > {log:q} 2>&1"
 
 
 # A target such as `reach-v3` or `data/rlds/reach_v3`. A folder cannot be an output, since Snakemake

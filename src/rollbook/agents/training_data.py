@@ -9,6 +9,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.feature import undrawn
 from rollbook.core.manifest import Recipe, read_manifest
 from rollbook.data.opening import artifact_folder
+from rollbook.data.store.layout import JPEG_QUALITY
 from rollbook.data.subset import Subset
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 from rollbook.sim.evaluation.starts import stored_fingerprints
@@ -70,7 +71,9 @@ def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
         if (recipe := waiting.pop(0)).stage == "render":
             if (view := _as_stored(RenderConfig.parse(recipe.params["config"]), share)) is None:
                 return []
-            found.append((view, manifest.params.get("jpeg_quality")))
+            quality = manifest.params.get("jpeg_quality")
+            is_jpeg = recipe.params["config"].get("frames") == "jpeg"
+            found.append((view, quality or (JPEG_QUALITY if is_jpeg else None)))
         elif recipe.stage != "validate":
             if not recipe.upstream or recipe.stage == "rollouts":
                 return []
@@ -96,7 +99,11 @@ def _as_stored(config: RenderConfig, share: Subset) -> RenderConfig | None:
             sizes.setdefault(name, each.shape[:2] if each.kind == "image" else config.size_of(name))
     if not sizes and POINT_CLOUD not in share.features:
         return None
-    changes: dict[str, Any] = {"cameras": tuple(sizes or drawn), "layout": "hwc"}
+    changes: dict[str, Any] = {
+        "cameras": tuple(sizes or drawn),
+        "layout": "hwc",
+        "frames": "lossless",
+    }
     if "points" in config.modalities:
         changes["points"] = config.points.model_copy(
             update={"cameras": config.points.cameras or tuple(drawn)}

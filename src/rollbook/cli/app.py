@@ -98,6 +98,9 @@ def main() -> None:
     # end needs one, and it loads its own.
     os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
     os.environ["MUJOCO_GL"] = "disable"
+    # OpenBLAS's idle threads would spin for a tenth of a second after numpy's import, and scipy's.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # the last collections would go through every imported library
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

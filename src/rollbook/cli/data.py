@@ -126,6 +126,14 @@ def render(
         str | None,
         Option(help="The order of a stored frame's axes: chw or hwc.", show_default="chw"),
     ] = None,
+    frames: Annotated[
+        str | None,
+        Option(
+            help="How pictures are kept: lossless, jpeg, or on_demand, which stores only their "
+            "digests and draws them again when they are read.",
+            show_default="lossless",
+        ),
+    ] = None,
     modalities: Annotated[
         str | None,
         Option(
@@ -174,6 +182,7 @@ def render(
         "orientation": orientation,
         "goal_marker": goal_marker,
         "layout": layout,
+        "frames": frames,
     }
     from_file = RenderConfig.parse(read_yaml(settings) if settings else {}, str(settings))
     config = RenderConfig.parse(merged(from_file.model_dump(exclude_unset=True), _given(flags)))

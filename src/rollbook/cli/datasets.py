@@ -114,6 +114,9 @@ def export(
             show_default="10",
         ),
     ] = None,
+    packed: Annotated[
+        bool, Option("--packed", help="For yarr: keep the records in one zip file.")
+    ] = False,
     path_tolerance: Annotated[
         float | None,
         Option(
@@ -150,11 +153,11 @@ def export(
         {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
     )
     chains = {"cameras": cameras, "augment_every": augment_every, "path_tolerance": path_tolerance}
-    chains["keyframes"] = keyframes
+    chains |= {"keyframes": keyframes, "packed": packed or None}
     if (to != "yarr" or consumer) and any(value is not None for value in chains.values()):
         raise UsageError(
-            "--cameras, --keyframes, --augment-every and --path-tolerance need --format yarr, "
-            "without --for"
+            "--cameras, --keyframes, --augment-every, --path-tolerance and --packed need "
+            "--format yarr, without --for"
         )
     wanted = CONSUMERS.get(consumer).format if consumer else to or "rlds"
     if to not in (None, wanted):

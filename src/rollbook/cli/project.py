@@ -194,12 +194,17 @@ def doctor(*, as_json: Json = False) -> None:
 
 
 def job(
-    manifest: Path, *, params: ParamsFiles = None, changes: Changes = None, workers: Workers = 1
+    manifest: Path,
+    *,
+    params: ParamsFiles = None,
+    changes: Changes = None,
+    workers: Workers = 1,
+    retries: int = 0,
 ) -> None:
     """Build the one artifact that `manifest` belongs to. Every Snakemake rule calls this."""
     from rollbook.pipeline.building import build_artifact
 
-    build_artifact(_read_plan(params, changes), manifest, workers)
+    build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
 
 
 def watch() -> None:

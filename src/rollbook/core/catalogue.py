@@ -11,6 +11,9 @@ from rollbook.core.registry import SUITES, TASKS
 from rollbook.core.settings import as_list
 from rollbook.core.task import StateLayout
 
+# What gives the pictures of a store that keeps only their digests. It starts the task's simulator.
+DRAW_AGAIN = "rollbook.sim.on_demand:draw_again"
+
 
 def expand_tasks(names: Any) -> list[str]:
     """Unfold suites. The order in which tasks are listed changes nothing."""

@@ -16,9 +16,23 @@ from rollbook.core.errors import DataError
 def encode_jpegs(frames: Frames, quality: int) -> list[bytes]:
     """Encode frames, (N, H, W, 3), with colour at full resolution: a goal marker is tiny."""
     return [
-        simplejpeg.encode_jpeg(np.ascontiguousarray(frame), quality, colorsubsampling="444")
+        simplejpeg.encode_jpeg(interleaved(frame[None])[0], quality, colorsubsampling="444")
         for frame in frames
     ]
+
+
+def interleaved(frames: Frames) -> Frames:
+    """Make frames, (N, H, W, 3), contiguous. From separate planes, OpenCV is ten times numpy."""
+    if frames.flags.c_contiguous or abs(frames.strides[2]) != 1:
+        return np.ascontiguousarray(frames)
+    import cv2
+
+    together, (down, across) = np.empty(frames.shape, np.uint8), np.sign(frames.strides[1:3])
+    for frame, out in zip(frames[:, :: down or 1, ::across], together, strict=True):
+        cv2.merge([frame[..., channel] for channel in range(3)], out)
+        if min(down, across) < 0:
+            cv2.flip(out, -1 if down == across else int(across < 0), out)
+    return together
 
 
 def encode_pngs(pictures: Array) -> list[bytes]:
@@ -54,19 +68,22 @@ def decode_images(images: Sequence[bytes], where: str) -> Frames:
         frames = np.empty((len(images), *first.shape), np.uint8)
         frames[0] = first
         for index, image in enumerate(images[1:], start=1):
-            frame = _decode(image)
+            frame = _decode(image, frames[index])
             if frame.shape != first.shape:
                 raise ValueError(f"the size changes from {first.shape[:2]} to {frame.shape[:2]}")
-            frames[index] = frame
+            if not np.shares_memory(frame, frames[index]):
+                frames[index] = frame
     except (ValueError, OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         raise DataError(f"{where}: an image cannot be read: {error}") from None
     return frames
 
 
-def _decode(image: bytes) -> Frames:
+def _decode(image: bytes, out: Frames | None = None) -> Frames:
+    """A JPEG picture of the size of `out` is written there."""
     if image.startswith(b"\xff\xd8"):
-        _check_size(*simplejpeg.decode_jpeg_header(image)[:2])
-        return np.asarray(simplejpeg.decode_jpeg(image))
+        _check_size(*(size := simplejpeg.decode_jpeg_header(image)[:2]))
+        fits = out is not None and out.shape[:2] == size
+        return np.asarray(simplejpeg.decode_jpeg(image, buffer=out if fits else None))
     if not image.startswith(b"\x89PNG"):
         raise ValueError("it is neither JPEG nor PNG")
     with PIL.Image.open(io.BytesIO(image), formats=["PNG"]) as opened:

@@ -32,7 +32,11 @@ class Settings(BaseModel):
     """A group of parameters."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+        defer_build=True,
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
     )
 
     @classmethod

@@ -37,6 +37,7 @@ class Simulator(ABC):
     cameras: Sequence[str] = ()  # the first is the one to show it by
     upside_down: Collection[str] = ()
     model: Any = None  # a `mujoco.MjModel`, which rollbook draws in the poses that `pose` gives
+    restores = False  # whether an observation tells all that a pose needs
     own_camera: str | None = None  # the one among `cameras` that `draw` gives
 
     @abstractmethod
@@ -64,11 +65,15 @@ class Simulator(ABC):
 
     def pose(self, goal_marker: str) -> Any:
         """Take a `rendering.pose.Pose` of `model`, without disturbing the episode."""
-        raise NotImplementedError
+        raise UsageError(f"{self.task} has no MuJoCo model to draw")
+
+    def restore(self, observation: Observation) -> None:
+        """Go to a later step of the episode under way, as far as `pose` shows, if it `restores`."""
+        raise UsageError(f"{self.task} reaches a step only by simulating those before it")
 
     def draw(self) -> Frames:
         """Give the picture of `own_camera`, (H, W, 3)."""
-        raise NotImplementedError
+        raise UsageError(f"{self.task} has no picture of its own")
 
     def close(self) -> None:  # noqa: B027
         """Free what it holds."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.registry import register_format
-from rollbook.data.formats.yarr.layout import INFO_FILE, SUFFIX
+from rollbook.data.formats.yarr.layout import INFO_FILE, PACK_FILE, SUFFIX
 
 _ZARR_FILES = (".zgroup", ".zattrs", "zarr.json", "meta/episode_ends")
 
@@ -81,7 +81,9 @@ def _is_yarr(path: Path) -> bool:
     if not path.is_dir():
         return False
     with os.scandir(path) as entries:
-        return any(entry.name == INFO_FILE or entry.name.endswith(SUFFIX) for entry in entries)
+        return any(
+            entry.name in (INFO_FILE, PACK_FILE) or entry.name.endswith(SUFFIX) for entry in entries
+        )
 
 
 def _refuse_yarr(path: Path) -> None:

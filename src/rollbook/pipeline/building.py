@@ -15,9 +15,11 @@ from rollbook.pipeline.notes import BUILT, REFUSED
 from rollbook.pipeline.plan import Plan
 
 
-def build_artifact(plan: Plan, manifest: Path, workers: int) -> None:
-    """Run the job that writes `manifest`."""
+def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool = False) -> None:
+    """Run the job that writes `manifest`. A retry of a group passes over its finished jobs."""
     job = plan.job_for(manifest)
+    if is_retry and job.artifact.is_current():
+        return
     whole = next(
         (each for each in plan.jobs.values() if job.out in (p.out for p in each.parts)), None
     )
@@ -68,7 +70,7 @@ def _page_of(page: Job, refused: Job | None) -> Job | None:
     """Build a page if that can be done: the usual one, or one without a gate before it."""
     with suppress(RollbookError):
         if refused:
-            (data,) = refused.inputs
+            data = refused.inputs[0]
             params = {**page.params, "validation": refused.params["config"]}
             hints = {**page.hints, "origin": (data.key, data.chain(checks_files=False))}
             page = Job("unchecked_page", page.out, params, (data,), hints=hints)

@@ -18,6 +18,7 @@ from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig, check_format
 from rollbook.data.fields import FieldsLike, described, fields_of
 from rollbook.data.formats.notes import as_rate
+from rollbook.data.formats.yarr.layout import PACK_FILE
 from rollbook.data.opening import locate, open_damaged, open_dataset
 from rollbook.data.replay.config import ReplayConfig
 from rollbook.pipeline import recipes
@@ -62,6 +63,12 @@ def export_dataset(
     if not paths:
         raise UsageError("name at least one dataset to export")
     sources = tuple(source_at(path, fields) for path in paths)
+    if format == "yarr" and not consumer and _is_packed(paths[0]):
+        if len(paths) > 1 or (replay and replay.model_dump(exclude_defaults=True)):
+            raise UsageError(
+                f"{paths[0]} is a packed replay folder, which is unpacked by itself and as it is"
+            )
+        return run_if_valid(Job("unpack", Path(out), {}, sources), validation, force=force)
     if format == "yarr" and not consumer:
         replay = replay or ReplayConfig()
         if "cameras" not in replay.model_fields_set:
@@ -171,6 +178,10 @@ def report(
     }
     hints = {"origin": (source.key, source.chain(checks_files=False))}
     return Job("unchecked_page", Path(out), params, (source,), hints=hints).run(force=force)
+
+
+def _is_packed(path: Path) -> bool:
+    return locate(path)[0] == "yarr" and (path / PACK_FILE).is_file()
 
 
 def _usable(name: str) -> str:

@@ -24,6 +24,7 @@ _LONGEST_EPISODE = 500  # Meta-World's limit
 _SCREEN = (250, 160)  # the largest of any game
 _OUTSIDE_EPISODE_MB = 1000  # a guess: the plan does not open outside datasets
 _OUTSIDE_BYTES_A_PIXEL = 0.3  # another: that they are mostly JPEG
+_SHARE_OF_LOSSLESS = {"lossless": 1, "jpeg": 0.6, "on_demand": 0}
 _LOADER_MB = 1000  # for two cameras at 256x256
 _LARGEST_FAMILY = Spaces(39, 6)
 _SECONDS_A_FAMILY_STEP = {"navigation": 1e-4, "bandit": 1e-4, "cheetah": 3e-4}
@@ -49,12 +50,12 @@ class _Rate(NamedTuple):
 
 _RATES = {
     "collect": _Rate(400, 4e-3, 160),
-    "render": _Rate(800, 1e-2, 160, 0.3, 1.05),
+    "render": _Rate(800, 1e-2, 160, 0.2, 0.7),
     "validate": _Rate(400, 4e-3, 0, 0.03),
     "replay": _Rate(200, 1e-3, 1900, 0.03, 1.2),  # its small files each take a whole block
     "export": _Rate(300, 1e-3, 600, 0.05, 0.4),
     "export_lerobot": _Rate(500, 1e-3, 400, 0.2, 0.05),
-    "export_zarr": _Rate(300, 1e-3, 160, 0.05, 1.05),
+    "export_zarr": _Rate(300, 1e-3, 160, 0.05, 0.8),
     "export_hdf5": _Rate(300, 1e-3, 1000, 0.3, 2.5),
     "export_minari": _Rate(300, 1e-3, 1000, 0.2, 1.3),
     "export_for": _Rate(2000, 2e-2, 1000, 0.5, 4),  # a guess
@@ -70,6 +71,7 @@ class _Volume(NamedTuple):
     typical: float = _STEPS_AN_EPISODE  # steps an episode
     slow: float = _MOST_STEPS_AN_EPISODE
     held_mb: float = 0  # an episode's frames while they are read
+    frames: str = "lossless"
 
 
 def cost_of(job: Job, plan: Plan) -> Cost:
@@ -102,6 +104,10 @@ def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
     for each in volumes:
         pixels = each.pixels if getattr(config, "cameras", True) else 0
         a_step = rate.seconds_a_step + rate.seconds_a_megapixel * pixels / 1e6
+        is_drawn_here = job.stage.startswith("render")
+        if each.frames == "on_demand" and not is_drawn_here:
+            a_step += _RATES["render"].seconds_a_megapixel * pixels / 1e6
+        pixels *= _SHARE_OF_LOSSLESS[each.frames] if is_drawn_here else 1
         seconds += each.episodes * each.slow * a_step
         size += each.episodes * each.typical * (rate.bytes_a_step + rate.bytes_a_pixel * pixels)
     return Cost(rate.memory_mb + max(each.held_mb for each in volumes), seconds, size)
@@ -110,7 +116,7 @@ def _data_cost(job: Job, rate: _Rate, plan: Plan) -> Cost:
 def _datasets_of(job: Job) -> tuple[Artifact, ...]:
     """Leave out the reports among a job's inputs."""
     names: Any = job.params.get("names", job.inputs)
-    return job.inputs[: 1 if job.stage == "data_page" else len(names)]
+    return job.inputs[: 1 if job.stage in ("data_page", "validate") else len(names)]
 
 
 def _volume_at(data: Artifact, plan: Plan) -> _Volume:
@@ -132,7 +138,12 @@ def _volume_of(maker: Job, plan: Plan) -> _Volume:
         # In pixels of colour. Depth and segmentation take about twice as much again.
         frame = max(map(math.prod, map(config.size_of, config.cameras))) * (1 + 2 * config.is_3d)
         held = _LONGEST_EPISODE * (len(config.cameras) + 2) * frame * 3 / 1e6
-        volume = _Volume(episodes, len(config.cameras) * frame, held_mb=held)
+        volume = _Volume(
+            episodes,
+            len(config.cameras) * frame,
+            held_mb=held + _RATES["render"].memory_mb * (config.frames == "on_demand"),
+            frames=config.frames,
+        )
     else:
         volume = _Volume(config.episodes, 0)
     span: Any = maker.params.get("span")

@@ -97,7 +97,9 @@ class DataJobs:
         changes = params.export.consumers[consumer].render
         if not changes and not CONSUMERS.get(consumer).render:
             return self._fullest[task]
-        kept = params.render.model_dump(include={"backend", "quality", "look"}, exclude_unset=True)
+        kept = params.render.model_dump(
+            include={"backend", "quality", "look", "frames"}, exclude_unset=True
+        )
         config = view_of(consumer, kept, changes)
         if not config.cameras:
             return self._episodes[task]
@@ -211,7 +213,9 @@ class DataJobs:
 
     def _add_gate(self, task: str, store: Artifact, params: TaskParams) -> Validated:
         out = DATA / "validation" / store.path.parent.name / store.path.stem
-        job = Job("validate", out, {"config": params.validation}, (store,))
+        is_rendered = self.jobs[store.path].stage == "render"
+        proof = (self._episodes[task].gate,) if is_rendered else ()
+        job = Job("validate", out, {"config": params.validation}, (store, *proof))
         return Validated(store, self._add(simulating(job, [task])))
 
     def _add_page(

@@ -12,6 +12,7 @@ from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.stages import STAGES
 
 _PLAYING = ("evaluate", "evaluate_registered", "rollouts")
+_GROUPS = {"collect": "episodes", "render": "frames"}
 _MAX_THREADS = 8
 _WORTH_SHARING_SECONDS = 15  # a shorter job would be over before its workers had started
 _START_MINUTES = 5  # a first import from a shared file system can take that long
@@ -67,6 +68,19 @@ class Resources:
         if backend is None and (picks_checkpoint or job.stage in _PLAYING):
             backend = self._drawn_by(job)
         return int(getattr(config, "device", None) == "cuda" or backend == "mujoco")
+
+    def group(self, manifest: str) -> str | None:
+        """Name the submission that a job shares on a cluster, with those of its name next to it.
+
+        A task has two: collecting with its check, and rendering with its check and RLDS.
+        """
+        job = self.plan.job_for(Path(manifest))
+        maker = job if job.stage in _GROUPS else None
+        if job.stage in ("validate", "export") and len(job.gates) <= 1:
+            maker = self.plan.jobs.get(job.inputs[0].path)
+        if maker is None or not self._on_cluster or self.gpus(manifest):
+            return None
+        return _GROUPS.get(maker.stage)
 
     def _drawn_by(self, job: Job) -> str | None:
         """Name the back end of the frames upstream: `mujoco`, if it drew any."""

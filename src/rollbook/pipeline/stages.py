@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from rollbook.core.registry import AGENTS, resolve
+from rollbook.rendering.config import PICTURE_VERSION
 
 
 class Rule(NamedTuple):
@@ -46,7 +47,9 @@ _EXPORT = "data.export.export:export"
 _EVALUATE = "agents.scoring:evaluate_agent"
 _RUN = "{agent}/seed-{seed}"
 _COLLECT = Stage("sim.collect:collect", 1, _ZARR, parallel=True, resumes=True)
-_RENDER = Stage("sim.render:render", 1, (*_ZARR, "numba"), parallel=True, resumes=True)
+_RENDER = Stage(
+    "sim.render:render", PICTURE_VERSION, (*_ZARR, "numba"), parallel=True, resumes=True
+)
 
 STAGES = {
     "collect": replace(
@@ -81,6 +84,7 @@ STAGES = {
         ("numpy",),
         (Rule("replay", "data/replay/{task}", "{task}", is_local=True),),
     ),
+    "unpack": Stage("data.replay.build:unpack_replay", 1),
     "export": Stage(
         _EXPORT,
         1,
@@ -94,7 +98,7 @@ STAGES = {
         (Rule("export_lerobot", "data/lerobot/{dataset}", "{dataset}"),),
     ),
     "export_zarr": Stage(
-        _EXPORT, 1, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
+        _EXPORT, 2, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
     ),
     "export_hdf5": Stage(_EXPORT, 1, ("h5py",)),
     "export_minari": Stage(_EXPORT, 1, ("h5py",)),

@@ -12,6 +12,7 @@ MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
 FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
 PLAIN = "plain"  # the name of no look
 POINT_CLOUD = "point_cloud"
+PICTURE_VERSION = 2  # raised whenever the same pose gives other pixels
 MAX_POINTS = 65_536
 
 Modality = Literal["rgb", "depth", "segmentation", "points"]
@@ -96,6 +97,7 @@ class RenderConfig(Settings):
     orientation: Literal["upright", "raw", "flip_vertical"] = "upright"
     goal_marker: Literal["correct", "hidden", "upstream"] = "correct"
     layout: Literal["chw", "hwc"] = "chw"
+    frames: Literal["lossless", "jpeg", "on_demand"] = "lossless"  # how pictures are kept
     placements: dict[_CameraName, Placement] = Field(default_factory=dict)
     modalities: tuple[Modality, ...] = ("rgb",)
     points: Points = Points()

@@ -50,13 +50,15 @@ def site_places(
     return np.array(places)
 
 
-def place(model: mujoco.MjModel, data: mujoco.MjData, scratch: mujoco.MjData) -> None:
+def place(
+    model: mujoco.MjModel, data: mujoco.MjData, scratch: mujoco.MjData, precision: type = float
+) -> None:
     """Work out in `scratch` where everything is: a step leaves `data` with the places before it.
 
     Doing so in `data` itself would change the course of a task that reads them.
     """
     for name in ("qpos", "mocap_pos", "mocap_quat"):
-        getattr(scratch, name)[:] = getattr(data, name)
+        getattr(scratch, name)[:] = getattr(data, name).astype(precision)
     mujoco.mj_kinematics(model, scratch)
     mujoco.mj_comPos(model, scratch)
     mujoco.mj_camlight(model, scratch)

@@ -113,7 +113,9 @@ def _attempts(
 ) -> Generator[Episode, None, None]:
     make = demonstrator.make_another if workers > 1 else lambda: demonstrator
     for some, stored in stored_or_missing(numbers, parts):
-        yield from stored or map_in_order(make, some, workers)
+        yield from (
+            (part.episode(n) for part, n in stored) if stored else map_in_order(make, some, workers)
+        )
 
 
 class Demonstrator:

@@ -3,34 +3,46 @@
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from importlib import metadata
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.feature import cameras_in, undrawn
+from rollbook.core.feature import cameras_in
+from rollbook.core.images import encode_jpegs
+from rollbook.core.manifest import read_manifest
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.data.store.layout import LAYOUT_NAMES, schema_attribute
+from rollbook.data.store.layout import (
+    JPEG_QUALITY,
+    LAYOUT_NAMES,
+    OF_SPECIAL_FRAMES,
+    schema_attribute,
+)
 from rollbook.data.store.parts import stored_or_missing
 from rollbook.data.store.reader import Store
 from rollbook.data.store.resumable import ResumableStore
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras, Shot
-from rollbook.sim.resimulate import why_it_differs
-from rollbook.sim.rollout import retrace
+from rollbook.sim.on_demand import digests_of, recipe_of
+from rollbook.sim.shots import shots_of
 
 _BATCH_PIXELS = 2**22
-_OF_RENDERING = ("modalities", "points", "placements", "look", "segmentation_names")
-# About a millimetre, under a pixel: frames from further off would not show the stored states.
-_MAX_DRIFT = 1e-3
+_OF_RENDERING = (
+    "modalities",
+    "points",
+    "placements",
+    "look",
+    "segmentation_names",
+    *OF_SPECIAL_FRAMES,
+)
 
 
 def render(
@@ -64,9 +76,8 @@ def render(
         for some, stored in stored_or_missing(wanted[writer.episodes :], parts):
             if stored is None:
                 _draw(store, some, target, simulator, cameras, workers)
-            for episode in stored or ():
-                writer.add(episode)
-                target.save_if_due()
+            for part, index in stored or ():
+                _copy(part, index, target, cameras)
         kept = {k: v for k, v in store.attributes.items() if k not in _OF_RENDERING}
         attributes = kept | _root_attributes(store, simulator, cameras)
         target.finish(
@@ -80,10 +91,10 @@ def _shared(store: Store, earlier: Store) -> int:
     """Count the episodes that both stores start with."""
 
     def fields(episode: Episode) -> Iterator[Any]:
-        yield from (*undrawn(episode).values(), *episode.per_action.values(), episode.task)
+        yield from (*episode.observations.values(), *episode.per_action.values(), episode.task)
         yield from (episode.instruction, episode.seed, episode.success, *episode.metadata.values())
 
-    pairs = zip(store.episodes(cameras=()), earlier.episodes(cameras=()), strict=False)
+    pairs = zip(*(map(each.numbers, range(len(each))) for each in (store, earlier)), strict=False)
     alike = (all(map(np.array_equal, fields(new), fields(old))) for new, old in pairs)
     return sum(takewhile(bool, alike))
 
@@ -110,7 +121,7 @@ def _draw(
             upcoming = simulating.submit(next, batches, None)
             frames = cameras.draw(batch.shots)
             writing.result()
-            writing = compressing.submit(_write, target, batch, frames, cameras_in(cameras.fields))
+            writing = compressing.submit(_write, target, batch, frames, cameras)
             advance(len(batch.shots))
             if workers == 1:
                 upcoming.result()
@@ -129,50 +140,79 @@ def _batches(
     view = cameras.view
     pixels = sum(math.prod(view.size_of(name)) for name in view.all_cameras) * (1 + 2 * view.is_3d)
     size = max(1, _BATCH_PIXELS // pixels)
+    is_proven = _is_from_this_simulator(store)
     for index in indices:
-        episode = store.episode(index, store.observed_cameras)
-        episode = replace(episode, observations=undrawn(episode))  # it may have been rendered
-        shots = _shots(episode, simulator, cameras, f"{store.path}, episode {index}")
+        episode, where = _simulated(store, index), f"{store.path}, episode {index}"
+        shots = shots_of(
+            episode, range(episode.rows), simulator, cameras, where=where, is_proven=is_proven
+        )
         for start in range(0, episode.rows, size):
             yield _Batch(
                 list(islice(shots, size)), episode if start + size > len(episode) else None
             )
 
 
+def _is_from_this_simulator(store: Store) -> bool:
+    """Tell whether its manifest, which the job has held against its files, says so."""
+    with suppress(DataError):
+        chain = read_manifest(store.path).chain.values()
+        now = {name: metadata.version(name) for name in TASKS.get(store.task).packages}
+        made = (each for each in chain if each.stage != "validate")
+        return all(each.stage in ("collect", "render") and each.simulators == now for each in made)
+    return False
+
+
+def _simulated(store: Store, index: int) -> Episode:
+    """Read all that the simulator gave of an episode, which may have been rendered since."""
+    return replace(
+        store.numbers(index),
+        frames={name: store.frames(index, name) for name in store.observed_cameras},
+    )
+
+
 def _write(
-    target: ResumableStore, batch: _Batch, drawn: dict[str, Array], images: Sequence[str]
+    target: ResumableStore, batch: _Batch, drawn: dict[str, Array], cameras: Cameras
 ) -> None:
-    writer, steps = target.writer, len(batch.shots) - (batch.ends is not None)
     for name, rows in drawn.items():
-        add = writer.add_frames if name in images else writer.add_rows
-        add(name, rows[:steps])
-        add(name, rows[steps:], final=True)
-    if batch.ends is not None:
-        writer.add(batch.ends)
+        is_image = cameras.fields[name].kind == "image"
+        if cameras.view.frames == "on_demand":
+            drawn[name] = digests_of(rows, is_image=is_image)
+        elif cameras.view.frames == "jpeg" and is_image:
+            drawn[name] = np.array(encode_jpegs(rows, JPEG_QUALITY), object)
+    _append(target, drawn, cameras, batch.ends)
+
+
+def _copy(part: Store, index: int, target: ResumableStore, cameras: Cameras) -> None:
+    """Take an episode over from a part, as it is kept there."""
+    is_plain = cameras.view.frames == "lossless"
+    kept = {
+        name: part.frames(index, name)
+        if is_plain and each.kind == "image"
+        else part.stored(name, index)
+        for name, each in cameras.fields.items()
+    }
+    _append(target, kept, cameras, _simulated(part, index))
+
+
+def _append(
+    target: ResumableStore, kept: dict[str, Array], cameras: Cameras, ends: Episode | None
+) -> None:
+    writer = target.writer
+    for name, rows in kept.items():
+        is_frames = cameras.fields[name].kind == "image" and cameras.view.frames != "on_demand"
+        add, steps = (
+            writer.add_frames if is_frames else writer.add_rows,
+            len(rows) - (ends is not None),
+        )
+        add(_array_name(name, cameras), rows[:steps])
+        add(_array_name(name, cameras), rows[steps:], final=True)
+    if ends is not None:
+        writer.add(ends)
         target.save_if_due()
 
 
-def _shots(episode: Episode, simulator: Simulator, cameras: Cameras, name: str) -> Iterator[Shot]:
-    # Where a layout says so, `state` shows all that a picture does. Speeds drift further.
-    keys = ["state"] if layout_of(episode) else list(episode.observations)
-    outcomes = retrace(simulator, episode.seed or 0, episode.action)
-    for step in range(episode.rows):
-        outcome = next(outcomes, None)
-        if outcome is None or not all(
-            _is_near(outcome.observation.get(key), episode.observations[key][step]) for key in keys
-        ):
-            raise DataError(
-                f"{name}, step {step}: the seed and actions do not lead to the stored state, "
-                "so the frames would show something else; `rollbook validate` tells more"
-                + why_it_differs(episode.task, "state")
-            )
-        yield cameras.shoot(simulator, episode.seed or 0, episode.instruction)
-
-
-def _is_near(simulated: Array | None, stored: Array) -> bool:
-    if simulated is None or simulated.shape != stored.shape:
-        return False
-    return bool(np.abs(simulated.astype(float) - stored).max() <= _MAX_DRIFT)
+def _array_name(field: str, cameras: Cameras) -> str:
+    return f"{field}_sha256" if cameras.view.frames == "on_demand" else field
 
 
 def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> dict[str, Any]:
@@ -190,7 +230,10 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
     return {
         **(schema_attribute(simulated | more) if more or "features" in store.attributes else {}),
         **({"segmentation_names": list(bodies)} if bodies else {}),
-        **config.model_dump(mode="json", include=set(_OF_RENDERING), exclude_defaults=True),
+        **config.model_dump(
+            mode="json", include=set(_OF_RENDERING) - {"frames"}, exclude_defaults=True
+        ),
+        **_special_attributes(store.task, cameras),
         "cameras": {
             name: drawn.get(name, {}) | {"index": index}
             for index, name in enumerate((*cameras_in(cameras.fields), *store.observed_cameras))
@@ -207,6 +250,18 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
     }
 
 
+def _special_attributes(task: str, cameras: Cameras) -> dict[str, Any]:
+    """Say which fields are not kept as plain arrays."""
+    kept = cameras.view.frames
+    special = {
+        k: each for k, each in cameras.fields.items() if kept == "on_demand" or each.kind == "image"
+    }
+    if kept == "lossless" or not special:
+        return {}
+    recipe = {"recipe": recipe_of(task, cameras.view)} if kept == "on_demand" else {}
+    return {"frames": kept, "drawn": schema_attribute(special)["features"], **recipe}
+
+
 def _array_attributes(cameras: Cameras) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {
         name: {"source_camera_name": name, "layout": cameras.view.layout.upper()}
@@ -216,7 +271,11 @@ def _array_attributes(cameras: Cameras) -> dict[str, dict[str, Any]]:
     found |= {
         name: {"names": list(each.labels)} for name, each in cameras.fields.items() if each.labels
     }
-    return {f"{group}/{name}": each for group in ("data", "final") for name, each in found.items()}
+    return {
+        f"{group}/{_array_name(name, cameras)}": each
+        for group in ("data", "final")
+        for name, each in found.items()
+    }
 
 
 def _picture_attributes(camera: str, cameras: Cameras) -> dict[str, Any]:

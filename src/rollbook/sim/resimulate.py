@@ -52,6 +52,17 @@ class Resimulation:
             yield Finding("resimulation", "error", str(error), index)
 
 
+class Proven:
+    """Stands in for `Resimulation` where that has passed on the same numbers."""
+
+    def __init__(self, store: Store, tolerance: float) -> None:
+        """Take what `Resimulation` does."""
+
+    def __call__(self, episode: Episode, index: int) -> Iterator[Finding]:
+        """Find nothing."""
+        return iter(())
+
+
 def simulator_of(store: Store) -> Simulator:
     """Start the simulator that a store's episodes came from."""
     return (

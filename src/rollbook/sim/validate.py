@@ -1,14 +1,19 @@
 """The validate stage: the checks of `data`, and re-simulation."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rollbook.core.documents import write_json
+from rollbook.core.errors import DataError
+from rollbook.core.manifest import digest_files, digest_of, list_files, read_manifest
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.findings import Report
 from rollbook.data.checks.run import run_checks
 from rollbook.data.fields import DataPath, FieldsLike, described
-from rollbook.sim.resimulate import Resimulation
+from rollbook.data.opening import locate
+from rollbook.data.store.reader import Store
+from rollbook.sim.resimulate import Proven, Resimulation
 
 
 def validate(
@@ -26,10 +31,39 @@ def validate(
 
 
 def gate(
-    out: Path, dataset: DataPath, *, config: ValidateConfig, workers: int = 1
+    out: Path,
+    dataset: DataPath,
+    earlier: Path | None = None,
+    *,
+    config: ValidateConfig,
+    workers: int = 1,
 ) -> dict[str, Any]:
-    """Save the report on `dataset` to `out` if it passes, and otherwise raise its findings."""
-    report = validate(dataset, config, workers)
+    """Save the report on `dataset` to `out` if it passes, and otherwise raise its findings.
+
+    No episode is simulated again if an `earlier` report has proven the very same numbers.
+    """
+    numbers = _digest_of_numbers(Path(dataset))
+    is_proven = earlier and numbers and read_manifest(earlier).summary.get("proven") == numbers
+    report = run_checks(dataset, config, Proven if is_proven else Resimulation, workers)
     report.require_ok()
     write_json(out / "report.json", report.as_json())
-    return {"ok": True, "warnings": len(report.findings)}
+    proof = {"proven": numbers} if report.checks.get("resimulation") == "passed" else {}
+    return {"ok": True, "warnings": len(report.findings), **proof}
+
+
+def _digest_of_numbers(path: Path) -> str | None:
+    """Name all of a store that re-simulation looks at."""
+    with suppress(DataError):  # which the checks are about to report
+        if locate(path)[0] == "store":
+            store = Store(path)
+            drawn = {n for n, each in store.features.items() if each.is_drawn} - set(
+                store.observed_cameras
+            )
+            names = (n for n in list_files(path) if n.count("/") > 1)
+            kept = [
+                n
+                for n in names
+                if n.split("/")[1] not in drawn | {f"{each}_sha256" for each in drawn}
+            ]
+            return digest_of([store.task, store.attributes.get("game"), digest_files(path, kept)])
+    return None

@@ -261,7 +261,7 @@ def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
 
 @intrinsic
 def transpose(_: Any, source: Any, indices: Any, target: Any, index: Any, stride: Any) -> Any:
-    """Read eight floats at each of `indices`. Write their columns from `index` on, `stride` apart."""
+    """Read eight floats at each of `indices`. Write the columns at `index`, `stride` apart."""
     rounds = (
         (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
         (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
@@ -322,3 +322,41 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, types.intp), lower
+
+
+@intrinsic
+def permute(_: Any, lanes: Any, order: Any) -> Any:
+    """Give the lanes that `order`, each from 0 to 7, names."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        result = lanes.vector(ir.Undefined)
+        for lane in map(_I32, range(WIDTH)):
+            chosen = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, chosen, lane)
+        return result
+
+    return lanes(lanes, _INTS), lower
+
+
+@intrinsic
+def stream(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write eight elements past the cache, at an address that 32 divides. End with `fence`."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, *values[:2])
+        written = builder.store(
+            values[2], builder.bitcast(address, lanes.vector.as_pointer()), align=4 * WIDTH
+        )
+        written.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(array, types.intp, _LANES_OF[array.dtype]), lower
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    """Make all that was streamed visible to other threads."""
+
+    def lower(context: Any, builder: Any, *_: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), lower

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import printable
 from rollbook.core.episode import Episode
@@ -35,6 +37,9 @@ class EpisodeStream:
         # A writer may set these before it asks for anything else.
         self.is_for_mixing = len(datasets) > 1  # so that all exports of a suite have one schema
         self.needs_equal_endings = False  # a final observation in all episodes, or in none
+        self.copied: set[str] = (
+            set()
+        )  # cameras whose `images` it takes, and whose frames it ignores
         self.is_collected = all(each.format == "store" for each in datasets)
         self.has_splits = any(each.splits for each in datasets)
         self._val_share, self._allow_loss = val_share, allow_loss
@@ -141,9 +146,17 @@ class EpisodeStream:
     def _admit(self, number: int, index: int) -> Episode:
         dataset = self.datasets[number]
         cameras = [name for name in dataset.cameras if name in self.merge.features]
-        episode = self.merge.fit(
-            number, dataset.episode(index, cameras), f"{dataset.path}, episode {index}"
-        )
+        unread = self.copied if self.is_collected else ()  # a store's digests vouch for them
+        episode = dataset.episode(index, [name for name in cameras if name not in unread])
+        if unread:
+            blanks = {
+                n: np.broadcast_to(np.uint8(0), (episode.rows, *dataset.features[n].shape))
+                for n in unread
+            }
+            episode = replace(
+                episode, frames={n: (blanks | dict(episode.frames))[n] for n in cameras}
+            )
+        episode = self.merge.fit(number, episode, f"{dataset.path}, episode {index}")
         if self.needs_equal_endings and not self.has_final:
             episode = without_final(episode)
         self.statistics.add(episode, self.split)

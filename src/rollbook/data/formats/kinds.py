@@ -8,6 +8,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Frames
 from rollbook.core.feature import Feature, Kind
+from rollbook.core.images import interleaved
 
 _CHANNELS = (1, 3)
 _LEAST_IMAGE_SIDE = 8
@@ -80,7 +81,9 @@ def as_frames(rows: Array) -> Frames:
 
 def channels_last(frames: Frames) -> Frames:
     """Turn (N, C, H, W) into (N, H, W, C), several times faster than copying a transpose."""
-    return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
+    if frames.dtype != np.uint8 or frames.shape[1] != 3 or not frames.size:
+        return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
+    return interleaved(frames.transpose(0, 2, 3, 1))
 
 
 def _levels(rows: Array, span: tuple[int, int]) -> Array:

@@ -1,7 +1,9 @@
 """One camera's frames in an mp4 file."""
 
+import os
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -9,15 +11,19 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.episode import Array, Frames
 from rollbook.core.errors import DataError
-from rollbook.core.images import encode_jpegs
+from rollbook.core.images import encode_jpegs, interleaved
 
 CLIP_FPS = 20
 _CLIP_CRF = 24
 _POSTER_QUALITY = 80
+_MOST_OPEN = 8
+_open: list[tuple[object, ExitStack, Any]] = []  # the last used is last
+_lock = threading.Lock()
 
 
 class VideoWriter:
@@ -36,12 +42,13 @@ class VideoWriter:
         self._stream: Any = self._container.add_stream("libx264", self._rate, options)
         self._stream.height, self._stream.width = size
         self._stream.pix_fmt = pixel_format(size)
-        self._stream.thread_count = 1
+        self._stream.thread_count, self._converter = 1, VideoReformatter()
 
     def add(self, frames: Frames) -> None:
         """Append frames, (N, H, W, 3)."""
         for picture in frames:
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+            frame = av.VideoFrame.from_ndarray(interleaved(picture[None])[0], format="rgb24")
+            frame = self._converter.reformat(frame, format=self._stream.pix_fmt, threads=1)
             frame.pts, frame.time_base = self.count, 1 / self._rate
             self._container.mux(self._stream.encode(frame))
             self.count += 1
@@ -73,37 +80,59 @@ def read_video(
     path: Path, start: float, count: int, fps: float, pixels: str | None = "rgb24"
 ) -> Array:
     """Decode `count` frames from `start` seconds on. Without `pixels`, grey stays as it is."""
-    frames: list[Array] = []
-    with _opened(path) as (container, stream):
+    frames, done = None, 0
+    with _opened(path) as (container, stream, converter):
         if pixels is None and not stream.format.name.startswith("gray"):
             pixels = "rgb24"
         container.seek(int((start + 0.25 / fps) / (stream.time_base or 1)), stream=stream)
         for frame in container.decode(stream):
             place = round((frame.time - start) * fps)
-            if place == len(frames):
-                frames.append(frame.to_ndarray(format=pixels))
-            if place > len(frames) or len(frames) == count:
+            if place == done:
+                picture = converter.reformat(frame, format=pixels, threads=1).to_ndarray()
+                frames = (
+                    np.empty((count, *picture.shape), picture.dtype) if frames is None else frames
+                )
+                frames[done], done = picture, done + 1
+            if place > done or done == count:
                 break
-    if len(frames) < count:
-        raise DataError(f"{path} has no frame at {start + len(frames) / fps:.3f} s")
-    return np.stack(frames)
+    if frames is None or done < count:
+        raise DataError(f"{path} has no frame at {start + done / fps:.3f} s")
+    return frames
 
 
 def count_frames(path: Path) -> int:
     """Count a video's frames without decoding them."""
-    with _opened(path) as (container, stream):
+    with _opened(path) as (container, stream, _):
+        container.seek(0)
         return int(stream.frames or sum(bool(packet.size) for packet in container.demux(stream)))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def _opened(path: Path) -> Iterator[tuple[Any, Any, Any]]:
+    """Lend a video. The last few stay open, since opening one takes longer than a frame does."""
     try:
-        # As mp4 and nothing else: FFmpeg would follow a playlist to wherever it points.
-        with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
-            stream = container.streams.video[0]
-            if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
-                raise ValueError(f"a side is above the limit of {MAX_IMAGE_SIDE}")
-            stream.thread_count = 1
-            yield container, stream
+        status = path.stat()
+        name = (path, status.st_ino, status.st_size, status.st_mtime_ns, os.getpid())
+        with _lock:
+            place = next((n for n, (each, *_) in enumerate(_open) if each == name), None)
+            _, files, video = (name, ExitStack(), None) if place is None else _open.pop(place)
+        with files:  # which closes it after any error
+            yield (video := video or _start(path, files))
+            with _lock:
+                _open.append((name, files.pop_all(), video))
+                if len(_open) > _MOST_OPEN:
+                    _open.pop(0)[1].close()
     except (av.FFmpegError, OSError, ValueError, IndexError, TypeError, AttributeError) as error:
         raise DataError(f"{path} cannot be read as a video: {error}") from None
+
+
+def _start(path: Path, files: ExitStack) -> tuple[Any, Any, Any]:
+    # As mp4 and nothing else: FFmpeg would follow a playlist to wherever it points.
+    container = files.enter_context(
+        av.open(files.enter_context(path.open("rb", buffering=0)), "r", format="mp4")
+    )
+    stream = container.streams.video[0]
+    if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
+        raise ValueError(f"a side is above the limit of {MAX_IMAGE_SIDE}")
+    stream.thread_count = 1
+    return container, stream, VideoReformatter()

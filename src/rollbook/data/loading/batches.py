@@ -18,6 +18,7 @@ from rollbook.data.loading.frame_cache import FrameCache
 from rollbook.data.loading.order import POOL_RUNS, Order
 from rollbook.data.loading.recycler import Recycler
 from rollbook.data.loading.resize import crop_and_resize
+from rollbook.data.store.reader import Store
 
 Batch = dict[str, Any]
 
@@ -25,6 +26,7 @@ _BATCHES_ALIVE = 3  # the caller's last, the one that it is handed, and the one 
 _BYTES_PER_WINDOW = 160  # of the order, while it is worked out, and of the readers' indices
 _BYTES_PER_EPISODE = 2000
 _READER_BYTES = 32 * 10**6  # for each thread: a chunk or a record being decoded
+_SIMULATOR_BYTES = 200 * 10**6  # with its renderer, for a store that draws on demand
 _CACHE_SHARE = 0.9  # of what is left; the allocator keeps the rest
 
 
@@ -49,7 +51,15 @@ class BatchMaker:
         self._sizes = [config.size or sizes[0] for sizes in stored]
         frames = config.batch_size * config.sequence_length
         self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
-        self._cache = FrameCache(self._room_for_frames())
+        room = self._room_for_frames()
+        if drawing := [
+            each for each in datasets if isinstance(each, Store) and each.frames_kept == "on_demand"
+        ]:
+            simulators = min(len(drawing) * config.workers, max(room // 2 // _SIMULATOR_BYTES, 1))
+            room = max(room - simulators * _SIMULATOR_BYTES, 0)
+            for each in drawing:
+                each.keep_open = simulators
+        self._cache = FrameCache(room)
         run_bytes = (config.run_length + config.reach) * sum(
             3 * max(map(math.prod, sizes)) for sizes in stored
         )

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import Any
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Frames
@@ -15,6 +16,7 @@ class FrameCache:
         self.capacity = capacity
         self._frames: OrderedDict[tuple[Dataset, int, str, int], Frames] = OrderedDict()
         self._bytes = 0
+        self._views: dict[int, int] = {}  # the number of frames kept of each block, by its id
         self._lock = threading.Lock()
 
     def get(
@@ -29,13 +31,23 @@ class FrameCache:
         if any(row not in found for row in rows):
             missing = [row for row in soon if row not in found]
             block = dataset.rows(episode, camera, missing[0], missing[-1] + 1)
-            # Copies, since a view would keep the whole block in memory.
-            fresh = {row: block[row - missing[0]].copy() for row in missing}
+            fresh = {row: block[row - missing[0]] for row in missing}
+            # A view keeps all that it was cut from in memory, until the last such view is gone.
+            if len(missing) < len(block) or not (block.flags.owndata and block.flags.c_contiguous):
+                fresh = {row: frame.copy() for row, frame in fresh.items()}
             found |= fresh
             with self._lock:
                 for row, frame in fresh.items():
-                    self._bytes += 0 if keys[row] in self._frames else frame.nbytes
-                    self._frames[keys[row]] = frame
+                    if keys[row] not in self._frames:
+                        self._frames[keys[row]] = frame
+                        self._count(frame, 1)
                 while self._bytes > self.capacity:
-                    self._bytes -= self._frames.popitem(last=False)[1].nbytes
+                    self._count(self._frames.popitem(last=False)[1], -1)
         return [found[row] for row in rows]
+
+    def _count(self, frame: Frames, change: int) -> None:
+        block: Any = frame if frame.base is None else frame.base
+        before = self._views.pop(id(block), 0)
+        self._bytes += block.nbytes * (bool(before + change) - bool(before))
+        if before + change:
+            self._views[id(block)] = before + change

@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 
 from rollbook.core.episode import Floats
+from rollbook.core.kernels.lanes import aligned
 
 
 class Recycler:
@@ -21,7 +22,7 @@ class Recycler:
 
     def empty(self, shape: tuple[int, ...]) -> Floats:
         """Give an array whose values mean nothing."""
-        memory = self._free.pop() if self._free else np.empty(self._size, np.float32).data
+        memory = self._free.pop() if self._free else aligned((self._size,), np.float32).data
         # Every view and tensor keeps this array alive, since its own base is no array.
         flat = np.frombuffer(memory, np.float32, math.prod(shape))
         weakref.finalize(flat, self._free.append, memory)

@@ -3,13 +3,16 @@
 The resize is TensorFlow's bilinear one: pixel centres at halves, and no anti-aliasing.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from rollbook.core.episode import Array, Floats, Frames
-from rollbook.core.kernels.compiler import kernel
-from rollbook.core.kernels.lanes import WIDTH, load, store
+from rollbook.core.kernels.compiler import inlined, kernel
+from rollbook.core.kernels.lanes import WIDTH, Lanes, fence, load, permute, select, store, stream
+
+_PAST_THE_CACHE = 2**20  # bytes of a sample, from which on a batch will not stay in it anyway
 
 
 def crop_and_resize(
@@ -19,45 +22,98 @@ def crop_and_resize(
 
     All get the same crop: `factor` of each side, at `place`, (y, x) in [0, 1) of the room left.
     """
-    rows, columns = (
-        _taps(frames[0].shape[axis], factor, place[axis], out.shape[axis + 1]) for axis in (0, 1)
+    sides = frames[0].shape[:2]
+    kept = [max(int(np.float32(side) * np.float32(factor)), 1) for side in sides]
+    top, left = (
+        int(at * (side - part + 1)) for at, side, part in zip(place, sides, kept, strict=True)
     )
-    blended = np.zeros(frames[0].shape[1] * 3 + 2 * WIDTH, np.float32)
-    line = np.empty(out.shape[2] * 3 + WIDTH, np.float32)
+    down, across = _taps(kept[0], out.shape[1]), _along_a_row(kept[1], out.shape[2])
+    blended = np.zeros(kept[1] * 3 + 3 * WIDTH, np.float32)
+    is_aligned = not (out.ctypes.data | out.strides[1]) % (4 * WIDTH)
+    crop = top, 3 * left, 3 * kept[1], is_aligned and out.nbytes >= _PAST_THE_CACHE
     for frame, target in zip(frames, out, strict=True):
-        flat = frame.reshape(len(frame), -1), target.reshape(len(target), -1)
-        _resample(*flat, *rows, *columns, blended, line)
+        _resample(
+            frame.reshape(len(frame), -1),
+            target.reshape(len(target), -1),
+            *crop,
+            *down,
+            *across,
+            blended,
+        )
 
 
-def _taps(side: int, factor: float, place: float, count: int) -> tuple[Array, Floats]:
+@functools.lru_cache(64)
+def _taps(side: int, count: int) -> tuple[Array, Floats]:
     """For each output pixel, give the source pixel before it and the weight of the next."""
-    cropped = max(int(np.float32(side) * np.float32(factor)), 1)
-    centres = ((np.arange(count) + 0.5) * (cropped / count) - 0.5).clip(0, cropped - 1)
+    centres = ((np.arange(count) + 0.5) * (side / count) - 0.5).clip(0, side - 1)
     before = centres.astype(np.int64)
-    return before + int(place * (side - cropped + 1)), (centres - before).astype(np.float32)
+    return before, (centres - before).astype(np.float32)
+
+
+@functools.lru_cache(64)
+def _along_a_row(side: int, count: int) -> tuple[Array, Floats, Array, Array, int]:
+    """Do so for each value. For each eight, add the first source and all offsets from it."""
+    columns, weights = _taps(side, count)
+    sources = (3 * columns[:, None] + np.arange(3)).ravel()
+    lanes = sources[: len(sources) & -WIDTH].reshape(-1, WIDTH)
+    offsets = (lanes - (starts := lanes.min(axis=1))[:, None]).astype(np.int32)
+    return (
+        sources,
+        weights.repeat(3),
+        starts,
+        offsets,
+        -1 if side == count else int(offsets.max(initial=0)),
+    )
 
 
 @kernel
 def _resample(
     frame: Frames,
     out: Floats,
+    top: int,
+    left: int,
+    width: int,
+    streams: bool,
     rows: Array,
     row_weights: Floats,
-    columns: Array,
-    column_weights: Floats,
+    sources: Array,
+    weights: Floats,
+    starts: Array,
+    offsets: Array,
+    reach: int,
     blended: Floats,
-    line: Floats,
 ) -> None:
+    """`reach` is the largest of the `offsets`, or -1 if the width stays as it is."""
+    blocks = len(starts) if reach < 2 * WIDTH else 0
     for y in range(len(rows)):
-        upper, lower = frame[rows[y]], frame[min(rows[y] + 1, len(frame) - 1)]
-        weight = row_weights[y]
-        for index in range(len(upper)):
-            top = np.float32(upper[index])
-            blended[index] = (top + (np.float32(lower[index]) - top) * weight) / np.float32(255)
-        for x in range(len(columns)):  # three lanes hold the pixel; the next overwrites the rest
-            left = load(blended, 3 * columns[x])
-            right = load(blended, 3 * columns[x] + 3)
-            store(line, 3 * x, left + (right - left) * column_weights[x])
-        row = out[y]
-        for index in range(len(row)):
-            row[index] = line[index]
+        upper = frame[top + rows[y], left : left + width]
+        lower = frame[min(top + rows[y] + 1, len(frame) - 1), left : left + width]
+        weight, row = row_weights[y], out[y]
+        for index in range(width):
+            near = np.float32(upper[index])
+            blended[index] = (near + (np.float32(lower[index]) - near) * weight) / np.float32(255)
+        for block in range(blocks):
+            values = load(blended, block * WIDTH)
+            if reach >= 0:
+                order = load(offsets, block * WIDTH)
+                before, after = (
+                    _pick(blended, starts[block], order, reach),
+                    _pick(blended, starts[block] + 3, order, reach),
+                )
+                values = before + (after - before) * load(weights, block * WIDTH)
+            if streams:
+                stream(row, block * WIDTH, values)
+            else:
+                store(row, block * WIDTH, values)
+        for index in range(blocks * WIDTH, len(row)):
+            near = blended[np.uint64(sources[index])]
+            row[index] = near + (blended[np.uint64(sources[index] + 3)] - near) * weights[index]
+    fence()
+
+
+@inlined
+def _pick(values: Floats, start: int, offsets: Lanes, reach: int) -> Lanes:
+    first = permute(load(values, start), offsets & 7)
+    if reach < WIDTH:
+        return first
+    return select(offsets < WIDTH, first, permute(load(values, start + WIDTH), offsets & 7))

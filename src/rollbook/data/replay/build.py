@@ -1,5 +1,6 @@
 """Turn demonstrations into chains of keyframe records, and report on the folder."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 
 from rollbook.core.catalogue import layout_of
 from rollbook.core.dataset import Dataset
-from rollbook.core.documents import write_json
+from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.progress import progress
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
-from rollbook.data.formats.yarr.layout import FINAL, REPORT_FILE
+from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, REPORT_FILE, SUFFIX
 from rollbook.data.formats.yarr.summary import summarise
 from rollbook.data.formats.yarr.text import summary_text
 from rollbook.data.formats.yarr.writer import write_replay
@@ -111,22 +113,43 @@ def write_chains(out: Path, datasets: Sequence[Dataset], chains: Chains) -> dict
                     yield from chains.records(demo)
                 advance(1)
 
-    write_replay(out, records(), chains.only_indexed)
+    write_replay(out, records(), chains.only_indexed, packed=chains.config.packed)
     if not keyframes:
         raise DataError(f"{datasets[0].path} has no successful episode of two or more observations")
     if (most := max(map(len, keyframes.values()))) < chains.least:
         raise DataError(f"no episode has {chains.least} steps for a chain; the longest has {most}")
-    summary = summarise(ReplayFolder(out))
-    report = summary | {"format_version": FORMAT_VERSION, "keyframes": keyframes}
-    write_json(out / REPORT_FILE, report)
-    (out / "report.txt").write_text(summary_text(summary) + "\n", encoding="utf-8")
-    counts = ("files", "demos", "non_terminal", "terminal", "final")
+    counts = _report(out, {"format_version": FORMAT_VERSION, "keyframes": keyframes})
     extras = {name for d in datasets for name, each in d.features.items() if each.is_extra}
     left_out = sorted(extras.union(*(each.losses for each in datasets)))
-    return {key: summary[key] for key in counts} | {
+    return counts | {
         "episodes": len(keyframes),
         "left_out": left_out,
     }
+
+
+def unpack_replay(out: Path, packed: Path) -> dict[str, Any]:
+    """Write a packed folder's records as the files that YARR reads, and return its counts."""
+    folder = ReplayFolder(packed)
+    for number in folder.sizes:
+        (out / f"{number}{SUFFIX}").write_bytes(folder.file(number).read_bytes())
+    for name in (each for each in (INFO_FILE, INDEX_FILE) if (packed / each).exists()):
+        shutil.copyfile(packed / name, out / name)
+    report = (
+        read_json(packed / REPORT_FILE, DataError, MAX_BYTES)
+        if (packed / REPORT_FILE).exists()
+        else {}
+    )
+    counts = _report(
+        out, {key: report[key] for key in ("format_version", "keyframes") if key in report}
+    )
+    return counts | {"episodes": counts["demos"], "left_out": []}
+
+
+def _report(out: Path, more: dict[str, Any]) -> dict[str, Any]:
+    summary = summarise(ReplayFolder(out))
+    write_json(out / REPORT_FILE, summary | more)
+    (out / "report.txt").write_text(summary_text(summary) + "\n", encoding="utf-8")
+    return {key: summary[key] for key in ("files", "demos", "non_terminal", "terminal", "final")}
 
 
 def _with_observations(demo: Demo) -> Iterator[dict[str, Any]]:

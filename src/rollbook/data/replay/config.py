@@ -15,3 +15,4 @@ class ReplayConfig(Settings):
     path_tolerance: float = Field(default=0.02, gt=0)  # metres
     # The gripper closes where the fingers have gripped, or where the expert begins to close it.
     keyframes: Literal["grasps", "commands"] = "grasps"
+    packed: bool = False  # all records in one zip file

@@ -1,21 +1,20 @@
 """Read rows of one zarr array, noticing what zarr would hide or blindly run."""
 
+import functools
 import json
 import math
 import zipfile
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
-import zarr
-from zarr.buffer import default_buffer_prototype
-from zarr.storage import MemoryStore, ZipStore
 
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, shorten
+from rollbook.data.store import codecs
 
 Folder: TypeAlias = Path | zipfile.Path
 
@@ -32,6 +31,13 @@ class UnreadableError(DataError):
     """An array holds neither numbers nor text."""
 
 
+class Rows(Protocol):
+    """An array on disk."""
+
+    def read(self, start: int, stop: int, *, keep: bool = True) -> Array:
+        """Read rows `start` to `stop`."""
+
+
 class StoredArray:
     """An array in a store. It keeps its last chunk, so reading in order decodes each once."""
 
@@ -43,30 +49,32 @@ class StoredArray:
         if not header.is_file():
             raise DataError(f"{store} has no array {name}")
         try:
-            stated = read_json(cast(Path, header), DataError)
-            self._decoder = _check_header(stated, header)
-            self._array = _open(
-                self._folder, stated | {"compressor": None} if self._decoder else None
+            self._header = read_json(cast(Path, header), DataError)
+            self._decoder = _check_header(self._header, header)
+            self._is_own = codecs.is_own(self._header) and isinstance(store, Path)
+            shape, chunks, dtype = (
+                (self._header["shape"], self._header["chunks"], np.dtype(self._header["dtype"]))
+                if self._is_own
+                else (self._array.shape, self._array.chunks, self._array.dtype)
             )
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise DataError(f"{header} is not usable: {error}") from None
-        self.shape: tuple[int, ...] = self._array.shape
-        is_text = self._array.dtype.kind not in "biuf"
-        self.dtype = np.dtype(object) if is_text else self._array.dtype.newbyteorder("=")
+        self.shape: tuple[int, ...] = tuple(shape)
+        is_text = dtype.kind not in "biuf"
+        self.dtype = np.dtype(object) if is_text else dtype.newbyteorder("=")
         if not may_be_sparse and not self.shape:
             raise DataError(f"{header} does not describe rows")
-        chunks = self._array.chunks
         if 0 in chunks:
             raise DataError(f"{header} claims chunks of no size")
         self._rows = chunks[0] if chunks else 1
-        chunk_bytes = (
-            self._rows
-            * math.prod(map(max, self.shape[1:], chunks[1:]))
-            * self._array.dtype.itemsize
-        )
+        chunk_bytes = self._rows * math.prod(map(max, self.shape[1:], chunks[1:])) * dtype.itemsize
         if chunk_bytes > MAX_CHUNK_BYTES:
             raise DataError(f"{header} claims chunks above the limit of {MAX_CHUNK_BYTES} bytes")
         self._cached: tuple[int, Array] = (-1, np.empty(0))
+
+    @functools.cached_property
+    def _array(self) -> Any:
+        return _open(self._folder, self._header | {"compressor": None} if self._decoder else None)
 
     def read(self, start: int, stop: int, *, keep: bool = True) -> Array:
         """Read rows `start` to `stop`, at least one. Without `keep`, no chunk stays in memory."""
@@ -107,6 +115,8 @@ class StoredArray:
         return bool(rows) and all(np.any(row != (self._array.fill_value or 0)) for row in rows)
 
     def _decode(self, path: Folder, index: int) -> Array:
+        if self._is_own and path.is_file():
+            return codecs.decode(path.read_bytes(), self._header)
         if not self._decoder or not path.is_file():
             return np.asarray(self._array[index * self._rows : (index + 1) * self._rows])
         import imagecodecs
@@ -120,7 +130,12 @@ class StoredArray:
         cached_index, rows = self._cached  # one read, since another thread may replace it
         if cached_index != index:
             coordinates = (index, *[0] * (len(self.shape) - 1))
-            path = self._folder / self._array.metadata.encode_chunk_key(coordinates)
+            key = (
+                "/".join(map(str, coordinates))
+                if self._is_own
+                else self._array.metadata.encode_chunk_key(coordinates)
+            )
+            path = self._folder / key
             if not self._may_be_sparse and not path.is_file():
                 raise DataError(f"the chunk {path} is missing")
             try:
@@ -132,9 +147,7 @@ class StoredArray:
         return rows
 
 
-def read_observed(
-    steps: StoredArray, final: StoredArray | None, bounds: Array, index: int, rows: slice
-) -> Array:
+def read_observed(steps: Rows, final: Rows | None, bounds: Array, index: int, rows: slice) -> Array:
     """Read some rows of an episode, whose final observation lies in an array of its own."""
     first, length = int(bounds[index]), int(bounds[index + 1] - bounds[index])
     start, stop, _ = rows.indices(length + (final is not None))
@@ -148,8 +161,12 @@ def read_observed(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _open(folder: Folder, header: Any) -> "zarr.Array[zarr.core.metadata.ArrayV2Metadata]":
+def _open(folder: Folder, header: Any) -> Any:
     """With a `header`, give an empty array like it."""
+    import zarr
+    from zarr.buffer import default_buffer_prototype
+    from zarr.storage import MemoryStore, ZipStore
+
     if header:
         plain = default_buffer_prototype().buffer.from_bytes(json.dumps(header).encode())
         return zarr.open_array(

@@ -11,7 +11,7 @@ from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS
 from rollbook.data.formats.notes import place
 from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray
-from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES
+from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES, OF_SPECIAL_FRAMES
 from rollbook.data.store.reader import Store
 from rollbook.data.store.writer import StoreWriter
 
@@ -26,7 +26,8 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
         for episode in episodes:
             writer.add(episode)
             del episode  # or it would stay in memory while the next is read
-        writer.finish(store.attributes | _LAYOUT)
+        kept = {k: v for k, v in store.attributes.items() if k not in OF_SPECIAL_FRAMES}
+        writer.finish(kept | _LAYOUT)
     else:
         write_buffer(episodes, out, with_splits=True)
     episodes.statistics.write(out)

@@ -13,15 +13,12 @@ import numpy as np
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
+from rollbook.data.store import codecs
 
 # Large enough that DVC has few files to track, small enough to read one frame quickly.
 _CHUNK_BYTES = 8 * 1024 * 1024
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_FRAMES = 256
-# Not Blosc, whose bytes depend on how its threads were scheduled. Level 3 would save a
-# quarter of the size, and take two and a half times as long.
-_COMPRESSOR = numcodecs.Zstd(level=1)
-_TEXT = numcodecs.VLenUTF8()
 
 
 class GrowingArray:
@@ -30,15 +27,32 @@ class GrowingArray:
     It writes its header too, which `benchmarks/store_headers.py` shows to pay.
     """
 
-    def __init__(self, folder: Path, chunk: Array) -> None:
-        self._folder, self._buffer, self.rows = folder, chunk, 0
+    def __init__(self, folder: Path, header: dict[str, Any]) -> None:
+        self._folder, self._header, self.rows = folder, header, 0
+        self._blank = b"" if header["filters"] == [codecs.FILES] else header["fill_value"]
+        self._buffer = np.full(header["chunks"], self._blank, header["dtype"])
 
     @classmethod
-    def create(cls, folder: Path, like: Array, most_rows: int) -> Self:
-        """Start an array for rows `like` these, with at most `most_rows` in a chunk."""
-        row_bytes = math.prod(like.shape[1:]) * like.itemsize
-        rows = int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows))
-        array = cls(folder, np.full((rows, *like.shape[1:]), _blank(like), like.dtype))
+    def create(cls, folder: Path, like: Array, most_rows: int, *, is_frames: bool = False) -> Self:
+        """Start an array for rows `like` these, with at most `most_rows` in a chunk.
+
+        Objects are texts, or if it `is_frames`, JPEG files.
+        """
+        row_bytes, is_objects = math.prod(like.shape[1:]) * like.itemsize, like.dtype == object
+        is_files = is_objects and is_frames
+        packing = codecs.FILES if is_files else codecs.TEXT if is_objects else codecs.DELTA
+        header = {
+            "shape": [0, *like.shape[1:]],
+            "chunks": [int(np.clip(_CHUNK_BYTES // row_bytes, 1, most_rows)), *like.shape[1:]],
+            "dtype": like.dtype.str,
+            "fill_value": None if is_files else "" if is_objects else like.dtype.type(0).item(),
+            "order": "C",
+            "filters": [packing] if is_objects or is_frames else None,
+            "dimension_separator": "/",
+            "compressor": None if is_files else codecs.ZSTD,
+            "zarr_format": 2,
+        }
+        array = cls(folder, header)
         array._write_header()
         array.describe({})
         return array
@@ -46,8 +60,7 @@ class GrowingArray:
     @classmethod
     def reopen(cls, folder: Path, rows: int) -> Self:
         """Keep the first `rows` rows of what is on disk, and go on after them."""
-        header = read_json(folder / ".zarray", DataError)
-        array = cls(folder, np.zeros(header["chunks"], header["dtype"]))
+        array = cls(folder, read_json(folder / ".zarray", DataError))
         whole, rest = divmod(rows, len(array._buffer))
         array.rows = rows
         if rest:
@@ -72,7 +85,7 @@ class GrowingArray:
     def flush(self) -> None:
         """Write the unfinished chunk too."""
         if filled := self.rows % len(self._buffer):
-            self._buffer[filled:] = _blank(self._buffer)
+            self._buffer[filled:] = self._blank
             self._write_last()
 
     def finish(self) -> None:
@@ -94,31 +107,19 @@ class GrowingArray:
 
     def _read(self, index: int) -> Array:
         try:
-            plain = _COMPRESSOR.decode(self._path(index).read_bytes())
-            return np.frombuffer(plain, self._buffer.dtype).reshape(self._buffer.shape)
+            packed = self._path(index).read_bytes()
+            if self._header["filters"] == [codecs.FILES]:
+                return np.asarray(numcodecs.VLenBytes().decode(packed))
+            return codecs.decode(packed, self._header)
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             raise DataError(f"{self._path(index)} is damaged: {error}") from None
 
     def _write_last(self) -> None:
         path = self._path((self.rows - 1) // len(self._buffer))
-        is_text = self._buffer.dtype == object
-        self._write(
-            path, _COMPRESSOR.encode(_TEXT.encode(self._buffer) if is_text else self._buffer)
-        )
+        self._write(path, codecs.encode(self._buffer, self._header))
 
     def _write_header(self) -> None:
-        header = {
-            "shape": [self.rows, *self._buffer.shape[1:]],
-            "chunks": self._buffer.shape,
-            "dtype": self._buffer.dtype.str,
-            "fill_value": np.array(_blank(self._buffer), self._buffer.dtype).item(),
-            "order": "C",
-            "filters": [_TEXT.get_config()] if self._buffer.dtype == object else None,
-            "dimension_separator": "/",
-            # Without numcodecs' `checksum`, which older versions of it refuse.
-            "compressor": {"id": _COMPRESSOR.codec_id, "level": _COMPRESSOR.level},
-            "zarr_format": 2,
-        }
+        header = self._header | {"shape": [self.rows, *self._buffer.shape[1:]]}
         self._write(self._folder / ".zarray", json.dumps(header, indent=2).encode())
 
     def _write(self, path: Path, content: bytes) -> None:
@@ -127,10 +128,6 @@ class GrowingArray:
         partial = self._folder / "partial"
         partial.write_bytes(content)
         partial.replace(path)
-
-
-def _blank(rows: Array) -> str | int:
-    return "" if rows.dtype == object else 0
 
 
 def remove(path: Path) -> None:

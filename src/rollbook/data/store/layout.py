@@ -9,6 +9,10 @@ from rollbook.core.feature import Feature, Features
 from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1
+NEWEST_VERSION = 2  # of a store whose attribute `frames` says that they are not plain arrays
+OF_SPECIAL_FRAMES = ("frames", "drawn", "recipe")  # the attributes that only such a store has
+JPEG_QUALITY = 95
+DIGEST_BYTES = 16
 
 ImageLayout = Literal["chw", "hwc"]
 LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"}
@@ -16,6 +20,11 @@ LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"
 # Fields of `Episode` under `meta/`, one row an episode. Its metadata lies beside them.
 LABEL_TYPES = {"seed": np.int64, "success": np.bool_, "truncated": np.bool_}
 REWARD = Feature("vector", np.float32)
+
+
+def version_of(attributes: Mapping[str, Any]) -> int:
+    """Give the oldest format version that can hold a store."""
+    return NEWEST_VERSION if "frames" in attributes else FORMAT_VERSION
 
 
 def schema_attribute(features: Features) -> dict[str, Any]:

@@ -3,24 +3,28 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rollbook.core.catalogue import DRAW_AGAIN
 from rollbook.core.dataset import MAX_EPISODES, Dataset
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
 from rollbook.core.games import FRAMES_PER_SECOND, AtariConfig
+from rollbook.core.images import decode_images
 from rollbook.core.manifest import check_format_version
 from rollbook.core.names import plain_name
-from rollbook.core.registry import TASKS
+from rollbook.core.registry import TASKS, resolve
 from rollbook.core.task import MAX_STEPS
 from rollbook.data.formats.kinds import channels_last
 from rollbook.data.store import layout
-from rollbook.data.store.arrays import StoredArray, read_observed
+from rollbook.data.store.arrays import Rows, StoredArray, read_observed
+from rollbook.data.store.jpegs import JpegArray
 
 _ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
@@ -29,12 +33,13 @@ class Store(Dataset):
     """The episodes of one task or game. Opening it checks that its arrays fit together."""
 
     format = "store"
+    keep_open = 1  # simulators that may stay in memory, if it draws its frames on demand
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         check_is_store(self.path)
         self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
-        check_format_version(self.attributes, layout.FORMAT_VERSION, self.path)
+        check_format_version(self.attributes, layout.NEWEST_VERSION, self.path)
         stated, labels = self._check_attributes()
         self.task = self.attributes["env_name"]
         self.name = plain_name(self.task)
@@ -43,7 +48,11 @@ class Store(Dataset):
         # The pictures that the task itself observes, as against those that `render` drew.
         self.observed_cameras = cameras_in(stated)
         self._channels_first = self.attributes.get("image_layout") == layout.LAYOUT_NAMES["chw"]
-        self._arrays: dict[str, StoredArray] = {}
+        self._arrays: dict[str, Rows] = {}
+        # How the fields that `render` drew are kept, and those that are not kept as plain arrays.
+        self.frames_kept: str = self.attributes.get("frames", "lossless")
+        self._special = self._special_fields()
+        self.drawn_shapes = {name: each.shape for name, each in self._special.items()}
         self.meta = self._read_meta(labels)
         self._labels = labels
         self._bounds = np.concatenate([[0], self.meta["episode_ends"]])
@@ -68,6 +77,9 @@ class Store(Dataset):
             raise DataError(f"{self.path}: the attribute game: {error}") from None
 
     def _record(self, index: int) -> Episode:
+        return self._episode_with(index, observed(self.features))
+
+    def _episode_with(self, index: int, keys: Iterable[str]) -> Episode:
         start, stop = self._bounds[index : index + 2]
         fields: dict[str, Any] = {
             key: self._arrays[f"data/{key}"].read(start, stop)
@@ -77,7 +89,7 @@ class Store(Dataset):
         rows = ((key, self.meta[key][index]) for key in self._labels)
         metadata = {key: row if row.ndim else row.item() for key, row in rows}
         return Episode(
-            observations={key: self._observed(key, index) for key in observed(self.features)},
+            observations={key: self._observed(key, index) for key in keys},
             **fields,
             **{key: metadata.pop(key, None) for key in layout.LABEL_TYPES},
             instruction=self.attributes["instructions"][self.meta["instruction"][index]],
@@ -87,7 +99,36 @@ class Store(Dataset):
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames = self._observed(camera, index, rows)
-        return channels_last(frames) if self._channels_first else frames
+        if camera not in self._special:
+            return channels_last(frames) if self._channels_first else frames
+        if self.frames_kept == "jpeg":
+            frames = decode_images(
+                frames.tolist(), where := f"{self.path}, episode {index}, {camera}"
+            )
+            if frames.shape[1:] != self._special[camera].shape:
+                raise DataError(
+                    f"{where}: the frames are {frames.shape[1:]}, not {self._special[camera].shape}"
+                )
+        return frames
+
+    def encoding(self, camera: str) -> str | None:
+        """Tell whether `images` gives a camera's."""
+        return "images" if self.frames_kept == "jpeg" and camera in self._special else None
+
+    def images(self, index: int, camera: str) -> list[bytes]:
+        """Give an episode's JPEG files as they are stored."""
+        return list(self.stored(camera, index))
+
+    def numbers(self, index: int) -> Episode:
+        """Read an episode without anything that `render` drew."""
+        return self._episode_with(
+            index, [k for k, each in observed(self.features).items() if not each.is_drawn]
+        )
+
+    def stored(self, key: str, index: int, rows: slice = slice(None)) -> Array:
+        """Read an observation's rows as they are kept: numbers, JPEG files or digests."""
+        steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
+        return read_observed(steps, final, self._bounds, index, rows)
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
         """Read no more than those."""
@@ -96,8 +137,21 @@ class Store(Dataset):
         return self._observed(name, index, slice(start, stop))
 
     def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
-        steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
-        return read_observed(steps, final, self._bounds, index, rows)
+        if self.frames_kept == "on_demand" and key in self._special:
+            count = int(self._bounds[index + 1] - self._bounds[index]) + 1
+            drawn: Array = resolve(DRAW_AGAIN)(self, index, key, range(count)[rows])
+            return drawn
+        return self.stored(key, index, rows)
+
+    def _special_fields(self) -> dict[str, Feature]:
+        if self.frames_kept == "lossless":
+            return {}
+        fields = layout.stated_schema({"features": self.attributes.get("drawn")})
+        if self.frames_kept not in ("jpeg", "on_demand") or not fields or not _are_names(fields):
+            raise DataError(
+                f"{self.path}: the attributes frames and drawn do not say how frames are kept"
+            )
+        return fields
 
     def _game_fps(self) -> int | None:
         game = self.attributes.get("game")
@@ -159,6 +213,18 @@ class Store(Dataset):
 
     def _open_field(self, name: str, feature: Feature) -> Feature:
         """Open a field's arrays, and give its feature with every size filled in."""
+        if name in self._special:
+            for group, count in {"data": self.steps, "final": len(self)}.items():
+                self._arrays[f"{group}/{name}"] = (
+                    JpegArray(self.path, f"{group}/{name}", count)
+                    if self.frames_kept == "jpeg"
+                    else self._checked(
+                        StoredArray(self.path, f"{group}/{name}_sha256"),
+                        (count, layout.DIGEST_BYTES),
+                        np.uint8,
+                    )
+                )
+            return self._special[name]
         turn = int(feature.kind == "image" and self._channels_first)
         row = np.roll(feature.shape, turn).tolist()
         for group, count in {"data": self.steps, "final": len(self)}.items():

@@ -1,18 +1,18 @@
 """Write a store as a stream, in zarr format 2 so that zarr 2.18 opens it too."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
 from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray, remove
-from rollbook.data.store.layout import FORMAT_VERSION, LABEL_TYPES, ImageLayout
+from rollbook.data.store.layout import LABEL_TYPES, ImageLayout, version_of
 
 _GROUPS = ("meta", "final", "data")
 
@@ -22,7 +22,7 @@ class StoreWriter:
 
     def __init__(self, path: Path, layout: ImageLayout = "chw", keep: int = 0) -> None:
         """With `keep`, it goes on after that many episodes of a finished or flushed store."""
-        self._root = zarr.open_group(path, mode="a", zarr_format=2)
+        _make_group(path)
         self._path, self._layout = path, layout
         self._arrays: dict[str, GrowingArray] = {}
         self._labels: dict[str, dict[str, int]] = {}
@@ -59,10 +59,10 @@ class StoreWriter:
         self._append(f"meta/{name}", np.array([indices.setdefault(text, len(indices))], np.int64))
 
     def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
-        """Append frames, (N, H, W, 3), for episodes that are too large to hold with them."""
-        if self._layout == "chw":
+        """Append frames, (N, H, W, 3) or N JPEG files, apart from their episode."""
+        if self._layout == "chw" and frames.dtype != object:
             frames = frames.transpose(0, 3, 1, 2)
-        self._append(f"{'final' if final else 'data'}/{camera}", frames, MAX_CHUNK_FRAMES)
+        self._append(f"{'final' if final else 'data'}/{camera}", frames, is_frames=True)
 
     def add_rows(self, name: str, rows: Array, *, final: bool = False) -> None:
         """Do so for an observation, such as depth."""
@@ -76,7 +76,7 @@ class StoreWriter:
         """Write all that a later writer needs to keep the episodes so far."""
         for array in self._arrays.values():
             array.flush()
-        self._root.attrs.put(self._texts())
+        _write_attributes(self._path, self._texts())
 
     def finish(
         self,
@@ -89,21 +89,25 @@ class StoreWriter:
         for name, values in (array_attributes or {}).items():
             self._arrays[name].describe(values)
         own = self._texts()
-        own |= {"format_version": FORMAT_VERSION, "description": own["instructions"][0]}
+        own |= {"format_version": version_of(attributes), "description": own["instructions"][0]}
         meta = {name.removeprefix("meta/") for name in self._arrays if name.startswith("meta/")}
         own["labels"] = sorted(meta - {"episode_ends", *self._labels})
-        self._root.attrs.put(dict(sorted({**attributes, **own}.items())))
+        _write_attributes(self._path, dict(sorted({**attributes, **own}.items())))
 
     def _texts(self) -> dict[str, Any]:
         return {f"{name}s": list(texts) for name, texts in self._labels.items()}
 
-    def _append(self, name: str, rows: Array, most_rows: int = MAX_CHUNK_ROWS) -> None:
+    def _append(self, name: str, rows: Array, *, is_frames: bool = False) -> None:
         if name not in self._arrays:
-            if rows.dtype.kind not in "biuf" or not re.fullmatch(r"\w+/\w[\w.-]*", name, re.ASCII):
+            if not (is_frames or rows.dtype.kind in "biuf") or not re.fullmatch(
+                r"\w+/\w[\w.-]*", name, re.ASCII
+            ):
                 raise DataError(f"a store cannot hold {name}: it takes numbers under plain names")
-            if not (self._path / (group := name.partition("/")[0])).exists():
-                self._root.create_group(group)
-            self._arrays[name] = GrowingArray.create(self._path / name, rows, most_rows)
+            _make_group(self._path / name.partition("/")[0])
+            most_rows = MAX_CHUNK_FRAMES if is_frames else MAX_CHUNK_ROWS
+            self._arrays[name] = GrowingArray.create(
+                self._path / name, rows, most_rows, is_frames=is_frames
+            )
         self._arrays[name].append(rows)
 
     def _cut(self) -> None:
@@ -121,3 +125,16 @@ class StoreWriter:
         texts = read_json(self._path / ".zattrs", DataError)["instructions"]
         used = texts[: self.meta("instruction").max() + 1]
         self._labels["instruction"] = {text: index for index, text in enumerate(used)}
+
+
+def _make_group(folder: Path) -> None:
+    if not (folder / ".zgroup").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        _write_attributes(folder, {})
+        (folder / ".zgroup").write_text(json.dumps({"zarr_format": 2}, indent=2))
+
+
+def _write_attributes(folder: Path, attributes: Mapping[str, Any]) -> None:
+    """Replace the file, which may be a link to a finished store's."""
+    (partial := folder / "partial").write_text(json.dumps(attributes, indent=2))
+    partial.replace(folder / ".zattrs")

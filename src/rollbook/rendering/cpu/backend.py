@@ -10,13 +10,15 @@ from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
 from rollbook.rendering.lister import Lister
-from rollbook.rendering.listing import Bodies
+from rollbook.rendering.listing import Bodies, Listing
 from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
 from rollbook.rendering.renderer import empty_pictures
+from rollbook.rendering.sight import Sight
 
 _FAST_SHADOW_SIDE = 1024
 _MOST_LOOKS_KEPT = 8
+_LISTED_AT_ONCE = 8
 
 
 class CpuRenderer:
@@ -39,12 +41,21 @@ class CpuRenderer:
     def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
         """See `Backend`."""
         out = empty_pictures(self._config, len(poses))
-        waiting = iter(range(len(poses)))  # shared: each thread takes the next when free
+        # Listing a few poses in a row keeps Python's code in the cache, which drawing flushes.
+        share = min(-(-len(poses) // len(self._workers)), _LISTED_AT_ONCE) or 1
+        waiting = iter(range(0, len(poses), share))  # shared: each thread takes the next when free
 
         def work(worker: tuple[Lister, Painter]) -> None:
-            for row in waiting:
-                own = {name: rows[row] for name, rows in out.items()}
-                self._draw(*worker, poses[row], occasions[row] if occasions else Occasion(), own)
+            for first in waiting:
+                rows = range(len(poses))[first : first + share]
+                listed = [
+                    _list(worker[0], poses[row], occasions[row] if occasions else Occasion())
+                    for row in rows
+                ]
+                for row, (sights, listing) in zip(rows, listed, strict=True):
+                    self._draw(
+                        worker[1], sights, listing, {name: each[row] for name, each in out.items()}
+                    )
 
         list(self._pool.map(work, self._workers))
         return out
@@ -55,15 +66,12 @@ class CpuRenderer:
 
     def _draw(
         self,
-        lister: Lister,
         painter: Painter,
-        pose: Pose,
-        occasion: Occasion,
+        sights: Mapping[str, Sight],
+        listing: Listing,
         out: Mapping[str, Array],
     ) -> None:
-        sights = lister.take(pose, occasion)
-        lister.show(*next(iter(sights.items())))
-        painter.place(lister.listing())
+        painter.place(listing)
         viewers = {
             name: Viewer(name, sight, self._is_fixed[name]) for name, sight in sights.items()
         }
@@ -79,3 +87,9 @@ class CpuRenderer:
     def _label(self, geoms: Array) -> tuple[Array, Array]:
         is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)
         return self._bodies.ids(geoms), is_hidden
+
+
+def _list(lister: Lister, pose: Pose, occasion: Occasion) -> tuple[dict[str, Sight], Listing]:
+    sights = lister.take(pose, occasion)
+    lister.show(*next(iter(sights.items())))
+    return sights, lister.listing()

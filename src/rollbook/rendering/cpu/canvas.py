@@ -91,7 +91,7 @@ class Canvas:
     def sunlit(
         self, view: View, lighting: Lighting, shadow: ShadowMap, reflection: Array | None
     ) -> Fragments:
-        """Give those of the fragments just shaded that are lit, with what a shadow would take away."""
+        """Give the lit ones of the last fragments, with the colour that a shadow would take."""
         lit, count = self.last_fragments(), self._count
         blocked = lighting._replace(shadow_light=shadow.light, to_shadow=shadow.view.to_screen)
         self._colour(

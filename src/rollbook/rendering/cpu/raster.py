@@ -48,7 +48,7 @@ from rollbook.rendering.cpu.views import View
 Rect: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
 
-# Rows of the set-up table: three edges and the depth as a*x + b*y + c, the extent, some rows' spans.
+# Rows of the set-up table: three edges and the depth as a*x + b*y + c, the extent, and spans.
 _DEPTH, _PEAK, _LEFT, _TOP, _RIGHT, _BOTTOM, _START, _STOP, SETUP_ROWS = 9, *range(12, 20)
 _SEAM = 5e-4  # pixels by which each edge moves out, so that rounding opens no gap between two
 _NARROW = 3  # steps along a row, up to which testing them all is cheaper than finding the span

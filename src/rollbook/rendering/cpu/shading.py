@@ -289,7 +289,7 @@ def blend_fragments(fragments: Fragments, count: int, alpha: float, sums: Array)
 
 @kernel
 def darken(fragments: Fragments, shadow_map: Floats, changed: Rect, sums: Array) -> None:
-    """Take its `colour` off the sum, for each fragment that the `changed` part of the map shadows."""
+    """Take off the sums the `colour` of each fragment that the map's `changed` part shadows."""
     for start in range(0, len(fragments.place), WIDTH):
         row, column = _row_and_column(load(fragments.shadow_texel, start))
         inside = (column >= changed[0]) & (row >= changed[1]) & (column < changed[2])

@@ -39,6 +39,7 @@ class MetaWorld(Simulator):
 
     fps = catalogue.STEPS_PER_SECOND
     cameras = sorted(catalogue.CAMERAS, key=lambda name: name != "corner4")
+    restores = True
     upside_down = catalogue.UPSIDE_DOWN_CAMERAS
 
     def __init__(self, task: str) -> None:
@@ -74,8 +75,16 @@ class MetaWorld(Simulator):
         """Go to the start that belongs to `seed`."""
         self._seed = seed
         self.env.seed(seed)
+        # A reset builds the start twice, and clears the physics in between. The first time, the
+        # hand need not settle, which is nearly half of the work.
+        self.env._reset_hand = self._skip_settling
         self._state, _ = self.env.reset()
         return self._observe(reward=0.0)
+
+    def restore(self, observation: Observation) -> None:
+        """Take the joints and the hand's target. The reset has placed all else."""
+        for key in ("qpos", "hand_target"):
+            self._live[key][:] = observation[key]
 
     def step(self, action: Floats) -> Transition:
         """Execute one action, (4,) in [-1, 1]."""
@@ -103,7 +112,8 @@ class MetaWorld(Simulator):
             return Pose.of(self.data)
         model = self.model
         self._scratch = self._scratch or mujoco.MjData(model)
-        place(model, self.data, self._scratch)
+        # As they are stored, so that a restored step looks just like a simulated one.
+        place(model, self.data, self._scratch, np.float32)
         pose = Pose.of(self._scratch)
         if goal_marker == "hidden":
             markers = [i for i in range(model.nsite) if model.site(i).name in _GOAL_SITES]
@@ -117,6 +127,10 @@ class MetaWorld(Simulator):
     def goal_sites(self) -> dict[str, NDArray[np.float64]]:
         """Give the places in the world where the task means its goal markers to be."""
         return {name: np.array(site) for name, site in self.env._target_site_config}
+
+    def _skip_settling(self, *_: object) -> None:
+        del self.env._reset_hand
+        self.env.init_tcp = self.env.tcp_center
 
     def _observe(self, reward: float) -> Observation:
         observation = {"state": self._state.astype(np.float32)}

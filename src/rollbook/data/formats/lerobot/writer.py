@@ -179,7 +179,11 @@ class Writer:
         if encoding.startswith("video") and self._fps == self._stream.merge.fps and not is_asked:
             return "copy"
         if column.role == "camera":
-            return "images" if encoding == "images" and not is_asked else "encode"
+            return (
+                "images"
+                if encoding == "images" and not (is_asked or self._stream.is_collected)
+                else "encode"
+            )
         return "png" if _is_depth_image(column) else "numbers"
 
     def _describe(self, column: Column) -> dict[str, Any]:

@@ -36,6 +36,10 @@ class Schema:
         self._episodes, self._quality = episodes, jpeg_quality
         columns = episodes.step_columns(with_instruction=False)
         self._cameras = [each.name for each in columns if each.role == "camera"]
+        if jpeg_quality in (None, ExportConfig().jpeg_quality):
+            episodes.copied = {
+                name for name in self._cameras if episodes.encoding(name) == "images"
+            }
         reserved = ["is_first", "is_last", "language_instruction"]
         terminal = episodes.features.get("is_terminal")
         if terminal and (str(terminal) != "bool ()" or "is_terminal" in episodes.merge.per_action):
@@ -94,8 +98,7 @@ class Schema:
     def _entry(self, column: Column, episode: Episode) -> Entry:
         if column.role != "camera":
             return _plain(column, _padded(column.of(episode), episode.rows))
-        is_asked = self._quality not in (None, ExportConfig().jpeg_quality)
-        if self._episodes.encoding(column.name) == "images" and not is_asked:
+        if column.name in self._episodes.copied:
             images = self._episodes.images(column.name, episode)
         elif self._quality is None:
             images = encode_pngs(column.of(episode))

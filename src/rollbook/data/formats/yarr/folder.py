@@ -3,6 +3,7 @@
 import os
 import re
 import tokenize
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,18 @@ from rollbook.data.formats.yarr.layout import (
     INDEX_FILE,
     INFO_FILE,
     ORDINARY,
+    PACK_FILE,
     SUFFIX,
     TERMINAL,
     Index,
 )
-from rollbook.data.formats.yarr.pickles import MAX_OPCODES, read_pickle
+from rollbook.data.formats.yarr.pickles import MAX_OPCODES, ZIP_FAULTS, read_pickle
 
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 class ReplayFolder:
-    """Making one lists the folder and opens no file."""
+    """Making one lists the folder, or its pack, and opens no record."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
@@ -44,13 +46,25 @@ class ReplayFolder:
                     sizes[int(stem)] = entry.stat().st_size if entry.is_file() else 0
                 else:
                     self.named.append(entry.name)
+        self._pack = _open_pack(path / PACK_FILE) if (path / PACK_FILE).is_file() else None
+        self._packed = set()
+        for member in self._pack.root.infolist() if self._pack else ():
+            if (
+                _NUMBER.fullmatch(stem := member.filename.removesuffix(SUFFIX))
+                and int(stem) not in sizes
+            ):
+                sizes[int(stem)] = member.file_size
+                self._packed.add(stem)
+        self.is_packed = self._pack is not None
         self.named.sort()
         self.sizes = dict(sorted(sizes.items()))  # bytes, by record number
         self.is_ours = (path / OWNER_MARK).exists()
 
-    def file(self, name: int | str) -> Path:
+    def file(self, name: int | str) -> Path | zipfile.Path:
         """Give the path of a record, by its number or its name."""
-        return self.path / f"{name}{SUFFIX}"
+        return (
+            self._pack if self._pack and str(name) in self._packed else self.path
+        ) / f"{name}{SUFFIX}"
 
     def record(self, name: int | str) -> dict[Any, Any]:
         """Read a record."""
@@ -126,3 +140,10 @@ def _whole(value: Any) -> int:
     if number is None:
         raise TypeError
     return number
+
+
+def _open_pack(path: Path) -> zipfile.Path:
+    try:
+        return zipfile.Path(path)
+    except (*ZIP_FAULTS, OSError, ValueError) as error:
+        raise DataError(f"{path} is damaged: {error}") from None

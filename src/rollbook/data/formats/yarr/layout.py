@@ -3,6 +3,7 @@
 SUFFIX = ".replay"
 INFO_FILE = "replay_info.npy"
 INDEX_FILE = "init_frame_to_idx.pkl"
+PACK_FILE = "records.zip"  # all records of a packed folder
 REPORT_FILE = "report.json"  # only in the folders that rollbook writes
 
 ORDINARY, TERMINAL, FINAL = 0, 1, -1  # a final record holds a last observation, never sampled

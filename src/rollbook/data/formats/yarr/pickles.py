@@ -11,6 +11,8 @@ import pickle
 import pickletools
 import re
 import sys
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,15 +51,22 @@ _IGNORED = frozenset({"PROTO", "FRAME", "READONLY_BUFFER", "STOP"})
 _PLAIN_TYPE = re.compile(r"[biufcSU]\d{1,7}|O[48]?")
 _KEY_TYPES = (str, bytes, int, float, type(None))  # a nested tuple could take for ever to hash
 
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
-def read_pickle(path: Path) -> Any:
+
+def read_pickle(path: Path | zipfile.Path) -> Any:
     """Read a pickle from numpy 1 or 2, and refuse by name whatever is not plain data."""
     try:
         if not path.is_file():
             raise ValueError("it is not a file" if path.exists() else "there is no such file")
-        if path.stat().st_size > MAX_BYTES:
+        size = (
+            path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
+        )
+        if size > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
         return _Machine().run(path.read_bytes())
+    except ZIP_FAULTS as error:
+        raise DataError(f"cannot read {path}: {error}") from None
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -65,9 +74,14 @@ def read_pickle(path: Path) -> Any:
 
 
 def write_pickle(path: Path, value: object) -> None:
-    """Write a pickle that numpy 1, which RVT and PerAct run on, loads as numpy 2 does."""
-    with path.open("wb") as file:
-        _PortablePickler(file, protocol=4).dump(value)
+    """Write `pickled(value)`."""
+    path.write_bytes(pickled(value))
+
+
+def pickled(value: object) -> bytes:
+    """Give a pickle that numpy 1, which RVT and PerAct run on, loads as numpy 2 does."""
+    _PortablePickler(file := io.BytesIO(), protocol=4).dump(value)
+    return file.getvalue()
 
 
 class _PortablePickler(pickle.Pickler):

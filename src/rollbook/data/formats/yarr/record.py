@@ -42,7 +42,11 @@ def describe_record(folder: ReplayFolder, name: int | str) -> dict[str, Any]:
         is_garbage = has_garbage and (key in _NEVER_GIVEN or is_boxed)
         contents = {} if is_garbage else _contents(value)
         fields[str(key)] = _form(value) | contents | {"uninitialised": is_garbage}
-    size = folder.file(name).stat().st_size
+    size = (
+        folder.sizes[int(name)]
+        if name in map(str, numbers)
+        else (folder.path / f"{name}{SUFFIX}").stat().st_size
+    )
     return {"record": name, "bytes": size, "terminal": terminal, "keys": fields}
 
 

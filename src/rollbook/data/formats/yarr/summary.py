@@ -38,6 +38,7 @@ def summarise(folder: ReplayFolder) -> dict[str, Any]:
     sampled = counts[ORDINARY] + counts[TERMINAL]
     return {
         "format": "yarr",
+        **({"packed": True} if folder.is_packed else {}),
         "files": len(sizes),
         "named_files": folder.named,
         "index_range": [min(sizes), max(sizes)] if sizes else None,

@@ -1,0 +1,129 @@
+"""Draw the pictures of a store that keeps only their recipe and their digests."""
+
+import hashlib
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array
+from rollbook.core.errors import DataError, UsageError, needing_parts
+from rollbook.core.images import interleaved
+from rollbook.core.registry import TASKS
+from rollbook.data.store.layout import DIGEST_BYTES
+from rollbook.data.store.reader import Store
+from rollbook.rendering.config import PICTURE_VERSION, RenderConfig
+from rollbook.sim.cameras import Cameras
+from rollbook.sim.shots import shots_of
+
+_BATCH = 16
+_idle: list[tuple[object, "_Studio"]] = []  # the last used is last
+_lock, _unread = threading.Lock(), threading.local()
+
+
+class _Studio:
+    def __init__(self, task: str, config: RenderConfig) -> None:
+        self.simulator = TASKS.get(task).make()
+        self.cameras = Cameras(self.simulator, config)
+
+    def close(self) -> None:
+        self.cameras.close()
+        self.simulator.close()
+
+
+def recipe_of(task: str, config: RenderConfig) -> dict[str, Any]:
+    """Give all that it takes to draw the same pictures again."""
+    versions = {name: metadata.version(name) for name in TASKS.get(task).packages}
+    versions |= {"rollbook's renderer": str(PICTURE_VERSION), "processor": platform.machine()}
+    return {"render": config.model_dump(mode="json"), "versions": versions}
+
+
+def digests_of(rows: Array, *, is_image: bool) -> Array:
+    """Give each row's SHA-256, cut short. A picture is hashed one colour after another."""
+    plain = (np.ascontiguousarray(row.transpose(2, 0, 1) if is_image else row) for row in rows)
+    digests = b"".join(hashlib.sha256(row.data).digest()[:DIGEST_BYTES] for row in plain)
+    return np.frombuffer(digests, np.uint8).reshape(-1, DIGEST_BYTES)
+
+
+def draw_again(store: Store, index: int, key: str, rows: range) -> Array:
+    """Give some rows of one field. The other fields come with it, and wait for the next calls."""
+    request, fields = getattr(_unread, "last", (None, {}))
+    if request != (store, index, rows) or key not in fields:
+        fields.clear()
+        _unread.last = (store, index, rows), (fields := _draw(store, index, rows))
+    drawn: Array = fields.pop(key)
+    return drawn
+
+
+def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
+    where, episode = f"{store.path}, episode {index}", store.numbers(index)
+    with _studio(store) as studio:
+        features = studio.cameras.fields
+        if {k: each.shape for k, each in features.items()} != store.drawn_shapes:
+            raise DataError(f"{store.path}: its recipe does not give the fields that it lists")
+        fields = {k: np.empty((len(rows), *each.shape), each.dtype) for k, each in features.items()}
+        wanted = {key: store.stored(key, index, slice(rows.start, rows.stop)) for key in fields}
+        shots = shots_of(
+            episode, rows, studio.simulator, studio.cameras, where=where, is_proven=True
+        )
+        for first in range(0, len(rows), _BATCH):
+            some = slice(first, first + _BATCH)
+            for key, drawn in studio.cameras.draw(list(islice(shots, _BATCH))).items():
+                is_image = features[key].kind == "image"
+                differs = (digests_of(drawn, is_image=is_image) != wanted[key][some]).any(axis=1)
+                if differs.any():
+                    raise DataError(
+                        f"{where}, step {rows[first + differs.argmax()]}: {key} is not drawn as it "
+                        f"was when the dataset was made. {_why(store)}"
+                    )
+                fields[key][some] = interleaved(drawn) if is_image else drawn
+    return fields
+
+
+@contextmanager
+def _studio(store: Store) -> Iterator[_Studio]:
+    """Lend a simulator with its cameras. As many stay for later as the store may `keep_open`."""
+    config = _config(store)
+    name = (TASKS.find(store.task), config)
+    with _lock:
+        place = next((n for n, (each, _) in enumerate(_idle) if each == name), None)
+        studio = None if place is None else _idle.pop(place)[1]
+        while studio is None and len(_idle) >= store.keep_open:
+            _idle.pop(0)[1].close()
+    if studio is None:
+        if TASKS.find(store.task) is None:
+            raise UsageError(
+                f"{store.path} draws its frames when they are read, and no plugin registers "
+                f"{store.task}; name its file with --plugins"
+            )
+        with needing_parts():
+            studio = _Studio(store.task, config)
+    try:
+        yield studio
+    finally:
+        with _lock:
+            _idle.append((name, studio))
+
+
+def _config(store: Store) -> RenderConfig:
+    try:
+        return RenderConfig.parse(store.attributes["recipe"]["render"])
+    except (UsageError, LookupError, TypeError) as error:
+        raise DataError(f"{store.path}: the attribute recipe cannot be used: {error}") from None
+
+
+def _why(store: Store) -> str:
+    config, then = _config(store), store.attributes["recipe"].get("versions")
+    now = recipe_of(store.task, config)["versions"]
+    then = then if isinstance(then, dict) else {}
+    changes = [f"{k} was {then.get(k)} and is {v}" for k, v in now.items() if then.get(k) != v]
+    if not changes:
+        changes = ["the store's states or digests have changed"]
+        changes += ["or the task's code has"] * bool(TASKS.source_of(store.task))
+        changes += ["or the OpenGL driver has"] * (config.backend == "mujoco")
+    return f"The cause: {', '.join(changes)}. `rollbook render` makes a new dataset of it"
