@@ -300,6 +300,18 @@ def first_lane(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_bytes(_: Any, array: Any, index: Any) -> Any:
+    """Read eight neighbouring uint8 as whole numbers."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        narrow = ir.VectorType(_BYTE, WIDTH).as_pointer()
+        address = builder.bitcast(_address(context, builder, array, *values), narrow)
+        return builder.zext(builder.load(address, align=1), _INTS.vector)
+
+    return _INTS(array, types.intp), lower
+
+
+@intrinsic
 def store_bytes(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Write the low bytes of eight whole numbers to an array of uint8."""
 
@@ -326,9 +338,15 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def permute(_: Any, lanes: Any, order: Any) -> Any:
-    """Give the lanes that `order`, each from 0 to 7, names."""
+    """Give the floats that the low three bits of `order` name."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if "+avx2" in context.codegen().magic_tuple()[2]:  # LLVM does not find this one by itself
+            kind = ir.FunctionType(_FLOATS.vector, [_FLOATS.vector, _INTS.vector])
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permps"), values
+            )
+        values = values[0], builder.and_(values[1], _INTS.vector([WIDTH - 1] * WIDTH))
         result = lanes.vector(ir.Undefined)
         for lane in map(_I32, range(WIDTH)):
             chosen = builder.extract_element(values[0], builder.extract_element(values[1], lane))

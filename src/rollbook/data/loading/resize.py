@@ -10,7 +10,18 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats, Frames
 from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import WIDTH, Lanes, fence, load, permute, select, store, stream
+from rollbook.core.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    fence,
+    load,
+    load_bytes,
+    permute,
+    select,
+    store,
+    stream,
+    to_floats,
+)
 
 _PAST_THE_CACHE = 2**20  # bytes of a sample, from which on a batch will not stay in it anyway
 
@@ -33,7 +44,7 @@ def crop_and_resize(
     crop = top, 3 * left, 3 * kept[1], is_aligned and out.nbytes >= _PAST_THE_CACHE
     for frame, target in zip(frames, out, strict=True):
         _resample(
-            frame.reshape(len(frame), -1),
+            np.ascontiguousarray(frame).reshape(len(frame), -1),
             target.reshape(len(target), -1),
             *crop,
             *down,
@@ -86,12 +97,17 @@ def _resample(
     """`reach` is the largest of the `offsets`, or -1 if the width stays as it is."""
     blocks = len(starts) if reach < 2 * WIDTH else 0
     for y in range(len(rows)):
-        upper = frame[top + rows[y], left : left + width]
-        lower = frame[min(top + rows[y] + 1, len(frame) - 1), left : left + width]
+        upper, lower = top + rows[y], min(top + rows[y] + 1, len(frame) - 1)
         weight, row = row_weights[y], out[y]
-        for index in range(width):
-            near = np.float32(upper[index])
-            blended[index] = (near + (np.float32(lower[index]) - near) * weight) / np.float32(255)
+        for index in range(0, width - WIDTH + 1, WIDTH):
+            above = to_floats(load_bytes(frame, upper * frame.shape[1] + left + index))
+            below = to_floats(load_bytes(frame, lower * frame.shape[1] + left + index))
+            store(blended, index, (above + (below - above) * weight) / 255)
+        for index in range(width & -WIDTH, width):
+            near = np.float32(frame[upper, left + index])
+            blended[index] = (
+                near + (np.float32(frame[lower, left + index]) - near) * weight
+            ) / np.float32(255)
         for block in range(blocks):
             values = load(blended, block * WIDTH)
             if reach >= 0:
@@ -113,7 +129,7 @@ def _resample(
 
 @inlined
 def _pick(values: Floats, start: int, offsets: Lanes, reach: int) -> Lanes:
-    first = permute(load(values, start), offsets & 7)
+    first = permute(load(values, start), offsets)
     if reach < WIDTH:
         return first
-    return select(offsets < WIDTH, first, permute(load(values, start + WIDTH), offsets & 7))
+    return select(offsets < WIDTH, first, permute(load(values, start + WIDTH), offsets))
