@@ -54,6 +54,7 @@ export:
 
 report:
   episodes: 3 # episodes with videos and charts on each task's page
+  show: [] # the numbers of episodes to show in place of the first ones
 
 # Any of the six sections above, for one task. For example:
 #   overrides:

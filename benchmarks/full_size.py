@@ -1,9 +1,12 @@
-"""Time, memory and disk by stage: `python benchmarks/full_size.py mt50|growth FOLDER`.
+"""Time, memory and disk by stage: `python benchmarks/full_size.py mt50|on_demand|growth FOLDER`.
 
-mt50 runs the preset mt50_data, and needs about 40 GB in the new FOLDER.
+mt50 runs the preset mt50_data and then DVC, and needs about 60 GB in the new FOLDER.
+on_demand runs the preset mt50_lerobot on a fifth of the tasks, with a fifth of the episodes.
 growth runs one task at 50 episodes and at 500, each stage in one job.
 """
 
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,11 +20,14 @@ import psutil
 from record import ROOT, publish, timed
 
 import rollbook
+from rollbook.core.documents import read_yaml
 from rollbook.core.manifest import size_of
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
+from rollbook.suites.metaworld.catalogue import MT50
 
 RUN = [sys.executable, "-m", "rollbook", "run"]
+PRESETS = ROOT / "workflow/presets"
 ONE_CORE_EACH = ("--max-threads", "1")  # as in a run of many tasks
 GROWTH = "tasks: [handle-press-v3]\nepisodes_per_job: 1000\ncollect: {{episodes: {}}}\n"
 
@@ -72,11 +78,46 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
     return {"minutes": round(minutes, 1), "idle_run_seconds": round(idle, 1), "stages": stages}
 
 
+def dvc_seconds(project: Path, remote: Path) -> dict[str, float]:
+    """Record a finished run, with hard links into the cache, and push it to a folder."""
+    environment = os.environ | {
+        "DVC_NO_ANALYTICS": "1",
+        "DVC_SITE_CACHE_DIR": str(remote.with_name("site")),
+    }
+
+    def dvc(*words: object) -> float:
+        command = ["dvc", *map(str, words), "--quiet"]
+        return round(
+            timed(lambda: subprocess.run(command, cwd=project, env=environment, check=True))[1], 1
+        )
+
+    dvc("config", "cache.type", "hardlink")
+    dvc("remote", "add", "--default", "lab", remote.resolve())
+    return {
+        "repro": dvc("repro"),
+        "status": dvc("status"),
+        "repro_again": dvc("repro"),
+        "push": dvc("push"),
+    }
+
+
 def main(name: str, folder: Path) -> None:
     if name == "mt50":
+        folder.mkdir(parents=True)
+        figures = measure(folder / "project", (PRESETS / "mt50_data.yaml").read_text())
+        publish("full_size", figures)
         publish(
-            "full_size", measure(folder, (ROOT / "workflow/presets/mt50_data.yaml").read_text())
+            "full_size",
+            figures | {"dvc_seconds": dvc_seconds(folder / "project", folder / "remote")},
         )
+        return
+    if name == "on_demand":
+        params = read_yaml(PRESETS / "mt50_lerobot.yaml") | {
+            "tasks": MT50[2::5],
+            "collect": {"episodes": 10},
+        }
+        figures = measure(folder, json.dumps(params))
+        publish("on_demand", figures | {"data_bytes": size_of(folder / "data")})
         return
     figures = {}
     for episodes in (50, 500):
@@ -88,6 +129,6 @@ def main(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or sys.argv[1] not in ("mt50", "growth"):
+    if len(sys.argv) != 3 or sys.argv[1] not in ("mt50", "on_demand", "growth"):
         sys.exit(__doc__)
     main(sys.argv[1], Path(sys.argv[2]))

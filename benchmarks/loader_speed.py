@@ -1,14 +1,15 @@
-"""The loader against the legacy loader, and its memory at one and ten times the data.
+"""The loader against the legacy one and the first release's, and its memory at ten times the data.
 
-Needs the default run's `data/rlds`, and the legacy scripts under `$ROLLBOOK_SHARED/legacy`.
+Takes RLDS folders, by default the default run's. The legacy script is in `$ROLLBOOK_SHARED/legacy`.
 """
 
-import multiprocessing
+import json
 import os
-from concurrent.futures import ProcessPoolExecutor
+import subprocess
+import sys
 from pathlib import Path
 
-from record import ROOT, publish, tensorflow_rate, timed
+from record import ROOT, publish, released, tensorflow_rate, timed
 
 import rollbook
 from rollbook import Loader
@@ -40,22 +41,29 @@ def measure(folders: list[Path], **options: int) -> dict[str, float]:
 
 
 def main() -> None:
-    folders = sorted(ROOT.glob("data/rlds/*_v3/1.0.0"))
+    folders = [*map(Path, sys.argv[1:])] or sorted(ROOT.glob("data/rlds/*_v3/1.0.0"))
     script = Path(os.environ["ROLLBOOK_SHARED"], "legacy/rlds_loader.txt")
     legacy = tensorflow_rate("legacy_loader", script, BATCH_SIZE, *folders)
     figures: dict[str, object] = {"legacy_samples_per_cpu_second": round(legacy, 1)}
-    cases = {
-        "default": (folders, {}),
-        "run_length_1": (folders, {"run_length": 1}),
-        "ten_times_the_data": (folders * 10, {}),
-    }
-    for name, (paths, options) in cases.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            result = fresh.submit(measure, paths, **options).result()
-        figures[name] = result | {"ratio": round(result["samples_per_cpu_second"] / legacy, 1)}
+    with released() as old:
+        cases = {
+            "release": (folders, {}, old),
+            "default": (folders, {}, None),
+            "run_length_1": (folders, {"run_length": 1}, None),
+            "ten_times_the_data": (folders * 10, {}, None),
+        }
+        for name, (paths, options, environment) in cases.items():
+            command = [sys.executable, __file__, "--measure", json.dumps(options), *paths]
+            result = json.loads(subprocess.check_output(command, env=environment))
+            figures[name] = result | {"ratio": round(result["samples_per_cpu_second"] / legacy, 1)}
+    now, then = (figures[name]["samples_per_cpu_second"] for name in ("default", "release"))
+    figures["ratio_to_release"] = round(now / then, 2)
     decoded = figures["default"]["samples"] * 256 * 256 * 3 / 1e6
     publish("loader_speed", figures | {"budget_mb": BUDGET_MB, "decoded_data_mb": round(decoded)})
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["--measure"]:
+        print(json.dumps(measure([*map(Path, sys.argv[3:])], **json.loads(sys.argv[2]))))
+    else:
+        main()

@@ -5,15 +5,18 @@ import math
 import os
 import platform
 import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.machine import usable_cpus
-from rollbook.pipeline.plan import Plan
+from joblib import cpu_count as usable_cpus
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "5e7625c"
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
@@ -23,7 +26,7 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     return sum(os.times()[:4]) - before, time.perf_counter() - start
 
 
-def build(plan: Plan, path: Path) -> float:
+def build(plan: Any, path: Path) -> float:
     """Build an artifact and all before it, unless they are built. Give the minutes that it took."""
     job = plan.jobs[path]
     note = Path("minutes", job.artifact.key)
@@ -35,6 +38,17 @@ def build(plan: Plan, path: Path) -> float:
         note.parent.mkdir(exist_ok=True)
         note.write_text(f"{seconds / 60:.1f}")
     return float(note.read_text()) if note.exists() else math.nan
+
+
+@contextmanager
+def released() -> Iterator[dict[str, str]]:
+    """Install the first release aside, and yield the environment in which Python imports it."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "source.tar")
+        subprocess.run(["git", "-C", ROOT, "archive", "--output", source, RELEASE], check=True)
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+        subprocess.run([*pip, Path(folder, "site"), source], check=True)
+        yield os.environ | {"PYTHONPATH": str(Path(folder, "site"))}
 
 
 def close_stock(env: Any) -> None:

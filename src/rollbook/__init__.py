@@ -49,6 +49,7 @@ _NAMES_BY_MODULE = {
     "pipeline.playing": ["evaluate", "evaluate_policy", "record"],
     "pipeline.converting": ["export_dataset", "repair", "report", "write_dataset"],
     "pipeline.project": ["init_project"],
+    "pipeline.viewing": ["view"],
     "rendering.config": ["RenderConfig"],
     "rendering.stand_in": ["Renderer"],
     "reports.comparison": ["compare"],

@@ -68,6 +68,7 @@ for command in (
     playing.serve,
     meta.meta_test,
     playing.record,
+    inspection.view,
     inspection.report,
     inspection.lineage,
 ):

@@ -1,5 +1,6 @@
 """Commands that show what is in data, and where it came from."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,6 +63,15 @@ def report(
         int | None,
         Option(help="Number of episodes to show with videos and charts.", show_default="3"),
     ] = None,
+    show: Annotated[
+        list[str] | None,
+        Option(
+            "--episode",
+            metavar="N",
+            help="An episode to show in place of the first ones, counted from 0. "
+            "May be repeated, or joined by commas.",
+        ),
+    ] = None,
     tolerance: Tolerance = None,
     max_idle_share: MaxIdleShare = None,
     action_limit: ActionLimit = None,
@@ -83,18 +93,58 @@ def report(
         "action_limit": action_limit,
     }
     if path is None:
-        if any(each is not None for each in (out, episodes, fields or None, *limits.values())):
+        if any(
+            each is not None
+            for each in (out, episodes, show or None, fields or None, *limits.values())
+        ):
             raise UsageError("these options need a PATH; a project's report follows params.yaml")
         build(["reports"], is_quiet=as_json)
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
     out = out or Path(f"{name_of(path)}-report")
-    config, checks = ReportConfig.parse({"episodes": episodes}), ValidateConfig.parse(limits)
+    config, checks = (
+        ReportConfig.parse({"episodes": episodes, "show": ",".join(show) if show else None}),
+        ValidateConfig.parse(limits),
+    )
     summary = converting.report(
         path, out, config, validation=checks, fields=fields, force=force
     ).summary
     text = "{errors} errors and {warnings} warnings".format(**summary)
     emit(as_json, {"path": str(out / "index.html"), **summary}, f"{out / 'index.html'}: {text}")
+
+
+def view(
+    path: Annotated[
+        Path,
+        Argument(help="A dataset in any format, a replay folder, or a project with its reports."),
+    ] = Path(),
+    *,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")
+    ] = 8377,
+    tolerance: Tolerance = None,
+    max_idle_share: MaxIdleShare = None,
+    action_limit: ActionLimit = None,
+    fields: FieldsFlag = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Watch any episode in the browser, with what validation finds in it."""
+    from rollbook.data.checks.config import ValidateConfig
+    from rollbook.pipeline import viewing
+
+    def announce(address: str) -> None:
+        emit(as_json, {"url": address}, f"{address} shows {printable(str(path))}; Ctrl+C stops it")
+        sys.stdout.flush()
+
+    limits = {
+        "tolerance": tolerance,
+        "max_idle_share": max_idle_share,
+        "action_limit": action_limit,
+    }
+    viewing.view(
+        path, port, validation=ValidateConfig.parse(limits), fields=fields, on_ready=announce
+    )
 
 
 def lineage(

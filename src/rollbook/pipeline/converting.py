@@ -76,7 +76,11 @@ def export_dataset(
         job = Job("replay", Path(out), {"config": replay}, sources)
         return run_if_valid(job, validation, force=force, strict=strict)
     if name is None:
-        name = MERGED if len(paths) > 1 else _usable(open_damaged(described(paths[0], fields)).name)
+        name = (
+            MERGED
+            if len(paths) > 1
+            else usable_name(open_damaged(described(paths[0], fields)).name)
+        )
     config = config or ExportConfig()
     config = config.model_copy(update={"allow_loss": allow_loss or config.allow_loss})
     folder = _folder(out, format, name)
@@ -119,7 +123,7 @@ def write_dataset(
         "metadata": metadata,
         "features": features or {},
     }
-    config, name = config or ExportConfig(), name or _usable(Path(path).resolve().stem)
+    config, name = config or ExportConfig(), name or usable_name(Path(path).resolve().stem)
     config = config.model_copy(update={"allow_loss": allow_loss or config.allow_loss})
     job = recipes.export_job(check_format(format), name, config, _folder(path, format, name), ())
     params = {**job.params, "format": format}
@@ -147,7 +151,7 @@ def repair(
         raise UsageError(f"{out} lies in the input {path}; write elsewhere")
     source = Artifact.outside(folder)._replace(fields=fields_of(path, fields))
     format = check_format(format or ("zarr" if kind == "store" else kind))
-    name = _usable(open_damaged(source.described).name)
+    name = usable_name(open_damaged(source.described).name)
     job = recipes.export_job(
         format, name, ExportConfig(val_share=0), _folder(out, format, name), (source,)
     )
@@ -184,7 +188,8 @@ def _is_packed(path: Path) -> bool:
     return locate(path)[0] == "yarr" and (path / PACK_FILE).is_file()
 
 
-def _usable(name: str) -> str:
+def usable_name(name: str) -> str:
+    """Make a name that a source or an export can have."""
     name = plain_name(name).lower()[:60]
     return name if name[0].isalpha() else f"data_{name}"[:64]
 

@@ -90,7 +90,7 @@ def cost_of(job: Job, plan: Plan) -> Cost:
 
 def processes_of(job: Job, threads: int) -> int:
     """Count the processes that each take a `Cost`'s memory."""
-    uses_threads = job.stage.startswith(("render", "train_dqn", "train_command"))
+    uses_threads = job.stage.startswith(("render", "export", "train_dqn", "train_command"))
     return 1 if threads == 1 or uses_threads else threads + 1
 
 

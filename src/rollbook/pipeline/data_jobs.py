@@ -139,6 +139,7 @@ class DataJobs:
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
         source = Artifact.outside(folder)._replace(fields=params.fields)
+        self._places[source.key] = f"sources.{name}"
         out = DATA / "validation/sources" / name
         checks = Job("validate", out, {"config": params.validation}, (source,))
         gate = self._add(using(checks, FORMATS, [kind]))

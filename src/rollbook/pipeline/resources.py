@@ -34,6 +34,10 @@ class Resources:
         if job.needs.threads or job.stage == "train_command":
             return job.needs.threads or 1
         can_share = STAGES[job.stage].parallel and not (self._on_cluster or job.parts)
+        if job.stage == "export_lerobot":  # which shares out only the drawing
+            makers = (self.plan.jobs.get(each.path) for each in job.inputs)
+            configs = (each.params.get("config") for each in makers if each)
+            can_share &= any(getattr(each, "frames", "") == "on_demand" for each in configs)
         is_worth_it = can_share and cost_of(job, self.plan).seconds > _WORTH_SHARING_SECONDS
         share = self.cpus // self._jobs_in_stage[job.stage] if is_worth_it else 1
         return max(getattr(job.params.get("config"), "threads", 1), min(share, _MAX_THREADS))

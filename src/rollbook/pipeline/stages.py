@@ -72,7 +72,7 @@ STAGES = {
     ),
     "validate": Stage(
         "sim.validate:gate",
-        1,
+        2,
         _ZARR,
         (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),),
         parallel=True,
@@ -96,6 +96,7 @@ STAGES = {
         1,
         ("av", "pyarrow"),
         (Rule("export_lerobot", "data/lerobot/{dataset}", "{dataset}"),),
+        parallel=True,
     ),
     "export_zarr": Stage(
         _EXPORT, 2, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
@@ -121,18 +122,18 @@ STAGES = {
     ),
     "evaluate": Stage(
         _EVALUATE,
-        1,
+        2,
         _TORCH,
         (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
         parallel=True,
     ),
     "train_registered": Stage("agents.registered:train_registered", 1, reads_lineage="views"),
-    "evaluate_registered": Stage(_EVALUATE, 1, parallel=True),
+    "evaluate_registered": Stage(_EVALUATE, 2, parallel=True),
     "train_command": Stage("command", 1, reads_lineage="views", parallel=True),
     "last_round": Stage("pipeline.building:adopt", 1),
     "evaluate_offline": Stage("agents.scoring:evaluate_offline", 1),
     "evaluate_policy": Stage(
-        "sim.evaluation.records:save_played", 1, reads_lineage="all", parallel=True
+        "sim.evaluation.records:save_played", 2, reads_lineage="all", parallel=True
     ),
     "rollouts": Stage(
         "agents.scoring:record_rollouts",
@@ -149,7 +150,7 @@ STAGES = {
     ),
     "rollouts_of_policy": Stage("sim.record:write_rollouts", 1, _ZARR, reads_lineage="all"),
     "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
-    "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 1, _TORCH, parallel=True),
+    "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 2, _TORCH, parallel=True),
     "record": Stage(
         "agents.dqn.recording:record",
         1,
@@ -165,20 +166,20 @@ STAGES = {
     "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
     "data_page": _page(
         "reports.data_page:write_data_page",
-        1,
+        2,
         _PAGES,
         (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),),
     ),
     "unchecked_page": _page(
-        "reports.unchecked_page:write_unchecked_page", 1, _PAGES, checks_inputs=True
+        "reports.unchecked_page:write_unchecked_page", 2, _PAGES, checks_inputs=True
     ),
     "agent_page": _page(
         "reports.agent_page:write_agent_page",
-        1,
+        2,
         _PAGES,
         (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
-    "meta_page": _page("reports.meta_page:write_meta_page", 1, _PAGES),
-    "comparison_page": _page("reports.comparison_page:write_comparison_page", 1, _PAGES),
-    "report": _page("reports.overview:write_overview", 1, ("jinja2",)),
+    "meta_page": _page("reports.meta_page:write_meta_page", 2, _PAGES),
+    "comparison_page": _page("reports.comparison_page:write_comparison_page", 2, _PAGES),
+    "report": _page("reports.overview:write_overview", 2, ("jinja2",)),
 }

@@ -31,6 +31,11 @@ def write_agent_page(
         each["videos"] = _copy_videos(each["first"], out, f"videos/{each['label'] or '_'}")
         file = each["first"] / TESTED_FILE
         each["tested"] = read_json(file, DataError, MAX_BYTES) if file.exists() else None
+        rows = _score_rows(each)
+        for level in ("tier", "task"):
+            if own := [{level: row["name"], **row} for row in rows if row["level"] == level]:
+                columns = (level, metric_of(each["scores"]), "ci_low", "ci_high", "episodes")
+                write_csv(out / f"tables/{level}s-{each['label'] or '_'}.csv", own, columns)
     write_csv(out / "scores.csv", [row for each in runs.evaluations for row in _score_rows(each)])
     choices = [
         {"seed": seed, **row}
@@ -75,7 +80,6 @@ def _copy_videos(evaluation: Path, out: Path, folder: str) -> list[dict[str, Any
         if row["video"]:
             name = f"{folder}/{Path(row['video']).name}"
             (out / folder).mkdir(parents=True, exist_ok=True)
-            for file in (Path(row["video"]), Path(row["video"]).with_suffix(".jpg")):
-                shutil.copyfile(evaluation / file, out / folder / file.name)
+            shutil.copyfile(evaluation / row["video"], out / name)
             shown.append(row | {"video": name})
     return shown

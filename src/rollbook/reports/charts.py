@@ -37,7 +37,7 @@ _STYLE = {
     "svg.hashsalt": "rollbook",
 }
 _MOST_POINTS = 1000
-_MOST_IN_A_LINE = 30_000  # a whole game: thinning it would drop its few rewards
+_MOST_IN_A_LINE = 30_000
 
 
 @dataclass
@@ -50,25 +50,14 @@ def lines(
     series: Mapping[str, tuple[ArrayLike, ArrayLike]],
     labels: tuple[str, str],
     *,
-    keyframes: Sequence[int] = (),
-    faults: Sequence[int] = (),
     is_log: bool = False,
 ) -> Markup:
-    """Draw (x, y) series, with a dotted line at each keyframe and a red one at each fault."""
+    """Draw (x, y) series."""
     with _chart(labels) as chart:
         for name, (x, y) in series.items():
             every = -(-np.size(x) // _MOST_IN_A_LINE) or 1
             marker = "o" if np.size(x) < 10 else ""
             chart.axes.plot(np.array(x)[::every], np.array(y)[::every], label=name, marker=marker)
-        for name, steps, colour, dashes in (
-            ("keyframe", keyframes, _INK, ":"),
-            ("finding", faults, _COLOURS[4], "-"),
-        ):
-            if steps:
-                span = chart.axes.get_xaxis_transform()
-                chart.axes.vlines(
-                    steps, 0, 1, colors=colour, ls=dashes, label=name, transform=span, lw=0.9
-                )
         if is_log:
             chart.axes.set_yscale("log")
             for set_formatter in (

@@ -1,5 +1,6 @@
 """The page of one task, or of somebody else's dataset or replay folder."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES, read_manifest, size_of
+from rollbook.core.manifest import MAX_BYTES, OUTSIDE, read_manifest, size_of
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
@@ -19,9 +20,8 @@ from rollbook.data.opening import locate, open_damaged
 from rollbook.data.transforms.derive import RECORD_FILE
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
+from rollbook.reports.findings import COLUMNS, grouped, totals
 from rollbook.reports.pages import behind, write_page
-
-_FINDING_COLUMNS = ("severity", "check", "episode", "step", "field", "message")
 
 
 def write_data_page(
@@ -40,7 +40,17 @@ def write_data_page(
     artifacts = behind(((each.key, each.chain) for each in manifests), places)
     validation = read_json(gate / "report.json", DataError, MAX_BYTES)
     buffer = read_json(replay / REPORT_FILE, DataError, MAX_BYTES) if replay else None
-    row = compose(out, data, name, config, validation, artifacts, buffer=buffer, home=True)
+    checks = manifests[0].params["config"]
+    row = compose(
+        out,
+        data,
+        name,
+        config,
+        validation | {"params": checks},
+        artifacts,
+        buffer=buffer,
+        home=True,
+    )
     return row | {"group": group}
 
 
@@ -57,15 +67,25 @@ def compose(
 ) -> dict[str, Any]:
     """Write `index.html`, its videos and its tables, and give the headline figures."""
     kind, findings = locate(Path(data))[0], validation["findings"]
-    view: dict[str, Any] = {"rows": [], "episodes": [], "places": {}, "lengths": None}
+    view: dict[str, Any] = {
+        "rows": [],
+        "episodes": [],
+        "places": {},
+        "lengths": None,
+        "features": {},
+    }
     attributes: Mapping[str, Any] = {}
     if kind == "yarr":
         buffer = summarise(ReplayFolder(Path(data)))
     elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
-        view = view_dataset(out, dataset, config.episodes, findings, keyframes)
+        view = view_dataset(out, dataset, config, findings, keyframes)
         attributes = getattr(dataset, "attributes", {}) if kind == "store" else {}
-    write_csv(out / "findings.csv", findings, _FINDING_COLUMNS)
+    groups = grouped(findings)
+    write_csv(out / "findings.csv", [each for group in groups for each in group.findings], COLUMNS)
+    for each in artifacts[:2]:
+        if each["stage"] == OUTSIDE:
+            each |= {"name": name, "params": {"validate": validation["params"]}}
     derivation = None
     if (
         kind == "zarr"
@@ -81,19 +101,19 @@ def compose(
     keys = {each["stage"]: each["key"] for each in reversed(artifacts)}
     stored = [each["key"] for each in artifacts if each["stage"] not in ("validate", "replay")]
     keys["data"] = stored[0] if stored else artifacts[0]["key"]
-    lengths = [row["steps"] for row in view["rows"]]
+    lengths = [row["steps"] for row in view["rows"] if row["readable"]]
     attempts = attributes.get("attempts")
     row = {
         "name": name,
         "format": kind,
-        "episodes": len(lengths),
+        "episodes": len(view["rows"]),
+        "unreadable": len(view["rows"]) - len(lengths),
         "steps": sum(lengths),
         "yield": round(attributes["successes"] / attempts, 6) if attempts else None,
         "shortest": min(lengths, default=None),
         "mean_length": round(sum(lengths) / len(lengths), 1) if lengths else None,
         "longest": max(lengths, default=None),
-        "errors": sum(each["severity"] == "error" for each in findings),
-        "warnings": sum(each["severity"] == "warning" for each in findings),
+        **totals(findings),
         "bytes": size_of(Path(data)),
         "keys": {"collect": keys["data"]} | keys,
     }
@@ -106,12 +126,20 @@ def compose(
         attempts=attempts,
         instructions=Counter(r["instruction"] for r in view["rows"] if r["instruction"]),
         validation=validation,
+        groups=groups,
+        typed=_path_to_type(keys["data"], artifacts),
         buffer=buffer,
         buffer_text=summary_text(dict(buffer)) if buffer else "",
         artifacts=artifacts,
         home=home,
     )
     return row
+
+
+def _path_to_type(key: str, artifacts: list[dict[str, Any]]) -> str:
+    """A page holds no path but those within its project."""
+    own = next(each for each in artifacts if each["key"] == key)
+    return shlex.quote(own["path"]) if own["path"] and own["stage"] != OUTSIDE else "PATH"
 
 
 def _opened(data: DataPath) -> Dataset | None:

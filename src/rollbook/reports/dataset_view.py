@@ -9,72 +9,109 @@ import numpy as np
 from rollbook.core.catalogue import layout_of
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
-from rollbook.core.errors import DataError
-from rollbook.core.feature import TEXT
-from rollbook.core.names import plain_name
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.feature import Features
 from rollbook.core.progress import progress
-from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
-from rollbook.data.formats.mp4 import CLIP_FPS, write_clip
+from rollbook.data.formats.mp4 import write_clip
+from rollbook.data.store.reader import Store
 from rollbook.reports import charts
-from rollbook.reports.pictures import as_clouds, as_colours
-
-_MOST_ACTION_LINES = 8
-_MOST_KEYFRAMES = 40  # past it they are steps, and no landmarks
+from rollbook.reports.config import ReportConfig
+from rollbook.reports.episode_view import EPISODE_COLUMNS, checks_in, frames_of, in_full, row_of
+from rollbook.reports.findings import Findings, by_episode, examples, grouped
 
 
 def view_dataset(
     out: Path,
     dataset: Dataset,
-    count: int,
-    findings: Sequence[Mapping[str, Any]],
+    config: ReportConfig,
+    findings: Findings,
     keyframes: Mapping[str, Sequence[int]],
 ) -> dict[str, Any]:
     """Write `episodes.csv` and the videos to `out`, and give the page's values."""
-    rows, starts = [], []
+    if max(config.show, default=0) >= len(dataset) and config.show:
+        raise UsageError(
+            f"there is no episode {max(config.show)} to show; {dataset.name} has {len(dataset)}"
+        )
+    rows, starts, own = [], [], by_episode(findings)
     with progress(f"report {dataset.name}", len(dataset)) as advance:
         for index in range(len(dataset)):
-            advance(1)
-            try:
-                episode = dataset.episode(index, cameras=())
-            except DataError:  # which validation has found, and the page lists
-                continue
-            rows.append(_row(index, episode, dataset))
-            if layout := layout_of(episode):
+            episode = numbers_of(dataset, index)
+            rows.append(
+                row_of(dataset, index, episode) | {"findings": checks_in(own.get(index, ()))}
+            )
+            if episode is not None and (layout := layout_of(episode)):
                 state = episode.observations["state"][0]
                 starts.append([state[part] for part in (layout.object, layout.goal, layout.hand)])
-    write_csv(out / "episodes.csv", rows)
-    readable = [row["episode"] for row in rows]
-    flagged = sorted({finding["episode"] for finding in findings}.intersection(readable[count:]))
-    shown = {*readable[:count], *flagged[:count]}
-    lengths = [row["steps"] for row in rows]
+            advance(1)
+    write_csv(out / "episodes.csv", rows, EPISODE_COLUMNS)
+    readable = [row["episode"] for row in rows if row["readable"]]
+    shown = set(config.show or readable[: config.episodes])
+    if shown:
+        shown |= examples(grouped(findings), set(readable), 0 if config.show else config.episodes)
+    lengths = [rows[index]["steps"] for index in readable]
     return {
         "rows": rows,
-        "features": dataset.features if rows else {},
-        "lengths": charts.histogram(lengths, ("steps", "episodes")) if rows else None,
+        "features": features_of(dataset),
+        "lengths": charts.histogram(lengths, ("steps", "episodes")) if lengths else None,
         "places": _places(np.array(starts)) if starts else {},
-        "fps": CLIP_FPS,
         "episodes": [
-            row | _in_full(out, dataset, row["episode"], findings, keyframes)
-            for row in rows
-            if row["episode"] in shown
+            _with_videos(out, dataset, index, own.get(index, ()), keyframes.get(str(index), ()))
+            for index in sorted(shown)
         ],
     }
 
 
-def _row(index: int, episode: Episode, dataset: Dataset) -> dict[str, Any]:
-    total = None if episode.reward is None else round(float(episode.reward.sum()), 3)
-    return {
-        "episode": index,
-        "steps": len(episode),
-        "success": episode.success,
-        "truncated": episode.truncated,
-        "noisy": episode.metadata.get("noisy"),
-        "total_reward": total,
-        "seed": episode.seed,
-        "split": dataset.splits[index] if dataset.splits else None,
-        "instruction": episode.instruction,
-    }
+def numbers_of(dataset: Dataset, index: int) -> Episode | None:
+    """Read an episode without its pictures. None if it cannot be, which validation reports."""
+    try:
+        return (
+            dataset.numbers(index)
+            if isinstance(dataset, Store)
+            else dataset.episode(index, cameras=())
+        )
+    except DataError:
+        return None
+
+
+def features_of(dataset: Dataset) -> Features:
+    """Give its fields, unless finding a picture's size fails."""
+    try:
+        return dataset.features
+    except DataError:
+        return {}
+
+
+def read_in_full(
+    dataset: Dataset,
+    index: int,
+    findings: Findings,
+    keyframes: Sequence[int] = (),
+    *,
+    has_all_fields: bool = False,
+) -> tuple[Episode | None, dict[str, Any]]:
+    """Give an episode with the player's values, or None with why it cannot be read."""
+    try:
+        episode = dataset.episode(index, cameras=())
+        return episode, in_full(
+            dataset, index, episode, findings, keyframes, has_all_fields=has_all_fields
+        )
+    except DataError as error:
+        return None, row_of(dataset, index, None) | {"fault": str(error), "faults": findings}
+
+
+def _with_videos(
+    out: Path, dataset: Dataset, index: int, findings: Findings, keyframes: Sequence[int]
+) -> dict[str, Any]:
+    episode, values = read_in_full(dataset, index, findings, keyframes)
+    if episode is None:
+        return values
+    for screen in values["screens"]:
+        try:
+            write_clip(out / screen["file"], frames_of(dataset, index, episode, screen["field"]))
+        except DataError as error:
+            screen["fault"] = str(error)
+    return values
 
 
 def _places(starts: Any) -> dict[str, str]:
@@ -85,62 +122,4 @@ def _places(starts: Any) -> dict[str, str]:
             (f"{'xyz'[axes[0]]} (m)", f"{'xyz'[axes[1]]} (m)"),
         )
         for title, axes in {"From above": [0, 1], "From the side": [1, 2]}.items()
-    }
-
-
-def _in_full(
-    out: Path,
-    dataset: Dataset,
-    index: int,
-    findings: Sequence[Mapping[str, Any]],
-    keyframes: Mapping[str, Sequence[int]],
-) -> dict[str, Any]:
-    episode, videos = dataset.episode(index, cameras=()), {}
-    for number, camera in enumerate(dataset.cameras):
-        name = f"videos/{index}-{number}-{plain_name(camera)}.mp4"
-        try:
-            write_clip(out / name, dataset.frames(index, camera))
-        except DataError:
-            continue
-        videos[camera] = name
-    clouds = {}
-    for number, (field, rows) in enumerate(episode.observations.items(), len(dataset.cameras)):
-        feature = dataset.features.get(field, TEXT)
-        if feature.kind in ("depth", "segmentation") and (
-            coloured := as_colours(rows, feature.kind)
-        ):
-            write_clip(
-                out / (name := f"videos/{index}-{number}-{plain_name(field)}.mp4"), coloured[0]
-            )
-            videos[f"{field} {coloured[1]} {feature.unit or ''}".strip()] = name
-        elif feature.kind == "points" and (cloud := as_clouds(rows)):
-            clouds[field] = cloud
-    marks = keyframes.get(str(index), ())
-    marks = marks if len(marks) <= min(_MOST_KEYFRAMES, episode.rows - 2) else ()
-    faults = sorted({f["step"] for f in findings if f["episode"] == index} - {None})[
-        :_MOST_KEYFRAMES
-    ]
-    steps, columns = (
-        np.arange(len(episode)),
-        episode.action.reshape(len(episode), episode.action[0].size).T,
-    )
-    known = (each.features.get("action") for each in (dataset, TASKS.find(episode.task)) if each)
-    stated = (each.names for each in known if each and len(each.names or ()) == len(columns))
-    names = (next(stated, None) or tuple(map(str, range(len(columns)))))[:_MOST_ACTION_LINES]
-    series = {"action": {name: (steps, rows) for name, rows in zip(names, columns, strict=False)}}
-    if episode.reward is not None:
-        parts = episode.reward.reshape(len(episode), -1).T[:_MOST_ACTION_LINES]
-        labels = ["reward"] if len(parts) == 1 else map(str, range(len(parts)))
-        series["reward"] = {label: (steps, rows) for label, rows in zip(labels, parts, strict=True)}
-    drawn = [
-        charts.lines(some, ("step", label), keyframes=marks, faults=faults)
-        for label, some in series.items()
-        if some
-    ]
-    return {
-        "videos": videos,
-        "clouds": clouds,
-        "charts": drawn,
-        "keyframes": marks,
-        "faults": faults,
     }

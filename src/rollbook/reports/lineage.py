@@ -1,17 +1,19 @@
 """The chain from an artifact back to its episodes and the simulator, as its manifest tells it."""
 
+import functools
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
-from rollbook.core.manifest import Origin, manifests_in, read_manifest
+from rollbook.core.manifest import OUTSIDE, Origin, manifests_in, read_manifest
 from rollbook.core.ownership import OWNER_MARK
 
+_MOST_NAMED = 3
 _SEARCH_DEPTH = 4
 _MOST_FOLDERS_SEARCHED = 20_000
 
@@ -37,7 +39,27 @@ def trace(
             origin = chain[key].model_dump()
             found[key] = {"key": key, "path": places.get(key), "depth": depth, **origin}
             waiting += [(each, depth + 1) for each in reversed(origin["upstream"])]
+    names = functools.cache(lambda key: _name_of(found[key], names))
+    for each in found.values():
+        each["name"] = names(each["key"])
     return list(found.values())
+
+
+def _name_of(artifact: Mapping[str, Any], names: Callable[[str], str]) -> str:
+    """Say what an artifact is about: its task or dataset, or those of all that it comes from."""
+    params, parts = artifact["params"], Path(artifact["path"] or "").parts
+    if own := params.get("task") or params.get("dataset") or params.get("name"):
+        return str(own)
+    if artifact["stage"] == OUTSIDE:
+        return str(artifact["path"] or "a dataset").removeprefix("sources.")
+    if parts[:2] in (("data", "models"), ("data", "evaluations")):
+        return " ".join(parts[2:])
+    if artifact["stage"] == "derive" and parts:
+        return parts[-1].removesuffix(".zarr")
+    before = list(dict.fromkeys(filter(None, map(names, artifact["upstream"]))))
+    return ", ".join(before[:_MOST_NAMED]) + f" and {len(before) - _MOST_NAMED} more" * (
+        len(before) > _MOST_NAMED
+    )
 
 
 def settings_of(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -52,13 +74,15 @@ def settings_of(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 
 def lineage_text(traced: Mapping[str, Any]) -> str:
     """Lay out what `lineage` found as a tree."""
-    lines = []
+    lines, by_key = [], {each["key"]: each for each in traced["artifacts"]}
     for each in traced["artifacts"]:
         facts = {
             "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'] or '-'}",
             "with ": ", ".join(f"{k}={v}" for k, v in settings_of(each["params"])),
             "on ": ", ".join(f"{name} {version}" for name, version in each["simulators"].items()),
-            "from ": ", ".join(each["upstream"]),
+            "from ": ", ".join(
+                "{stage} {name} ({key})".format(**by_key[key]) for key in each["upstream"]
+            ),
         }
         indent = "    " * min(each["depth"], 20)
         lines.append(indent + printable(f"{each['stage']}: {each['path'] or 'not found nearby'}"))

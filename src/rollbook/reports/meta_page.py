@@ -10,6 +10,7 @@ import numpy as np
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts
 from rollbook.reports.agent_runs import Runs
+from rollbook.reports.score_tables import gain_columns
 from rollbook.sim.evaluation.adaptation import PATHS_FILE
 
 _FIGURES = ("return", "ci_low", "ci_high")
@@ -35,13 +36,21 @@ def write_meta_page(
             for y, some in {"return": rows, "gain": [row["gain"] for row in rows]}.items()
         ]
         evaluation["paths"] = _draw_paths(evaluation["first"] / PATHS_FILE)
-        table += [
-            {"evaluation": evaluation["label"], "step": step}
+        own = [
+            {"step": step}
             | {key: row[key] for key in _FIGURES}
-            | {f"gain_{key}".removesuffix("_return"): row["gain"][key] for key in _FIGURES}
+            | gain_columns(row)
             | {"solved": row.get("solved"), "episodes": row["episodes"]}
             for step, row in enumerate(rows)
         ]
+        table += [{"evaluation": evaluation["label"]} | row for row in own]
+        no_gain = dict.fromkeys(gain_columns(rows[0]))
+        columns = [key for key in own[0] if key != "solved" or "solved" in rows[0]]
+        write_csv(
+            out / f"tables/steps-{evaluation['label'] or '_'}.csv",
+            [own[0] | no_gain, *own[1:]],
+            columns,
+        )
     write_csv(out / "scores.csv", table)
     shown = runs.write(out, "meta.html", places, name=name, note=note)
     return {"group": group, "name": name, "note": note, "point": point, **shown}

@@ -9,6 +9,7 @@ from rollbook.core.documents import write_json
 from rollbook.core.manifest import read_manifest
 from rollbook.core.tables import write_csv
 from rollbook.reports.pages import write_page
+from rollbook.reports.score_tables import gain_columns
 
 _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
@@ -16,7 +17,7 @@ _DATA_COLUMNS = (
 )
 _ADAPTATION_COLUMNS = (
     *("agent", "evaluation", "inner_steps", "before", "return", "ci_low", "ci_high"),
-    *("episodes", "note"),
+    *("episodes", "note", "gain", "gain_ci_low", "gain_ci_high", "seeds"),
 )
 
 
@@ -34,7 +35,9 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         for label, figures in agent["scores"].items()
     ]
     adapted = [
-        each | {"inner_steps": len(each["steps"]) - 1, "before": each["steps"]["0"]["return"]}
+        each
+        | {"inner_steps": len(each["steps"]) - 1, "before": each["steps"]["0"]["return"]}
+        | gain_columns(each["steps"][str(len(each["steps"]) - 1)])
         for each in scores
         if "steps" in each
     ]
@@ -46,13 +49,19 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         },
     }
     write_json(out / "metrics.json", metrics)
-    write_csv(out / "tasks.csv", [*tasks, *sources, *derived, *recordings], _DATA_COLUMNS)
+    for file, rows in {
+        "tasks": tasks,
+        "sources": sources,
+        "derived": derived,
+        "recordings": recordings,
+    }.items():
+        write_csv(out / f"{file}.csv", rows, _DATA_COLUMNS)
     for file, metric in {
         "agents.csv": "success",
         "games.csv": "return",
         "errors.csv": "error",
     }.items():
-        columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note")
+        columns = ("agent", "evaluation", metric, "ci_low", "ci_high", "episodes", "note", "seeds")
         write_csv(out / file, [score for score in scores if metric in score], columns)
     write_csv(out / "adaptation.csv", adapted, _ADAPTATION_COLUMNS)
     for page, summary in summaries.items():

@@ -8,7 +8,9 @@ import jinja2
 
 from rollbook.core.display import in_bytes
 from rollbook.core.manifest import Origin
+from rollbook.data.formats.mp4 import CLIP_FPS
 from rollbook.reports.lineage import settings_of, trace
+from rollbook.reports.traces import HEIGHT
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -17,7 +19,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals |= {"CLIP_FPS": CLIP_FPS, "HEIGHT": HEIGHT}
 _templates.filters |= {
+    "zip": zip,
     "bytes": in_bytes,
     "count": "{:,}".format,
     "percent": "{:.1%}".format,
@@ -27,8 +31,12 @@ _templates.filters |= {
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Write one page."""
-    text = _templates.get_template(template).render(**values)
-    path.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+    path.write_bytes(filled(template, **values))
+
+
+def filled(template: str, **values: Any) -> bytes:
+    """Give a page, or a part of one."""
+    return _templates.get_template(template).render(**values).encode(errors="replace")
 
 
 def behind(

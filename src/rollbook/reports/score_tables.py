@@ -81,6 +81,12 @@ def as_records(rows: Rows, groups: Sequence[tuple[str, str]]) -> list[dict[str, 
     return records
 
 
+def gain_columns(row: Mapping[str, Any]) -> dict[str, float]:
+    """Give an inner step's gain and its interval, as tables name them."""
+    gain = row["gain"]
+    return {"gain": gain["return"], "gain_ci_low": gain["ci_low"], "gain_ci_high": gain["ci_high"]}
+
+
 def spelt(figures: Mapping[str, Any] | None, metric: str) -> str:
     """Give a score or a difference with its interval. Rates are in percent."""
     if not figures:

@@ -25,7 +25,7 @@ def write_unchecked_page(
     places: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Validate `data` and write its page. `origin` is its key and its chain."""
-    findings = validate(data, validation).as_json()
+    findings = validate(data, validation).as_json() | {"params": validation.model_dump(mode="json")}
     row = compose(
         out, data, name, config, findings, behind([origin], places or {}), home=bool(group)
     )

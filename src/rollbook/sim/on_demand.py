@@ -21,15 +21,15 @@ from rollbook.rendering.config import PICTURE_VERSION, RenderConfig
 from rollbook.sim.cameras import Cameras
 from rollbook.sim.shots import shots_of
 
-_BATCH = 16
+_BATCH = 32
 _idle: list[tuple[object, "_Studio"]] = []  # the last used is last
 _lock, _unread = threading.Lock(), threading.local()
 
 
 class _Studio:
-    def __init__(self, task: str, config: RenderConfig) -> None:
+    def __init__(self, task: str, config: RenderConfig, threads: int) -> None:
         self.simulator = TASKS.get(task).make()
-        self.cameras = Cameras(self.simulator, config)
+        self.cameras = Cameras(self.simulator, config, threads)
 
     def close(self) -> None:
         self.cameras.close()
@@ -89,7 +89,7 @@ def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
 def _studio(store: Store) -> Iterator[_Studio]:
     """Lend a simulator with its cameras. As many stay for later as the store may `keep_open`."""
     config = _config(store)
-    name = (TASKS.find(store.task), config)
+    name = (TASKS.find(store.task), config, store.threads)
     with _lock:
         place = next((n for n, (each, _) in enumerate(_idle) if each == name), None)
         studio = None if place is None else _idle.pop(place)[1]
@@ -102,7 +102,7 @@ def _studio(store: Store) -> Iterator[_Studio]:
                 f"{store.task}; name its file with --plugins"
             )
         with needing_parts():
-            studio = _Studio(store.task, config)
+            studio = _Studio(store.task, config, store.threads)
     try:
         yield studio
     finally:

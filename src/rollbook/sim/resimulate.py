@@ -46,7 +46,9 @@ class Resimulation:
             for pair in _pairs(whole, self._simulator):
                 if difference := _difference(pair, self._tolerance):
                     message = difference + why_it_differs(self._store.task, pair.field)
-                    yield Finding("resimulation", "error", message, index, pair.step, pair.field)
+                    yield Finding(
+                        "resimulation", "error", message, index, pair.step, pair.field, _gap(pair)
+                    )
                     return
         except DataError as error:
             yield Finding("resimulation", "error", str(error), index)
@@ -110,6 +112,12 @@ def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
         if not np.isfinite(episode.action[step]).all():
             raise DataError(f"the action of step {step} is not finite and cannot be simulated")
     yield _Pair(step, "length", last, step)
+
+
+def _gap(pair: _Pair) -> float | None:
+    stored, simulated = np.asarray(pair.stored), np.asarray(pair.simulated)
+    is_numbers = stored.shape == simulated.shape and stored.dtype.kind in "iuf"
+    return float(np.abs(stored.astype(float) - simulated).max()) if is_numbers else None
 
 
 def _difference(pair: _Pair, tolerance: float) -> str | None:

@@ -30,5 +30,5 @@ def check_chunks(
             is_lost = False
         severity: Literal["error", "warning"] = "error" if is_lost else "warning"
         message = f"the chunk {file} is missing, so rows {first} to {last - 1} read as zeros"
-        yield Finding("lost_chunks", severity, message, index, step, column.name)
+        yield Finding("lost_chunks", severity, message, index, step, column.name, last - first)
         return

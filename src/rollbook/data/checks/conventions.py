@@ -42,7 +42,7 @@ def check_state_history(state: Floats, layout: StateLayout, index: int) -> Itera
             f"{state[step + 1, layout.previous][column]:.4f}: "
             "the state was changed before it was stored"
         )
-        yield Finding("state_history", "error", message, index, step, "state")
+        yield Finding("state_history", "error", message, index, step, "state", np.nanmax(gaps))
 
 
 def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Finding]:
@@ -65,5 +65,5 @@ def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Fi
             unit = " s" if fps else ""
             found, usual = (f"{each:.4g}{unit}" for each in (gaps[step - 1], period))
             message = f"this comes {found} after step {step - 1}, not {usual}"
-            yield Finding("timestamps", "error", message, index, step, "timestamp")
+            yield Finding("timestamps", "error", message, index, step, "timestamp", gaps[step - 1])
             return

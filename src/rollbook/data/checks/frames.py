@@ -1,6 +1,7 @@
 """Checks on one camera's frames of one episode."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 from PIL import Image
@@ -29,7 +30,13 @@ def check_blank(
         message = f"{camera} shows a single colour in {len(blank)} of {len(frames)} frames"
         is_padding = may_be_absent and len(blank) == len(frames)
         yield Finding(
-            "blank_frames", "warning" if is_padding else "error", message, index, blank[0], camera
+            "blank_frames",
+            "warning" if is_padding else "error",
+            message,
+            index,
+            blank[0],
+            camera,
+            len(blank),
         )
 
 
@@ -41,11 +48,15 @@ def check_frozen(frames: Frames, hand: Floats, camera: str, index: int) -> Itera
         if not np.array_equal(frames[step], frames[last_change]):
             last_change = step
         elif (travel := np.linalg.norm(hand[step] - hand[last_change])) > limit:
+            later = (np.array_equal(each, frames[step]) for each in frames[last_change + 1 :])
+            repeats = sum(takewhile(bool, later))
             message = (
                 f"{camera} repeats the frame of step {last_change} "
                 f"while the hand moves {1000 * travel:.0f} mm"
             )
-            yield Finding("frozen_frames", "error", message, index, last_change + 1, camera)
+            yield Finding(
+                "frozen_frames", "error", message, index, last_change + 1, camera, repeats
+            )
             return
 
 
@@ -54,7 +65,7 @@ def check_still(frames: Frames, camera: str, index: int) -> Iterator[Finding]:
     is_still = all(np.array_equal(frame, frames[0]) for frame in frames[1:])
     if len(frames) > 2 and is_still and not _is_plain(frames[0]):
         message = f"{camera} shows one picture in all {len(frames)} frames, although the robot acts"
-        yield Finding("frozen_frames", "error", message, index, 1, camera)
+        yield Finding("frozen_frames", "error", message, index, 1, camera, len(frames) - 1)
 
 
 def check_repeats(
@@ -87,7 +98,9 @@ def check_repeats(
         if is_abrupt and travel > 2.5 * usual_speed > 0 and not _is_plain(frames[first]):
             span = f"steps {first + 1} to {stop - 1}"
             message = f"{span} of {camera} repeat step {first} while the robot moves"
-            yield Finding("frozen_frames", "error", message, index, first + 1, camera)
+            yield Finding(
+                "frozen_frames", "error", message, index, first + 1, camera, stop - first - 1
+            )
             return
 
 

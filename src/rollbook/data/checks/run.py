@@ -1,7 +1,7 @@
 """Run every check on a dataset."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -20,9 +20,16 @@ from rollbook.data.opening import artifact_folder, locate, open_damaged
 
 
 def run_checks(
-    source: DataPath, config: ValidateConfig, resimulate: Resimulate, workers: int
+    source: DataPath,
+    config: ValidateConfig,
+    resimulate: Resimulate,
+    workers: int,
+    watch: Callable[[Outcome], None] | None = None,
 ) -> Report:
-    """Check a dataset, a replay folder, or any other artifact against its manifest."""
+    """Check a dataset, a replay folder, or any other artifact against its manifest.
+
+    `watch` is shown each episode's outcome in turn.
+    """
     if _is_other_artifact(path := Path(source)):
         return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
     artifact = artifact_folder(path)
@@ -57,6 +64,8 @@ def run_checks(
                 shared.setdefault(frozenset(outcome.ran), outcome.ran),
             )
             advance(1)
+            if watch:
+                watch(outcome)
     if reason := outcomes[0].unproven:
         findings.append(Finding("resimulation", "warning", f"not simulated again: {reason}"))
     findings += [
@@ -126,8 +135,10 @@ def _check_idle_share(outcomes: list[Outcome], config: ValidateConfig) -> Iterat
     for index, outcome in enumerate(outcomes):
         if outcome.idle_steps > limit * outcome.steps:
             message = f"nothing moves in {outcome.idle_steps} of {outcome.steps} steps"
-            yield Finding("idle_steps", "warning", message, index)
+            yield Finding(
+                "idle_steps", "warning", message, index, value=outcome.idle_steps / outcome.steps
+            )
     idle, steps = sum(o.idle_steps for o in outcomes), sum(o.steps for o in outcomes)
     if idle > limit * steps:
         message = f"nothing moves in {idle / steps:.0%} of all steps; max_idle_share is {limit}"
-        yield Finding("idle_steps", "error", message)
+        yield Finding("idle_steps", "error", message, value=idle / steps)

@@ -43,5 +43,13 @@ def check_statistics(
                     message = (
                         f"the {key} of {name}[{place}] is given as {claimed[place]:.4f} and {truth}"
                     )
-                    yield Finding("statistics", "error", message, index, field=name)
+                    yield Finding(
+                        "statistics",
+                        "error",
+                        message,
+                        index,
+                        None,
+                        name,
+                        claimed[place] - nearest[place],
+                    )
                     break

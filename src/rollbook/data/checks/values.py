@@ -19,7 +19,9 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
         steps = np.nonzero(~np.isfinite(rows))[0]
         if steps.size:
             severity: Any = "error" if _is_vector(episode, name) else "warning"
-            yield Finding("finite", severity, f"{name} is not finite", index, int(steps[0]), name)
+            yield Finding(
+                "finite", severity, f"{name} is not finite", index, int(steps[0]), name, steps.size
+            )
 
 
 def moving_parts(episode: Episode) -> list[Array]:
@@ -42,7 +44,12 @@ def check_action_range(episode: Episode, index: int, low: Array, high: Array) ->
             step, column = outside[0]
             bounds = f"[{low[column]:g}, {high[column]:g}]"
             message = f"{name}[{column}] is {rows[step, column]:.6g}, outside {bounds}"
-            yield Finding("action_range", "error", message, index, int(step), name)
+            values = rows[tuple(outside.T)]
+            beyond = np.maximum(low[outside[:, 1]] - values, values - high[outside[:, 1]])
+            if (worst := int(beyond.argmax())) and beyond[worst] > beyond[0]:
+                at, which = outside[worst]
+                message += f"; the farthest is {name}[{which}], {values[worst]:.6g} at step {at}"
+            yield Finding("action_range", "error", message, index, int(step), name, values[worst])
 
 
 def fingerprint(*arrays: Array) -> bytes:

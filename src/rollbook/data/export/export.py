@@ -15,16 +15,19 @@ from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
 from rollbook.data.portion import Portion
 from rollbook.data.spool import Spool
+from rollbook.data.store.reader import Store
 from rollbook.data.tidying import check_rows, tidy
 
 
 def export(
-    out: Path, *datasets: DataPath, portion: Portion | None = None, **options: Any
+    out: Path, *datasets: DataPath, portion: Portion | None = None, workers: int = 1, **options: Any
 ) -> dict[str, Any]:
     """Write the episodes of `datasets`, or a portion of them, to `out`. Return their counts."""
-    return write(
-        out, portion.of(datasets) if portion else [*map(open_dataset, datasets)], **options
-    )
+    opened = portion.of(datasets) if portion else [*map(open_dataset, datasets)]
+    for each in opened:
+        if isinstance(whole := getattr(each, "whole", each), Store):
+            whole.threads = workers
+    return write(out, opened, **options)
 
 
 def write(

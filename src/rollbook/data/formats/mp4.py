@@ -19,7 +19,7 @@ from rollbook.core.errors import DataError
 from rollbook.core.images import encode_jpegs, interleaved
 
 CLIP_FPS = 20
-_CLIP_CRF = 24
+_CLIP_CRF = 21
 _POSTER_QUALITY = 80
 _MOST_OPEN = 8
 _open: list[tuple[object, ExitStack, Any]] = []  # the last used is last
@@ -59,16 +59,17 @@ class VideoWriter:
         self._container.close()
 
 
-def write_clip(path: Path, frames: Iterable[Frames]) -> None:
-    """Write frames, each (H, W, 3), for a browser to play, and the last as a .jpg to show first."""
+def write_clip(path: Path, frames: Iterable[Frames], *, with_last: bool = False) -> None:
+    """Write frames, each (H, W, 3), for a browser to play, and `with_last` that one as a .jpg."""
     # H.264 as browsers play it needs even sides.
     even = (np.pad(f, ((0, len(f) % 2), (0, f.shape[1] % 2), (0, 0)), "edge") for f in frames)
     first = next(even)
-    video = VideoWriter(path, (len(first), first.shape[1]), CLIP_FPS, _CLIP_CRF, 2 * CLIP_FPS)
+    video = VideoWriter(path, (len(first), first.shape[1]), CLIP_FPS, _CLIP_CRF, CLIP_FPS)
     for frame in chain([first], even):
         video.add(frame[None])
     video.close()
-    path.with_suffix(".jpg").write_bytes(encode_jpegs(frame[None], _POSTER_QUALITY)[0])
+    if with_last:
+        path.with_suffix(".jpg").write_bytes(encode_jpegs(frame[None], _POSTER_QUALITY)[0])
 
 
 def pixel_format(size: tuple[int, int]) -> str:

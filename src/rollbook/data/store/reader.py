@@ -33,7 +33,8 @@ class Store(Dataset):
     """The episodes of one task or game. Opening it checks that its arrays fit together."""
 
     format = "store"
-    keep_open = 1  # simulators that may stay in memory, if it draws its frames on demand
+    # If it draws its frames on demand: the simulators that may stay in memory, and their threads.
+    keep_open = threads = 1
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)

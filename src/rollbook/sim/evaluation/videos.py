@@ -11,7 +11,6 @@ from rollbook.core.progress import progress
 from rollbook.core.registry import GAMES, TASKS
 from rollbook.core.task import Simulator
 from rollbook.core.workers import map_in_order
-from rollbook.data.formats.mp4 import CLIP_FPS, write_clip
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.cameras import Cameras
 from rollbook.sim.evaluation.results import EpisodeResult
@@ -19,7 +18,8 @@ from rollbook.sim.rollout import retrace
 
 Films = Sequence[tuple[Path, EpisodeResult]]  # of one task
 
-_VIEW = RenderConfig(cameras=(MAIN_CAMERA,), size=(192, 192), quality="fast")
+_VIEW = RenderConfig(cameras=(MAIN_CAMERA,), size=(256, 256), quality="fast")
+_BATCH = 32
 _MOST_GAME_STEPS = 3000
 
 
@@ -33,9 +33,11 @@ def film_tasks(tasks: Sequence[Films], workers: int) -> None:
 
 def film_game(path: Path, game: EpisodeResult, env: AtariConfig) -> None:
     """Write the video of a game's first minutes."""
+    from rollbook.data.formats.mp4 import write_clip  # an evaluation without videos needs no FFmpeg
+
     with closing(GAMES.get(env.env_id).raw(env)) as simulator:
         outcomes = retrace(simulator, game.seed, game.actions[:_MOST_GAME_STEPS])
-        write_clip(path, (each.observation[SCREEN] for each in outcomes))
+        write_clip(path, (each.observation[SCREEN] for each in outcomes), with_last=True)
 
 
 def _make_filmer() -> Callable[[Films], None]:
@@ -56,12 +58,13 @@ def _film_task(films: Films) -> None:
 
 
 def _film(films: Films, simulator: Simulator, view: RenderConfig) -> None:
-    stride = max(simulator.fps // CLIP_FPS, 1)  # which plays at about the simulator's own speed
+    from rollbook.data.formats.mp4 import write_clip
+
     with closing(Cameras(simulator, view)) as cameras:
         for path, result in films:
             shots = [
-                cameras.shoot(simulator)
-                for step, _ in enumerate(retrace(simulator, result.seed, result.actions))
-                if step % stride == 0 or step == len(result.actions)
+                cameras.shoot(simulator) for _ in retrace(simulator, result.seed, result.actions)
             ]
-            write_clip(path, *cameras.draw(shots).values())
+            batches = (cameras.draw(shots[n : n + _BATCH]) for n in range(0, len(shots), _BATCH))
+            frames = (frame for each in batches for frame in next(iter(each.values())))
+            write_clip(path, frames, with_last=True)

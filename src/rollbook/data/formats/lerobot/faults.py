@@ -32,7 +32,9 @@ def check_length(index: Index, number: int, key: str, name: str, fps: float) -> 
     count = count_frames(clip.path) if clip.stop is None else round((clip.stop - clip.start) * fps)
     if count != rows:
         message = f"{key} has {count} pictures for {rows} rows" + ": too few" * (count < rows)
-        yield Finding("video_length", "error", message, number, min(count, rows), name)
+        yield Finding(
+            "video_length", "error", message, number, min(count, rows), name, count - rows
+        )
 
 
 def find_overlaps(index: Index, key: str, name: str, fps: float) -> Iterator[Finding]:

@@ -1,0 +1,110 @@
+"""Show a dataset, a replay folder or a project's reports in the browser."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from rollbook.core.errors import DataError, RollbookError, UsageError
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.fields import FieldsLike, described, fields_of
+from rollbook.data.opening import locate
+from rollbook.pipeline.converting import report, usable_name
+from rollbook.pipeline.folders import REPORTS
+from rollbook.pipeline.inputs import name_of
+from rollbook.pipeline.params import PARAMS_FILE, load_params
+from rollbook.reports.viewer.dataset_site import DatasetSite
+from rollbook.reports.viewer.server import LOOPBACK, Site, folder_site, serving
+
+DEFAULT_PORT = 8377
+
+
+def view(
+    path: Path | str,
+    port: int = DEFAULT_PORT,
+    *,
+    validation: ValidateConfig | None = None,
+    fields: FieldsLike = None,
+    on_ready: Callable[[str], object] = print,
+) -> None:
+    """Serve `path` on loopback until interrupted. `on_ready` gets the address."""
+    with (
+        _site_of(Path(path), validation or ValidateConfig(), fields) as site,
+        serving(site, port) as server,
+    ):
+        on_ready(f"http://{LOOPBACK}:{server.port}/")
+        server.serve_forever()
+
+
+@contextmanager
+def _site_of(path: Path, validation: ValidateConfig, fields: FieldsLike) -> Iterator[Site]:
+    try:
+        kind = locate(path)[0]
+    except UsageError:
+        pages = next(
+            (each for each in (path / REPORTS, path) if (each / "index.html").is_file()), None
+        )
+        if pages is None and (path / "Snakefile").exists():
+            raise UsageError(
+                f"{path} has no report yet; `rollbook report` there builds it"
+            ) from None
+        if pages is None:
+            raise
+        kind = ""
+    if not kind and pages:
+        yield folder_site(pages)
+        return
+    site = None
+    with suppress(DataError):  # then its page says why
+        site = (
+            None
+            if kind == "yarr"
+            else DatasetSite(described(path, fields), validation, _about(path, fields))
+        )
+    if site:
+        with closing(site.survey):
+            yield site
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        report(path, page := Path(folder, "page"), validation=validation, fields=fields)
+        yield folder_site(page)
+
+
+def _about(path: Path, fields: FieldsLike) -> dict[str, str]:
+    """Name the dataset, and begin the lines that derive another from it."""
+    known, name = _name_in_project(path), usable_name(name_of(path))
+    source = ""
+    if known is None:
+        place = json.dumps(str(path.absolute()), ensure_ascii=False)
+        source = f"sources:\n  {json.dumps(name)}:\n    path: {place}\n"
+        if said := fields_of(path, fields).model_dump(mode="json", exclude_defaults=True):
+            source += f"    fields: {json.dumps(said, ensure_ascii=False)}\n"
+    entry = f"datasets:\n  {name[:50]}_selection:\n    from: [{json.dumps(known or name)}]\n"
+    return {"name": name_of(path), "source": source, "entry": entry}
+
+
+def _name_in_project(path: Path) -> str | None:
+    """Give the name that `from` knows a dataset by, in the project that it or the user is in."""
+    whole = path.resolve()
+    for root in (each for each in (*whole.parents, Path.cwd()) if (each / PARAMS_FILE).is_file()):
+        with suppress(RollbookError, RuntimeError):
+            params = load_params(root / PARAMS_FILE)
+            places = {
+                **{
+                    f"data/{kind}/{task}.zarr": task
+                    for task in params.tasks
+                    for kind in ("episodes", "datasets")
+                },
+                **{
+                    f"data/datasets/{task}-{look}.zarr": f"{look}/{task}"
+                    for task in params.tasks
+                    for look in params.looks
+                },
+                **{f"data/datasets/derived/{name}.zarr": name for name in params.datasets},
+                **{str(each.path.expanduser()): name for name, each in params.sources.items()},
+            }
+            for place, name in places.items():
+                if (root / place).resolve() in (whole, locate(whole)[1]):
+                    return name
+    return None

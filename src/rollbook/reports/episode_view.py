@@ -1,0 +1,124 @@
+"""What the player shows of one episode, on a static page and in the viewer alike."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Episode, Frames
+from rollbook.core.feature import TEXT
+from rollbook.core.names import plain_name
+from rollbook.core.registry import TASKS
+from rollbook.reports.findings import Findings
+from rollbook.reports.pictures import as_clouds, as_colours
+from rollbook.reports.traces import charts_of
+
+EPISODE_COLUMNS = (
+    *("episode", "steps", "success", "truncated", "noisy", "total_reward", "seed", "split"),
+    *("instruction", "findings", "readable"),
+)
+_MOST_KEYFRAMES = 40  # past it they are steps, and no landmarks
+
+
+def row_of(dataset: Dataset, index: int, episode: Episode | None) -> dict[str, Any]:
+    """Describe an episode in a line. One that cannot be read is None."""
+    row: dict[str, Any] = dict.fromkeys(EPISODE_COLUMNS)
+    row |= {"episode": index, "split": dataset.splits[index] if dataset.splits else None}
+    if episode is None:
+        return row | {"instruction": "", "readable": False}
+    total = None if episode.reward is None else round(float(episode.reward.sum()), 3)
+    labels = {key: getattr(episode, key) for key in ("success", "truncated", "seed", "instruction")}
+    noisy = episode.metadata.get("noisy")
+    noisy = noisy if isinstance(noisy, bool) else None
+    return (
+        row
+        | labels
+        | {"steps": len(episode), "noisy": noisy, "total_reward": total, "readable": True}
+    )
+
+
+def checks_in(findings: Findings) -> str:
+    """Name the checks that found something, for a row's `findings`."""
+    return " ".join(sorted({each["check"] for each in findings}))
+
+
+def screens_of(dataset: Dataset, index: int, episode: Episode) -> list[dict[str, Any]]:
+    """List the fields that play as videos: the cameras, then depth and segmentation."""
+    labels = {name: name for name in dataset.cameras}
+    for name, rows in episode.observations.items():
+        feature = dataset.features.get(name, TEXT)
+        if feature.kind in ("depth", "segmentation") and (
+            coloured := as_colours(rows, feature.kind)
+        ):
+            labels[name] = f"{name} {coloured[1]} {feature.unit or ''}".strip()
+    return [
+        {
+            "field": name,
+            "label": label,
+            "file": f"videos/{index}-{n}-{plain_name(name)}.mp4",
+            "fault": "",
+        }
+        for n, (name, label) in enumerate(labels.items())
+    ]
+
+
+def frames_of(dataset: Dataset, index: int, episode: Episode, field: str) -> Frames:
+    """Give the pictures of one of `screens_of`."""
+    coloured = field not in dataset.cameras and as_colours(
+        episode.observations[field], dataset.features[field].kind
+    )
+    return coloured[0] if coloured else dataset.frames(index, field)
+
+
+def in_full(
+    dataset: Dataset,
+    index: int,
+    episode: Episode,
+    findings: Findings,
+    keyframes: Sequence[int] = (),
+    *,
+    has_all_fields: bool = False,
+) -> dict[str, Any]:
+    """Give the player's values. `findings` are the episode's own."""
+    numbers = {
+        name: rows
+        for name, rows in {**episode.per_action, **episode.observations, **episode.extras}.items()
+        if rows.size
+        and rows.dtype != object
+        and getattr(dataset.features.get(name), "kind", "vector") == "vector"
+    }
+    main = {"action", "reward", *(each["field"] for each in findings)}
+    charts: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
+    for name, rows in numbers.items():
+        if name in main or has_all_fields:
+            said = " ".join(each["message"] for each in findings if each["field"] == name)
+            faulty = map(int, re.findall(rf"{re.escape(name)}\[(\d+)\]", said))
+            charts[name in main] += charts_of(
+                name, rows, _names(dataset, episode, name), list(faulty)
+            )
+    points = (n for n in episode.observations if dataset.features.get(n, TEXT).kind == "points")
+    return row_of(dataset, index, episode) | {
+        "last": episode.rows - 1,
+        "screens": screens_of(dataset, index, episode),
+        "clouds": {
+            name: cloud for name in points if (cloud := as_clouds(episode.observations[name]))
+        },
+        "charts": charts[True],
+        "more_charts": charts[False],
+        "keyframes": keyframes if len(keyframes) <= min(_MOST_KEYFRAMES, episode.rows - 2) else (),
+        "faults": findings,
+        "changes": _changes(episode),
+    }
+
+
+def _names(dataset: Dataset, episode: Episode, field: str) -> Sequence[str] | None:
+    known = (each.features.get(field) for each in (dataset, TASKS.find(episode.task)) if each)
+    return next((each.names for each in known if each and each.names), None)
+
+
+def _changes(episode: Episode) -> list[tuple[int, str]]:
+    """List the steps at which the instruction changes."""
+    texts = episode.instructions or ()
+    return [(n, text) for n, text in enumerate(texts) if n and text != texts[n - 1]][
+        :_MOST_KEYFRAMES
+    ]

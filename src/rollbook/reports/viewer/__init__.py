@@ -1,0 +1,1 @@
+"""Look at any episode of a dataset in the browser."""

@@ -1,0 +1,96 @@
+"""Serve a site to this machine alone."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from werkzeug import Request, Response
+from werkzeug.exceptions import Forbidden, HTTPException, MethodNotAllowed, NotFound
+from werkzeug.serving import BaseWSGIServer, make_server
+from werkzeug.utils import redirect, send_file
+
+from rollbook.core.errors import RollbookError, UsageError
+
+Site = Callable[[Request], Response]
+LOOPBACK = "127.0.0.1"
+_OWN_NAMES = ("localhost", LOOPBACK, "[::1]")
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Content-Security-Policy": "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'",
+}
+
+
+def folder_site(folder: Path) -> Site:
+    """Serve the files in a folder. A link that leads out of it, or a hidden file, is not found."""
+    root = folder.resolve()
+
+    def site(request: Request) -> Response:
+        try:
+            path = (root / request.path.lstrip("/")).resolve()
+            if path.is_dir() and path.is_relative_to(root):
+                if not request.path.endswith("/"):
+                    return redirect(f"./{path.name}/")
+                path = (path / "index.html").resolve()
+            is_hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+            if is_hidden or not path.is_file():
+                raise NotFound
+            return send_file(path, request.environ, max_age=0)
+        except (ValueError, OSError, RuntimeError):
+            raise NotFound from None
+
+    return site
+
+
+@contextmanager
+def serving(site: Site, port: int) -> Iterator[BaseWSGIServer]:
+    """Listen on loopback. Port 0 takes a free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on port {port} ({error.strerror}); name another with --port"
+        ) from None
+    with listener:
+        server = make_server(
+            LOOPBACK, listener.getsockname()[1], _guarded(site), threaded=True, fd=listener.fileno()
+        )
+        try:
+            yield server
+        finally:
+            server.server_close()
+
+
+def _guarded(site: Site) -> Any:
+    @Request.application
+    def application(request: Request) -> Response:
+        try:
+            # Another name is a web page's, whose DNS points here. A tunnel may have any port.
+            name = request.headers.get("Host", "").lower()
+            head, _, port = name.rpartition(":")
+            if (head if port.isdigit() else name) not in _OWN_NAMES:
+                raise Forbidden("rollbook view answers only to localhost and 127.0.0.1")
+            if request.method not in ("GET", "HEAD"):
+                raise MethodNotAllowed
+            response = site(request)
+            if response.is_sequence:
+                response.make_conditional(
+                    request, accept_ranges=True, complete_length=response.content_length
+                )
+        except HTTPException as error:
+            response = Response(
+                error.description,
+                error.code,
+                error.get_headers(),
+                content_type="text/plain; charset=utf-8",
+            )
+        except (RollbookError, OSError) as error:
+            response = Response(str(error).encode(errors="replace"), 422, mimetype="text/plain")
+        response.headers.update(_HEADERS)
+        return response
+
+    return application
