@@ -45,14 +45,13 @@ def main(scratch: Path) -> None:
         memory_mb=MEMORY_MB,
     )
     torch.set_num_threads(1)
-    next(iter(loader := rollbook.Loader(folder, config)))  # compiles
+    next(iter(rollbook.Loader(folder, config)))  # compiles
     loader = rollbook.Loader(folder, config)
     samples = len(loader) * BATCH_SIZE  # a whole epoch, since it reads ahead for later batches
     rates = {
         "lerobot": count / seconds,
         "loader": samples / timed(lambda: sum(1 for _ in loader))[0],
     }
-    del loader
     windows = rollbook.Windows(folder, config)
     rates["windows"] = rate(torch.utils.data.DataLoader(windows, BATCH_SIZE, shuffle=True))
     figures = {

@@ -1,5 +1,9 @@
 import csv
 import json
+import re
+
+import numpy as np
+import pytest
 
 import rollbook
 from rollbook.core.tables import write_csv
@@ -28,7 +32,73 @@ def test_an_episode_with_a_finding_is_shown(dataset_copy, tmp_path):
     rollbook.report(dataset_copy, tmp_path / "page", rollbook.ReportConfig(episodes=1))
     page = (tmp_path / "page/index.html").read_text()
     assert [f'id="episode-{n}"' in page for n in range(3)] == [True, False, True]
-    assert rows_of(tmp_path / "page/findings.csv")[-1]["episode"] == "2"
+    assert "2" in [row["episode"] for row in rows_of(tmp_path / "page/findings.csv")]
+    assert "shows 2 of 3 episodes" in page
+
+
+def faulty(path):
+    """210 episodes that leave the action's limit, and one NaN in the last of twelve dimensions."""
+    actions = np.random.default_rng(0).uniform(-1, 1, (211, 6, 12)).astype(np.float32)
+    actions[:210, 1, 0], actions[77, 4, 10], actions[210, 3, 11] = 2, -9, np.nan
+    episodes = (
+        rollbook.Episode({"state": np.arange(6.0)[:, None] + n}, rows)
+        for n, rows in enumerate(actions)
+    )
+    rollbook.write_dataset(episodes, path)
+    return path
+
+
+def test_a_repeated_fault_buries_no_other(tmp_path):
+    limit = rollbook.ValidateConfig(action_limit=1)
+    rollbook.report(
+        faulty(tmp_path / "data"),
+        tmp_path / "page",
+        rollbook.ReportConfig(episodes=1),
+        validation=limit,
+    )
+    page = (tmp_path / "page/index.html").read_text()
+    assert re.findall(r'id="episode-(\d+)"', page) == ["0", "77", "210"]
+    assert re.findall(r'id="check-(\w+)"', page) == ["finite", "action_range"]
+    assert "210 errors</span> in 210 episodes. Worst value: <b>-9</b>" in page
+    assert re.search(r'\[11\] <span data-values="(\S+ ){3}nan', page)
+
+
+def test_named_episodes_take_the_place_of_the_first(dataset, tmp_path):
+    rollbook.report(dataset, tmp_path, rollbook.ReportConfig(show="2"))
+    assert re.findall(r'id="episode-(\d+)"', (tmp_path / "index.html").read_text()) == ["2"]
+    with pytest.raises(rollbook.UsageError, match="no episode 3 to show"):
+        rollbook.report(dataset, tmp_path, rollbook.ReportConfig(show=[1, 3]))
+
+
+def test_damaged_frames_are_not_called_absent(dataset_copy, tmp_path):
+    for camera in ("corner4", "gripperPOV"):
+        (dataset_copy / f"data/{camera}/0/0/0/0").write_bytes(b"no chunk")
+    rollbook.report(dataset_copy, tmp_path / "page")
+    page = (tmp_path / "page/index.html").read_text()
+    assert ('<p class="failed">Its frames cannot be read' in page, "has no cameras" in page) == (
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "readable"), [("lr_scrambled_index", "TTT"), ("lr_interrupted", "TTF")]
+)
+def test_every_episode_is_counted_and_each_sound_one_is_shown(shared, tmp_path, case, readable):
+    assert rollbook.report(shared / "samples/cases" / case, tmp_path).summary["episodes"] == 3
+    assert "".join(row["readable"][0] for row in rows_of(tmp_path / "episodes.csv")) == readable
+    assert len(list(tmp_path.glob("videos/*.mp4"))) == readable.count("T")
+
+
+def test_bridges_page_shows_its_leak_its_warnings_and_its_name(shared, tmp_path):
+    rollbook.report(shared / "samples/bridge_dataset", tmp_path, rollbook.ReportConfig(episodes=1))
+    page = (tmp_path / "index.html").read_text()
+    assert max(map(int, re.findall(r'id="episode-(\d+)"', page))) >= 25
+    assert re.search(r'href="#check-blank_frames" class="accepted">blank_frames\s+warned: 50', page)
+    assert '100 errors</span>, <span class="accepted">50 warnings' in page
+    lineage = page.partition('id="lineage"')[2]
+    assert "<b>outside</b> bridge_dataset" in lineage
+    assert ("validate.tolerance" in lineage, "rollbook lineage" in lineage) == (True, False)
 
 
 def test_data_that_cannot_be_opened_gets_a_page_that_says_why(dataset_copy, tmp_path):

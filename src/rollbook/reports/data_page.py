@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,8 @@ def compose(
     }
     attributes: Mapping[str, Any] = {}
     if kind == "yarr":
-        buffer = summarise(ReplayFolder(Path(data)))
+        with suppress(DataError):  # which validation has found, and the page lists
+            buffer = summarise(ReplayFolder(Path(data)))
     elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
         view = view_dataset(out, dataset, config, findings, keyframes)

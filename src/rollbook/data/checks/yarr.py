@@ -15,7 +15,10 @@ from rollbook.data.formats.yarr.text import spans
 
 def check_replay(path: Path) -> tuple[list[Finding], set[str]]:
     """Open every record. Give the findings, and the names of the checks that could run."""
-    folder = ReplayFolder(path)
+    try:
+        folder = ReplayFolder(path)
+    except DataError as error:
+        return [Finding("records", "error", str(error))], set()
     findings = list(_check_numbering(folder))
     terminals, faults = folder.read_terminals()
     findings += [Finding("records", "error", fault) for fault in faults]

@@ -1,0 +1,115 @@
+import csv
+import io
+import json
+import socket
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import av
+import psutil
+import pytest
+
+import rollbook
+from tests.folders import array
+from tests.reports.viewing import viewer
+
+
+def get(url, path, method="GET", **headers):
+    connection = HTTPConnection(urlsplit(url).netloc)
+    connection.request(method, path, headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read(), response.headers
+
+
+@pytest.fixture(scope="module")
+def url(dataset):
+    with viewer(dataset) as address:
+        yield address
+
+
+def test_it_listens_on_loopback_alone(url):
+    port = urlsplit(url).port
+    own = (
+        c for p in psutil.Process().children() for c in p.net_connections() if c.laddr.port == port
+    )
+    assert {each.laddr.ip for each in own} == {"127.0.0.1"}
+
+
+def test_a_video_has_a_frame_a_step_and_comes_in_ranges(url, dataset):
+    status, whole, headers = get(url, "/videos/2-1-gripperPOV.mp4")
+    assert (status, headers["Accept-Ranges"]) == (200, "bytes")
+    with av.open(io.BytesIO(whole)) as video:
+        assert video.streams.video[0].frames == rollbook.Store(dataset).episode(2, ()).rows
+    for asked, part in (("10-19", whole[10:20]), ("-5", whole[-5:]), ("100-", whole[100:])):
+        assert get(url, "/videos/2-1-gripperPOV.mp4", Range=f"bytes={asked}")[:2] == (206, part)
+    assert get(url, "/videos/2-1-gripperPOV.mp4", Range="bytes=99999999-")[0] == 416
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:9000", 200),
+        ("[::1]:1", 200),
+        ("127.0.0.1", 200),
+        ("example.invalid", 403),
+        ("localhost.example.invalid:80", 403),
+        ("", 403),
+    ],
+)
+def test_only_this_machines_names_are_answered_on_any_port(url, host, status):
+    assert get(url, "/", Host=host)[0] == status
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/.zattrs",
+        "/data/action/0/0",
+        "/episodes/3",
+        "/videos/0-2-x.mp4",
+        "/../episodes.zarr/.zattrs",
+    ],
+)
+def test_no_file_of_a_dataset_is_served(url, path):
+    assert get(url, path)[0] == 404
+    assert get(url, "/", "POST")[0] == 405
+
+
+def test_a_projects_reports_are_served_and_nothing_beside_them(tmp_path):
+    (tmp_path / "reports/pages").mkdir(parents=True)
+    for name in ("reports/index.html", "reports/pages/index.html", "reports/.hidden", "secret.txt"):
+        (tmp_path / name).write_text(name)
+    (tmp_path / "reports/link.txt").symlink_to(tmp_path / "secret.txt")
+    with viewer(tmp_path) as url:
+        assert get(url, "/")[1] == b"reports/index.html"
+        assert get(url, "/pages/", Range="bytes=8-12")[:2] == (206, b"pages")
+        for path in (
+            "/../secret.txt",
+            "/%2e%2e/secret.txt",
+            "/link.txt",
+            "/.hidden",
+            f"/{tmp_path}/secret.txt",
+            "/a%00",
+        ):
+            assert get(url, path)[0] == 404, path
+
+
+def test_damaged_frames_are_said_to_be_so_and_every_episode_is_listed(dataset_copy):
+    (dataset_copy / "final/corner4/0/0/0/0").write_bytes(b"no chunk")
+    array(dataset_copy, "data/action")[-2, 1] = 7
+    with viewer(dataset_copy) as url:
+        status, text, _ = get(url, "/videos/0-0-corner4.mp4")
+        assert (status, b"is damaged" in text) == (422, True)
+        rows = list(csv.DictReader(io.StringIO(get(url, "/episodes.csv")[1].decode())))
+        assert ["action_range" in row["findings"] for row in rows] == [False, False, True]
+        assert json.loads(get(url, "/progress")[1])["isBroken"]
+
+
+def test_what_cannot_be_shown_is_refused_with_its_cause(dataset, tmp_path):
+    with pytest.raises(rollbook.UsageError, match="is not a dataset"):
+        rollbook.view(tmp_path)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(rollbook.UsageError, match="another with --port"),
+    ):
+        rollbook.view(dataset, taken.getsockname()[1])
