@@ -32,18 +32,24 @@ ONE_CORE_EACH = ("--max-threads", "1")  # as in a run of many tasks
 GROWTH = "tasks: [handle-press-v3]\nepisodes_per_job: 1000\ncollect: {{episodes: {}}}\n"
 
 
-def watch(run: subprocess.Popen[bytes]) -> dict[Path, dict[str, float]]:
-    """Give each job's CPU seconds and peak memory, over all of its processes, by its artifact."""
-    jobs: dict[Path, dict[str, float]] = defaultdict(lambda: {"seconds": 0, "mb": 0})
+def watch(run: subprocess.Popen[bytes]) -> dict[str, dict[str, float]]:
+    """Give each job's CPU seconds and peak memory, over all of its processes, by its key."""
+    seen: dict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
     while run.poll() is None:
         for process in psutil.Process(run.pid).children(recursive=True):
             with suppress(psutil.Error, OSError, StopIteration):
-                if (command := process.cmdline())[1:4] == ["-m", "rollbook", "job"]:
-                    job = jobs[Path(command[-1]).parent]
-                    job["mb"] = max(job["mb"], sum(map(peak_mb, [process, *process.children()])))
-                    job["seconds"] = sum(process.cpu_times()[:4])
+                log = Path(f"/proc/{process.pid}/fd/1").readlink()
+                if "logs" in log.parts:
+                    seen[log.stem.rpartition("-")[2]][process.pid] = (
+                        sum(process.cpu_times()[:2]),
+                        peak_mb(process),
+                    )
         time.sleep(0.2)
-    return jobs
+    totals = {key: map(sum, zip(*each.values(), strict=True)) for key, each in seen.items()}
+    jobs: dict[str, dict[str, float]] = defaultdict(lambda: {"seconds": 0, "mb": 0})
+    return jobs | {
+        key: dict(zip(("seconds", "mb"), each, strict=True)) for key, each in totals.items()
+    }
 
 
 def peak_mb(process: psutil.Process) -> float:
@@ -56,9 +62,10 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
     rollbook.init_project(folder)
     with chdir(folder):
         Path("params.yaml").write_text(params)
-        plan, start = Plan(load_params()), time.perf_counter()
+        plan, start, before = Plan(load_params()), time.perf_counter(), sum(os.times()[2:4])
         with Path("run.log").open("w") as log:
             jobs = watch(run := subprocess.Popen([*RUN, *arguments], stdout=log, stderr=log))
+            cpu = sum(os.times()[2:4]) - before
             minutes = (time.perf_counter() - start) / 60
             if run.returncode:
                 sys.exit(f"the run failed; see {folder / 'run.log'}")
@@ -67,7 +74,7 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
         for path, job in plan.jobs.items():
             is_gate = job.stage == "validate"
             stage = stages[f"validate {path.parent.name}" if is_gate else job.stage]
-            manifest, seen = rollbook.read_manifest(path), jobs[path]
+            manifest, seen = rollbook.read_manifest(path), jobs[job.artifact.key]
             stage["jobs"] += 1
             stage["cpu_seconds"] = round(stage["cpu_seconds"] + seen["seconds"], 1)
             stage["peak_mb"] = max(stage["peak_mb"], round(seen["mb"]))
@@ -75,7 +82,12 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
             stage["files"] += len(manifest.files) + 1
             if job.stage == "collect":
                 stage["steps"] += manifest.summary["steps"]
-    return {"minutes": round(minutes, 1), "idle_run_seconds": round(idle, 1), "stages": stages}
+    return {
+        "minutes": round(minutes, 1),
+        "cpu_minutes": round(cpu / 60, 1),
+        "idle_run_seconds": round(idle, 1),
+        "stages": stages,
+    }
 
 
 def dvc_seconds(project: Path, remote: Path) -> dict[str, float]:

@@ -54,7 +54,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    project, play, shots = Project(), Demonstrator.__call__, render._shots
+    project, play, shots = Project(), Demonstrator.__call__, render.shots_of
     monkeypatch.chdir(tmp_path)
     TASKS.get("handle-press-v3")  # or it would be registered with the short limit
     monkeypatch.setattr(writer, "MAX_CHUNK_ROWS", 50)
@@ -67,7 +67,7 @@ def project(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(
         render,
-        "_shots",
+        "shots_of",
         lambda episode, *rest: (
             project.note(project.drawn, episode.attempt) or shots(episode, *rest)
         ),

@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import signal
+import socket
 import sys
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +15,7 @@ from typer.core import TyperGroup
 from rollbook import __version__
 from rollbook.cli import agents, data, datasets, inspection, meta, playing, project
 from rollbook.cli.options import Plugins
+from rollbook.core import launching
 from rollbook.core.errors import RollbookError, needing_parts
 from rollbook.core.plugins import blaming_plugins
 
@@ -94,7 +96,6 @@ def _options(
 
 def main() -> None:
     """Run the command line."""
-    signal.signal(signal.SIGTERM, _stop)
     # `import mujoco` fails if MUJOCO_GL names a library that is not there. Only the mujoco back
     # end needs one, and it loads its own.
     os.environ.setdefault("ROLLBOOK_GL", os.environ.get("MUJOCO_GL", ""))
@@ -103,6 +104,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # the last collections would go through every imported library
+    if sys.argv[1:2] == ["launcher"]:  # which goes on from here in each fork, as its job
+        if not launching.serve(socket.socket(fileno=int(sys.argv[2])), sys.argv[3:]):
+            os._exit(0)
+        os.environ["MUJOCO_GL"] = "disable"
+    signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with needing_parts(), blaming_plugins():

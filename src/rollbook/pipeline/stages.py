@@ -46,7 +46,7 @@ _page = partial(Stage, reads_lineage="all")
 _EXPORT = "data.export.export:export"
 _EVALUATE = "agents.scoring:evaluate_agent"
 _RUN = "{agent}/seed-{seed}"
-_COLLECT = Stage("sim.collect:collect", 1, _ZARR, parallel=True, resumes=True)
+_COLLECT = Stage("sim.collect:collect", 2, _ZARR, parallel=True, resumes=True)
 _RENDER = Stage(
     "sim.render:render", PICTURE_VERSION, (*_ZARR, "numba"), parallel=True, resumes=True
 )
@@ -137,7 +137,7 @@ STAGES = {
     ),
     "rollouts": Stage(
         "agents.scoring:record_rollouts",
-        1,
+        2,
         _ZARR,
         (
             Rule(
@@ -148,12 +148,12 @@ STAGES = {
         ),
         parallel=True,
     ),
-    "rollouts_of_policy": Stage("sim.record:write_rollouts", 1, _ZARR, reads_lineage="all"),
+    "rollouts_of_policy": Stage("sim.record:write_rollouts", 2, _ZARR, reads_lineage="all"),
     "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
     "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 2, _TORCH, parallel=True),
     "record": Stage(
         "agents.dqn.recording:record",
-        1,
+        2,
         (*_TORCH, *_ZARR),
         (
             Rule("record", f"data/recordings/{_RUN}/episodes.zarr", "{agent}-{seed}"),

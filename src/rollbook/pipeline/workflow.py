@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.errors import unknown_name
+from rollbook.core.launching import FAMILY
 from rollbook.core.manifest import KEY_LENGTH, manifest_path
 from rollbook.core.registry import NAME
 from rollbook.pipeline.building import report_refused_data
 from rollbook.pipeline.disk import disk_warning
 from rollbook.pipeline.folders import PUBLISHED, SUMMARY
 from rollbook.pipeline.job import Artifact
+from rollbook.pipeline.launchers import family_of, start_launchers
 from rollbook.pipeline.notes import STATE, stamp
 from rollbook.pipeline.params import AGENT_NAME, load_params
 from rollbook.pipeline.plan import Plan
@@ -84,7 +86,8 @@ class Workflow(Resources):
         """The same for one job. An agent's commands get its environment, which lacks rollbook."""
         job = self.plan.job_for(Path(manifest))
         if job.stage != "train_command" and "serving" not in job.params:
-            return self.command
+            family = family_of(job)
+            return f"{FAMILY}={family} {self.command}" if family else self.command
         own = (
             ""
             if self._in_conda
@@ -118,6 +121,8 @@ class Workflow(Resources):
         jobs = [job for job in self.plan.jobs.values() if job.out in folders]
         if warning := disk_warning(self.plan, jobs):
             print(warning, file=sys.stderr)
+        if not (self._in_conda or self._on_cluster):
+            start_launchers(each for job in jobs for each in (job, *job.parts))
         if self._in_conda:
             _SOURCE.mkdir(parents=True, exist_ok=True)
             (_SOURCE / "rollbook").unlink(missing_ok=True)

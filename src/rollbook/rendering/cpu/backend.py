@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import mujoco
 
 from rollbook.core.episode import Array
-from rollbook.rendering.config import RenderConfig
+from rollbook.rendering.config import FREE_CAMERA, RenderConfig
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
 from rollbook.rendering.lister import Lister
@@ -87,6 +88,16 @@ class CpuRenderer:
     def _label(self, geoms: Array) -> tuple[Array, Array]:
         is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)
         return self._bodies.ids(geoms), is_hidden
+
+
+def load_kernels() -> None:
+    """Draw a ball, so that the compiled code is in memory."""
+    model = mujoco.MjModel.from_xml_string(
+        "<mujoco><worldbody><light/><geom size='1'/></worldbody></mujoco>"
+    )
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    with closing(CpuRenderer(model, RenderConfig(cameras=(FREE_CAMERA,), size=(8, 8)))) as renderer:
+        renderer.draw([Pose.of(data)])
 
 
 def _list(lister: Lister, pose: Pose, occasion: Occasion) -> tuple[dict[str, Sight], Listing]:
