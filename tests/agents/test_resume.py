@@ -23,8 +23,12 @@ rollbook.train_bc([sys.argv[1]], sys.argv[2], rollbook.BcConfig.model_validate_j
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"inputs": "pixels", "batch_size": 8, "pixels": {"size": 16, "channels": 4}}],
-    ids=["state", "pixels"],
+    [
+        {},
+        {"inputs": "pixels", "batch_size": 8, "pixels": {"size": 16, "channels": 4}},
+        {"head": "flow", "input_noise": 0.1},
+    ],
+    ids=["state", "pixels", "flow"],
 )
 def test_training_goes_on_after_a_kill_to_the_same_bytes(exports, tmp_path, capsys, options):
     config, data = rollbook.BcConfig(steps=25, width=16, depth=1, **options), exports["rlds"]

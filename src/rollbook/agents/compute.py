@@ -1,6 +1,7 @@
 """Where torch computes, in a way that gives the same numbers on every run."""
 
 import ctypes
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,7 +19,14 @@ def choose_device(name: str) -> torch.device:
         raise UsageError("device is cuda, and torch finds no CUDA device; use auto or cpu")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda":  # without it, cuBLAS sums in an order that varies
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     return torch.device(name)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether it is a GPU that has bfloat16 in hardware. Emulated, that is far slower."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def keep_freed_memory() -> None:
@@ -34,12 +42,18 @@ def thread_pool(workers: int, threads: int = 1) -> ThreadPoolExecutor:
 
 
 @contextmanager
-def repeatable(threads: int = 1) -> Iterator[None]:
-    """Fix the number of threads: sums that are split over them round differently for each."""
-    before = torch.get_num_threads()
+def repeatable(threads: int = 1, device: torch.device | None = None) -> Iterator[None]:
+    """Fix the number of threads, and on CUDA the kernels: sums round differently in each order."""
+    before, was_strict = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+    tightens = device is not None and device.type == "cuda" and not was_strict
     torch.set_num_threads(threads)
+    if tightens:
+        torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
         with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
             yield
     finally:
         torch.set_num_threads(before)
+        if tightens:
+            torch.use_deterministic_algorithms(False)

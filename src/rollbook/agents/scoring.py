@@ -36,7 +36,7 @@ def evaluate_agent(
     card = read_card(checkpoint, DataCard)
     texts = card.instructions_for(instructions, config)
     evaluation = Evaluation(texts, config, card.seen_starts, views=card.views)
-    with _playing(checkpoint, serving) as make_policy:
+    with _playing(checkpoint, serving, config.device) as make_policy:
         results = play(make_policy, evaluation, 1 if serving else workers)
     return save_records(out, results, config.videos, workers, card.all_instructions)
 
@@ -69,7 +69,7 @@ def record_rollouts(
     """Write its episodes of one task to the store `out`."""
     card = read_card(checkpoint, DataCard)
     texts = card.instructions_for({task: []}, played_as)
-    with _playing(checkpoint, serving) as make_policy:
+    with _playing(checkpoint, serving, played_as.device) as make_policy:
         evaluation = for_recording(texts, config, played_as, card.views)
         return write_rollouts(out, play(make_policy, evaluation, 1 if serving else workers))
 
@@ -84,9 +84,11 @@ def for_recording(
 
 
 @contextmanager
-def _playing(checkpoint: Path, serving: Serving | None) -> Iterator[Callable[[], Policy]]:
+def _playing(
+    checkpoint: Path, serving: Serving | None, device: str = "cpu"
+) -> Iterator[Callable[[], Policy]]:
     if serving is None:
-        yield partial(load_policy, checkpoint)
+        yield partial(load_policy, checkpoint, device)
         return
     from rollbook.agents.command.agent import served
 

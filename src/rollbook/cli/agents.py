@@ -38,7 +38,29 @@ def train_bc(
         int, Option(min=0, max=2**63 - 1, help="The random seed of the training run.")
     ] = 0,
     inputs: Annotated[
-        str | None, Option(help="What the policy sees: state or pixels.", show_default="state")
+        str | None,
+        Option(help="What the policy sees: state, pixels or points.", show_default="state"),
+    ] = None,
+    head: Annotated[
+        str | None,
+        Option(
+            help="How it gives actions: l1 predicts them, and flow samples them by flow matching.",
+            show_default="l1",
+        ),
+    ] = None,
+    relative_to: Annotated[
+        str | None,
+        Option(
+            metavar="PART",
+            help="Learn actions as offsets from this part of an observation, such as state[0:2].",
+        ),
+    ] = None,
+    average: Annotated[
+        float | None,
+        Option(
+            help="The decay of the moving average of the weights; 0 keeps the last ones.",
+            show_default="0.999 for flow, else 0",
+        ),
     ] = None,
     episodes: Episodes = None,
     cameras: Cameras = None,
@@ -90,12 +112,16 @@ def train_bc(
     ] = None,
     window: Annotated[
         int | None,
-        Option(help="Number of frames that a policy from pixels sees at once.", show_default="2"),
+        Option(
+            help="Number of observations that the policy sees at once.",
+            show_default="2; 1 for l1 from states",
+        ),
     ] = None,
     chunk: Annotated[
         int | None,
         Option(
-            help="Number of actions that a policy from pixels predicts at once.", show_default="8"
+            help="Number of actions that it predicts at once.",
+            show_default="8; 1 for l1 from states",
         ),
     ] = None,
     execute: Annotated[
@@ -109,6 +135,13 @@ def train_bc(
         Option(
             help="The sentence encoder that reads a pixel policy's instructions.",
             show_default="learned",
+        ),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(
+            help="A pixel policy's image encoder: keypoints, or a ResNet such as resnet18.a1_in1k.",
+            show_default="keypoints",
         ),
     ] = None,
     workers: Workers = 1,
@@ -125,13 +158,14 @@ def train_bc(
     from rollbook.data.checks.config import ValidateConfig
     from rollbook.pipeline import api
 
-    pixels = {
+    timing = {"window": window, "chunk": chunk, "execute": execute}
+    sight = {
         "size": size,
-        "window": window,
-        "chunk": chunk,
-        "execute": execute,
         "language": language,
+        "encoder": encoder,
+        **(timing if inputs == "pixels" else {}),
     }
+    sight = {key: value for key, value in sight.items() if value is not None}
     config = BcConfig.parse(
         {
             "inputs": inputs,
@@ -139,7 +173,11 @@ def train_bc(
             "threads": threads,
             "device": device,
             "select": {"checkpoints": select_checkpoints, "episodes": select_episodes},
-            "pixels": pixels if any(value is not None for value in pixels.values()) else None,
+            "points" if inputs == "points" else "pixels": sight or None,
+            **({} if inputs == "pixels" else timing),
+            "head": head,
+            "relative_to": relative_to,
+            "average": average,
             "steps": steps,
             "batch_size": batch_size,
             "learning_rate": learning_rate,

@@ -153,6 +153,10 @@ def evaluate(
         int | None,
         Option(help="Number of episodes that are played side by side.", show_default="5"),
     ] = None,
+    device: Annotated[
+        str | None,
+        Option(help="Where a built-in policy computes: auto, cpu or cuda.", show_default="cpu"),
+    ] = None,
     backend: Annotated[
         str | None,
         Option(
@@ -208,6 +212,7 @@ def evaluate(
             "videos": videos,
             "batch_size": batch_size,
             "backend": backend,
+            "device": device,
             "instruction_set": instruction_set,
             "epsilon": epsilon,
             "execute": execute,

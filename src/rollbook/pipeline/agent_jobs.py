@@ -139,7 +139,7 @@ class AgentJobs(DataJobs):
             starts = int(generator("dagger", seed, number).integers(2**62))
             config = RecordConfig(episodes=agent.dagger.episodes, seed=starts, max_steps=MAX_STEPS)
             for task in tasks if number < agent.dagger.rounds else ():
-                run, draws = folder.relative_to(DATA / "models"), agent.inputs == "pixels"
+                run, draws = folder.relative_to(DATA / "models"), agent.inputs != "state"
                 data.append(self._add_rollouts(agent, model, run, task, config, draws=draws)[-1])
             counts = portion.episodes and (*portion.episodes, *[None] * len(data))[: len(data)]
             portion = portion.model_copy(update={"episodes": counts, "relabels": True})
@@ -202,7 +202,7 @@ class AgentJobs(DataJobs):
 
     def _validated(self, agent: Learner, names: Sequence[str]) -> list[Validated]:
         """An agent that reads states has no camera upstream of it."""
-        return [(self._fullest if agent.inputs == "pixels" else self._episodes)[n] for n in names]
+        return [(self._fullest if agent.inputs != "state" else self._episodes)[n] for n in names]
 
     def _scored_on(self, agent: Learner) -> Sequence[str]:
         return (

@@ -160,11 +160,14 @@ def _train_bc(config: BcConfig, model: Job) -> Cost:
     if config.pixels:
         seconds = 0.015 * samples * math.prod(config.pixels.size) / 96**2
         return Cost(1500 + _LOADER_MB, seconds + 10 * picking, 1e7 + 20 * size)
+    if config.points:
+        return Cost(4000, 0.015 * samples + 10 * picking, 1e7 + 20 * size)
+    size *= 3 if config.head == "flow" else 1
     return Cost(1200, 1e-9 * samples * max(size, 1e5) + picking, 20 * size)
 
 
 def _evaluate_bc(config: Any, model: Job) -> Cost:
-    seconds = 20 if getattr(model.params["config"], "pixels", None) else 1
+    seconds = 20 if getattr(model.params["config"], "sight", None) else 1
     slowness = 10 if config.backend == "mujoco" else 1
     return Cost(1200, seconds * slowness * config.episodes * len(model.inputs), 1e7)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.bc.config import LEARNED, BcConfig
+from rollbook.agents.bc.config import KEYPOINTS, LEARNED, BcConfig
 from rollbook.agents.cards import RegisteredConfig
 from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
@@ -83,9 +83,13 @@ def train_job(
     stage = "train_command" if config.kind == "command" else stage
     params = {"config": config, "seed": seed, **(portion or Portion()).as_params}
     job = Job(stage, out, params, inputs, gates)
-    if isinstance(config, BcConfig) and config.pixels and config.pixels.language != LEARNED:
-        encoder = outside_input(Path(config.pixels.language))
-        job = replace(job, folders=(encoder,) if os.path.isdir(encoder) else ())  # noqa: PTH112 - it takes any name
+    if isinstance(config, BcConfig) and config.sight:
+        names = {config.sight.language, getattr(config.sight, "encoder", KEYPOINTS)} - {
+            LEARNED,
+            KEYPOINTS,
+        }
+        encoders = (outside_input(Path(each)) for each in sorted(names))
+        job = replace(job, folders=tuple(filter(os.path.isdir, encoders)))
     return using(job, AGENTS, [config.kind])
 
 
@@ -130,7 +134,10 @@ def rollouts_job(
 ) -> Job:
     """Make the job that records an agent. Its key has only what decides how that plays."""
     playing = EvaluateConfig(
-        **{key: getattr(played_as, key) for key in ("execute", "render", "backend", "look")}
+        **{
+            key: getattr(played_as, key)
+            for key in ("execute", "render", "backend", "look", "device")
+        }
     )
     job = Job("rollouts", out, {"config": config, "task": task, "played_as": playing}, (model,))
     return using(simulating(job, [task]), AGENTS, [kind])

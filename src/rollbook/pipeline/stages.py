@@ -113,7 +113,7 @@ STAGES = {
     ),
     "train": Stage(
         "bc",
-        1,
+        2,
         _TORCH,
         (Rule("train", f"data/models/{_RUN}", "{agent}-{seed}"),),
         reads_lineage="views",

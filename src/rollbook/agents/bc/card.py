@@ -1,8 +1,8 @@
 """A checkpoint's description: all that it takes to show a policy what it saw in training."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.spaces import Spaces
@@ -10,6 +10,15 @@ from rollbook.agents.cards import TaskCard
 from rollbook.core.registry import TASKS
 from rollbook.core.task import StateLayout
 from rollbook.rendering.config import RenderConfig
+
+_Blocks = Annotated[int, Field(ge=1, le=64)]
+
+
+class ResNetShape(BaseModel):
+    """The first three stages of a ResNet."""
+
+    blocks: tuple[_Blocks, _Blocks, _Blocks]
+    has_bottlenecks: bool
 
 
 class BcCard(TaskCard):
@@ -23,6 +32,7 @@ class BcCard(TaskCard):
     has_layout: bool = True  # whether the data is laid out as its tasks' layouts say
     view: RenderConfig | None = None  # how the training frames were drawn, if rollbook drew them
     jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # and stored, unless lossless
+    resnet: ResNetShape | None = None  # of a pretrained encoder, whose weights are among the rest
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -32,8 +42,8 @@ class BcCard(TaskCard):
 
     @property
     def cameras(self) -> list[str]:
-        """Those that a policy from pixels reads."""
-        return self.inputs[: self.inputs.index("instruction")] if self.config.pixels else []
+        """Those that a policy from pixels reads, or the point cloud of one from points."""
+        return self.inputs[: self.inputs.index("instruction")] if self.config.sight else []
 
     @property
     def robot_width(self) -> int:
@@ -54,8 +64,12 @@ class BcCard(TaskCard):
             if not (spaces := self.spaces.get(task) or Spaces.of_layout(TASKS.get(task))):
                 raise ValueError(f"spaces lacks {task}")
             self.spaces[task] = spaces
-        if self.config.pixels and "instruction" not in self.inputs[1:]:
+        if self.config.sight and "instruction" not in self.inputs[1:]:
             raise ValueError("the inputs of a policy from pixels are cameras, then the instruction")
-        if self.view and (not self.view.cameras or list(self.view.cameras) != self.cameras):
+        if (
+            self.view
+            and not self.config.points
+            and (not self.view.cameras or list(self.view.cameras) != self.cameras)
+        ):
             raise ValueError("a view goes with `inputs: pixels`, and has the cameras of the inputs")
         return self

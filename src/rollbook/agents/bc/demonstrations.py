@@ -1,29 +1,30 @@
 """What behaviour cloning learns from, and the card that describes it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rollbook.agents.bc.blocks import MIN_SCALE
 from rollbook.agents.bc.card import BcCard
-from rollbook.agents.bc.config import BcConfig
+from rollbook.agents.bc.config import PART, BcConfig
+from rollbook.agents.bc.examples import Examples, labels_of
 from rollbook.agents.bc.spaces import Spaces
 from rollbook.agents.training_data import Seen, drawn_with
 from rollbook.core.catalogue import layout_of
-from rollbook.core.episode import Array, Episode, Floats
+from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.feature import Features, features_of, observed, undrawn
 from rollbook.core.names import Aliased
 from rollbook.core.registry import TASKS
 from rollbook.data.fields import DataPath
-from rollbook.data.portion import Portion, Share, is_demonstration, label_of
+from rollbook.data.portion import Portion, Share, is_demonstration
 from rollbook.data.splits import splits_of
 from rollbook.rendering.config import RenderConfig
 
@@ -33,11 +34,10 @@ class Demonstrations(NamedTuple):
 
     shares: list[Share]
     episodes: list[list[int]]  # by their indices in each whole dataset
-    has_expert: bool  # all have `expert_action`
-    inputs: Tensor  # (N, inputs)
-    task: Tensor  # (N,)
-    outputs: Tensor  # (N, outputs)
-    chances: Array | None  # (N,), of being drawn, if the datasets have weights
+    examples: Examples
+    starts: list[list[int]]  # each episode's first row in `examples`
+    sizes: Array  # each dataset's rows with an action
+    chances: Array | None  # of each dataset, if they have weights
     card: BcCard
 
 
@@ -50,10 +50,9 @@ def read_demonstrations(
     episodes = [episode for some in chosen for episode in some.values()]
     for episode in episodes:
         seen.learn(episode)
-    tasks = seen.for_card["tasks"]
     has_layout = not config.observations and all(map(_fits_layout, episodes))
     spaces = _spaces(episodes, config, has_layout)
-    cameras, pictures = _pictures(shares) if config.pixels else ([], {})
+    cameras, pictures = _pictures(shares, config) if config.sight else ([], {})
     numbers = list(dict.fromkeys(key for each in spaces.values() for key, _ in each.observations))
     if cameras and not config.observations:
         layout = layout_of(episodes[0]) if has_layout else None
@@ -67,21 +66,13 @@ def read_demonstrations(
         **seen.for_card,
         **pictures,
     )
-    columns = (
-        [spaces[e.task].inputs(e.observations, card.widths[0])[: len(e)] for e in episodes]
-        if numbers
-        else [np.zeros((len(e), 0), np.float32) for e in episodes],
-        [np.full(len(e), tasks.index(e.task)) for e in episodes],
-        [spaces[e.task].outputs(_labels(e), card.widths[1]) for e in episodes],
-    )
-    inputs, indices, outputs = (torch.from_numpy(np.concatenate(rows)) for rows in columns)
+    examples = Examples.of(episodes, card, has_numbers=bool(numbers))
+    rows = accumulate((each.rows for each in episodes), initial=0)
+    starts = [list(islice(rows, len(some))) for some in chosen]
     sizes = np.array([sum(map(len, some.values())) for some in chosen])
     weights = np.array([share.weight for share in shares], float)
-    chances = np.repeat(weights / weights.sum() / sizes, sizes) if portion.weights else None
-    has_expert = all(each.expert_action is not None for each in episodes)
-    return Demonstrations(
-        shares, [*map(list, chosen)], has_expert, inputs, indices, outputs, chances, card
-    )
+    chances = weights / weights.sum() if portion.weights else None
+    return Demonstrations(shares, [*map(list, chosen)], examples, starts, sizes, chances, card)
 
 
 def _to_imitate(share: Share, config: BcConfig) -> dict[int, Episode]:
@@ -100,14 +91,15 @@ def _to_imitate(share: Share, config: BcConfig) -> dict[int, Episode]:
 
 def _light(episode: Episode, config: BcConfig) -> Episode:
     """Let go of depth and the like, unless it is read."""
-    kept = {*undrawn(episode), *(config.observations or ())}
+    kept = {
+        *undrawn(episode),
+        *(config.observations or ()),
+        *_clouds(features_of(episode))[: bool(config.points)],
+    }
+    kept |= {name for name, *_ in re.findall(PART, config.relative_to or "")}
     return replace(
         episode, observations=Aliased({k: v for k, v in episode.observations.items() if k in kept})
     )
-
-
-def _labels(episode: Episode) -> Floats:
-    return label_of(episode).reshape(len(episode), -1).astype(np.float32, copy=False)
 
 
 def _fits_layout(episode: Episode) -> bool:
@@ -135,18 +127,18 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
                 f"and others {kind}; name the `observations` that all have"
             )
         kinds[kind].append(episode)
-    if len(kinds) > 1 and config.pixels:
+    if len(kinds) > 1 and config.sight:
         first, second, *_ = (alike[0].task for alike in kinds.values())
         raise UsageError(
             f"{first} and {second} differ in their observations or actions; "
-            "a policy from pixels needs them alike"
+            f"a policy from {config.inputs} needs them alike"
         )
     by_task: dict[str, Spaces] = {}
     for kind, alike in kinds.items():
         spaces = (kind is True and Spaces.of_layout(TASKS.get(alike[0].task))) or Spaces.of_data(
-            _read(alike[0], config), [*map(_labels, alike)], is_discrete=_is_discrete(alike[0])
+            _read(alike[0], config), [*map(labels_of, alike)], is_discrete=_is_discrete(alike[0])
         )
-        if not (spaces.observations or config.pixels):
+        if not (spaces.observations or config.sight):
             raise UsageError(
                 f"{alike[0].task or 'the data'} observes only pictures; use `inputs: pixels`"
             )
@@ -163,7 +155,7 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
 def _read(episode: Episode, config: BcConfig) -> Features:
     found = observed(features_of(episode))
     if config.observations is None:
-        return {k: each for k, each in found.items() if not (each.is_drawn or config.pixels)}
+        return {k: each for k, each in found.items() if not (each.is_drawn or config.sight)}
     for name in set(config.observations) - found.keys():
         raise UsageError(f"observations: {unknown_name('observation', name, found)}")
     return {name: found[name] for name in config.observations}
@@ -176,16 +168,25 @@ def _is_discrete(episode: Episode) -> bool:
         return simulator.is_discrete
 
 
-def _pictures(shares: Sequence[Share]) -> tuple[list[str], Mapping[str, Any]]:
+def _clouds(features: Features) -> list[str]:
+    return [name for name, each in features.items() if each.kind == "points"]
+
+
+def _pictures(shares: Sequence[Share], config: BcConfig) -> tuple[list[str], Mapping[str, Any]]:
     """Name the cameras, find how their frames were drawn and stored, and refuse a mixture."""
     found: list[tuple[Path, dict[str, Any]]] = []
     for share in shares:
-        if not share.cameras:
-            raise UsageError(f"{share.path} has no camera, which `inputs: pixels` needs")
+        names = _clouds(share.features)[:1] if config.points else share.cameras
+        if not names:
+            lacking = "point cloud" if config.points else "camera"
+            raise UsageError(
+                f"{share.path} has no {lacking}, which `inputs: {config.inputs}` needs"
+            )
         drawn = [
             view.model_dump() | {"jpeg_quality": quality} for view, quality in drawn_with(share)
         ]
-        found += [(share.path, each) for each in drawn or [{"cameras": share.cameras}]]
+        cloud = {"cloud": names[0], "jpeg_quality": None} if config.points else {}
+        found += [(share.path, each | cloud) for each in drawn or [{"cameras": tuple(names)}]]
     first_path, first = found[0]
     if any(each.get("look") != first.get("look") for _, each in found):  # it is then tested plain
         found = [(path, each | {"look": None}) for path, each in found]
@@ -196,7 +197,8 @@ def _pictures(shares: Sequence[Share]) -> tuple[list[str], Mapping[str, Any]]:
                 f"{first_path} has {key} {first[key]} and {path} has {other[key]}; "
                 "one policy needs the same pictures throughout"
             )
+    names = [first.pop("cloud")] if config.points else list(first["cameras"])
     if any("size" not in each for _, each in found):
-        return list(first["cameras"]), {}
+        return names, {}
     quality = first.pop("jpeg_quality")
-    return list(first["cameras"]), {"jpeg_quality": quality, "view": RenderConfig.parse(first)}
+    return names, {"jpeg_quality": quality, "view": RenderConfig.parse(first)}

@@ -1,140 +1,134 @@
-"""The two losses. Each step's batch follows from the seed and the step alone."""
+"""What is descended. The host `draws` all chance, and `losses` then never waits for it."""
 
-import math
 from collections.abc import Iterator
-from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from rollbook.agents.bc.config import PixelConfig
+from rollbook.agents.bc.config import KEYPOINTS
 from rollbook.agents.bc.demonstrations import Demonstrations
+from rollbook.agents.bc.encoders import PointNet
+from rollbook.agents.bc.feeding import Drawn, Frames, at_random
 from rollbook.agents.bc.language import make_reader
 from rollbook.agents.bc.pixel_network import PixelNetwork, offsets
-from rollbook.agents.bc.state_network import StateNetwork
+from rollbook.agents.bc.resnet import ResNet, read_pretrained
+from rollbook.agents.bc.state_network import StateNetwork, with_changes
+from rollbook.agents.compute import has_bfloat16
 from rollbook.core.errors import UsageError
 from rollbook.core.seeding import generator
-from rollbook.data.loading.config import LoaderConfig
-from rollbook.data.loading.order import POOL_RUNS
 
 Losses = dict[str, Tensor]  # `loss`, which is descended, and its parts
 
 _TEXT_DROPOUT = 0.2  # so that no single word carries a task
 _TERMINATE_WEIGHT = 0.5
+_MOST_ROWS_FITTED = 100_000
 
 
 class StateLoss:
-    """Regress the action on the state."""
+    """The head's loss on states."""
 
     def __init__(self, data: Demonstrations, device: torch.device) -> None:
-        config, self._seed = data.card.config, data.card.seed
-        self._batch_size = config.batch_size
-        self._ladder = None if data.chances is None else data.chances.cumsum()[:-1]
-        self._rows = [each.to(device) for each in (data.inputs, data.task, data.outputs)]
+        self._data, self.card, examples = data, data.card, data.examples
+        self._timing, acting = data.card.config.timing, examples.acting
         self.network = StateNetwork(data.card)
-        self.network.standardise.fit(data.inputs)
+        self.network.standardise.fit(
+            with_changes(examples.inputs[examples.window(acting, self._timing)])
+        )
+        self.network.head.fit(examples.chunk(_some(acting), self._timing)[0])
         self.network.to(device)
+        self._examples = examples.to(device)
 
-    def losses(self, first_step: int) -> Iterator[Losses]:
-        """Yield the losses of each step from `first_step` on."""
-        for step in count(first_step):
-            rng = generator("batch", self._seed, step)
-            rows = torch.from_numpy(
-                rng.integers(len(self._rows[0]), size=self._batch_size)
-                if self._ladder is None
-                else self._ladder.searchsorted(rng.random(self._batch_size), side="right")
-            )
-            inputs, task, outputs = (each[rows] for each in self._rows)
-            # L1: the experts switch phases abruptly, and a mean of two phases suits neither.
-            yield {"loss": (self.network(inputs, task) - outputs).abs().mean()}
+    def draws(self, first_step: int) -> Iterator[Drawn]:
+        """Yield the chance of each step from `first_step` on."""
+        config, width = self.card.config, len(self.network.standardise.mean)
+        for step, drawn in enumerate(at_random(self._data, first_step), first_step):
+            if config.input_noise or self.network.head.velocity:
+                rng = generator("noise", self.card.seed, step)
+                drawn |= self.network.head.chance(rng, config.batch_size)
+            if config.input_noise:
+                drawn["jitter"] = config.input_noise * rng.standard_normal(
+                    (config.batch_size, width), np.float32
+                )
+            yield drawn
+
+    def losses(self, drawn: dict[str, Tensor]) -> Losses:
+        """Give a step's."""
+        examples, rows = self._examples, drawn["rows"]
+        windows = examples.inputs[examples.window(rows, self._timing)]
+        given = self.network(windows, examples.task[rows], drawn.get("jitter"))
+        return {"loss": self.network.head.loss(given, *examples.chunk(rows, self._timing), drawn)}
 
 
-class PixelLoss:
-    """Regress a chunk of the expert's actions, the end of the task and the objects' places."""
+class SightLoss:
+    """The head's loss on pixels or points, with those on the task's end and the objects' places."""
 
-    def __init__(self, data: Demonstrations, device: torch.device, pixels: PixelConfig) -> None:
-        from rollbook.data.loading.loader import Loader  # a state policy need not load numba
-
-        card, self._pixels, self._device = data.card, pixels, device
-        if card.config.batch_size < 2:
-            raise UsageError("batch_size must be at least 2 with `inputs: pixels`")
-        self._seed, self._reader = card.seed, make_reader(pixels.language, card.all_instructions)
-        self._layout, self._spaces = card.layout, card.spaces[card.tasks[0]]
-        # By position where that is known, since the first release's RLDS kept no other trace.
-        places = {
-            tuple(each.whole.cameras.index(c) for c in each.cameras[: len(card.cameras)])
-            for each in data.shares
-        }
-        self._cameras: tuple[int | str, ...] = (
-            places.pop() if len(places) == 1 else tuple(card.cameras)
-        )
-        self._named = card.config.observations or ()
-        self._loader = Loader(
-            [each.source for each in data.shares],
-            LoaderConfig(
-                sequence_length=pixels.window,
-                stride=pixels.execute,
-                action_chunk=pixels.chunk,
-                batch_size=min(card.config.batch_size, len(data.inputs)),
-                cameras=self._cameras,
-                observations=("state",) if self._layout else self._named,
-                action="expert_action" if data.has_expert else "action",
-                size=pixels.size,
-                random_crop_factor=pixels.crop,
-                split="all",
-                episodes=tuple(map(tuple, data.episodes)),
-                weights=None
-                if data.chances is None
-                else tuple(each.weight or 0 for each in data.shares),
-                seed=card.seed,
-                workers=1,
-                memory_mb=_loader_mb(data, pixels),
-            ),
-        )
-        probe = self._reader(card.all_instructions[:1])[0]
+    def __init__(self, data: Demonstrations, device: torch.device, workers: int) -> None:
+        card, config, examples = data.card, data.card.config, data.examples
+        if config.batch_size < 2 or not config.sight:
+            raise UsageError(f"batch_size must be at least 2 with `inputs: {config.inputs}`")
+        self._data, self._sight, self._timing = data, config.sight, config.timing
+        texts = make_reader(config.sight.language, card.all_instructions)(card.all_instructions)
+        pretrained: dict[str, Tensor] = {}
+        if config.pixels and config.pixels.encoder != KEYPOINTS:
+            shape, pretrained = read_pretrained(config.pixels.encoder)
+            card = card.model_copy(update={"resnet": shape})
         torch.manual_seed(card.seed)  # again: loading an encoder draws random numbers
-        self.network = PixelNetwork(card, len(probe))
-        self.network.text_probe.copy_(probe)
+        self.card, self.network = card, PixelNetwork(card, texts.shape[1])
+        self.network.text_probe.copy_(texts[0])
         if card.robot_width:
-            self.network.standardise.fit(data.inputs[:, : card.robot_width])
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.standardise.fit(examples.inputs[examples.acting, : card.robot_width])
+        self.network.head.fit(examples.chunk(_some(examples.acting), self._timing)[0])
+        for module in self.network.modules():
+            if isinstance(module, ResNet):
+                module.start_from(pretrained)
+            elif isinstance(module, PointNet):
+                module.standardise.fit(
+                    examples.clouds[:: len(examples.clouds) // 1000 + 1].flatten(0, 1)
+                )
+        self.network.to(device)
+        self._examples, self._texts, self._layout = (
+            examples.to(device),
+            texts.to(device),
+            card.layout,
+        )
+        self._frames = Frames(data, config.pixels, device, workers) if config.pixels else None
+        self._is_coarse = config.precision == "auto" and has_bfloat16(device)
 
-    def losses(self, first_step: int) -> Iterator[Losses]:
-        """Yield the losses of each step from `first_step` on."""
-        loader, device = self._loader, self._device
-        epoch, place = divmod(first_step, len(loader))
-        loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "batch": place})
-        for step, batch in enumerate((each for _ in count() for each in loader), first_step):
-            text = self._reader(batch["instruction"])
-            kept = generator("words", self._seed, step).random(text.shape) >= _TEXT_DROPOUT
-            layout = self._layout
-            state = batch["observations"]["state"][:, -1] if layout else torch.zeros(len(text), 0)
-            if self._named:
-                latest = {key: rows[:, -1].numpy() for key, rows in batch["observations"].items()}
-                state = torch.from_numpy(self._spaces.inputs(latest, 0))
-            state = state.to(device)
-            predicted = self.network(
-                [batch["images"][camera].to(device) for camera in self._cameras],
-                state[:, layout.robot] if layout else state,
-                (text * torch.from_numpy(kept) / (1 - _TEXT_DROPOUT)).to(device),
-            )
-            is_real = batch["action_mask"].to(device)
-            wanted = self._spaces.outputs(batch["action"].flatten(2).numpy(), 0)
-            errors = (predicted.actions - torch.from_numpy(wanted).to(device)).abs().mean(dim=2)
-            is_done = batch["terminate"][:, -1, 1].float().to(device)
-            action = (errors * is_real).sum() / is_real.sum().clamp(min=1)
-            places = offsets(state, layout) if layout else predicted.offsets  # not known: no loss
-            position = (predicted.offsets - places).abs().mean()
-            terminate = binary_cross_entropy_with_logits(predicted.terminate, is_done)
-            loss = action + self._pixels.position_weight * position + _TERMINATE_WEIGHT * terminate
-            yield {"loss": loss, "action": action, "position": position, "terminate": terminate}
+    def draws(self, first_step: int) -> Iterator[Drawn]:
+        """Yield the chance of each step from `first_step` on."""
+        steps = (
+            self._frames.draws(first_step) if self._frames else at_random(self._data, first_step)
+        )
+        spread = self.card.config.input_noise
+        for step, drawn in enumerate(steps, first_step):
+            rng, count = generator("words", self.card.seed, step), len(drawn["rows"])
+            drawn["words"] = rng.random((count, self._texts.shape[1]), np.float32) >= _TEXT_DROPOUT
+            if spread:
+                drawn["jitter"] = spread * rng.standard_normal(
+                    (count, self.card.robot_width), np.float32
+                )
+            yield drawn | self.network.head.chance(rng, count)
+
+    def losses(self, drawn: dict[str, Tensor]) -> Losses:
+        """Give a step's."""
+        examples, rows, layout = self._examples, drawn["rows"], self._layout
+        past, state = examples.window(rows, self._timing), examples.inputs[rows]
+        windows = self._frames.windows(drawn, past) if self._frames else [examples.clouds[past]]
+        robot = state[:, : self.card.robot_width]
+        if "jitter" in drawn:
+            robot = robot + drawn["jitter"] * self.network.standardise.scale
+        text = self._texts[examples.text[rows]] * drawn["words"] / (1 - _TEXT_DROPOUT)
+        with torch.autocast(rows.device.type, torch.bfloat16, self._is_coarse, cache_enabled=False):
+            predicted = self.network(windows, robot, text)
+        action = self.network.head.loss(predicted.given, *examples.chunk(rows, self._timing), drawn)
+        places = offsets(state, layout) if layout else predicted.offsets  # not known: no loss
+        position = (predicted.offsets - places).abs().mean()
+        terminate = binary_cross_entropy_with_logits(predicted.terminate, examples.is_done[rows])
+        loss = action + self._sight.position_weight * position + _TERMINATE_WEIGHT * terminate
+        return {"loss": loss, "action": action, "position": position, "terminate": terminate}
 
 
-def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:
-    """Allow for the batches, the episodes' numbers, and the frames of the runs being dealt out."""
-    shapes = (each.features[camera].shape for each in data.shares for camera in each.cameras)
-    batches = 3 * data.card.config.batch_size * pixels.window * 12 * math.prod(pixels.size)
-    runs = POOL_RUNS * (LoaderConfig().run_length + pixels.window * pixels.execute)
-    frames = len(data.card.cameras) * (batches + runs * max(map(math.prod, shapes)))
-    return 100 + (frames + (500 + 4 * data.inputs.shape[1]) * len(data.inputs)) // 10**6
+def _some(rows: Tensor) -> Tensor:
+    return rows[:: len(rows) // _MOST_ROWS_FITTED + 1]

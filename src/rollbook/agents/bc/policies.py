@@ -8,8 +8,10 @@ import torch
 
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PixelConfig
+from rollbook.agents.bc.examples import cloud_of
 from rollbook.agents.bc.language import Reader
 from rollbook.agents.bc.pixel_network import PixelNetwork
+from rollbook.agents.bc.spaces import Spaces
 from rollbook.agents.bc.state_network import StateNetwork
 from rollbook.agents.compute import repeatable
 from rollbook.core.episode import Array, Floats
@@ -20,56 +22,82 @@ from rollbook.core.registry import TASKS
 _CENTRE = (0.5, 0.5)
 
 
-class StatePolicy:
+class _Planner:
+    """What both policies do between looks: keep a window, and act from the last chunk."""
+
+    def __init__(self, network: StateNetwork | PixelNetwork, card: BcCard) -> None:
+        self.tasks, self._card, self._timing = card.tasks, card, card.config.timing
+        self._network, self._device = network.eval(), network.stem.weight.device
+        self._window: deque[list[Array]] = deque(maxlen=self._timing.window)
+        self._planned: deque[Floats] = deque()
+        self._task, self._looks = 0 if len(self.tasks) == 1 else None, 0
+
+    def _begin(self, task: int) -> None:
+        self._task, self._looks = task, 0
+        self._window.clear()
+        self._planned.clear()
+
+    def _check_count(self, count: int) -> None:
+        if self._window and count != len(self._window[0][0]):
+            raise UsageError("the number of episodes changed; call reset(task) first")
+
+    def _see(self, latest: list[Array]) -> list[torch.Tensor]:
+        """Add to the window, and give each of its parts as (B, window, ...)."""
+        self._window.extend([latest] * (1 if self._window else self._timing.window))
+        stacked = (np.stack(part, axis=1) for part in zip(*self._window, strict=True))
+        return [torch.from_numpy(each).to(self._device) for each in stacked]
+
+    def _plan(self, given: torch.Tensor, observations: Mapping[str, Array], spaces: Spaces) -> None:
+        chunks, self._looks = (
+            self._network.head.actions(given, self._card.seed, self._looks).cpu().numpy(),
+            self._looks + 1,
+        )
+        if part := self._card.config.relative_to:
+            chunks = chunks + spaces.origin(observations, part, chunks.shape[2])[:, None]
+        self._planned.extend(spaces.actions(chunks).swapaxes(0, 1)[: self._timing.execute])
+
+
+class StatePolicy(_Planner):
     """A `Policy` that reads the observations that it trained on, without pictures."""
 
-    def __init__(self, network: StateNetwork, card: BcCard) -> None:
-        self.tasks, self._card = card.tasks, card
-        self._network, self._device = network.eval(), network.stem.weight.device
-        self._task = 0 if len(self.tasks) == 1 else None
-
     def reset(self, task: str) -> None:
-        """Choose the task to act on."""
-        self._task = _index_of(task, self.tasks, stands_in=len(self.tasks) == 1)
+        """Choose the task to act on, and forget the steps so far."""
+        self._begin(_index_of(task, self.tasks, stands_in=len(self.tasks) == 1))
 
     def act(self, observations: Mapping[str, Array]) -> Floats:
         """Map observations, each (B, ...), to actions (B, A)."""
         if self._task is None:
             raise UsageError("call reset(task) before act: the policy knows several tasks")
         spaces = self._card.spaces[self.tasks[self._task]]
-        inputs = torch.tensor(
-            spaces.inputs(observations, self._card.widths[0]), device=self._device
-        )
-        with torch.inference_mode(), repeatable():
-            task = torch.full((len(inputs),), self._task, device=self._device)
-            return spaces.actions(self._network(inputs, task).cpu().numpy())
+        inputs = spaces.inputs(observations, self._card.widths[0])
+        if self._timing.window > 1 or self._planned:
+            self._check_count(len(inputs))
+        (windows,) = self._see([inputs])
+        if not self._planned:
+            with torch.inference_mode(), repeatable():
+                task = torch.full((len(inputs),), self._task, device=self._device)
+                self._plan(self._network(windows, task), observations, spaces)
+        return self._planned.popleft()
 
 
-class PixelPolicy:
-    """A `Policy` that looks every few steps, and acts from its last chunk in between."""
+class PixelPolicy(_Planner):
+    """A `Policy` that looks at frames or at a point cloud every few steps."""
 
     def __init__(self, network: PixelNetwork, card: BcCard, reader: Reader) -> None:
-        self.tasks, self.view = card.tasks, card.view
+        super().__init__(network, card)
+        self.view, self._reader = card.view, reader
         self.terminate: Floats = np.zeros(0, np.float32)  # (B,), how sure its last look was
-        self._network, self._device = network.eval(), network.stem.weight.device
-        self._card, self._reader = card, reader
         self._layout, self._spaces = card.layout, card.spaces[card.tasks[0]]
         self._config = card.config.pixels or PixelConfig()
-        self._windows: deque[list[Floats]] = deque(maxlen=self._config.window)
-        self._planned: deque[Floats] = deque()
-        self._task = self.tasks[0] if len(self.tasks) == 1 else None
 
     def reset(self, task: str) -> None:
         """Forget the frames and the chunk. The task only matters if no instruction is given."""
-        self._task = self.tasks[_index_of(task, self.tasks, stands_in=True)]
-        self._windows.clear()
-        self._planned.clear()
+        self._begin(_index_of(task, self.tasks, stands_in=True))
 
     def act(self, observations: Mapping[str, Array]) -> Floats:
         """Map frames, `instruction` and any columns of `state` that are the robot's to (B, A)."""
         robot = self._robot(observations)
-        if self._windows and len(robot) != len(self._windows[0][0]):
-            raise UsageError("the number of episodes changed; call reset(task) first")
+        self._check_count(len(robot))
         if not self._planned:
             self._look(observations, robot)
         return self._planned.popleft()
@@ -90,24 +118,26 @@ class PixelPolicy:
         return state[:, self._layout.robot]
 
     def _look(self, observations: Mapping[str, Array], robot: Floats) -> None:
-        frames = [
-            self._as_in_training(observations, name, len(robot)) for name in self._card.cameras
+        card, count = self._card, len(robot)
+        seen = [
+            cloud_of(observations.get(name, ()), card)
+            if card.config.points
+            else self._as_in_training(observations, name, count)
+            for name in card.cameras
         ]
-        text = self._reader(self._texts(observations, len(robot))).to(self._device)
-        self._windows.extend([frames] * (1 if self._windows else self._config.window))
-        windows = [np.stack(camera, axis=1) for camera in zip(*self._windows, strict=True)]
+        text = self._reader(self._texts(observations, count)).to(self._device)
         with torch.inference_mode(), repeatable():
-            state, *images = (torch.tensor(each, device=self._device) for each in (robot, *windows))
-            prediction = self._network(images, state, text)
-        self.terminate = prediction.terminate.sigmoid().cpu().numpy()
-        chunk = self._spaces.actions(prediction.actions.cpu().numpy())
-        self._planned.extend(chunk.swapaxes(0, 1)[: self._config.execute])
+            prediction = self._network(
+                self._see(seen), torch.tensor(robot, device=self._device), text
+            )
+            self.terminate = prediction.terminate.sigmoid().cpu().numpy()
+            self._plan(prediction.given, observations, self._spaces)
 
     def _texts(self, observations: Mapping[str, Array], count: int) -> list[str]:
         if "instruction" in observations:
             texts: list[str] = np.ravel(observations["instruction"]).tolist()
-        elif self._task:
-            texts = self._card.instructions[self._task][:1]
+        elif self._task is not None:
+            texts = self._card.instructions[self.tasks[self._task]][:1]
         else:
             raise UsageError("give the observation `instruction`, or call reset(task) before act")
         if len(texts) not in (1, count) or not all(isinstance(text, str) for text in texts):

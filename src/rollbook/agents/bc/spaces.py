@@ -1,6 +1,7 @@
 """How a task's observations become a network's input, and its output becomes actions."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, combinations
 from typing import Annotated, Self
@@ -8,8 +9,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from rollbook.agents.bc.config import PART
 from rollbook.core.episode import Array, Floats
-from rollbook.core.errors import UsageError
+from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Features
 from rollbook.core.task import Task
 
@@ -97,6 +99,25 @@ class Spaces(BaseModel):
         centre, half = self._range()
         scaled = (actions - centre) / np.where(half > 0, half, np.float32(1))
         return np.pad(scaled, [(0, 0)] * (scaled.ndim - 1) + [(0, max(width - len(half), 0))])
+
+    def origin(self, observations: Mapping[str, Array], part: str, width: int) -> Floats:
+        """Give, as `outputs`, the point that actions are offsets from. Later columns have none."""
+        name, first, stop = re.findall(PART, part)[0]
+        if name not in observations:
+            raise UsageError(f"relative_to: {unknown_name('observation', name, observations)}")
+        rows = np.asarray(observations[name], np.float32)
+        rows = rows.reshape(len(rows), -1)
+        columns = range(int(first or 0), int(stop or rows.shape[1]))
+        if columns.stop > rows.shape[1] or len(columns) > len(self.low):
+            raise UsageError(
+                f"relative_to: {part} does not fit, since {name} has {rows.shape[1]} columns "
+                f"and an action {len(self.low)}"
+            )
+        origin = self.outputs(
+            np.pad(rows[:, columns], [(0, 0), (0, len(self.low) - len(columns))]), width
+        )
+        origin[:, len(columns) :] = 0
+        return origin
 
     def actions(self, outputs: Array) -> Floats:
         """Undo `outputs`, within the range."""

@@ -2,24 +2,36 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from rollbook.agents.bc.blocks import FilmStack, Standardiser
 from rollbook.agents.bc.card import BcCard
+from rollbook.agents.bc.heads import Head
 
 
 class StateNetwork(nn.Module):
-    """Maps the inputs that `Spaces` makes and task indices (B,) to outputs, not yet clipped."""
+    """Maps windows of the inputs that `Spaces` makes, and task indices, to what its head takes."""
 
     def __init__(self, card: BcCard) -> None:
         super().__init__()
         (inputs, outputs), config = card.widths, card.config
+        inputs *= config.timing.window
         self.standardise = Standardiser(inputs)
         self.stem = nn.Linear(inputs, config.width)
         film = partial(nn.Embedding, len(card.tasks))
-        self.stack = FilmStack(film, config.width, config.depth, outputs)
+        self.head = Head(config, outputs)
+        self.stack = FilmStack(
+            film, config.width, 2 if self.head.velocity else config.depth, self.head.width
+        )
 
-    def forward(self, inputs: Tensor, task: Tensor) -> Tensor:
-        """Predict the expert's action."""
-        outputs: Tensor = self.stack(self.stem(self.standardise(inputs)), task)
+    def forward(self, windows: Tensor, task: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Take (B, window, inputs) and (B,). `noise` is added to the standardised inputs."""
+        inputs = self.standardise(with_changes(windows))
+        outputs: Tensor = self.stack(self.stem(inputs if noise is None else inputs + noise), task)
         return outputs
+
+
+def with_changes(windows: Tensor) -> Tensor:
+    """Give the latest inputs, then their small changes since each earlier step, to be scaled up."""
+    return torch.cat([windows[:, -1], (windows[:, -1:] - windows[:, :-1]).flatten(1)], dim=1)

@@ -14,9 +14,10 @@ from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
 from rollbook.agents.bc.loading import load_bc
-from rollbook.agents.bc.losses import PixelLoss, StateLoss
+from rollbook.agents.bc.losses import SightLoss, StateLoss
+from rollbook.agents.bc.stepping import Stepper
 from rollbook.agents.checkpoints import save_checkpoint
-from rollbook.agents.compute import choose_device, repeatable
+from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.progress import progress
@@ -52,12 +53,13 @@ def train_bc(
     device = choose_device(config.device)
     tenths = range(10, 10 - config.select.checkpoints, -1)
     candidates = {step: resume / str(step) for n in tenths for step in [-(-config.steps * n // 10)]}
-    with repeatable(config.threads), torch.random.fork_rng(devices=[]):
+    keep_freed_memory()
+    with repeatable(config.threads, device), torch.random.fork_rng(devices=[]):
         data = read_demonstrations(datasets, portion or Portion(), config, seed)
         if len(candidates) > 1 and not all(map(TASKS.find, data.card.tasks)):
             raise UsageError("select.checkpoints needs a simulator for each task of the data")
         torch.manual_seed(seed)
-        curve = _descend(data, device, resume / "snapshot.safetensors", candidates)
+        curve = _descend(data, device, resume / "snapshot.safetensors", candidates, workers)
     chosen = config.steps
     if len(candidates) > 1:
         rows = [_play(data.card, candidates[step], step, workers) for step in sorted(candidates)]
@@ -65,7 +67,11 @@ def train_bc(
         write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
     shutil.copytree(candidates[chosen], out, dirs_exist_ok=True)
     write_csv(out / "curve.csv", curve)
-    counts: dict[str, Any] = {"tasks": data.card.tasks, "samples": len(data.inputs), "step": chosen}
+    counts: dict[str, Any] = {
+        "tasks": data.card.tasks,
+        "samples": int(data.sizes.sum()),
+        "step": chosen,
+    }
     if portion and portion.holds_out:
         (out / HELD_OUT).mkdir()
         wholes = [each.whole for each in data.shares]
@@ -76,38 +82,48 @@ def train_bc(
 
 
 def _descend(
-    data: Demonstrations, device: torch.device, file: Path, candidates: Mapping[int, Path]
+    data: Demonstrations,
+    device: torch.device,
+    file: Path,
+    candidates: Mapping[int, Path],
+    workers: int,
 ) -> Rows:
     """Take the gradient steps, saving the candidates. Give the mean losses of every hundred."""
     config = data.card.config
-    pixels = config.pixels
-    objective = PixelLoss(data, device, pixels) if pixels else StateLoss(data, device)
-    optimiser = torch.optim.AdamW(objective.network.parameters(), config.learning_rate, fused=True)
-    snapshot = Snapshot(file, objective.network, optimiser)
+    objective = SightLoss(data, device, workers) if config.sight else StateLoss(data, device)
+    stepper = Stepper(objective, device)
+    snapshot = Snapshot(file, stepper, stepper.optimiser)
     notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}
     first, curve, recent = notes["step"], notes["curve"], notes["recent"]
     if first:
         print(f"train bc: resuming after step {first}", file=sys.stderr)
     with progress("train bc", config.steps) as advance:
         advance(first)
-        for step, losses in zip(
-            range(first + 1, config.steps + 1), objective.losses(first), strict=False
+        unread: list[torch.Tensor] = []  # reading a loss would make the host wait for the device
+        for step, drawn in zip(
+            range(first + 1, config.steps + 1), objective.draws(first), strict=False
         ):
-            if not losses["loss"].isfinite():
-                raise RollbookError(f"the loss is not finite at step {step}; lower learning_rate")
-            optimiser.param_groups[0]["lr"] = config.learning_rate * _one_cycle(step, config.steps)
-            optimiser.zero_grad()
-            losses["loss"].backward()
-            optimiser.step()
-            recent.append([loss.item() for loss in losses.values()])
-            if step % _STEPS_PER_CURVE_POINT == 0 or step == config.steps:
+            unread.append(
+                stepper.step(drawn, config.learning_rate * _one_cycle(step, config.steps))
+            )
+            ends_point = step % _STEPS_PER_CURVE_POINT == 0 or step == config.steps
+            saves = snapshot.is_due or step == config.steps
+            if ends_point or saves or step in candidates:
+                recent += torch.stack(unread).tolist()
+                unread.clear()
+                if not (is_finite := np.isfinite(recent).all(axis=1)).all():
+                    failed = step - len(recent) + 1 + is_finite.argmin()
+                    raise RollbookError(
+                        f"the loss is not finite at step {failed}; lower learning_rate"
+                    )
+            if ends_point:
                 means = np.mean(recent, axis=0).round(6).tolist()
-                curve.append({"step": step, **dict(zip(losses, means, strict=True))})
+                curve.append({"step": step, **dict(zip(stepper.names, means, strict=True))})
                 recent.clear()
             if step in candidates:
-                card = data.card.model_copy(update={"step": step})
-                save_checkpoint(candidates[step], objective.network, card)
-            if snapshot.is_due or step == config.steps:
+                card = objective.card.model_copy(update={"step": step})
+                save_checkpoint(candidates[step], stepper.result, card)
+            if saves:
                 snapshot.save({"step": step, "curve": curve, "recent": recent})
             advance(1)
     return list(curve)

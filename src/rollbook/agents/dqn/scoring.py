@@ -17,5 +17,7 @@ def evaluate_dqn(
 ) -> dict[str, Any]:
     """Play full games, write the records to `out` and return the scores."""
     env = read_card(checkpoint, DqnCard).config.env
-    games = play(partial(load_dqn, checkpoint), Evaluation.of_game(env, config), workers)
+    games = play(
+        partial(load_dqn, checkpoint, config.device), Evaluation.of_game(env, config), workers
+    )
     return save_games(out, games, env, config.videos)

@@ -44,7 +44,7 @@ def train_dqn(
     keep_freed_memory()
     with (
         closing(GAMES.get(config.env.env_id).vector(config.env, count, workers)) as games,
-        repeatable(config.threads),
+        repeatable(config.threads, device),
         thread_pool(1, config.threads) as spare,
         torch.random.fork_rng(devices=[]),
         progress("train dqn", turns * count) as advance,

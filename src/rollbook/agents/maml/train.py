@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from rollbook.agents.checkpoints import save_weights
-from rollbook.agents.compute import choose_device, keep_freed_memory, thread_pool
+from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
 from rollbook.agents.maml.config import MamlCard, MamlConfig
 from rollbook.agents.maml.experience import Experience, groups
 from rollbook.agents.maml.network import Network
@@ -45,6 +46,7 @@ def train_maml(
         sampler(
             Setup(config, rates, device, families, is_training=True), family, workers
         ) as sample,
+        repeatable(torch.get_num_threads(), device),
         thread_pool(workers) as pool,
         progress("train maml", config.iterations) as advance,
     ):

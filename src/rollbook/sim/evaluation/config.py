@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.settings import Seed, Settings, Share
+from rollbook.core.settings import Device, Seed, Settings, Share
 from rollbook.rendering.config import Look, RenderConfig
 
 
@@ -22,6 +22,7 @@ class EvaluateConfig(Settings):
     execute: int | None = Field(default=None, ge=1, le=10_000)  # of a chunk's actions; None: all
     render: RenderConfig | None = None  # None: the pictures are drawn as those of the training data
     look: Look | str | None = None  # or the name of a project's. None: that of all training data
+    device: Device = Field(default="cpu", exclude=True)  # of a built-in agent; no part of a key
     epsilon: Share | None = None  # a game's chance of a random action; None: 0.01
 
     @property
@@ -37,7 +38,9 @@ class EvaluateConfig(Settings):
 
     def check_suits(self, inputs: str) -> None:
         """Refuse what means nothing to a policy that reads `state`, `pixels` or a `game`."""
-        if inputs != "pixels" and (self.backend or self.holds_out or self.render or self.look):
+        if inputs not in ("pixels", "points") and (
+            self.backend or self.holds_out or self.render or self.look
+        ):
             raise UsageError(
                 "`instruction_set`, `render`, `look` and `backend` in an evaluation "
                 "need `inputs: pixels`"

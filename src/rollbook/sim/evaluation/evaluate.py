@@ -142,13 +142,18 @@ class _Evaluator:
         self._policy.reset(first.task)
         taken: list[list[Floats]] = [[] for _ in batch]
         rewards, successes = [0.0 for _ in batch], [False for _ in batch]
+        best = [-np.inf for _ in batch]
         for row, _, action, outcome in rollout(simulators, starts, act, evaluation.max_steps):
             taken[row].append(action)
             rewards[row] += outcome.reward
+            best[row] = max(best[row], outcome.reward)
             successes[row] = bool(outcome.success)
         columns = (batch, seeds, successes, rewards, texts, map(np.array, taken), fingerprints)
         view = pictures.view if pictures and pictures.were_taken else None
-        return [EpisodeResult._make((first.task, *row, view)) for row in zip(*columns, strict=True)]
+        return [
+            EpisodeResult._make((first.task, *row, view, most))
+            for *row, most in zip(*columns, best, strict=True)
+        ]
 
     def _unseen_start(self, simulator: Simulator, index: int) -> tuple[int, Observation, str]:
         evaluation, task = self._evaluation, simulator.task

@@ -34,7 +34,9 @@ def save_records(
             films.setdefault(each.task, []).append((out / names[-1], each))
     film_tasks(list(films.values()), workers)
     rows = [
-        each.row() | {"video": name if (out / name).exists() else "", "start": each.start}
+        each.row()
+        | {"video": name if (out / name).exists() else "", "start": each.start}
+        | {"best_reward": round(each.best_reward, 4)}
         for each, name in zip(results, names, strict=True)
     ]
     write_csv(out / "episodes.csv", rows)

@@ -21,11 +21,12 @@ class EpisodeResult(NamedTuple):
     actions: Floats  # (steps, A)
     start: str = ""  # the fingerprint of its first observation
     view: RenderConfig | None = None  # how the pictures were drawn, if the policy looked
+    best_reward: float = 0.0  # of any one step
 
     def row(self) -> dict[str, Any]:
         """Give the first columns of `episodes.csv`."""
         row = self._asdict()
-        del row["actions"], row["view"], row["start"]
+        del row["actions"], row["view"], row["start"], row["best_reward"]
         return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
 
 

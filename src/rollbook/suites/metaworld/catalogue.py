@@ -80,7 +80,7 @@ FEATURES = {
 
 
 def register() -> None:
-    """Add the tasks with their instructions (model-written), and the suites MT10 and MT50."""
+    """Add the tasks with their instructions (model-written), and their suites."""
     entries = json.loads(Path(__file__).with_name("instructions.json").read_bytes())
     instructions = {entry["env"]: entry["description"] for entry in entries}
     tasks = (
@@ -102,6 +102,7 @@ def register() -> None:
     )
     register_suite("MT50", tasks)
     register_suite("MT10", MT10)
+    register_suite("MT50-easy", TIERS["easy"])
 
 
 def _simulator(name: str) -> Simulator:
