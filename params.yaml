@@ -75,7 +75,8 @@ datasets: {}
 agents:
   state_bc: # any name
     kind: bc # behaviour cloning
-    inputs: state # state, or pixels with language
+    inputs: state # state; or pixels or points, with language
+    head: l1 # l1, or flow: for data in which a task is done in several ways
     tasks: null # null: all of the tasks above
     seeds: [0] # trained and scored once for each
     sweep: {} # such as {data.episodes: [5, 10, 20]}; see docs/experiments.md
@@ -98,11 +99,12 @@ agents:
   # A policy from the RLDS export's frames and instructions. It takes the keys above, and these:
   #   pixel_bc:
   #     inputs: pixels
+  #     window: 2 # frames that it sees
+  #     chunk: 8 # actions that it predicts
+  #     execute: 4 # how many of those it takes before it looks again
   #     pixels:
   #       size: 96 # what frames are resized to
-  #       window: 2 # frames that it sees
-  #       chunk: 8 # actions that it predicts
-  #       execute: 4 # how many of those it takes before it looks again
+  #       encoder: keypoints # or a pretrained ResNet, such as resnet18.a1_in1k
   #       crop: 0.97 # the share of a side that the random shift keeps
   #       channels: 32 # channels of the convolutions
   #       position_weight: 1.0 # weight of the loss on the object's and the goal's place

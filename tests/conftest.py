@@ -1,3 +1,5 @@
+import copy
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -36,6 +38,23 @@ def pytest_collection_modifyitems(items):
     )
     ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_each_scene_once():
+    """Copying one of Meta-World's models takes an eighth of the time of compiling it again."""
+    import mujoco
+
+    compile_anew = mujoco.MjModel.from_xml_path
+    compiled = functools.lru_cache(4)(compile_anew)
+
+    def load(path, *rest):
+        is_metaworlds = "metaworld" in Path(path).parts and not rest
+        return copy.copy(compiled(path)) if is_metaworlds else compile_anew(path, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mujoco.MjModel, "from_xml_path", staticmethod(load))
+        yield
 
 
 @pytest.fixture(scope="session")

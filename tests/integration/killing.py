@@ -4,6 +4,8 @@ Each is the real `rollbook job`, forked from a process that has done its imports
 every moment would fall among those.
 """
 
+import gc
+import importlib
 import json
 import multiprocessing
 import os
@@ -18,6 +20,7 @@ from pathlib import Path
 import rollbook
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
+from rollbook.rendering.cpu.backend import load_kernels
 
 PARAMS = """\
 tasks: [handle-press-v3]
@@ -27,8 +30,8 @@ agents: {bc: {steps: 150, width: 32}}
 """
 KILLS = 25  # for each stage and signal
 MOST_SECONDS_TO_STOP = 60  # only against a hang; the machine may be busy
-HEAVY = ["agents.bc.train", "rendering.cpu.backend", "suites.metaworld.simulator", "cli.app"]
-PROCESSES = multiprocessing.get_context("forkserver")
+HEAVY = ["agents.bc.train", "data.formats.rlds.export", "suites.metaworld.simulator", "sim.render"]
+PROCESSES = multiprocessing.get_context("fork")
 
 
 def job(manifest):
@@ -62,9 +65,10 @@ def attempt(artifact, seconds=None, number=None):
 
 
 def main():
-    PROCESSES.set_forkserver_preload(
-        [*(f"rollbook.{name}" for name in HEAVY), "torch._dynamo", "__main__"]
-    )
+    for name in (*(f"rollbook.{each}" for each in HEAVY), "rollbook.cli.app", "torch._dynamo"):
+        importlib.import_module(name)
+    load_kernels()
+    gc.freeze()
     Path("params.yaml").write_text(PARAMS)
     rng, kills = random.Random(0), Counter()
     for each in Plan(load_params()).jobs.values():

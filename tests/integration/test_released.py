@@ -1,6 +1,7 @@
 """What users wrote against a release, and what they stored with it, still works."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -49,6 +50,21 @@ from rollbook.pipeline.plan import Plan
 for job in Plan(load_params()).jobs.values():
     job.run()
 """
+TRAIN_AND_ACT = """\
+import hashlib, tempfile, rollbook
+from safetensors.numpy import load_file
+model, export = "data/models/pixels/seed-0", "data/rlds/handle_press_v3"
+config = rollbook.BcConfig(**rollbook.read_manifest(model).params["config"])
+with tempfile.TemporaryDirectory() as folder:
+    rollbook.train_bc([export], f"{folder}/again", config)
+    for name, each in sorted(load_file(f"{folder}/again/model.safetensors").items()):
+        print(name, hashlib.sha256(each.tobytes()).hexdigest())
+episode = rollbook.Store("data/datasets/handle-press-v3.zarr").episode(0)
+policy = rollbook.load_policy(model)
+policy.reset("handle-press-v3")
+seen = {name: each[:4] for name, each in episode.frames.items()}
+print(policy.act(seen | {"state": episode.observations["state"][:4]}).tolist())
+"""
 
 
 class Released(Project):
@@ -90,6 +106,11 @@ def assert_only_gains_columns(before, after):
         assert (new + b",").startswith(old + b",")
 
 
+def assert_look_alike(before, after):
+    """The renderer's version has risen since, so its pictures agree to 35 dB and not to the bit."""
+    assert np.mean((before - after.astype(float)) ** 2) < 255**2 / 10**3.5
+
+
 def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
@@ -120,7 +141,7 @@ def test_its_stores_feed_todays_stages(old, tmp_path):
         rollbook.Store, (old.root / f"data/datasets/{TASK}.zarr", tmp_path / "drawn")
     )
     assert stored.features == drawn.features
-    np.testing.assert_array_equal(stored.frames(2, "corner4"), drawn.frames(2, "corner4"))
+    assert_look_alike(stored.frames(2, "corner4"), drawn.frames(2, "corner4"))
     rollbook.export_dataset(stored.path, tmp_path / "zarr", "zarr")
     assert rollbook.validate(tmp_path / "zarr").checks["resimulation"] == "passed"
     for name in ("rlds/handle_press_v3", "lerobot/handle_press_v3", "zarr/handle_press_v3.zarr"):
@@ -148,9 +169,17 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
     else:
         config = rollbook.EvaluateConfig(**then.params["config"])
         assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
-        assert_only_gains_columns(
-            *((each / "episodes.csv").read_bytes() for each in (scored, tmp_path))
-        )
+        if agent != "pixels":  # whose rewards follow the pictures; the next test holds it to the bit
+            assert_only_gains_columns(
+                *((each / "episodes.csv").read_bytes() for each in (scored, tmp_path))
+            )
+
+
+def test_its_pixels_give_its_weights_and_its_actions(old):
+    then, now = (
+        each.run(f"python -c {shlex.quote(TRAIN_AND_ACT)}") for each in (old, Project(old.root))
+    )
+    assert then == now
 
 
 def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
@@ -165,8 +194,19 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
         "info.json",
         "report.json",
     )
+    copies = [f"{each}/{TASK.replace('-', '_')}" for each in ("rlds", "lerobot")]
+    copies += [f"datasets/{TASK}.zarr", f"zarr/{TASK.replace('-', '_')}.zarr"]
+    for folder in copies:
+        was, now = (rollbook.open_dataset(p.root / "data" / folder) for p in (old, upgraded))
+        for one, other in zip(was.episodes(), now.episodes(), strict=True):
+            np.testing.assert_equal(*([e.per_action, dict(e.observations)] for e in (one, other)))
+            for camera, frames in one.frames.items():
+                assert_look_alike(frames, other.frames[camera])
     for name, content in before.items():
-        if name.endswith(".safetensors"):
+        is_drawn = re.search("corner4|gripperPOV|/pixels/|^rlds/.*(tfrecord|dataset_info)", name)
+        if is_drawn or name.endswith(".mp4"):  # seen to above; an evaluation's videos are larger
+            assert name in after
+        elif name.endswith(".safetensors"):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
         elif name.endswith("episodes.csv"):
             assert_only_gains_columns(content, after[name])

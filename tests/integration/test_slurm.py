@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.folders import contents
+import rollbook
+from tests.folders import REPOSITORY, contents
 from tests.integration.project import Project, skip_unless
 from tests.integration.slurm import USUAL, cluster
 
@@ -54,13 +55,42 @@ def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path)
     earlier = len(submitted(project))
     project.run(f"{SNAKEMAKE} --configfile params.yaml more.yaml --config 'render={{size: 32}}'")
     jobs = submitted(project, earlier)
-    rules = sorted(job["Comment"].split("_")[1] for job in jobs)
-    assert rules == ["collect", "export", *["part"] * 4, "render", "validate", "validate"]
+    assert len(jobs) == 4 + 2  # the parts, and the two groups
     assert {job["JobState"] for job in jobs} == {"COMPLETED"}
     local = Project.create(tmp_path / "local", PARAMS.replace("episodes_per_job: 2", ""))
     local.run("snakemake")
     assert project.artifacts() == local.artifacts()
     assert not contents(project.root / "data/.parts")
+
+
+def test_all_of_mt50_takes_at_most_120_submissions(slurm, tmp_path):
+    project = Project.create(tmp_path, (REPOSITORY / "workflow/presets/mt50_data.yaml").read_text())
+    planned = project.run(f"{SNAKEMAKE} --dry-run")
+    alone = re.findall(r"^rule (\w+):", planned, re.M)
+    assert planned.count("Group job ") == 100
+    assert set(alone) <= {"replay", "data_page", "report", "all"}  # which run on the login node
+
+
+def test_a_failure_in_a_group_costs_the_jobs_before_it_nothing(slurm, tmp_path):
+    project = Project.create(
+        tmp_path, "tasks: [handle-press-v3]\ncollect: {episodes: 1}\nrender: {cameras: []}\n"
+    )
+    project.edit(
+        "src/rollbook/sim/collect.py",
+        "    same = _still",
+        "    open('tries', 'a').write('.')\n    same = _still",
+    )
+    project.edit("src/rollbook/sim/validate.py", "    report.require_ok()", "    raise MemoryError")
+    earlier = len(submitted(project))
+    assert project.attempt(f"{SNAKEMAKE} --retries 1").returncode == 1
+    assert len(submitted(project, earlier)) == 2
+    assert (project.root / "tries").read_text() == "."
+    assert (
+        rollbook.read_manifest(project.root / "data/episodes/handle-press-v3.zarr").summary[
+            "episodes"
+        ]
+        == 1
+    )
 
 
 def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):

@@ -68,8 +68,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(
         render,
         "shots_of",
-        lambda episode, *rest: (
-            project.note(project.drawn, episode.attempt) or shots(episode, *rest)
+        lambda episode, *rest, **options: (
+            project.note(project.drawn, episode.attempt) or shots(episode, *rest, **options)
         ),
     )
     return project

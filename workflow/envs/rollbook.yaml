@@ -87,5 +87,6 @@ dependencies:
       - typing-inspection==0.4.5
       - typing_extensions==4.16.0
       - websockets==17.4
+      - Werkzeug==3.1.9
       - zarr==3.1.6
       - zipp==4.1.2
