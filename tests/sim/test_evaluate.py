@@ -42,7 +42,7 @@ def test_a_users_policy_gets_a_row_an_episode_and_videos_of_both_outcomes(tmp_pa
     assert (good["success"], still["success"], still["steps"]) == ("True", "False", "500")
     assert int(good["steps"]) < 100
     with av.open(tmp_path / still["video"]) as video:
-        assert len(list(video.decode())) == 1 + 500 // 4
+        assert len(list(video.decode())) == 1 + 500
     assert (tmp_path / good["video"]).exists()
 
 
