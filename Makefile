@@ -17,7 +17,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS = 1
 # Every job starts Python anew.
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST = $(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
+# Idle threads would otherwise spin on the cores that the other tests need.
+PYTEST = OPENBLAS_THREAD_TIMEOUT=10 OMP_WAIT_POLICY=passive \
+	$(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: run setup setup-slow test test-slow test-all pins lint format
 

@@ -1,5 +1,6 @@
 import copy
 import functools
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -22,22 +23,17 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """Hand out the longest files first, or one worker would end the run alone."""
     first = (
-        "nothing_lost",
-        "habits",
-        "kills",
-        "released",
-        "slurm",
-        "snakemake",
-        "fetch",
-        "dependency",
-        "dvc",
-        "papers",
-        "programs",
-        "conda",
-        "install",
+        *("conda", "nothing_lost", "habits", "slurm", "snakemake", "papers", "install", "kills"),
+        *("dvc", "released", "fetch", "browser", "dependency", "real_readers", "programs"),
+        *("experiments", "staleness", "resuming", "dqn", "training", "pins"),
     )
     ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through all of torch and numba
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

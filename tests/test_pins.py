@@ -12,6 +12,7 @@ from tests import pins
 PINNED = json.loads(pins.FILE.read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="pinned on x86 Linux"
 )

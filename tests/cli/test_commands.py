@@ -22,6 +22,7 @@ def succeeds(line, cwd):
     return json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_the_commands_lead_from_a_task_to_a_score(tmp_path):
     assert succeeds("collect coffee-button-v3 --episodes 1 --seed 3 --out e", tmp_path)["steps"] > 9
     succeeds("render e --cameras corner --size 16x24 --out d", tmp_path)

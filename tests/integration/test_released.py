@@ -169,7 +169,9 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
     else:
         config = rollbook.EvaluateConfig(**then.params["config"])
         assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
-        if agent != "pixels":  # whose rewards follow the pictures; the next test holds it to the bit
+        if (
+            agent != "pixels"
+        ):  # whose rewards follow the pictures; the next test holds it to the bit
             assert_only_gains_columns(
                 *((each / "episodes.csv").read_bytes() for each in (scored, tmp_path))
             )

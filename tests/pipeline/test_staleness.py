@@ -150,6 +150,7 @@ def test_data_that_fails_gets_its_page_and_the_overview_says_so(computed):
     assert "Failed validation" not in Path("reports/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_random_edits_always_end_as_a_build_from_nothing(computed, tmp_path, monkeypatch):
     Path("source").mkdir()
     np.save("source/000.action.npy", np.ones((4, 2), np.float32))

@@ -10,9 +10,9 @@ for each in project.rules():
             [update(path) for path in (each.manifest, *each.copies)],
         log:
             each.log,
-        localrule: each.is_local
         group:
             grouping(each.manifest)
+        localrule: each.is_local
         conda:
             environment(each.manifest)
         threads: cores(each.manifest)

@@ -136,6 +136,7 @@ def test_playing_again_finds_a_planted_fault(recording, tmp_path, name, rows, va
     assert (finding.episode, finding.field) == (0, field)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [{}, {"max_frames": 400}], ids=["ale-py's own", "in processes"])
 def test_resuming_plays_only_the_latest_games_again(tmp_path, monkeypatch, capsys, env):
     def interrupted(config, step, real=train._epsilon):
