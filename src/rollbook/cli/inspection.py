@@ -102,10 +102,8 @@ def report(
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
     out = out or Path(f"{name_of(path)}-report")
-    config, checks = (
-        ReportConfig.parse({"episodes": episodes, "show": ",".join(show) if show else None}),
-        ValidateConfig.parse(limits),
-    )
+    config = ReportConfig.parse({"episodes": episodes, "show": ",".join(show) if show else None})
+    checks = ValidateConfig.parse(limits)
     summary = converting.report(
         path, out, config, validation=checks, fields=fields, force=force
     ).summary

@@ -114,10 +114,8 @@ class DataJobs:
         self, consumer: str, name: str, config: ExportConfig, validated: Sequence[Validated]
     ) -> None:
         datasets, gates = zip(*validated, strict=True)
-        out, options = (
-            DATA / "exports" / f"for_{consumer}" / name,
-            config.consumers[consumer].options,
-        )
+        out = DATA / "exports" / f"for_{consumer}" / name
+        options = config.consumers[consumer].options
         self._add(consumer_job(consumer, options, name, config, out, datasets, gates))
 
     def _add_look(self, name: str, task: str, params: TaskParams) -> None:

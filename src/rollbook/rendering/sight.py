@@ -43,10 +43,8 @@ class Sight(NamedTuple):
         across, down = ((1 if self.is_orthographic else near) / each for each in self.focal)
         for lens in scene.camera:
             lens.pos, lens.forward, lens.up = self.eye, -self.axes[2], self.axes[1]
-            lens.frustum_top, lens.frustum_bottom = (
-                down * self.centre[1],
-                down * (self.centre[1] - height),
-            )
+            lens.frustum_top = down * self.centre[1]
+            lens.frustum_bottom = down * (self.centre[1] - height)
             lens.frustum_center = across * (width / 2 - self.centre[0])
             lens.frustum_width, lens.orthographic = across * width / 2, self.is_orthographic
             lens.frustum_near, lens.frustum_far = near, far

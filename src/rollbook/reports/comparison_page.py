@@ -47,11 +47,9 @@ def write_comparison_page(
 
 def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Write the tables and plots of the rows that have one metric."""
-    groups, keys, whole = (
-        score_tables.groups_in(rows),
-        score_tables.swept_keys(rows),
-        ("all", "all"),
-    )
+    groups = score_tables.groups_in(rows)
+    keys = score_tables.swept_keys(rows)
+    whole = ("all", "all")
     tables = {
         "table": (score_tables.overall(rows), [whole]),
         "by_task": (score_tables.by_task(rows), [*groups, whole]),

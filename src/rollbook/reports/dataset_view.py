@@ -33,7 +33,8 @@ def view_dataset(
         raise UsageError(
             f"there is no episode {max(config.show)} to show; {dataset.name} has {len(dataset)}"
         )
-    rows, starts, own = [], [], by_episode(findings)
+    rows: list[dict[str, Any]] = []
+    starts, own = [], by_episode(findings)
     with progress(f"report {dataset.name}", len(dataset)) as advance:
         for index in range(len(dataset)):
             episode = numbers_of(dataset, index)

@@ -145,10 +145,8 @@ class Cameras:
         if names := self.view.cloud_cameras:
             from rollbook.rendering.cpu.points import Scan, point_cloud
 
-            parts, far = (
-                ("", "_depth", "_intrinsics", "_extrinsics"),
-                float(empty_depth(self._model)),
-            )
+            parts = ("", "_depth", "_intrinsics", "_extrinsics")
+            far = float(empty_depth(self._model))
             scans = (
                 [Scan(*(arrays[name + part][row] for part in parts)) for name in names]
                 for row in range(len(shots))

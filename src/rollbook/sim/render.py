@@ -200,10 +200,8 @@ def _append(
     writer = target.writer
     for name, rows in kept.items():
         is_frames = cameras.fields[name].kind == "image" and cameras.view.frames != "on_demand"
-        add, steps = (
-            writer.add_frames if is_frames else writer.add_rows,
-            len(rows) - (ends is not None),
-        )
+        add = writer.add_frames if is_frames else writer.add_rows
+        steps = len(rows) - (ends is not None)
         add(_array_name(name, cameras), rows[:steps])
         add(_array_name(name, cameras), rows[steps:], final=True)
     if ends is not None:

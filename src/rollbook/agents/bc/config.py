@@ -12,7 +12,6 @@ from rollbook.core.settings import Device, ImageSize, Settings, as_list
 LEARNED, KEYPOINTS = "learned", "keypoints"
 # An observation's name, and perhaps a range of its columns, as in `state[0:2]`.
 PART = r"^([^\[\]]+?)\s*(?:\[\s*([0-9]{0,5})\s*:\s*([0-9]{1,5})\s*\])?$"
-_TIMING = ("window", "chunk", "execute")
 
 
 class PixelConfig(Settings):
@@ -39,9 +38,7 @@ class PixelConfig(Settings):
 class PointsConfig(Settings):
     """What a policy from point clouds sees."""
 
-    count: int = Field(
-        default=512, ge=1, le=65_536
-    )  # the most points; of more, it takes every n-th
+    count: int = Field(default=512, ge=1, le=65_536)  # of more points, it takes every n-th
     colours: bool = False
     channels: int = Field(default=128, ge=2, le=1024)
     position_weight: float = Field(default=1.0, ge=0)  # of the auxiliary loss
@@ -103,13 +100,9 @@ class BcConfig(Settings):
     def timing(self) -> Timing:
         """Give it, with the defaults filled in."""
         is_plain = self.head == "l1" and not self.sight
-        usual = (
-            [getattr(self.pixels, k) for k in _TIMING]
-            if self.pixels
-            else (1, 1, 1)
-            if is_plain
-            else (2, 8, 4)
-        )
+        usual = (1, 1, 1) if is_plain else (2, 8, 4)
+        if self.pixels:
+            usual = (self.pixels.window, self.pixels.chunk, self.pixels.execute)
         window, chunk = self.window or usual[0], self.chunk or usual[1]
         execute = self.execute or min(max(chunk // 2, 1) if is_plain else usual[2], chunk)
         return Timing(window, execute if self.sight else 1, chunk, execute)

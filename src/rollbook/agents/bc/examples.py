@@ -68,7 +68,7 @@ class Examples(NamedTuple):
 
     def to(self, device: torch.device) -> Self:
         """Move all tables."""
-        return self._make(each.to(device) for each in self)
+        return type(self)(*(each.to(device) for each in self))
 
     def window(self, rows: Tensor, timing: Timing) -> Tensor:
         """Give the rows, (B, window), that end at `rows`. Before the start, the first repeats."""
@@ -77,10 +77,8 @@ class Examples(NamedTuple):
 
     def chunk(self, rows: Tensor, timing: Timing) -> tuple[Tensor, Tensor]:
         """Give the targets from `rows` on, (B, chunk, A), and which are real. The last repeats."""
-        ahead, last = (
-            rows[:, None] + torch.arange(timing.chunk, device=rows.device),
-            self.last[rows, None],
-        )
+        ahead = rows[:, None] + torch.arange(timing.chunk, device=rows.device)
+        last = self.last[rows, None]
         return self.outputs[torch.minimum(ahead, last)] - self.origins[rows, None], ahead <= last
 
 

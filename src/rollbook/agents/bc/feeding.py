@@ -107,7 +107,7 @@ class Frames:
             for index, start in zip(data.episodes[number], data.starts[number], strict=True):
                 for table, name in zip(self._held, names, strict=True):
                     frames = torch.from_numpy(
-                        np.require(whole.frames(index, name), requirements="CW")
+                        np.require(whole.frames(index, name), requirements=["C", "W"])
                     )
                     table[start : start + len(frames)] = frames
 
@@ -164,7 +164,7 @@ def cropped(frames: Tensor, places: Tensor, pixels: PixelConfig) -> Tensor:
     grid = torch.stack(torch.broadcast_tensors(axes[1][:, None, :], axes[0][:, :, None]), dim=3)
     planes = frames.permute(0, 1, 4, 2, 3).flatten(1, 2) / 255
     resized = nn.functional.grid_sample(planes, grid, padding_mode="border", align_corners=False)
-    return resized.unflatten(1, (-1, 3)).permute(0, 1, 3, 4, 2)
+    return torch.unflatten(resized, 1, (-1, 3)).permute(0, 1, 3, 4, 2)
 
 
 def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:

@@ -53,7 +53,7 @@ class Head(nn.Module):
         wanted = self.standardise(targets.flatten(1)) if self.standardise else targets.flatten(1)
         if not self.velocity:
             # L1: the experts switch phases abruptly, and a mean of two phases suits neither.
-            errors = (given - wanted).abs().unflatten(1, self.shape).mean(dim=2)
+            errors: Tensor = (given - wanted).abs().unflatten(1, self.shape).mean(dim=2)
             return (errors * is_real).sum() / is_real.sum().clamp(min=1)
         noise, time = chance["noise"], chance["time"]
         line = wanted[:, None] - noise
@@ -76,7 +76,7 @@ class Head(nn.Module):
                 chunks = chunks + self.velocity(chunks, time, given) / config.flow_steps
         if self.standardise:
             chunks = chunks * self.standardise.scale + self.standardise.mean
-        return chunks.unflatten(1, self.shape)
+        return chunks.reshape(-1, *self.shape)
 
 
 class _Velocity(nn.Module):

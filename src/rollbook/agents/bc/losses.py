@@ -88,11 +88,9 @@ class SightLoss:
                     examples.clouds[:: len(examples.clouds) // 1000 + 1].flatten(0, 1)
                 )
         self.network.to(device)
-        self._examples, self._texts, self._layout = (
-            examples.to(device),
-            texts.to(device),
-            card.layout,
-        )
+        self._examples = examples.to(device)
+        self._texts = texts.to(device)
+        self._layout = card.layout
         self._frames = Frames(data, config.pixels, device, workers) if config.pixels else None
         self._is_coarse = config.precision == "auto" and has_bfloat16(device)
 

@@ -48,10 +48,8 @@ class _Planner:
         return [torch.from_numpy(each).to(self._device) for each in stacked]
 
     def _plan(self, given: torch.Tensor, observations: Mapping[str, Array], spaces: Spaces) -> None:
-        chunks, self._looks = (
-            self._network.head.actions(given, self._card.seed, self._looks).cpu().numpy(),
-            self._looks + 1,
-        )
+        chunks = self._network.head.actions(given, self._card.seed, self._looks).cpu().numpy()
+        self._looks = self._looks + 1
         if part := self._card.config.relative_to:
             chunks = chunks + spaces.origin(observations, part, chunks.shape[2])[:, None]
         self._planned.extend(spaces.actions(chunks).swapaxes(0, 1)[: self._timing.execute])
@@ -109,10 +107,8 @@ class PixelPolicy(_Planner):
             cameras = self._card.cameras  # the last resort, since asking for frames draws them
             key = next((k for k in observations if k not in (*cameras, "instruction")), cameras[0])
             return np.zeros((len(observations.get(key, ())), 0), np.float32)
-        state, width = (
-            np.asarray(observations.get("state", ()), np.float32),
-            self._layout.robot.stop,
-        )
+        state = np.asarray(observations.get("state", ()), np.float32)
+        width = self._layout.robot.stop
         if state.ndim != 2 or state.shape[1] not in (width, self._spaces.observations[0][1]):
             raise UsageError(f"the policy reads `state` as (B, {width}), found {state.shape}")
         return state[:, self._layout.robot]
@@ -120,7 +116,7 @@ class PixelPolicy(_Planner):
     def _look(self, observations: Mapping[str, Array], robot: Floats) -> None:
         card, count = self._card, len(robot)
         seen = [
-            cloud_of(observations.get(name, ()), card)
+            cloud_of(observations.get(name, np.empty(0)), card)
             if card.config.points
             else self._as_in_training(observations, name, count)
             for name in card.cameras
@@ -145,18 +141,12 @@ class PixelPolicy(_Planner):
         return texts * (count // len(texts))
 
     def _as_in_training(self, observations: Mapping[str, Array], camera: str, count: int) -> Floats:
-        from rollbook.data.loading.resize import (
-            crop_and_resize,  # a state policy need not load numba
-        )
+        # Here, since a state policy need not load numba.
+        from rollbook.data.loading.resize import crop_and_resize
 
         frames = np.ascontiguousarray(observations[camera]) if camera in observations else None
-        size = (
-            self.view.size_of(camera)
-            if self.view
-            else ("H", "W")
-            if frames is None
-            else frames.shape[1:3]
-        )
+        given = ("H", "W") if frames is None else frames.shape[1:3]
+        size = self.view.size_of(camera) if self.view else given
         if frames is None or frames.shape != (count, *size, 3) or frames.dtype != np.uint8:
             found = "nothing" if frames is None else f"{frames.dtype} {frames.shape}"
             hint = "" if self.view else "; in a simulator, `evaluate.render` says how to draw them"

@@ -38,10 +38,8 @@ class Stepper(nn.Module):
 
     def step(self, drawn: Drawn, rate: float) -> Tensor:
         """Take one, and give its losses without waiting for them."""
-        group, given = (
-            self.optimiser.param_groups[0],
-            {k: torch.from_numpy(v) for k, v in drawn.items()},
-        )
+        group = self.optimiser.param_groups[0]
+        given = {k: torch.from_numpy(v) for k, v in drawn.items()}
         if self._stream is None:
             group["lr"] = rate
             return self._descend(given)

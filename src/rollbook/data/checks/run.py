@@ -59,10 +59,8 @@ def run_checks(
             moments |= {
                 name: each.joined(moments.get(name)) for name, each in outcome.moments.items()
             }
-            outcome.moments, outcome.ran = (
-                {},
-                shared.setdefault(frozenset(outcome.ran), outcome.ran),
-            )
+            outcome.moments = {}
+            outcome.ran = shared.setdefault(frozenset(outcome.ran), outcome.ran)
             advance(1)
             if watch:
                 watch(outcome)

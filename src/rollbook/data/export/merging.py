@@ -77,11 +77,9 @@ class Merge:
         return replace(with_fields(episode, in_order), features=self.features)
 
     def _prepared(self, number: int, episode: Episode) -> Episode:
-        metadata, extras, observations = (
-            dict(episode.metadata),
-            episode.extras,
-            episode.observations,
-        )
+        metadata = dict(episode.metadata)
+        extras = episode.extras
+        observations = episode.observations
         if self._is_for_mixing and (task := TASKS.find(episode.task)):
             varying = [name for name, each in task.features.items() if -1 in each.shape]
             observations = {key: rows for key, rows in observations.items() if key not in varying}
@@ -150,10 +148,8 @@ class Merge:
             ours, theirs = (", ".join(each.names or ["no names"]) for each in (first, found))
             unique = set(first.names or ())
             if not (len(unique) == len(found.names or ()) and unique == set(found.names or ())):
-                self.doubts[name], names = (
-                    f"{where}: {name} has {theirs}, and at first {ours}",
-                    None,
-                )
+                self.doubts[name] = f"{where}: {name} has {theirs}, and at first {ours}"
+                names = None
         if bounds != (found.low, found.high) or first.names != found.names:
             bounds = (None, None)
         # A segmentation's numbers differ between models, and their names do not.

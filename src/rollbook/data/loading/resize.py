@@ -5,6 +5,7 @@ The resize is TensorFlow's bilinear one: pixel centres at halves, and no anti-al
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,16 +42,11 @@ def crop_and_resize(
     down, across = _taps(kept[0], out.shape[1]), _along_a_row(kept[1], out.shape[2])
     blended = np.zeros(kept[1] * 3 + 3 * WIDTH, np.float32)
     is_aligned = not (out.ctypes.data | out.strides[1]) % (4 * WIDTH)
-    crop = top, 3 * left, 3 * kept[1], is_aligned and out.nbytes >= _PAST_THE_CACHE
+    streams = is_aligned and out.nbytes >= _PAST_THE_CACHE
+    plan: tuple[Any, ...] = (top, 3 * left, 3 * kept[1], streams, *down, *across, blended)
     for frame, target in zip(frames, out, strict=True):
-        _resample(
-            np.ascontiguousarray(frame).reshape(len(frame), -1),
-            target.reshape(len(target), -1),
-            *crop,
-            *down,
-            *across,
-            blended,
-        )
+        rows = np.ascontiguousarray(frame).reshape(len(frame), -1)
+        _resample(rows, target.reshape(len(target), -1), *plan)
 
 
 @functools.lru_cache(64)
@@ -112,10 +108,8 @@ def _resample(
             values = load(blended, block * WIDTH)
             if reach >= 0:
                 order = load(offsets, block * WIDTH)
-                before, after = (
-                    _pick(blended, starts[block], order, reach),
-                    _pick(blended, starts[block] + 3, order, reach),
-                )
+                before = _pick(blended, starts[block], order, reach)
+                after = _pick(blended, starts[block] + 3, order, reach)
                 values = before + (after - before) * load(weights, block * WIDTH)
             if streams:
                 stream(row, block * WIDTH, values)

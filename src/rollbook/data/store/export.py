@@ -46,10 +46,8 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
     arrays, rows_so_far = _Arrays(out), 0
     for episode in episodes:
         for each in steps:
-            rows, most = (
-                each.of(episode),
-                MAX_CHUNK_FRAMES if each.role == "camera" else MAX_CHUNK_ROWS,
-            )
+            rows = each.of(episode)
+            most = MAX_CHUNK_FRAMES if each.role == "camera" else MAX_CHUNK_ROWS
             arrays.append(f"data/{each.key}", rows[: len(episode)], most)
             if len(rows) > len(episode):
                 arrays.append(f"final/{each.key}", rows[-1:], most)

@@ -44,11 +44,9 @@ def derive(
         spools = []
         for name, dataset, found in zip(names, datasets, findings, strict=True):
             spools.append(spool := stack.enter_context(closing(Spool(name, out))))
-            spool.robot_type, spool.metadata, spool.left_out = (
-                dataset.robot_type,
-                dataset.metadata,
-                dataset.losses,
-            )
+            spool.robot_type = dataset.robot_type
+            spool.metadata = dataset.metadata
+            spool.left_out = dataset.losses
             for index in range(len(dataset)):
                 origin = {"source": name, "episode": index}
                 about = origin | {

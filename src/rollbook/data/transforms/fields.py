@@ -21,11 +21,9 @@ _SHORTHANDS: dict[str, Any] = dict.fromkeys(("rand_vec", "attempt", "noisy"))
 def resize(episode: Episode, size: ImageSize, fields: _Names = ()) -> Episode:
     """Scale all cameras, or `fields`. Depth and segmentation take the nearest pixel."""
     _check("resize", fields, [*episode.frames, *episode.observations])
-    frames, observations, features = (
-        dict(episode.frames),
-        dict(episode.observations),
-        features_of(episode),
-    )
+    frames = dict(episode.frames)
+    observations = dict(episode.observations)
+    features = features_of(episode)
     for name in fields or frames:
         if name in frames:
             pictures = (Image.fromarray(each) for each in frames[name])

@@ -94,10 +94,8 @@ class Assets:
         whole = self._textured(form, geometry.by_direction(triangles))
         if form.type != _Geom.mjGEOM_MESH or not self.shadow_side:
             return whole
-        index, texel = (
-            form.dataid // 2,
-            2 * model.stat.extent * model.vis.map.shadowclip / self.shadow_side,
-        )
+        index = form.dataid // 2
+        texel = 2 * model.stat.extent * model.vis.map.shadowclip / self.shadow_side
         points = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
         faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
         corners = points[detail.coarsened(points, faces, _SHADOW_ERROR * texel)]
@@ -153,10 +151,8 @@ class Assets:
         if kind in (_Geom.mjGEOM_MESH, _Geom.mjGEOM_SDF) and index % 2 == 0:
             return geometry.mesh(model, index // 2)
         if kind == _Geom.mjGEOM_HFIELD:
-            shape, start = (
-                (model.hfield_nrow[index], model.hfield_ncol[index]),
-                model.hfield_adr[index],
-            )
+            shape = (model.hfield_nrow[index], model.hfield_ncol[index])
+            start = model.hfield_adr[index]
             heights = model.hfield_data[start : start + shape[0] * shape[1]].reshape(shape)
             return geometry.height_field(heights, model.hfield_size[index])
         if form.type in _BARBS:
@@ -186,10 +182,8 @@ class Assets:
     def _image(self, index: int) -> Image:
         model = self.model
         start, height, width = model.tex_adr[index], model.tex_height[index], model.tex_width[index]
-        is_cube, channels = (
-            model.tex_type[index] != _Texture.mjTEXTURE_2D,
-            model.tex_nchannel[index],
-        )
+        is_cube = model.tex_type[index] != _Texture.mjTEXTURE_2D
+        channels = model.tex_nchannel[index]
         texels = model.tex_data[start : start + channels * height * width]
         faces = texels.reshape(-1, width if is_cube else height, width, channels)
         return Image(
@@ -199,11 +193,9 @@ class Assets:
 
 def _packed(triangles: Triangles, texture_points: Array, texture: int) -> Packed:
     count = len(triangles.corners)
-    records = np.zeros((-(-count // WIDTH) * WIDTH, RECORD), np.float32)
-    records[:count, :27] = np.hstack(
-        [triangles.corners, triangles.normals, texture_points]
-    ).reshape(-1, 27)
-    records = records.reshape(-1, WIDTH, RECORD)
+    records = np.zeros((-(-count // WIDTH), WIDTH, RECORD), np.float32)
+    values = np.hstack([triangles.corners, triangles.normals, texture_points])
+    records.reshape(-1, RECORD)[:count, :27] = values.reshape(-1, 27)
     corners = records[..., :9].transpose(0, 2, 1).reshape(-1, 3, 3, WIDTH).copy()
     points = np.ascontiguousarray(triangles.corners.reshape(-1, 3).T)
     is_upper = np.indices((2, 2, 2)).reshape(3, WIDTH)

@@ -63,10 +63,8 @@ class Camera:
         canvas.surface.save()
         reflection.surface.save()
         sums = canvas.sums.copy(), reflection.sums.copy()
-        view, lighting = (
-            placement.camera_view(sight),
-            placement.lighting(sight.eye, sight.axes[2], 1.0),
-        )
+        view = placement.camera_view(sight)
+        lighting = placement.lighting(sight.eye, sight.axes[2], 1.0)
         reflects = mirror_pixels.any() and placement.mirrored(sight)
         sunlit = [
             canvas.sunlit(view, lighting, each, reflection.sums if reflects else None)

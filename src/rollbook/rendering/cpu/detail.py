@@ -116,11 +116,9 @@ def _list_faces(mesh: _Mesh) -> None:
 
 @inlined
 def _best_neighbour(mesh: _Mesh, point: int, limit: float) -> int:
-    best, least, own = (
-        -1,
-        limit * mesh.areas[point],
-        mesh.around[mesh.first[point] : mesh.first[point + 1]],
-    )
+    best = -1
+    least = limit * mesh.areas[point]
+    own = mesh.around[mesh.first[point] : mesh.first[point + 1]]
     for face in own:
         a, b, c = mesh.faces[face, 0], mesh.faces[face, 1], mesh.faces[face, 2]
         other = b if a == point else c if b == point else a

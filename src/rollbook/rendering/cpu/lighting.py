@@ -140,10 +140,8 @@ def _light(
     eye, zero = _row(lighting.places[shape], 2 * len(lighting.colours)), spread(0.0)
     views = _toward(points[0], eye), _toward(points[1], eye), _toward(points[2], eye)
     glow = scaled(_row(materials.glow, shape), 0.0 if lighting.adds else lighting.tint)
-    steady, blockable = (
-        (glow, glow, glow),
-        ((zero, zero, zero), (zero, zero, zero), (zero, zero, zero)),
-    )
+    steady = (glow, glow, glow)
+    blockable = ((zero, zero, zero), (zero, zero, zero), (zero, zero, zero))
     for light in range(len(lighting.colours)):
         if lighting.skipped >> light & 1:
             continue
@@ -158,11 +156,9 @@ def _light(
         a = _angles(normals[0], views[0], beams[0][0])
         b = _angles(normals[1], views[1], beams[1][0])
         c = _angles(normals[2], views[2], beams[2][0])
-        shine, exponent, gloss = (
-            materials.specular[shape],
-            materials.shininess[shape],
-            (zero, zero, zero),
-        )
+        shine = materials.specular[shape]
+        exponent = materials.shininess[shape]
+        gloss = (zero, zero, zero)
         # Below this cosine, a highlight is less than 1/1000.
         if true_lanes(maximum(maximum(a[1], b[1]), c[1]) * exponent >= exponent - 7):
             gloss = (
@@ -170,10 +166,8 @@ def _light(
                 select(b[0] > 0, highlight(b[1], exponent) * shine, 0),
                 select(c[0] > 0, highlight(c[1], exponent) * shine, 0),
             )
-        colours, paint = (
-            lighting.colours[light],
-            scaled(_row(materials.colour, shape), lighting.tint),
-        )
+        colours = lighting.colours[light]
+        paint = scaled(_row(materials.colour, shape), lighting.tint)
         totals = (
             scaled(_blinn_phong(colours, paint, a[0], gloss[0]), beams[0][1]),
             scaled(_blinn_phong(colours, paint, b[0], gloss[1]), beams[1][1]),
@@ -219,10 +213,8 @@ def _spot(
     lighting: Lighting, shape: int, light: int, point: Vector, axis: Vector
 ) -> tuple[Vector, Lanes]:
     """Give the direction toward a spotlight, and the share of its light that arrives."""
-    spot, offset = (
-        lighting.spots[light],
-        added(_row(lighting.places[shape], len(lighting.colours) + light), scaled(point, -1)),
-    )
+    spot = lighting.spots[light]
+    offset = added(_row(lighting.places[shape], len(lighting.colours) + light), scaled(point, -1))
     distance = sqrt(dot(offset, offset))
     toward = scaled(offset, 1 / distance)
     cosine = dot(toward, axis)

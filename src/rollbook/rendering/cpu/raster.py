@@ -146,12 +146,10 @@ def rasterise(
         rect = _rect_around(blocks, view, screen, shape)
         if rect[2] <= rect[0]:
             continue
-        left, top, right, bottom = (
-            min(left, rect[0]),
-            min(top, rect[1]),
-            max(right, rect[2]),
-            max(bottom, rect[3]),
-        )
+        left = min(left, rect[0])
+        top = min(top, rect[1])
+        right = max(right, rect[2])
+        bottom = max(bottom, rect[3])
         start, stop = blocks.first[shape], blocks.first[shape + 1]
         if view.is_coarse and blocks.coarse[shape]:
             start = stop - blocks.coarse[shape]
@@ -337,10 +335,8 @@ def _fill(target: Target, lane: int, triangle: int, nearest: float, keeps_depth:
     for row in range(height):
         if not row & WIDTH - 1:
             _find_spans(table, planes, to_floats(lane_numbers() + row), width)
-        start, stop = (
-            int(table[_START, row & WIDTH - 1]) & -step,
-            int(table[_STOP, row & WIDTH - 1]),
-        )
+        start = int(table[_START, row & WIDTH - 1]) & -step
+        stop = int(table[_STOP, row & WIDTH - 1])
         x, y, index = xs + start, ys + row, corner + row * stride + start * target.samples
         while start < stop:
             _test(target, index, planes, x, y, rule)

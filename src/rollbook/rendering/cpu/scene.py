@@ -185,10 +185,8 @@ class Scene:
         self.mirror, self.mirror_ids, self.mirror_height, self.reflectance = None, (0, 0), 0.0, 0.0
         if rows.size:
             self.mirror = mirror = int(np.flatnonzero(self.frames == rows[0])[0])
-            self.mirror_ids, self.reflectance = (
-                self.triangle_ids(mirror, mirror),
-                float(geoms["reflectance"][rows[0]]),
-            )
+            self.mirror_ids = self.triangle_ids(mirror, mirror)
+            self.reflectance = float(geoms["reflectance"][rows[0]])
             if geoms["type"][rows[0]] == _BOX:
                 first, face = self.mirror_ids[0], 2 * self.model.vis.quality.numquads**2
                 self.mirror_ids = (first + 4 * face, first + 5 * face)

@@ -180,10 +180,8 @@ def shade_fragments(
                 is_mirror, gather(reflection, row * reflection.shape[1] + column, 0), 0
             )
 
-        steady, blockable = (
-            _values(entry, COLOUR, x, y, w),
-            _values(entry, BLOCKABLE_COLOUR, x, y, w),
-        )
+        steady = _values(entry, COLOUR, x, y, w)
+        blockable = _values(entry, BLOCKABLE_COLOUR, x, y, w)
         colour = spread(0)
         for channel in range(3):
             level = clamp(steady[channel] * paint[channel], 0, 255)

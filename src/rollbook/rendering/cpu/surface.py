@@ -68,7 +68,9 @@ class Surface:
         if rect[2] <= rect[0]:
             return NOTHING
         before = rect if self._drawn == NOTHING else self._drawn
-        self._drawn = (*map(min, rect[:2], before[:2]), *map(max, rect[2:], before[2:]))
+        left, top = map(min, rect[:2], before[:2])
+        right, bottom = map(max, rect[2:], before[2:])
+        self._drawn = (left, top, right, bottom)
         return rect
 
     def draw_behind(self, view: View, shapes: Array, plane: tuple[float, float, float]) -> bool:

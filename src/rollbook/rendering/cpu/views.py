@@ -63,10 +63,8 @@ class Placement:
         self.to_world = np.zeros((len(scene.frames), 4, 4))
         _place(listing.positions, listing.rotations, scene.frames, self.to_world)
         # While these stay the same, so does all that was drawn of the fixed shapes.
-        self.fixed_places, is_own = (
-            self.to_world[: len(scene.fixed)].tobytes(),
-            ~scene.lights["headlight"],
-        )
+        self.fixed_places = self.to_world[: len(scene.fixed)].tobytes()
+        is_own = ~scene.lights["headlight"]
         lights = listing.light_positions[is_own], listing.light_directions[is_own]
         self.fixed_state = self.fixed_places + b"".join(part.tobytes() for part in lights)
 

@@ -6,7 +6,7 @@ import math
 import re
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ class DatasetSite:
                 )
         if found := re.fullmatch(r"/episodes/([0-9]{1,9})", path):
             return _html("episode.html", episode=self._episode(self._index(found[1])))
-        pages = {
+        pages: dict[str, Callable[[], Response]] = {
             "/": self._home,
             "/index.html": self._home,
             "/progress": lambda: self._progress(

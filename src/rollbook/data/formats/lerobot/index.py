@@ -56,10 +56,8 @@ class Index:
 
     def clip(self, number: int, key: str) -> Clip:
         """Give an episode's part of a camera's video."""
-        row, path = (
-            self.rows[number],
-            self._path("video_path", number, f"videos/{key}", video_key=key),
-        )
+        row = self.rows[number]
+        path = self._path("video_path", number, f"videos/{key}", video_key=key)
         if self.is_v2:
             return Clip(path, 0, None)
         return Clip(path, *(float(row[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to")))

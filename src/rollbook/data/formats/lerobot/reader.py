@@ -207,10 +207,8 @@ class LeRobotFolder(ColumnDataset):
         return next((c.key for c in (*self._cameras.values(), *self.columns) if c.name == name), "")
 
     def _column(self, key: str) -> Column | None:
-        stated, name = (
-            self._stated[key],
-            key.removeprefix(layout.IMAGES).removeprefix(layout.OBSERVATION),
-        )
+        stated = self._stated[key]
+        name = key.removeprefix(layout.IMAGES).removeprefix(layout.OBSERVATION)
         shape, is_observed = tuple(stated.get("shape") or ()), name != key or key in _STATES
         if key in _COUNTERS:
             return None
