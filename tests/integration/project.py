@@ -59,7 +59,7 @@ class Project:
         environment = os.environ | self.variables
         return environment | {
             "PATH": f"{self.bin}{os.pathsep}{environment['PATH']}",
-            "PYTHONPATH": str(self.root / "src"),
+            "PYTHONPATH": f"{self.root / 'src'}{os.pathsep}{Path(__file__).with_name('startup')}",
             "DVC_SITE_CACHE_DIR": str(self.root.parent / "dvc-site-cache"),
             **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
