@@ -54,6 +54,8 @@ def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path)
     project.edit("params.yaml", "episodes: 3", "episodes: 1")
     earlier = len(submitted(project))
     project.run(f"{SNAKEMAKE} --configfile params.yaml more.yaml --config 'render={{size: 32}}'")
+    (log,) = project.root.glob(".snakemake/log/*")
+    assert "Provided resources" not in log.read_text()  # the login node's size limits nothing
     jobs = submitted(project, earlier)
     assert len(jobs) == 4 + 2  # the parts, and the two groups
     assert {job["JobState"] for job in jobs} == {"COMPLETED"}

@@ -1,3 +1,4 @@
+import functools
 import sys
 from pathlib import Path
 
@@ -16,7 +17,6 @@ def load_project():
         return Workflow(
             list(map(Path, files)),
             workflow.config_settings.config_args or (),
-            on_cluster=workflow.non_local_exec or workflow.remote_exec,
             in_conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
         )
     except RollbookError as error:
@@ -25,12 +25,6 @@ def load_project():
 
 
 project = load_project()
-
-# `-j 16` overrides a profile's cores, but not a resource.
-if not (workflow.non_local_exec or workflow.remote_exec):
-    for name, amount in {"cpus": project.cpus, "mem_mb": project.memory_mb}.items():
-        if name not in workflow.resource_settings.resources:
-            workflow.register_resource(name, amount)
 
 # For rule files that a project has kept from an earlier release.
 BUILD = project.command.replace("{", "{{").replace("}", "}}")
@@ -50,6 +44,16 @@ wildcard_constraints:
     **WILDCARDS,
 
 
+@functools.cache
+def fit_to_executor():
+    """Snakemake names its executor after it has read this file, and before it asks for inputs."""
+    project.on_cluster = workflow.non_local_exec or workflow.remote_exec
+    # `-j 16` overrides a profile's cores, but not a resource.
+    for name, amount in {"cpus": project.cpus, "mem_mb": project.memory_mb}.items():
+        if not (project.on_cluster or name in workflow.resource_settings.resources):
+            workflow.register_resource(name, amount)
+
+
 def artifact(folder):
     """For the `input` of a rule of your own: an artifact, by its folder, which may have wildcards."""
     return lambda wildcards: project.artifact(str(folder).format(**wildcards))
@@ -59,6 +63,7 @@ def upstream(manifest):
     """The inputs of the rule that writes `manifest`. The artifacts' file times mean nothing."""
 
     def inputs(wildcards):
+        fit_to_executor()
         path = manifest.format(**wildcards)
         return [*map(ancient, project.inputs(path)), *project.alarms(path)]
 
@@ -73,10 +78,15 @@ def environment(manifest):
     return lambda wildcards: project.conda(manifest.format(**wildcards)) or ENVIRONMENT
 
 
-def grouping(manifest):
+def grouping(files):
     """Jobs share a submission only where the failure of one leaves the others' manifests alone."""
-    keeps = workflow.execution_settings and workflow.execution_settings.keep_incomplete
-    return lambda wildcards: project.group(manifest.format(**wildcards)) if keeps else None
+
+    def group(wildcards):
+        settings = workflow.execution_settings  # not yet known while this file is read
+        keeps = settings and settings.keep_incomplete
+        return project.group(files.manifest.format(**wildcards)) if keeps else None
+
+    return None if files.is_local else group  # a rule with a group is never local
 
 
 def cores(manifest):

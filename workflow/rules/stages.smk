@@ -11,7 +11,7 @@ for each in project.rules():
         log:
             each.log,
         group:
-            grouping(each.manifest)
+            grouping(each)
         localrule: each.is_local
         conda:
             environment(each.manifest)

@@ -22,7 +22,7 @@ class Resources:
     """Of a plan's jobs, each named by the manifest that it writes."""
 
     def __init__(self, plan: Plan, *, on_cluster: bool) -> None:
-        self.plan, self._on_cluster = plan, on_cluster
+        self.plan, self.on_cluster = plan, on_cluster
         self.cpus = usable_cpus()
         self.memory_mb = int(0.8 * usable_memory_mb())
         jobs = (each for job in plan.jobs.values() for each in job.parts or (job,))
@@ -33,7 +33,7 @@ class Resources:
         job = self.plan.job_for(Path(manifest))
         if job.needs.threads or job.stage == "train_command":
             return job.needs.threads or 1
-        can_share = STAGES[job.stage].parallel and not (self._on_cluster or job.parts)
+        can_share = STAGES[job.stage].parallel and not (self.on_cluster or job.parts)
         if job.stage == "export_lerobot":  # which shares out only the drawing
             makers = (self.plan.jobs.get(each.path) for each in job.inputs)
             configs = (each.params.get("config") for each in makers if each)
@@ -47,7 +47,7 @@ class Resources:
         job = self.plan.job_for(Path(manifest))
         peak = job.needs.mem_mb or cost_of(job, self.plan).memory_mb * processes_of(job, threads)
         peak *= 2.0 ** (attempt - 1)
-        return math.ceil(peak if self._on_cluster else min(peak, self.memory_mb))
+        return math.ceil(peak if self.on_cluster else min(peak, self.memory_mb))
 
     def minutes(self, manifest: str, attempt: int = 1) -> int:
         """Estimate a job's time on one core, and double it for each retry."""
@@ -82,7 +82,7 @@ class Resources:
         maker = job if job.stage in _GROUPS else None
         if job.stage in ("validate", "export") and len(job.gates) <= 1:
             maker = self.plan.jobs.get(job.inputs[0].path)
-        if maker is None or not self._on_cluster or self.gpus(manifest):
+        if maker is None or self.gpus(manifest):
             return None
         return _GROUPS.get(maker.stage)
 

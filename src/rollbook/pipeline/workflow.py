@@ -116,12 +116,12 @@ class Workflow(Resources):
     def start(self, manifests: list[str]) -> None:
         """Get ready for a real run, of the jobs that write `manifests`."""
         self._lock = hold_for_snakemake()
-        self._stopped = stop_on_sigterm(on_cluster=self._on_cluster)
+        self._stopped = stop_on_sigterm(on_cluster=self.on_cluster)
         folders = {Path(each).parent for each in manifests}
         jobs = [job for job in self.plan.jobs.values() if job.out in folders]
         if warning := disk_warning(self.plan, jobs):
             print(warning, file=sys.stderr)
-        if not (self._in_conda or self._on_cluster):
+        if not (self._in_conda or self.on_cluster):
             start_launchers(each for job in jobs for each in (job, *job.parts))
         if self._in_conda:
             _SOURCE.mkdir(parents=True, exist_ok=True)
