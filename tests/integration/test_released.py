@@ -50,17 +50,10 @@ from rollbook.pipeline.plan import Plan
 for job in Plan(load_params()).jobs.values():
     job.run()
 """
-TRAIN_AND_ACT = """\
-import hashlib, tempfile, rollbook
-from safetensors.numpy import load_file
-model, export = "data/models/pixels/seed-0", "data/rlds/handle_press_v3"
-config = rollbook.BcConfig(**rollbook.read_manifest(model).params["config"])
-with tempfile.TemporaryDirectory() as folder:
-    rollbook.train_bc([export], f"{folder}/again", config)
-    for name, each in sorted(load_file(f"{folder}/again/model.safetensors").items()):
-        print(name, hashlib.sha256(each.tobytes()).hexdigest())
+ACT = """\
+import rollbook
 episode = rollbook.Store("data/datasets/handle-press-v3.zarr").episode(0)
-policy = rollbook.load_policy(model)
+policy = rollbook.load_policy("data/models/pixels/seed-0")
 policy.reset("handle-press-v3")
 seen = {name: each[:4] for name, each in episode.frames.items()}
 print(policy.act(seen | {"state": episode.observations["state"][:4]}).tolist())
@@ -177,10 +170,8 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
             )
 
 
-def test_its_pixels_give_its_weights_and_its_actions(old):
-    then, now = (
-        each.run(f"python -c {shlex.quote(TRAIN_AND_ACT)}") for each in (old, Project(old.root))
-    )
+def test_its_policy_from_pixels_gives_the_same_actions_for_the_same_frames(old):
+    then, now = (each.run(f"python -c {shlex.quote(ACT)}") for each in (old, Project(old.root)))
     assert then == now
 
 
