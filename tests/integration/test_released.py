@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import rollbook
-from tests.folders import REPOSITORY, contents
+from tests.folders import REPOSITORY, array, contents
 from tests.integration.project import Project
 
 pytestmark = pytest.mark.slow
@@ -215,6 +215,10 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
                 for p in (old, upgraded)
             )
             np.testing.assert_equal(*([e.per_action, dict(e.frames), e.flags] for e in (was, now)))
+        elif "/screen/" in name:  # which now has zarr's delta filter
+            store, _, place = name.partition(".zarr/")
+            stores = (p.root / "data" / f"{store}.zarr" for p in (old, upgraded))
+            np.testing.assert_equal(*(array(s, f"{place.split('/')[0]}/screen")[:] for s in stores))
         elif name.startswith(f"replay/{TASK}"):
             continue  # it has the new rule's keyframes; see below
         elif "manifest-" not in name and not name.endswith(descriptions):
