@@ -8,9 +8,11 @@ import sys
 import sysconfig
 import tomllib
 import venv
+from importlib import metadata
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 import rollbook
 from tests.folders import REPOSITORY
@@ -23,22 +25,27 @@ def needs(folder):
     return tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
+def lend(requirements, site):
+    """Link packages and all that they need from this environment, so that pip downloads none."""
+    for each in map(Requirement, requirements):
+        if each.marker is None or each.marker.evaluate({"extra": ""}):
+            package = metadata.distribution(each.name)
+            for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+                if not (site / name).exists():
+                    (site / name).symlink_to(package.locate_file(name))
+            lend(package.requires or (), site)
+
+
 def test_the_skinny_install_converts_datasets_and_names_what_it_lacks(
     dataset, checkpoint, tmp_path
 ):
     assert set(needs(REPOSITORY / "skinny")) < set(needs(REPOSITORY))
     venv.create(tmp_path / "env")
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        tmp_path / "env/bin/python",
-        "install",
-        "--quiet",
-    ]
-    pins = ["--no-compile", "--constraint", REPOSITORY / "constraints.txt"]
-    subprocess.run([*pip, *pins, REPOSITORY / "skinny"], check=True)
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    lend(needs(REPOSITORY / "skinny"), site)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", REPOSITORY / "skinny"], check=True)
+    subprocess.run([*pip, "check"], check=True)
     assert len(list(tmp_path.glob("env/lib/*/site-packages/*.dist-info"))) < 40
     light = Project(tmp_path, bin=tmp_path / "env/bin")
     light.run(f"rollbook export {dataset} --out rlds --val-share 0")
