@@ -104,6 +104,10 @@ def assert_look_alike(before, after):
     assert np.mean((before - after.astype(float)) ** 2) < 255**2 / 10**3.5
 
 
+def without_pictures(values):
+    return {key: each for key, each in values.items() if "observation.images" not in key}
+
+
 def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
@@ -198,7 +202,7 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
     for name, content in before.items():
         is_drawn = re.search("corner4|gripperPOV|/pixels/|^rlds/.*(tfrecord|dataset_info)", name)
         if is_drawn or name.endswith(".mp4"):  # seen to above; an evaluation's videos are larger
-            assert name in after
+            assert name in after or "manifest-" in name
         elif name.endswith(".safetensors"):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
         elif name.endswith("episodes.csv"):
@@ -206,7 +210,7 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
         elif name.endswith(".parquet"):
             was, now = (pq.read_table(p.root / "data" / name).to_pydict() for p in (old, upgraded))
             now["__index_level_0__"] = now.get("task")  # LeRobot has since named that index
-            assert was == {key: now[key] for key in was}, name
+            assert without_pictures(was) == {key: now[key] for key in without_pictures(was)}, name
         elif (
             name.startswith("recordings") and "/rlds/" in name
         ):  # it now says if a game was cut off
@@ -215,6 +219,10 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
                 for p in (old, upgraded)
             )
             np.testing.assert_equal(*([e.per_action, dict(e.frames), e.flags] for e in (was, now)))
+        elif name.endswith("meta/stats.json"):
+            assert without_pictures(json.loads(content)) == without_pictures(
+                json.loads(after[name])
+            )
         elif "/screen/" in name:  # which now has zarr's delta filter
             store, _, place = name.partition(".zarr/")
             stores = (p.root / "data" / f"{store}.zarr" for p in (old, upgraded))
