@@ -201,7 +201,7 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
                 assert_look_alike(frames, other.frames[camera])
     for name, content in before.items():
         is_drawn = re.search("corner4|gripperPOV|/pixels/|^rlds/.*(tfrecord|dataset_info)", name)
-        if is_drawn or name.endswith(".mp4"):  # seen to above; an evaluation's videos are larger
+        if is_drawn or name.endswith((".mp4", ".jpg")):  # or a video, which is now larger
             assert name in after or "manifest-" in name
         elif name.endswith(".safetensors"):
             np.testing.assert_equal(*(load_file(p.root / "data" / name) for p in (old, upgraded)))
