@@ -49,12 +49,14 @@ def rate(store: Path, jobs: int, workers: int, backend: str = "cpu", size: str =
     return round(jobs * rollbook.Store(store).steps / seconds)
 
 
-def main(store: Path) -> None:
-    rollbook.collect("pick-place-v3", store, rollbook.CollectConfig(episodes=20))
-    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= usable_cpus()]
+def main(folder: Path) -> None:
+    store, short = folder / "episodes", folder / "short"
+    for path, episodes in ((store, 16), (short, 4)):
+        rollbook.collect("pick-place-v3", path, rollbook.CollectConfig(episodes=episodes))
+    counts = sorted({min(count, usable_cpus()) for count in (1, 4, 8, 16, 64)})
     figures: dict[str, object] = {
         "threads_of_one_job": {count: rate(store, 1, count) for count in counts},
-        "jobs_of_one_thread": {count: rate(store, count, 1) for count in counts[1:]},
+        "jobs_of_one_thread": {counts[-1]: rate(store, counts[-1], 1)},
     }
     with suppress(rollbook.RollbookError):
         figures["opengl"] = device = find_opengl()[1]
@@ -63,11 +65,11 @@ def main(store: Path) -> None:
                 count: rate(store, count, 1, "mujoco") for count in (1, counts[-1])
             }
             figures["at_480x640"] = {
-                each: rate(store, 1, 1, each, "480x640") for each in ("mujoco", "cpu")
+                each: rate(short, 1, 1, each, "480x640") for each in ("mujoco", "cpu")
             }
     publish("render_cores", figures)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as empty:
-        main(Path(empty, "episodes"))
+        main(Path(empty))
