@@ -7,7 +7,7 @@ tasks: [reach-v3, door-open-v3, drawer-open-v3, pick-place-v3]
 episodes_per_job: 200
 
 collect:
-  episodes: 20 # successful episodes for each task
+  episodes: 40 # successful episodes for each task
   seed: 0 # fixes every start
   max_attempts: null # null: 20 + 5 * episodes
   keep_failures: false # true: store failed attempts too, labelled

@@ -1,4 +1,7 @@
-"""Push-T, from `pip install gym-pusht 'pymunk<7'`. Copy me to workflow/plugins/.
+"""Push-T. Copy me to workflow/plugins/.
+
+    pip install --no-deps gym-pusht==0.1.8  # its own OpenCV would overwrite rollbook's
+    pip install 'pymunk<7' pygame shapely
 
 A state is the pusher's x and y, then the block's x, y and angle. An action is a place to go to.
 """
@@ -59,6 +62,21 @@ def add_features(episode):
     return replace(episode, observations={"state": state, "features": features(state)})
 
 
+def finish(episode):
+    """Turn and shift a whole demonstration so that its block ends on the goal.
+
+    The recordings stop about 5 pixels and 3 degrees short, which the task counts as a failure.
+    """
+    state = episode.observations["state"]
+    end, angle = state[-1, 2:4], GOAL[2] - state[-1, 4]
+    pusher, block, action = (
+        GOAL[:2] + turned(points - end, angle)
+        for points in (state[:, :2], state[:, 2:4], episode.action)
+    )
+    moved = np.hstack([pusher, block, (state[:, 4:] + angle) % (2 * np.pi)]).astype(np.float32)
+    return replace(episode, observations={"state": moved}, action=action.astype(np.float32))
+
+
 def mirror(episode):
     """Reflect a demonstration in the goal's axis, which the block and the arena share."""
     state = episode.observations["state"]
@@ -71,4 +89,5 @@ rollbook.register_task(
     "pusht", make=make, success="is_success", instructions=["push the T onto its outline"]
 )
 rollbook.register_transform("pusht_features", add_features)
+rollbook.register_transform("pusht_finish", finish)
 rollbook.register_transform("pusht_mirror", mirror)

@@ -4,8 +4,14 @@ tasks: [pusht]
 sources:
   people: {path: pusht.zarr, export: {formats: []}}
 datasets:
-  demos: {from: [people], transforms: [pusht_features], export: {formats: []}}
-  mirrored: {from: [people], transforms: [pusht_mirror, pusht_features], export: {formats: []}}
+  demos:
+    from: [people]
+    transforms: [pusht_finish, pusht_features]
+    export: {formats: []}
+  mirrored:
+    from: [people]
+    transforms: [pusht_finish, pusht_mirror, pusht_features]
+    export: {formats: []}
 agents:
   flow: &policy
     head: flow
