@@ -77,11 +77,14 @@ def test_a_policy_learns_from_point_clouds(episodes, tmp_path_factory, tmp_path,
         view = rollbook.RenderConfig(
             cameras="corner4", size=32, modalities="points", points={"count": 32}
         )
-        rollbook.render(episodes, data, view)
+        # With fewer, success depends on the seed.
+        many = rollbook.CollectConfig(episodes=16, noise={"share": 0.5})
+        rollbook.collect("handle-press-v3", tmp_path / "many.zarr", many)
+        rollbook.render(tmp_path / "many.zarr", data, view)
     trained(
         data, tmp_path / "policy", inputs="points", head=head, steps=300, points={"channels": 16}
     )
-    config = rollbook.EvaluateConfig(episodes=3, videos=0)
+    config = rollbook.EvaluateConfig(episodes=6, videos=0)
     for name in "ab":
         assert rollbook.evaluate(tmp_path / "policy", config, out=tmp_path / name)["success"] > 0.5
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
