@@ -166,20 +166,20 @@ STAGES = {
     "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
     "data_page": _page(
         "reports.data_page:write_data_page",
-        2,
+        3,
         _PAGES,
         (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),),
     ),
     "unchecked_page": _page(
-        "reports.unchecked_page:write_unchecked_page", 2, _PAGES, checks_inputs=True
+        "reports.unchecked_page:write_unchecked_page", 3, _PAGES, checks_inputs=True
     ),
     "agent_page": _page(
         "reports.agent_page:write_agent_page",
-        2,
+        3,
         _PAGES,
         (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
-    "meta_page": _page("reports.meta_page:write_meta_page", 2, _PAGES),
-    "comparison_page": _page("reports.comparison_page:write_comparison_page", 2, _PAGES),
-    "report": _page("reports.overview:write_overview", 2, ("jinja2",)),
+    "meta_page": _page("reports.meta_page:write_meta_page", 3, _PAGES),
+    "comparison_page": _page("reports.comparison_page:write_comparison_page", 3, _PAGES),
+    "report": _page("reports.overview:write_overview", 3, ("jinja2",)),
 }
