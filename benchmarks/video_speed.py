@@ -16,7 +16,7 @@ import rollbook
 
 WINDOW, BATCH_SIZE, BATCHES = 2, 16, 25
 EPISODES = 30
-MEMORY_MB = 2000  # the default. The frames take about 3,500 MB decoded
+MEMORY_MB = 2000  # the default. The frames take about 2,600 MB decoded
 
 
 def rate(batches: object) -> float:
