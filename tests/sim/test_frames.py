@@ -1,7 +1,9 @@
 """The three ways to keep frames."""
 
+import gc
 import json
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from rollbook.core.images import decode_images, encode_jpegs
 from rollbook.core.manifest import size_of
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.pipeline.recipes import export_job
+from rollbook.rendering.cpu.assets import Assets
 from rollbook.sim import on_demand
 from rollbook.sim.render import render as render_stage
 from rollbook.sim.validate import gate
@@ -186,3 +189,15 @@ def test_the_second_gate_simulates_unless_the_first_proved_the_very_numbers(
             json.loads((tmp_path / "report.json").read_text())["checks"]["resimulation"] == "passed"
         )
         assert len(steps) == count
+
+
+def test_textures_are_freed_when_the_next_store_is_drawn(episodes, kept, tmp_path):
+    rollbook.render(episodes, tmp_path / "other", rollbook.RenderConfig(size=8, frames="on_demand"))
+    gc.disable()
+    try:
+        rollbook.Store(kept["on_demand"]).frames(0, "corner4", 0, 1)
+        held = [weakref.ref(each) for each in gc.get_objects() if type(each) is Assets]
+        rollbook.Store(tmp_path / "other").frames(0, "corner4", 0, 1)
+        assert any(each() is None for each in held)
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """Draw the pictures of a store that keeps only their recipe and their digests."""
 
+import gc
 import hashlib
 import platform
 import threading
@@ -95,6 +96,7 @@ def _studio(store: Store) -> Iterator[_Studio]:
         studio = None if place is None else _idle.pop(place)[1]
         while studio is None and len(_idle) >= store.keep_open:
             _idle.pop(0)[1].close()
+            gc.collect()  # it refers to itself, and is large
     if studio is None:
         if TASKS.find(store.task) is None:
             raise UsageError(
