@@ -51,7 +51,8 @@ _IGNORED = frozenset({"PROTO", "FRAME", "READONLY_BUFFER", "STOP"})
 _PLAIN_TYPE = re.compile(r"[biufcSU]\d{1,7}|O[48]?")
 _KEY_TYPES = (str, bytes, int, float, type(None))  # a nested tuple could take for ever to hash
 
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+# zipfile raises a RuntimeError for a password, and a kind of one for an unknown compression.
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 def read_pickle(path: Path | zipfile.Path) -> Any:
