@@ -18,7 +18,9 @@ import torch
 from record import ROOT, publish
 
 import rollbook
+from rollbook.core.machine import usable_cpus
 from rollbook.core.tables import read_csv
+from rollbook.pipeline.job import Job
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 from rollbook.sim.evaluation.intervals import across_seeds
@@ -63,6 +65,20 @@ def summarise(folders: list[Path]) -> dict[str, object]:
     }
 
 
+def starts(folder: Path) -> set[int]:
+    return {row["seed"] for row in read_csv(folder / "episodes.csv")}
+
+
+def score_expert(job: Job) -> Path:
+    """Let MT50's scripted experts play the starts of an evaluation, and give their folder."""
+    config, out = job.params["config"].model_copy(update={"videos": 0}), Path("expert")
+    rollbook.evaluate_policy(
+        rollbook.ExpertPolicy(), "MT50", config, out=out, workers=usable_cpus()
+    )
+    assert starts(out) == starts(job.out)
+    return out
+
+
 def main(name: str, arguments: list[str]) -> None:
     with Path("run.log").open("a") as log:
         subprocess.run(
@@ -79,6 +95,8 @@ def main(name: str, arguments: list[str]) -> None:
         elif job.stage == "evaluate":
             label = f"{job.out.parent.name} {re.sub(r'seed-[0-9]+-?', '', job.out.name)}"
             evaluations.setdefault(label.strip(), []).append(job.out)
+            if name == "mt50":
+                evaluations["scripted expert"] = [score_expert(job)]
     figures = {label: summarise(folders) for label, folders in evaluations.items()}
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     publish(f"scores_{name}", {"gpu": gpu, "training_minutes": minutes, **figures})

@@ -25,6 +25,7 @@ agents:
     pixels: {size: 80}
     more_evaluations:
       held_out: {instruction_set: held_out, episodes: 20, videos: 0}
+      cpu: {episodes: 10, videos: 0} # the starts of the next, to compare the two pictures
       mujoco: {backend: mujoco, episodes: 10, videos: 0} # the only job here that needs OpenGL
   pixel_minilm:
     <<: *policy
