@@ -38,7 +38,7 @@ def draw(curve: dict[int, float], random: float) -> None:
     axes.plot(list(curve), list(curve.values()), label="the last 100 games of training")
     axes.axhline(random, color="grey", linestyle=":", label="random play")
     axes.set_ylim(bottom=0)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="lower right")
     figure.savefig(ROOT / "docs/invaders.png", dpi=100)
 
 
