@@ -11,6 +11,7 @@ import numpy as np
 from record import ROOT, publish, tensorflow_rate, timed
 
 import rollbook
+from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.rlds.export import export_rlds
 
 STORE = ROOT / "data/datasets/door-open-v3.zarr"
@@ -35,9 +36,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rlds, lerobot = Path(scratch, "rlds"), Path(scratch, "lerobot")
         rlds.mkdir()
-        seconds, _ = timed(
-            partial(export_rlds, rlds, STORE, name="a", val_share=0, jpeg_quality=95)
-        )
+        episodes = EpisodeStream([rollbook.open_dataset(STORE)], val_share=0)
+        seconds, _ = timed(partial(export_rlds, episodes, rlds, name="a", jpeg_quality=95))
         baseline = tensorflow_rate("tfds_builder", STORE, rlds / "1.0.0", Path(scratch, "tfds"))
         rollbook.export_dataset(STORE, lerobot, "lerobot")
         figures = {
