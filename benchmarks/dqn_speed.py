@@ -6,6 +6,7 @@ The time of a short run is taken off that of a long one, which leaves out the st
 
 import copy
 import random
+import statistics
 import tempfile
 from collections import deque
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from rollbook.core.machine import usable_cpus
 CASES = {"small": {"steps": 4000, "train_every": 8}, "nature": {"steps": 1600, "train_every": 4}}
 SHORT_STEPS = 96
 LEARNING_STARTS = 64
+ROUNDS = 3
 
 gym.register_envs(ale_py)
 
@@ -80,7 +82,8 @@ def ours(config: rollbook.DqnConfig) -> None:
 def rate(run: Callable[[rollbook.DqnConfig], None], config: rollbook.DqnConfig) -> float:
     short = partial(run, config.model_copy(update={"steps": SHORT_STEPS}))
     short()  # which imports what it needs
-    return (config.steps - SHORT_STEPS) / (timed(partial(run, config))[1] - timed(short)[1])
+    seconds = [timed(partial(run, config))[1] - timed(short)[1] for _ in range(ROUNDS)]
+    return (config.steps - SHORT_STEPS) / statistics.median(seconds)
 
 
 def main() -> None:
