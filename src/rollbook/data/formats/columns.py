@@ -95,9 +95,12 @@ def from_json(text: str) -> Any:
 
 
 def by_convention(settled: list[Column], others: list[Column]) -> list[Column]:
-    """Find the action, whole or in parts, and the reward, among the `others`."""
-    free = {each.name: each for each in others if each.role in ("observation", "extra")}
-    free = {n: c for n, c in free.items() if c.feature.kind != "text" and not c.is_encoded}
+    """Find the action, whole or in parts, and the reward, among the `others`.
+
+    A field that the file keeps among its observations is neither, whatever its name: Isaac Lab's
+    `obs/actions` is the action of the step before.
+    """
+    free = {each.name: each for each in others if _may_be_action_or_reward(each)}
     columns = [*settled, *others]
     taken = {each.role for each in columns}
     usual: dict[StepRole, tuple[str, ...]] = {
@@ -165,9 +168,20 @@ def joined(parts: Sequence[Column]) -> Feature:
     return Feature("vector", dtype, (len(names),), names=tuple(names))
 
 
+def _may_be_action_or_reward(column: Column) -> bool:
+    # A zarr buffer has no group of observations, so all its arrays start out as such.
+    is_ungrouped = column.role == "observation" and column.key == column.name
+    is_numbers = column.feature.kind != "text" and not column.is_encoded
+    return is_numbers and (column.role == "extra" or is_ungrouped)
+
+
 def _find(columns: list[Column], name: str, role: str) -> Column:
     for each in columns:
-        if name in (each.key, each.name):
+        if name == each.key:
+            return each
+    # Of two fields with one name, the observation is known by its key.
+    for each in sorted(columns, key=lambda column: column.role == "observation"):
+        if name == each.name:
             return each
     for each in columns:
         if name == plain_name(each.name) or each.key.endswith(f"/{name}"):
