@@ -188,9 +188,10 @@ def meta_test(
 
 def describe_steps(scores: Mapping[str, Any]) -> str:
     """Lay out a meta-test's scores as a table."""
+    from rollbook.sim.evaluation.intervals import interval_text
 
     def with_interval(row: Mapping[str, Any]) -> str:
-        return "{return:9.2f} ({ci_low:.2f} to {ci_high:.2f})".format(**row)
+        return f"{row['return']:9.2f} ({interval_text(row, '.2f')})"
 
     lines = [f"{scores['task_count']} tasks of {scores['family']}, with 95% intervals"]
     lines.append(f"{'steps':>5}{'return':>9}{'gain':>34}")

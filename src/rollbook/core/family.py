@@ -36,6 +36,7 @@ class Family(ABC):
 
     spaces: Spaces
     horizon: int
+    return_limits: tuple[float, float] = (-np.inf, np.inf)  # of any one episode
     tasks_at_once = 1
     episodes_at_once: int | None = None  # None: all
     # Threads only gain where a step leaves Python's lock for most of its time.

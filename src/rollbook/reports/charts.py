@@ -86,9 +86,9 @@ def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
     return chart.svg
 
 
-def intervals(rows: Sequence[Sequence[float]], labels: tuple[str, str]) -> Markup:
-    """Draw a (mean, low, high) for each of 0, 1, 2 and so on."""
-    means, lows, highs = np.transpose(rows)
+def intervals(rows: Sequence[Sequence[float | None]], labels: tuple[str, str]) -> Markup:
+    """Draw a (mean, low, high) for each of 0, 1, 2 and so on. Ends that are None give no bar."""
+    means, lows, highs = np.array(rows, float).T
     with _chart(labels) as chart:
         margins = np.abs([means - lows, highs - means])
         chart.axes.errorbar(range(len(rows)), means, margins, marker="o", ms=3, capsize=4)
@@ -112,11 +112,10 @@ def sweep(
     scale, names = 100 if labels[1] == "success" else 1, [*series, *levels]
     with _chart((labels[0], labels[1] + " (%)" * (scale > 1)), names) as chart:
         for number, (name, points) in enumerate(series.items()):
-            rows = sorted(
-                (place[str(v)], *(scale * s[k] for k in (labels[1], "ci_low", "ci_high")))
-                for v, s in points
-            )
-            x, means, lows, highs = np.transpose(rows)
+            in_order = sorted(points, key=lambda point: place[str(point[0])])
+            x = np.array([place[str(value)] for value, _ in in_order])
+            rows = [[each[k] for k in (labels[1], "ci_low", "ci_high")] for _, each in in_order]
+            means, lows, highs = scale * np.array(rows, float).T  # no interval is NaN, and no bar
             aside = (number - (len(series) - 1) / 2) * reach * min(0.015, 0.1 / len(series))
             margins = np.abs([means - lows, highs - means])
             style = "-" if is_number else ""

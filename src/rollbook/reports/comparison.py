@@ -54,14 +54,12 @@ def rows_of(
         )
         base = bases[0] if number in bases else next(alike, bases[0])
         row = {**entry, "scores": own.scores, "against": "", "difference": None, "refusal": ""}
-        try:
-            if base != number:
-                row |= {
-                    "difference": difference(own, outcomes[base]),
-                    "against": outcomes[base].name,
-                }
-        except DataError as error:
-            row["refusal"] = str(error)
+        if base != number:
+            row["against"] = outcomes[base].name
+            try:
+                row["difference"] = difference(own, outcomes[base])
+            except DataError as error:
+                row["refusal"] = str(error)
         rows.append(row)
     return rows
 

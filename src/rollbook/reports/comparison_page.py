@@ -49,7 +49,7 @@ def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) ->
     """Write the tables and plots of the rows that have one metric."""
     groups = score_tables.groups_in(rows)
     keys = score_tables.swept_keys(rows)
-    whole = ("all", "all")
+    whole, notes = ("all", "all"), score_tables.refusals(rows)
     tables = {
         "table": (score_tables.overall(rows), [whole]),
         "by_task": (score_tables.by_task(rows), [*groups, whole]),
@@ -57,8 +57,8 @@ def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) ->
     for stem, (cells, chosen) in tables.items():
         write_csv(out / f"{stem}{suffix}.csv", score_tables.as_records(rows, chosen))
         for kind, text in {
-            "md": score_tables.markdown(cells),
-            "tex": score_tables.latex(cells),
+            "md": score_tables.markdown(cells, notes),
+            "tex": score_tables.latex(cells, notes),
         }.items():
             (out / f"{stem}{suffix}.{kind}").write_text(text, encoding="utf-8")
     levels = {row["agent"]: row["scores"][metric] for row in rows if not row["values"]}

@@ -10,6 +10,7 @@ from rollbook.sim.evaluation.intervals import metric_of
 Rows = Sequence[Mapping[str, Any]]  # as `comparison.rows_of` gives them
 Cells = list[list[str]]  # the first row has the headings
 
+NOT_PAIRED = "not paired"
 _HEADINGS = {"success": "Success (%)", "return": "Return", "error": "Held-out error"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -29,7 +30,7 @@ def overall(rows: Rows) -> Cells:
             *(str(row["values"].get(key, "")) for key in keys),
             str(row["seeds"]),
             spelt(row["scores"], metric),
-            spelt(row["difference"], metric),
+            NOT_PAIRED if row["refusal"] else spelt(row["difference"], metric),
             row["against"],
         ]
         for row in rows
@@ -58,10 +59,20 @@ def part(figures: Mapping[str, Any] | None, level: str, name: str) -> Any:
 def by_task(rows: Rows) -> Cells:
     """Give a column for each agent or point."""
     metric = metric_of(rows[0]["scores"])
-    return [[_HEADINGS[metric], *(f"{row['agent']} {row['label']}".strip() for row in rows)]] + [
+    return [[_HEADINGS[metric], *map(_column_heading, rows)]] + [
         [name, *(spelt(part(row["scores"], level, name), metric) for row in rows)]
         for level, name in [*groups_in(rows), ("all", "all")]
     ]
+
+
+def _column_heading(row: Mapping[str, Any]) -> str:
+    name = f"{row['agent']} {row['label']}".strip()
+    return f"{name} ({NOT_PAIRED})" if row.get("refusal") else name
+
+
+def refusals(rows: Rows) -> list[str]:
+    """Say why each row that is not paired could not be, as notes to go under a table."""
+    return [f"{row['refusal']}." for row in rows if row["refusal"]]
 
 
 def as_records(rows: Rows, groups: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
@@ -77,11 +88,12 @@ def as_records(rows: Rows, groups: Sequence[tuple[str, str]]) -> list[dict[str, 
                 | {key: scores[key] for key in (metric, "ci_low", "ci_high", "episodes")}
                 | {"difference": gap.get("difference"), "difference_low": gap.get("ci_low")}
                 | {"difference_high": gap.get("ci_high"), "against": row["against"]}
+                | {"not_paired": row["refusal"]}
             )
     return records
 
 
-def gain_columns(row: Mapping[str, Any]) -> dict[str, float]:
+def gain_columns(row: Mapping[str, Any]) -> dict[str, float | None]:
     """Give an inner step's gain and its interval, as tables name them."""
     gain = row["gain"]
     return {"gain": gain["return"], "gain_ci_low": gain["ci_low"], "gain_ci_high": gain["ci_high"]}
@@ -93,25 +105,30 @@ def spelt(figures: Mapping[str, Any] | None, metric: str) -> str:
         return ""
     sign, name = ("+", "difference") if "difference" in figures else ("", metric)
     scale, digits = (100, ".1f") if metric == "success" else (1, ".4g")
-    mean, low, high = (
-        f"{scale * figures[key]:{sign}z{digits}}" for key in (name, "ci_low", "ci_high")
-    )
-    return f"{mean} [{low}, {high}]"
+
+    def number(key: str) -> str:
+        return f"{scale * figures[key]:{sign}z{digits}}"
+
+    if figures["ci_low"] is None:
+        return number(name)
+    return f"{number(name)} [{number('ci_low')}, {number('ci_high')}]"
 
 
-def markdown(cells: Cells) -> str:
-    """Lay out a table whose columns line up as plain text too."""
-    safe = [
-        [re.sub(r"[\\|*`<&]|\](?=\()|(?<!\w)_", r"\\\g<0>", printable(c)) for c in row]
-        for row in cells
-    ]
-    widths = [max(3, *map(len, column)) for column in zip(*safe, strict=True)]
-    safe.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in safe)
+def markdown(cells: Cells, notes: Sequence[str] = ()) -> str:
+    """Lay out a table whose columns line up as plain text too, and a paragraph for each note."""
+
+    def safe(text: str) -> str:
+        return re.sub(r"[\\|*`<&]|\](?=\()|(?<!\w)_", r"\\\g<0>", printable(text))
+
+    rows = [list(map(safe, row)) for row in cells]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    table = "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+    return table + "".join(f"\nNote: {safe(note)}\n" for note in notes)
 
 
-def latex(cells: Cells) -> str:
-    """Lay out a `tabular`, which needs the package booktabs."""
+def latex(cells: Cells, notes: Sequence[str] = ()) -> str:
+    """Lay out a `tabular`, which needs the package booktabs, with a row under it for each note."""
 
     def safe(text: str) -> str:
         text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), printable(text))
@@ -120,7 +137,11 @@ def latex(cells: Cells) -> str:
         )
 
     head, *body = (" & ".join(map(safe, row)) + r" \\" for row in cells)
-    opening = f"\\begin{{tabular}}{{{'l' * len(cells[0])}}}"
-    return "\n".join(
-        [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+    columns = len(cells[0])
+    footer = (
+        rf"\multicolumn{{{columns}}}{{p{{0.8\linewidth}}}}{{\footnotesize {safe(note)}}} \\"
+        for note in notes
     )
+    opening = f"\\begin{{tabular}}{{{'l' * columns}}}"
+    ruled = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([opening, *ruled, *footer, r"\end{tabular}", ""])

@@ -1,5 +1,10 @@
-"""Success rates and mean returns or errors, with 95% intervals."""
+"""Success rates and mean returns or errors, with 95% intervals.
 
+An interval is `ci_low` and `ci_high`. It lies within the values that its figure can take. Both ends
+are None where the data give no estimate of the spread: one return or error, or several equal ones.
+"""
+
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,18 +17,44 @@ from rollbook.core.episode import Array
 CONFIDENCE = 0.95
 METRICS = ("success", "return", "error")
 
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+_RANGES = {"success": (0.0, 1.0), "error": (0.0, math.inf)}
+# A return's range depends on the game or family, so scores carry it, for `across_seeds` to read.
+_RANGE_KEYS = ("lowest_possible", "highest_possible")
+
 
 def success_rate(successes: Sequence[bool]) -> dict[str, Any]:
     """Give the share of successes with Wilson's interval."""
     count, total = sum(successes), len(successes)
     interval = stats.binomtest(count, total).proportion_ci(CONFIDENCE, method="wilson")
-    return _figures("success", count / total, interval.low, interval.high, total)
+    return _figures("success", count / total, (interval.low, interval.high), total)
 
 
-def mean_return(returns: Sequence[float], metric: str = "return") -> dict[str, Any]:
-    """Give the mean with Student's interval. A single episode has no spread, and so no interval."""
+def mean_return(
+    returns: Sequence[float], metric: str = "return", limits: Bounds = UNBOUNDED
+) -> dict[str, Any]:
+    """Give the mean with Student's interval.
+
+    Args:
+        returns: One value for each episode.
+        metric: The key of the mean, `return` or `error`.
+        limits: The lowest and highest return that an episode can have.
+
+    """
     mean, margin = statistics.fmean(returns), _margin(returns)
-    return _figures(metric, mean, mean - margin, mean + margin, len(returns))
+    known = {
+        key: limit for key, limit in zip(_RANGE_KEYS, limits, strict=True) if math.isfinite(limit)
+    }
+    interval = _clipped((mean - margin, mean + margin), _RANGES.get(metric, limits))
+    return _figures(metric, mean, interval, len(returns)) | known
+
+
+def interval_text(scores: Mapping[str, Any], spec: str) -> str:
+    """Give "LOW to HIGH", each formatted by `spec`, or "no interval"."""
+    if scores["ci_low"] is None:
+        return "no interval"
+    return f"{scores['ci_low']:{spec}} to {scores['ci_high']:{spec}}"
 
 
 def metric_of(scores: Mapping[str, Any]) -> str:
@@ -37,21 +68,32 @@ def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
     The interval spans both Student's interval over the seeds and the mean of their own
     intervals: the seeds share their test starts, so agreeing does not make them certain.
     """
+    return _averaged(scores, is_one_task=scores[0].get("task_count") == 1)
+
+
+def _averaged(scores: Sequence[dict[str, Any]], *, is_one_task: bool) -> dict[str, Any]:
+    """`is_one_task` marks a meta-test on one task, whose intervals are over tasks."""
     metric = metric_of(scores[0])
     values = [each[metric] for each in scores]
     mean, margin = statistics.fmean(values), _margin(values)
-    low, high = (statistics.fmean(each[end] for each in scores) for end in ("ci_low", "ci_high"))
-    low, high = min(low, mean - margin), max(high, mean + margin)
-    if metric == "success":
-        low, high = max(low, 0.0), min(high, 1.0)
-    combined = _figures(metric, mean, low, high, sum(each["episodes"] for each in scores))
+    own = [_interval_or_point(each, metric) for each in scores]
+    low, high = (statistics.fmean(ends) for ends in zip(*own, strict=True))
+    known = {key: scores[0][key] for key in _RANGE_KEYS if key in scores[0]}
+    lowest, highest = map(known.get, _RANGE_KEYS, UNBOUNDED)
+    interval: Bounds | None = _clipped(
+        (min(low, mean - margin), max(high, mean + margin)), _RANGES.get(metric, (lowest, highest))
+    )
+    if metric != "success" and (is_one_task or scores[0]["episodes"] == 1):
+        interval = None  # the seeds share one start, which says nothing of the others
+    combined = _figures(metric, mean, interval, sum(each["episodes"] for each in scores)) | known
     if "gain" in scores[0]:
-        combined["gain"] = across_seeds([each["gain"] for each in scores])
+        combined["gain"] = _averaged([each["gain"] for each in scores], is_one_task=is_one_task)
     for name in sorted(scores[0].keys() & {"solved", "error_of_mean"}):
         combined[name] = round(statistics.fmean(each[name] for each in scores), 6)
     for name in scores[0].keys() & {"tasks", "tiers", "steps"}:
         combined[name] = {
-            group: across_seeds([each[name][group] for each in scores]) for group in scores[0][name]
+            group: _averaged([each[name][group] for each in scores], is_one_task=is_one_task)
+            for group in scores[0][name]
         }
     return combined
 
@@ -82,10 +124,9 @@ def paired_difference(
         doubt, counts = doubt + between**2 / (len(runs) - 1), [*counts, len(runs) - 1]
     freedom = max(variance**2 / doubt if doubt else 0, min(counts))
     mean, margin = gaps.mean(), stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * variance**0.5
-    reach = 1 if is_binary else np.inf
-    return _figures(
-        "difference", mean, max(mean - margin, -reach), min(mean + margin, reach), len(gaps)
-    )
+    interval = _clipped((mean - margin, mean + margin), (-1, 1) if is_binary else UNBOUNDED)
+    has_interval = is_binary or len(gaps) > 1
+    return _figures("difference", mean, interval if has_interval else None, len(gaps))
 
 
 def _margin(values: Sequence[float]) -> float:
@@ -95,6 +136,17 @@ def _margin(values: Sequence[float]) -> float:
     return float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * error)
 
 
-def _figures(metric: str, mean: float, low: float, high: float, episodes: int) -> dict[str, Any]:
-    values = {metric: mean, "ci_low": low, "ci_high": high}
-    return {name: round(float(value), 6) for name, value in values.items()} | {"episodes": episodes}
+def _interval_or_point(scores: Mapping[str, Any], metric: str) -> Bounds:
+    if scores["ci_low"] is None:
+        return scores[metric], scores[metric]
+    return scores["ci_low"], scores["ci_high"]
+
+
+def _clipped(interval: Bounds, limits: Bounds) -> Bounds:
+    return max(interval[0], limits[0]), min(interval[1], limits[1])
+
+
+def _figures(metric: str, mean: float, interval: Bounds | None, episodes: int) -> dict[str, Any]:
+    low, high = (round(float(end), 6) for end in interval or (mean, mean))
+    ends = {"ci_low": low, "ci_high": high} if low < high else {"ci_low": None, "ci_high": None}
+    return {metric: round(float(mean), 6), **ends, "episodes": episodes}

@@ -16,6 +16,8 @@ class Bandit(Family):
     def __init__(self, horizon: int, options: BanditOptions) -> None:
         self.horizon, self._options = horizon, options
         self.spaces = Spaces(1, options.arms, is_discrete=True)
+        if options.rewards == "bernoulli":
+            self.return_limits = (0, horizon)
 
     def sample_tasks(self, count: int, rng: np.random.Generator, *, held_out: bool) -> list[Task]:
         """Draw the arms' means."""

@@ -29,6 +29,8 @@ class Cheetah(Family):
         scene = resources.files("gymnasium") / "envs/mujoco/assets/half_cheetah.xml"
         self._model = mujoco.MjModel.from_xml_string(scene.read_text())
         self._torso = self._model.body("torso").pos.copy()
+        if isinstance(options, VelocityOptions):
+            self.return_limits = (-np.inf, 0)
 
     def sample_tasks(self, count: int, rng: np.random.Generator, *, held_out: bool) -> list[Task]:
         """Draw speeds or directions."""

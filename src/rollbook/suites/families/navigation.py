@@ -16,6 +16,7 @@ class Navigation(Family):
 
     spaces = Spaces(2, 2)
     tasks_at_once = 20
+    return_limits = (-np.inf, 0)
 
     def __init__(self, horizon: int, options: NavigationOptions) -> None:
         self.horizon, self._options = horizon, options
