@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
@@ -22,6 +22,10 @@ class Fields(Settings):
     instruction: str | None = None
     reward: str | None = None
     observations: _Names = ()  # to be read as the numbers that they are
+    # The order of the cameras' channels in the files, where it is not the layout's usual one.
+    channels: Literal["rgb", "bgr"] | None = None
+    # `next`: the action that was chosen on a row's observation is stored in the row after it.
+    action_row: Literal["next"] | None = None
 
     def __bool__(self) -> bool:
         return any(self.model_dump().values())

@@ -10,7 +10,11 @@ from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import manifests_in
 from rollbook.core.names import plain_name
 from rollbook.core.registry import FORMATS, resolve
+from rollbook.data import hub
 from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
+from rollbook.data.formats.refusals import why_unopened, why_unread
+
+_MOST_FOLDERS_TRIED = 20
 
 
 def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
@@ -29,7 +33,13 @@ def open_damaged(path: DataPath) -> Dataset:
     (kind, folder), said = locate(Path(path)), fields_of(path)
     if said and (kind in ("store", "yarr") or FORMATS.source_of(kind)):
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
-    opened = resolve(FORMATS.get(kind).open or "")(folder, *[said] * bool(said))
+    try:
+        opened = resolve(FORMATS.get(kind).open or "")(folder, *[said] * bool(said))
+    except DataError as error:
+        cause = why_unopened(folder)
+        if cause is None or cause in str(error):
+            raise
+        raise DataError(f"{cause}\nreading it failed with: {error}") from None
     if not isinstance(opened, Dataset):
         episodes = list(opened) if isinstance(opened, list | tuple | Iterator) else [opened]
         if not episodes or not all(isinstance(each, Episode) for each in episodes):
@@ -38,6 +48,8 @@ def open_damaged(path: DataPath) -> Dataset:
     for key, value in {"format": kind, "path": folder, "name": plain_name(folder.stem)}.items():
         if not hasattr(opened, key):
             setattr(opened, key, value)
+    if (repository := hub.repository_of(folder)) and hub.is_hash(opened.name):
+        opened.name = plain_name(repository)
     if said:
         vars(opened)["fields"] = said  # so that it can stand for its path
     return cast(Dataset, opened)
@@ -47,13 +59,17 @@ def locate(path: Path) -> tuple[str, Path]:
     """Give the format at `path`, and the folder to read: for RLDS, the newest version's."""
     if not path.exists():
         raise UsageError(f"{path} does not exist")
+    path = hub.snapshot_in(path) or path
     for name in _candidates():
         if (detect := FORMATS.get(name).detect) and (found := resolve(detect)(path)):
             return name, found if isinstance(found, Path) and found.is_dir() else path
+    if cause := why_unread(path) or _datasets_below(path):
+        raise UsageError(cause)
     raise UsageError(
         f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
         "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
-        "an .hdf5 file, a Minari folder with data/metadata.json, or a replay folder with 0.replay"
+        "an .hdf5 file or a folder of them, a Minari folder with data/metadata.json, "
+        "or a replay folder with 0.replay"
     )
 
 
@@ -63,6 +79,15 @@ def artifact_folder(path: Path) -> Path | None:
     candidates = [folder, folder.resolve().parent] if kind in ("rlds", "minari") else [folder]
     marked = (each for each in candidates if manifests_in(each))
     return next(marked, folder if kind == "store" else None)
+
+
+def _datasets_below(path: Path) -> str | None:
+    """Say so if `path` is one level above the datasets that the user probably meant."""
+    for folder in sorted(path.glob("[!.]*/"))[:_MOST_FOLDERS_TRIED]:
+        for name in _candidates():
+            if (detect := FORMATS.get(name).detect) and resolve(detect)(folder):
+                return f"{path} is not a dataset, but a folder of them; name one, such as {folder}"
+    return None
 
 
 def _candidates() -> Iterator[str]:

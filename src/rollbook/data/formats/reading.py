@@ -15,7 +15,7 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature, Features
-from rollbook.core.images import decode_images
+from rollbook.core.images import decode_images, decode_numbers
 from rollbook.core.names import Aliased
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
@@ -33,6 +33,7 @@ from rollbook.data.formats.columns import (
     plain,
 )
 from rollbook.data.formats.notes import Notes
+from rollbook.data.formats.refusals import pointer_message
 
 Statistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
 _SAMPLE = slice(0, 16)
@@ -62,6 +63,14 @@ class ColumnDataset(Dataset):
         """Give an episode's single values by key."""
         return {}
 
+    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
+        """Read some rows of an observation. A reader that can should read no more than those."""
+        return self._record(index).observations[column.name][rows]
+
+    def _is_bgr(self, index: int, column: Column) -> bool:
+        """Tell whether the layout's writer stores this camera with red and blue swapped."""
+        return False
+
     def faults(self, index: int, episode: Episode) -> Iterator[Finding]:
         """Find where the files contradict themselves in an episode."""
         return iter(())
@@ -85,6 +94,9 @@ class ColumnDataset(Dataset):
         self.columns = [each for each in columns if each.role != "camera"]
         self._cameras = {each.name: each for each in columns if each.role == "camera"}
         self.cameras = tuple(self._cameras)
+        self._channels = fields.channels if fields else None
+        self._is_action_next = bool(fields and fields.action_row)
+        self._translucent: dict[str, bool] = {}
         self._spans: dict[str, tuple[tuple[int, int], bool]] = {}
         self.fps = self.fps or notes.fps
         self.robot_type = self.robot_type or notes.robot_type
@@ -109,14 +121,29 @@ class ColumnDataset(Dataset):
 
     @property
     def losses(self) -> Sequence[str]:
-        """The fields that are not read, and the cameras whose floats are rounded."""
+        """The fields that are not read, and the cameras that lose fractions or transparency."""
         floats = (n for n, each in self._cameras.items() if each.feature.dtype.kind == "f")
         rounded = [name for name in floats if not self._span(name)[1]]
-        return [*self.left_out, *(f"the fractions of the float image {name}" for name in rounded)]
+        return [
+            *self.left_out,
+            *(f"the fractions of the float image {name}" for name in rounded),
+            *(f"the alpha channel of {name}" for name in self._cameras if self._uses_alpha(name)),
+        ]
 
     def encoding(self, camera: str) -> str | None:
         """Tell whether `images` gives a camera's."""
-        return "images" if camera in self._cameras and self._cameras[camera].is_encoded else None
+        column = self._cameras.get(camera)
+        is_copyable = column and column.is_encoded and not self._swaps_channels(0, column)
+        return "images" if is_copyable else None
+
+    def rows(self, index: int, name: str, start: int, stop: int) -> Array:
+        """Read rows `start:stop` of a camera or an observation of episode `index`."""
+        observed = {each.name: each for each in self.columns if each.role == "observation"}
+        if (column := Aliased(observed, self.aliases).get(name)) is None:
+            return super().rows(index, name, start, stop)
+        with blaming(self.path, index):
+            rows = self._observed_rows(range(len(self))[index], column, slice(start, stop))
+        return _shaped(as_array(rows), column.feature)
 
     def images(self, index: int, camera: str) -> list[bytes]:
         """Give an episode's JPEG or PNG pictures as they are stored."""
@@ -126,14 +153,15 @@ class ColumnDataset(Dataset):
         with blaming(self.path, index):
             values = self._values(index, self.columns)
             steps, has_final = self._extent(index, values)
+            if self._is_action_next:
+                values, steps, has_final = self._with_next_actions(values, steps, has_final)
             parts: dict[str, dict[str, Array]] = {each.role: {} for each in self.columns}
             for each in self.columns:
                 rows = as_array(values[each.key])
                 rows = rows[: steps if each.is_per_action else steps + has_final]
                 if len(rows) < steps + (has_final and each.role == "observation"):
                     raise ValueError(f"{each.key} has {len(rows)} rows for {steps} steps")
-                if math.prod(rows.shape[1:]) == math.prod(each.feature.shape):
-                    rows = rows.reshape(len(rows), *each.feature.shape)
+                rows = _shaped(rows, each.feature)
                 parts[each.role][each.key if each.role in OWN_NAMES else each.name] = rows
             labels, metadata = self._sort(self._about(index))
             own = {
@@ -154,11 +182,39 @@ class ColumnDataset(Dataset):
             **given,
         )
 
+    def _with_next_actions(
+        self, values: Mapping[str, Array], steps: int, has_final: bool
+    ) -> tuple[dict[str, Array], int, bool]:
+        """Pair each observation with the action and reward of the next row.
+
+        The first action has no observation, and the last observation becomes the final one.
+        Returns the values, the number of actions, and that there is a final observation.
+        """
+        if has_final:
+            raise UsageError(
+                f"fields: {self.path} has an observation after its last action, "
+                "so its actions are in place; leave out action_row"
+            )
+        if steps < 2:
+            raise ValueError("it has one row, and action_row=next needs two")
+        moved = {each.key: values[each.key][1:] for each in self.columns if each.is_per_action}
+        return {**values, **moved}, steps - 1, True
+
     def _keeps_texts(self) -> bool:
         """Whether an instruction for each step is kept even where it does not change."""
         return False
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames = self._stored_frames(index, camera, rows)
+        if self._swaps_channels(index, self._cameras[camera]):
+            frames = np.stack([frames[..., channel] for channel in (2, 1, 0)], axis=-1)
+        return frames
+
+    def _swaps_channels(self, index: int, column: Column) -> bool:
+        return self._channels == "bgr" if self._channels else self._is_bgr(index, column)
+
+    def _stored_frames(self, index: int, camera: str, rows: slice) -> Frames:
+        """Read a camera's rows as uint8 (N, H, W, 3), with the channels in their stored order."""
         column, where = self._cameras[camera], f"{self.path}, episode {index}"
         with blaming(self.path, index):
             stored = self._pictures(index, column, rows)
@@ -177,6 +233,13 @@ class ColumnDataset(Dataset):
                         f"read it as numbers with the fields observations={camera}"
                     )
                 stored = kinds.to_bytes(stored, span)
+            if kinds.has_alpha(stored) and not (
+                kinds.is_opaque(stored) or self._uses_alpha(camera)
+            ):
+                raise DataError(
+                    f"{where}: {camera} is transparent in places, and its first pictures are not; "
+                    f"read it as numbers with the fields observations={camera}"
+                )
         if (frames := kinds.as_frames(stored)).shape[3] != 3:
             raise UsageError(f"{self.path}: {camera} is {column.feature}, and cannot be a camera")
         return frames
@@ -186,6 +249,19 @@ class ColumnDataset(Dataset):
             with suppress(DataError):
                 return self._frames(index, camera, slice(0, 1))
         return self._frames(len(self) - 1, camera, slice(0, 1))
+
+    def _uses_alpha(self, camera: str) -> bool:
+        """Tell whether a camera's first pictures are RGBA, and transparent somewhere."""
+        if camera not in self._translucent:
+            column, first = self._cameras[camera], np.empty(0)
+            if column.feature.shape[2:] == (4,):
+                with suppress(DataError), blaming(self.path, 0):
+                    stored = self._pictures(0, column, _SAMPLE)
+                    first = decode_numbers(stored) if isinstance(stored, list) else stored
+            if first.size and first.dtype != np.uint8:
+                first = kinds.to_bytes(first, self._span(camera)[0])
+            self._translucent[camera] = kinds.has_alpha(first) and not kinds.is_opaque(first)
+        return self._translucent[camera]
 
     def _span(self, camera: str) -> tuple[tuple[int, int], bool]:
         """Give the range of a float camera's first frames, and whether 8 bits hold them."""
@@ -230,9 +306,17 @@ def blaming(path: Path, episode: int | None = None) -> Iterator[Path]:
     except UsageError:
         raise
     except _FAULTS as error:
+        if message := pointer_message(path):
+            raise DataError(message) from None
         where = path if episode is None else f"{path}, episode {episode}"
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DataError(f"{where}: {cause}") from None
+
+
+def _shaped(rows: Array, feature: Feature) -> Array:
+    """Give rows the feature's shape, unless they hold another number of values."""
+    fits = math.prod(rows.shape[1:]) == math.prod(feature.shape)
+    return rows.reshape(len(rows), *feature.shape) if fits else rows
 
 
 def _still_fits(noted: Column, found: Column | None) -> bool:
