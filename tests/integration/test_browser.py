@@ -71,7 +71,9 @@ def visit(browser):
     faults, contexts = [], []
 
     def visit(path, **options):
-        url, own = (path, path) if isinstance(path, str) else (path.as_uri(), "file:")
+        url, own = (
+            (path, path.partition("?")[0]) if isinstance(path, str) else (path.as_uri(), "file:")
+        )
         contexts.append(browser.new_context(offline=own == "file:", **options))
         page = contexts[-1].new_page()
         page.on("console", lambda line: faults.append(line.text))

@@ -16,7 +16,8 @@ from tests.reports.viewing import viewer
 
 def get(url, path, method="GET", **headers):
     connection = HTTPConnection(urlsplit(url).netloc)
-    connection.request(method, path, headers=headers)
+    token = {"Authorization": urlsplit(url).query.replace("=", " ")}
+    connection.request(method, path, headers=token | headers)
     response = connection.getresponse()
     return response.status, response.read(), response.headers
 
@@ -33,6 +34,31 @@ def test_it_listens_on_loopback_alone(url):
         c for p in psutil.Process().children() for c in p.net_connections() if c.laddr.port == port
     )
     assert {each.laddr.ip for each in own} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("path", ["/", "/episodes/0", "/videos/0-0-x.mp4", "/episodes.csv", "/no"])
+def test_nothing_is_served_without_the_token(url, path):
+    bare, token = url.split("?token=")
+    cookie = f"rollbook-view-{urlsplit(url).port}"
+    for query, headers in (
+        ("", {}),
+        ("?token=", {}),
+        (f"?token={token[:-1]}", {}),
+        ("?token=%C3%A9", {}),
+        ("", {"Cookie": f"{cookie}=wrong", "Authorization": "token wrong"}),
+    ):
+        status, text, answered = get(bare, path + query, **headers)
+        assert (status, "Set-Cookie" in answered) == (403, False)
+        assert text == b"rollbook view needs its token: open the whole address that it printed"
+
+
+def test_the_printed_address_lets_a_browser_in_for_all_later_requests(url):
+    bare, query = url.split("?")
+    status, page, headers = get(bare, f"/?{query}")
+    assert (status, query.removeprefix("token=").encode() in page) == (200, False)
+    cookie, *flags = headers["Set-Cookie"].split("; ")
+    assert {"HttpOnly", "SameSite=Strict"} <= set(flags)
+    assert get(bare, "/episodes/1", Cookie=cookie)[0] == 200
 
 
 def test_a_video_has_a_frame_a_step_and_comes_in_ranges(url, dataset):

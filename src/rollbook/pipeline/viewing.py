@@ -1,6 +1,7 @@
 """Show a dataset, a replay folder or a project's reports in the browser."""
 
 import json
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -28,12 +29,23 @@ def view(
     fields: FieldsLike = None,
     on_ready: Callable[[str], object] = print,
 ) -> None:
-    """Serve `path` on loopback until interrupted. `on_ready` gets the address."""
+    """Serve a dataset, a replay folder or a project's reports on loopback, until interrupted.
+
+    Args:
+        path: What to show.
+        port: The port to listen on, or 0 for any free one.
+        validation: The limits of the checks whose findings are shown.
+        fields: Which of a dataset's fields mean what, where its files do not say.
+        on_ready: Called with the address. That holds a new random token, without which every
+            request is refused.
+
+    """
+    token = secrets.token_hex(24)
     with (
         _site_of(Path(path), validation or ValidateConfig(), fields) as site,
-        serving(site, port) as server,
+        serving(site, port, token) as server,
     ):
-        on_ready(f"http://{LOOPBACK}:{server.port}/")
+        on_ready(f"http://{LOOPBACK}:{server.port}/?token={token}")
         server.serve_forever()
 
 

@@ -9,17 +9,21 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from websockets.exceptions import InvalidURI, WebSocketException
+from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
+from rollbook.agents.remote.access import authorization
 from rollbook.agents.remote.config import ServerConfig
-from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, pack, unpack
+from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, MAX_VALUES, as_array, pack, unpack
 from rollbook.core.display import printable
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError, RollbookError, UsageError, shorten, unknown_name
 
 _RETRY_SECONDS = 0.2
 _LAST_LINES = 10
+_MAX_ERROR_LENGTH = 20_000
+MAX_CHUNK_VALUES = 100_000
+_MAX_METADATA_VALUES = 8 * MAX_VALUES  # rollbook's lists all the episodes that were trained on
 
 
 class RemotePolicy:
@@ -85,10 +89,12 @@ class RemotePolicy:
         # No pings: a server that is busy with a long inference cannot answer them.
         opening = connect(
             self._url,
+            additional_headers={"Authorization": key} if (key := authorization()) else None,
             compression=None,
             proxy=None,
             ping_interval=None,
             max_size=MAX_MESSAGE_BYTES,
+            max_queue=1,
             open_timeout=seconds or self._config.timeout,
             close_timeout=1,
         )
@@ -115,9 +121,10 @@ class RemotePolicy:
         finally:
             timer.cancel()
         if isinstance(answer, str):
-            lines = (printable(line[:500]) for line in answer.splitlines()[-_LAST_LINES:])
+            last = answer[-_MAX_ERROR_LENGTH:].splitlines()[-_LAST_LINES:]
+            lines = (printable(line[:500]) for line in last)
             raise self._fault("\n".join(["answered with an error:", *lines]))
-        return unpack(answer)
+        return unpack(answer, MAX_VALUES if message else _MAX_METADATA_VALUES)
 
     def _message(self, observations: Mapping[str, Array], row: int) -> dict[str, Any]:
         message: dict[str, Any] = {}
@@ -137,10 +144,16 @@ class RemotePolicy:
     def _actions(self, answer: Mapping[Any, Any]) -> Floats:
         if (key := self._config.action_key) not in answer:
             raise self._fault(f"answered with the keys {shorten(list(answer))}, and no {key!r}")
-        with suppress(TypeError, ValueError), np.errstate(over="ignore"):
-            if (given := np.asarray(answer[key])).dtype.kind in "biuf":
-                return np.atleast_2d(given.astype(np.float32))
-        raise self._fault(f"answered with {shorten(answer[key])}; expected an array of actions")
+        given = as_array(answer[key], key)
+        if given.dtype.kind not in "biuf" or not given.size:
+            raise self._fault(f"answered with {shorten(answer[key])}; expected an array of actions")
+        if given.size > MAX_CHUNK_VALUES:
+            raise self._fault(
+                f"answered with actions of the shape {given.shape}, "
+                f"over the limit of {MAX_CHUNK_VALUES:,} numbers"
+            )
+        with np.errstate(over="ignore"):
+            return np.atleast_2d(given.astype(np.float32))
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -148,6 +161,12 @@ class RemotePolicy:
             yield
         except (InvalidURI, ValueError) as error:
             raise UsageError(f"{self._url} is no address such as ws://HOST:PORT: {error}") from None
+        except InvalidStatus as error:
+            reason = printable(
+                bytes(error.response.body or b"")[:300].decode(errors="replace").strip()
+            )
+            status = error.response.status_code
+            raise self._fault(f"refused the connection with HTTP {status}: {reason}") from None
         except DataError as error:
             raise self._fault(f"cannot be understood: {error}") from None
         except (WebSocketException, OSError) as error:

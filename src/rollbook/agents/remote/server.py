@@ -19,13 +19,19 @@ from websockets.sync.server import ServerConnection
 from websockets.sync.server import serve as listen
 
 from rollbook.agents.cards import DataCard, kind_of, read_card
-from rollbook.agents.loading import load_policy
+from rollbook.agents.remote import access
 from rollbook.agents.remote.config import NESTING, ServerConfig
-from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, pack, unpack
+from rollbook.agents.remote.pool import PolicyPool
+from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, as_array, pack, unpack
+from rollbook.core.display import printable
 from rollbook.core.episode import Array
-from rollbook.core.errors import RollbookError, UsageError, unknown_name
+from rollbook.core.errors import RollbookError, UsageError, shorten, unknown_name
 from rollbook.core.plugins import blaming_plugins
-from rollbook.core.policy import Policy
+
+MAX_CONNECTIONS = 256
+MAX_KEYS = 1024
+MAX_TEXT_LENGTH = 10_000  # of a task or an instruction
+_SECONDS_FOR_A_SLOT = 0.1  # a connection that has just closed may not have freed its own yet
 
 
 def serve(
@@ -36,13 +42,35 @@ def serve(
     task: str | None = None,
     config: ServerConfig | None = None,
     device: str = "cpu",
+    max_connections: int = MAX_CONNECTIONS,
 ) -> None:
     """Answer observations with actions until the process is stopped.
 
     A connection is one episode, unless a message has `reset` true. The task is the message's
     `task`, or else `task`, or else the one whose instruction its `prompt` is.
+
+    Args:
+        checkpoint: A folder that training wrote.
+        port: The port to listen on, or 0 for any free one.
+        host: The address to listen on. On loopback, Linux users other than this one are refused.
+            With `ROLLBOOK_API_KEY` set, those who send that key are let in instead, on any address.
+        task: The task to act on, where a message names none.
+        config: How the keys of messages map to observations and actions.
+        device: Where a built-in policy computes: `auto`, `cpu` or `cuda`.
+        max_connections: How many may be open at once. Further ones are refused.
+
     """
-    handler = _Handler(Path(checkpoint), task, config or ServerConfig(), device)
+    if max_connections < 1:
+        raise UsageError(f"max_connections must be at least 1, found {max_connections}")
+    handler = _Handler(Path(checkpoint), task, config or ServerConfig(), device, max_connections)
+
+    def admit(connection: ServerConnection, request: Request) -> Response | None:
+        if request.path == "/healthz":
+            return connection.respond(HTTPStatus.OK, "OK\n")
+        keys, is_local = request.headers.get_all("Authorization"), access.is_loopback(server.socket)
+        reason = access.refusal(connection.socket, keys, is_local=is_local)
+        return connection.respond(HTTPStatus.FORBIDDEN, f"{reason}\n") if reason else None
+
     quiet = logging.Logger(__name__, logging.CRITICAL)  # a client's faults are no tracebacks here
     options: dict[str, Any] = {"compression": None, "ping_interval": None, "logger": quiet}
     try:
@@ -53,7 +81,8 @@ def serve(
             port,
             max_size=MAX_MESSAGE_BYTES,
             origins=[None],
-            process_request=_health,
+            max_queue=1,
+            process_request=admit,
             **options,
         )
     except OSError as error:
@@ -64,58 +93,75 @@ def serve(
             file=sys.stderr,
             flush=True,
         )
+        if not access.is_loopback(server.socket) and not access.authorization():
+            print(
+                f"anybody who reaches it can use the policy; {access.KEY_VARIABLE} sets a key",
+                file=sys.stderr,
+                flush=True,
+            )
         server.serve_forever()
-
-
-def _health(connection: ServerConnection, request: Request) -> Response | None:
-    return connection.respond(HTTPStatus.OK, "OK\n") if request.path == "/healthz" else None
 
 
 class _Handler:
     """Lends each connection a policy of its own. One computes at a time."""
 
     def __init__(
-        self, checkpoint: Path, task: str | None, config: ServerConfig, device: str
+        self, checkpoint: Path, task: str | None, config: ServerConfig, device: str, slots: int
     ) -> None:
-        self._checkpoint, self._task, self._config, self._device = checkpoint, task, config, device
-        self._idle, self._lock = [load_policy(checkpoint, device)], threading.Lock()
+        self._task, self._config, self._max_connections = task, config, slots
+        self._policies, self._lock = PolicyPool(checkpoint, device), threading.Lock()
+        self._slots = threading.Semaphore(slots)
         self._texts: Mapping[str, list[str]] = {"": []}
         about = {}
         if kind_of(checkpoint) not in ("dqn", "maml"):
             card = read_card(checkpoint, DataCard)
-            if view := getattr(self._idle[0], "view", None):
+            if view := getattr(self._policies.first, "view", None):
                 card.views = dict.fromkeys(card.tasks, view)
             self._texts, about = card.instructions, card.model_dump(mode="json")
         self._metadata = pack({"rollbook": about})
 
     def __call__(self, connection: ServerConnection) -> None:
-        policy, playing = None, None
         with suppress(ConnectionClosed):
-            connection.send(self._metadata)
             try:
-                for frame in connection:
-                    if isinstance(frame, str):
-                        raise UsageError("expected a binary message, found text")
-                    message = unpack(frame)
-                    with self._lock, blaming_plugins("the policy"):
-                        observations = self._observations(message)
-                        task = self._task_of(message, observations, playing)
-                        policy = policy or self._take()
-                        if task != playing or message.get("reset") is True:
-                            policy.reset(playing := task)
-                        actions = np.asarray(policy.act(observations), np.float32)[0]
-                    connection.send(pack({self._config.action_key: np.atleast_2d(actions)}))
+                if not self._slots.acquire(timeout=_SECONDS_FOR_A_SLOT):
+                    raise UsageError(
+                        f"the server has its limit of {self._max_connections} open connections; "
+                        "play fewer episodes at once, or raise its --max-connections"
+                    )
+                try:
+                    self._play(connection)
+                finally:
+                    self._slots.release()
             except RollbookError as error:
-                print(f"error: {error}", file=sys.stderr, flush=True)
-                connection.send(str(error))
+                lines = (printable(line) for line in str(error).splitlines())
+                print("error:", "\n".join(lines), file=sys.stderr, flush=True)
+                connection.send(str(error).encode(errors="replace").decode())
                 connection.close(CloseCode.INTERNAL_ERROR)
-            finally:
-                self._idle += [policy] if policy else []
 
-    def _take(self) -> Policy:
-        return self._idle.pop() if self._idle else load_policy(self._checkpoint, self._device)
+    def _play(self, connection: ServerConnection) -> None:
+        policy, playing = None, None
+        connection.send(self._metadata)
+        try:
+            for frame in connection:
+                if isinstance(frame, str):
+                    raise UsageError("expected a binary message, found text")
+                with self._lock, blaming_plugins("the policy"):
+                    message = unpack(frame)
+                    observations = self._observations(message)
+                    task = self._task_of(message, observations, playing)
+                    policy = self._policies.take() if policy is None else policy
+                    if task != playing or message.get("reset") is True:
+                        policy.reset(playing := task)
+                    actions = np.asarray(policy.act(observations), np.float32)[0]
+                    del message, observations  # or each idle connection would hold its last
+                connection.send(pack({self._config.action_key: np.atleast_2d(actions)}))
+        finally:
+            if policy is not None:
+                self._policies.give_back(policy)
 
     def _observations(self, message: Mapping[Any, Any]) -> dict[str, Array]:
+        if len(message) > MAX_KEYS:
+            raise UsageError(f"a message has {len(message):,} keys, over the limit of {MAX_KEYS:,}")
         found = {k: v for k, v in message.items() if k not in ("task", "reset", "prompt")}
         found |= {"instruction": message["prompt"]} if "prompt" in message else {}
         for ours, _, keys in self._config.observations:
@@ -124,16 +170,17 @@ class _Handler:
             except (LookupError, TypeError):
                 raise unknown_name("key", NESTING.join(keys), map(str, message)) from None
         texts = {k: v.decode(errors="replace") for k, v in found.items() if isinstance(v, bytes)}
-        return {
-            k: np.array([v], object if isinstance(v, str) else None)
-            for k, v in (found | texts).items()
-        }
+        found |= texts
+        if "instruction" in found:
+            found["instruction"] = _text(found["instruction"], "the instruction")
+        return {key: as_array(value, shorten(key))[None] for key, value in found.items()}
 
     def _task_of(
         self, message: Mapping[Any, Any], observations: Mapping[str, Array], playing: str | None
     ) -> str:
-        if task := message.get("task") or self._task:
-            return str(task)
+        named = message.get("task")
+        if task := (named is not None and _text(named, "task")) or self._task:
+            return task
         prompt = observations.get("instruction", [None])[0]
         fitting = [task for task, texts in self._texts.items() if prompt in texts] or [*self._texts]
         if len(fitting) > 1 and playing not in fitting:
@@ -141,3 +188,16 @@ class _Handler:
                 f"the policy knows the tasks {fitting}; send `task`, or serve it with --task"
             )
         return playing if playing is not None and playing in fitting else fitting[0]
+
+
+def _text(value: Any, name: str) -> str:
+    """Take a text in any of the forms that clients send one in."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, str | bytes):
+        raise UsageError(f"{name} is {shorten(value)}; expected one text")
+    if len(value) > MAX_TEXT_LENGTH:
+        raise UsageError(f"{name} is longer than the limit of {MAX_TEXT_LENGTH:,} characters")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

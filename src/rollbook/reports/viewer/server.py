@@ -1,11 +1,13 @@
-"""Serve a site to this machine alone."""
+"""Serve a site on loopback, to those who have its token."""
 
+import hmac
 import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from werkzeug import Request, Response
 from werkzeug.exceptions import Forbidden, HTTPException, MethodNotAllowed, NotFound
@@ -18,6 +20,7 @@ Site = Callable[[Request], Response]
 LOOPBACK = "127.0.0.1"
 _OWN_NAMES = ("localhost", LOOPBACK, "[::1]")
 _HEADERS = {
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'",
@@ -33,7 +36,9 @@ def folder_site(folder: Path) -> Site:
             path = (root / request.path.lstrip("/")).resolve()
             if path.is_dir() and path.is_relative_to(root):
                 if not request.path.endswith("/"):
-                    return redirect(f"./{path.name}/")
+                    return redirect(
+                        f"./{quote(path.name)}/?{request.query_string.decode()}".rstrip("?")
+                    )
                 path = (path / "index.html").resolve()
             is_hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
             if is_hidden or not path.is_file():
@@ -46,8 +51,12 @@ def folder_site(folder: Path) -> Site:
 
 
 @contextmanager
-def serving(site: Site, port: int) -> Iterator[BaseWSGIServer]:
-    """Listen on loopback. Port 0 takes a free one."""
+def serving(site: Site, port: int, token: str) -> Iterator[BaseWSGIServer]:
+    """Listen on loopback, and answer only requests that carry `token`. Port 0 takes a free one.
+
+    As with Jupyter, the token comes as `?token=...`, as the header `Authorization: token ...`, or
+    in the cookie that an earlier answer set.
+    """
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     try:
         listener = socket.create_server((LOOPBACK, port))
@@ -57,7 +66,11 @@ def serving(site: Site, port: int) -> Iterator[BaseWSGIServer]:
         ) from None
     with listener:
         server = make_server(
-            LOOPBACK, listener.getsockname()[1], _guarded(site), threaded=True, fd=listener.fileno()
+            LOOPBACK,
+            listener.getsockname()[1],
+            _guarded(site, token),
+            threaded=True,
+            fd=listener.fileno(),
         )
         try:
             yield server
@@ -65,15 +78,37 @@ def serving(site: Site, port: int) -> Iterator[BaseWSGIServer]:
             server.server_close()
 
 
-def _guarded(site: Site) -> Any:
+def _has_token(request: Request, token: str) -> bool:
+    offered = (
+        request.args.get("token", ""),
+        request.headers.get("Authorization", "").removeprefix("token "),
+        request.cookies.get(_cookie_name(request), ""),
+    )
+    return any(
+        hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in offered
+    )
+
+
+def _cookie_name(request: Request) -> str:
+    """Name it by the port that the browser sees, since all ports of a host share their cookies."""
+    port = request.headers.get("Host", "").rpartition(":")[2]
+    return f"rollbook-view-{port if port.isascii() and port.isdigit() else 80}"
+
+
+def _guarded(site: Site, token: str) -> Any:
     @Request.application
     def application(request: Request) -> Response:
+        is_admitted = False
         try:
             # Another name is a web page's, whose DNS points here. A tunnel may have any port.
             name = request.headers.get("Host", "").lower()
             head, _, port = name.rpartition(":")
             if (head if port.isdigit() else name) not in _OWN_NAMES:
                 raise Forbidden("rollbook view answers only to localhost and 127.0.0.1")
+            if not (is_admitted := _has_token(request, token)):
+                raise Forbidden(
+                    "rollbook view needs its token: open the whole address that it printed"
+                )
             if request.method not in ("GET", "HEAD"):
                 raise MethodNotAllowed
             response = site(request)
@@ -91,6 +126,8 @@ def _guarded(site: Site) -> Any:
         except (RollbookError, OSError) as error:
             response = Response(str(error).encode(errors="replace"), 422, mimetype="text/plain")
         response.headers.update(_HEADERS)
+        if is_admitted and "token" in request.args:
+            response.set_cookie(_cookie_name(request), token, httponly=True, samesite="Strict")
         return response
 
     return application
