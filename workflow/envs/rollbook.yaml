@@ -59,6 +59,7 @@ dependencies:
       - pillow==13.0.0
       - platformdirs==4.16.0
       - protobuf==7.37.1
+      - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pydantic_core==2.50.5
@@ -88,5 +89,6 @@ dependencies:
       - typing_extensions==4.16.0
       - websockets==17.4
       - Werkzeug==3.1.9
+      - wrapt==2.5.2
       - zarr==3.1.6
       - zipp==4.1.2

@@ -4,7 +4,8 @@ import ctypes
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
@@ -43,17 +44,38 @@ def thread_pool(workers: int, threads: int = 1) -> ThreadPoolExecutor:
 
 @contextmanager
 def repeatable(threads: int = 1, device: torch.device | None = None) -> Iterator[None]:
-    """Fix the number of threads, and on CUDA the kernels: sums round differently in each order."""
-    before, was_strict = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
-    tightens = device is not None and device.type == "cuda" and not was_strict
-    torch.set_num_threads(threads)
-    if tightens:
-        torch.use_deterministic_algorithms(True)
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
-            yield
-    finally:
-        torch.set_num_threads(before)
-        if tightens:
-            torch.use_deterministic_algorithms(False)
+    """Make torch give the same numbers on every run, and put its settings back afterwards.
+
+    It fixes the number of threads and the choice of kernels, since sums round differently in each
+    order. float32 is computed in full, never as TF32 or bfloat16, whatever the process has set.
+
+    Args:
+        threads: How many threads torch may use.
+        device: Where training runs. On CUDA, only deterministic algorithms are allowed.
+
+    """
+    backends: Any = torch.backends  # its modules get their settings only at run time
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    with ExitStack() as undo:
+
+        def hold(owner: object, name: str, value: object) -> None:
+            if (before := getattr(owner, name)) != value:
+                undo.callback(setattr, owner, name, before)
+                setattr(owner, name, value)
+
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        # Not by `cudnn.flags`, which allows TF32, and raises once `fp32_precision` has been set.
+        for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
+            hold(cudnn, name, value)
+        # General settings come first, so that those which only inherit from them stay unset.
+        for owner in (backends, cudnn, backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+            hold(owner, "fp32_precision", "ieee")
+        for owner in (mkldnn.matmul, mkldnn.conv, mkldnn.rnn):
+            hold(owner, "fp32_precision", "ieee")
+        is_cuda = device is not None and device.type == "cuda"
+        if is_cuda and not torch.are_deterministic_algorithms_enabled():
+            undo.callback(torch.use_deterministic_algorithms, False)
+            torch.use_deterministic_algorithms(True)
+            hold(torch.utils.deterministic, "fill_uninitialized_memory", False)
+        yield

@@ -1,7 +1,7 @@
 """Each step's examples, which follow from the seed and the step alone.
 
 On the CPU, frames stream through the loader, which crops them. A GPU gets them as they are stored
-and crops them itself, and holds them all if they fit.
+and crops them itself, and holds them all if they fit. In every case the loader gives the order.
 """
 
 import math
@@ -65,16 +65,16 @@ class Frames:
             tuple(each.features[c].shape for c in each.cameras[: len(card.cameras)])
             for each in data.shares
         }
-        self._crops_itself = device.type == "cuda" and len(shapes) == 1
+        free = _free_bytes(device)
+        self._crops_itself = free is not None and len(shapes) == 1
         self._held: list[Tensor] = []
         size = len(data.examples.first) * sum(map(math.prod, (stored := shapes.pop())))
-        if self._crops_itself and size < _SHARE_OF_THE_DEVICE * torch.cuda.mem_get_info(device)[0]:
+        if self._crops_itself and size < _SHARE_OF_THE_DEVICE * (free or 0):
             self._hold(stored, device)
 
     def draws(self, first_step: int) -> Iterator[Drawn]:
         """Yield each step's rows, with the places of their crops or with their frames."""
-        steps = at_random(self._data, first_step) if self._held else self._loaded(first_step)
-        for step, drawn in enumerate(steps, first_step):
+        for step, drawn in enumerate(self._loaded(first_step), first_step):
             if self._crops_itself:
                 shape = (len(self._cameras), len(drawn["rows"]), 2)
                 drawn["crops"] = generator("crop", self._data.card.seed, step).random(
@@ -123,12 +123,13 @@ class Frames:
             if self._crops_itself
             else {"size": pixels.size, "random_crop_factor": pixels.crop}
         )
-        workers = self._workers if self._crops_itself else 1
+        cameras = () if self._held else self._cameras
+        workers = self._workers if self._crops_itself and cameras else 1
         settings = {
             "sequence_length": config.timing.window,
             "stride": config.timing.stride,
             "batch_size": min(config.batch_size, int(data.sizes.sum())),
-            "cameras": self._cameras,
+            "cameras": cameras,
             "split": "all",
             "episodes": data.episodes,
             "weights": None if data.chances is None else [each.weight or 0 for each in data.shares],
@@ -146,10 +147,13 @@ class Frames:
         loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "batch": place})
         for batch in (each for _ in count() for each in loader):
             places = zip(batch["dataset"].tolist(), batch["episode"].tolist(), strict=True)
-            frames = {
-                f"camera {n}": batch["images"][c].numpy() for n, c in enumerate(self._cameras)
-            }
+            frames = {f"camera {n}": batch["images"][c].numpy() for n, c in enumerate(cameras)}
             yield frames | {"rows": batch["step"].numpy() + [starts[d][e] for d, e in places]}
+
+
+def _free_bytes(device: torch.device) -> int | None:
+    """Give the free memory of a GPU, or None for the CPU."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else None
 
 
 def cropped(frames: Tensor, places: Tensor, pixels: PixelConfig) -> Tensor:
