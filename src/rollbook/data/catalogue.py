@@ -6,7 +6,9 @@ from pathlib import Path
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.registry import register_format
+from rollbook.data.formats.hdf5.finding import hdf5_files
 from rollbook.data.formats.yarr.layout import INFO_FILE, PACK_FILE, SUFFIX
 
 _ZARR_FILES = (".zgroup", ".zattrs", "zarr.json", "meta/episode_ends")
@@ -30,17 +32,14 @@ def register() -> None:
     )
     register_format(
         "minari",
-        lambda path: any(
-            (each / "metadata.json").is_file() and _is_minari(each)
-            for each in (path, path / "data")
-        ),
+        _minari_folder,
         "rollbook.data.formats.minari.reader:MinariFolder",
         "rollbook.data.formats.minari.export:export_minari",
     )
     register_format(
         "hdf5",
         lambda path: bool(hdf5_files(path)),
-        "rollbook.data.formats.hdf5.reader:RobomimicFile",
+        "rollbook.data.formats.hdf5.reader:Hdf5Dataset",
         "rollbook.data.formats.hdf5.export:export_hdf5",
     )
     register_format("yarr", _is_yarr, _refuse_yarr)
@@ -53,14 +52,15 @@ def register() -> None:
     )
 
 
-def hdf5_files(path: Path) -> list[Path]:
-    """List `path` if it is an HDF5 file, or else those in it."""
-    files = sorted(path.glob("[!.]*.[hH]*5")) if path.is_dir() else [path]
-    return [each for each in files if each.suffix.lower() in (".hdf5", ".h5") and each.is_file()]
-
-
-def _is_minari(folder: Path) -> bool:
-    return (folder / "main_data.hdf5").exists() or (folder / "0").is_dir()  # the latter: as arrow
+def _minari_folder(path: Path) -> Path | None:
+    """Take the dataset's folder, its `data/`, or the `main_data.hdf5` in that."""
+    if path.name == "main_data.hdf5":
+        return path.parent
+    for folder in (path, path / "data"):
+        has_tables = (folder / "metadata.json").is_file() and (folder / "0").is_dir()
+        if has_tables or os.path.lexists(folder / "main_data.hdf5"):
+            return path
+    return None
 
 
 def _is_zarr(path: Path) -> bool:
@@ -70,7 +70,7 @@ def _is_zarr(path: Path) -> bool:
 
 def _is_store(path: Path) -> bool:
     try:
-        attributes = read_json(path / ".zattrs", DataError)
+        attributes = read_json(path / ".zattrs", DataError, MAX_BYTES)
         return "format_version" in attributes and attributes.get("kind") != "buffer"
     except (DataError, TypeError):
         # Then the store's reader says what is wrong.

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Feature
+from rollbook.core.lazy import is_lazy
 from rollbook.core.names import free_name, plain_name
 from rollbook.data.fields import Fields
 
@@ -50,6 +51,8 @@ class Column(NamedTuple):
 
 def as_array(value: Any) -> Array:
     """Make an array in the machine's byte order. Texts become objects, and bytes texts."""
+    if is_lazy(value):
+        return cast(Array, value)
     array = np.asarray(value, object if isinstance(value, str) else None)
     if array.dtype.kind in "biuf":
         return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -165,7 +168,10 @@ def joined(parts: Sequence[Column]) -> Feature:
         own, size = part.feature.names or (), int(np.prod(part.feature.shape))
         names += [f"{part.name}[{each}]" for each in (own if len(own) == size else range(size))]
     dtype = np.result_type(*(part.feature.dtype for part in parts))
-    return Feature("vector", dtype, (len(names),), names=tuple(names))
+    whole = Feature("vector", dtype, (len(names),), names=tuple(names))
+    low = tuple(bound for part in parts for bound in part.feature.low or ())
+    high = tuple(bound for part in parts for bound in part.feature.high or ())
+    return replace(whole, low=low, high=high) if len(low) == len(high) == len(names) else whole
 
 
 def _may_be_action_or_reward(column: Column) -> bool:

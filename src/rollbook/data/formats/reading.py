@@ -16,6 +16,7 @@ from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature, Features
 from rollbook.core.images import decode_images, decode_numbers
+from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import Aliased
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
@@ -141,13 +142,27 @@ class ColumnDataset(Dataset):
         observed = {each.name: each for each in self.columns if each.role == "observation"}
         if (column := Aliased(observed, self.aliases).get(name)) is None:
             return super().rows(index, name, start, stop)
-        with blaming(self.path, index):
-            rows = self._observed_rows(range(len(self))[index], column, slice(start, stop))
-        return _shaped(as_array(rows), column.feature)
+        return _shaped(
+            self._read_rows(range(len(self))[index], column, start, stop), column.feature
+        )
 
-    def images(self, index: int, camera: str) -> list[bytes]:
-        """Give an episode's JPEG or PNG pictures as they are stored."""
-        return list(self._pictures(index, self._cameras[camera], slice(None)))
+    def _read_rows(self, index: int, column: Column, start: int, stop: int) -> Array:
+        with blaming(self.path, index):
+            return as_array(np.asarray(self._observed_rows(index, column, slice(start, stop))))
+
+    def _lazy_rows(self, index: int, column: Column, shape: tuple[int, ...]) -> Array:
+        """Give all rows of a column, of this `shape`, to be read through `_observed_rows` later."""
+
+        def read(start: int, stop: int) -> Array:
+            rows = self._read_rows(index, column, start, stop)
+            return _shaped(rows, replace(column.feature, shape=shape[1:]))
+
+        where = f"{self.path}, episode {index}, {column.key}"
+        return lazy_rows(read, shape, column.feature.dtype, where)
+
+    def images(self, index: int, camera: str, rows: slice = slice(None)) -> list[bytes]:
+        """Give some `rows` of an episode's JPEG or PNG pictures, as they are stored."""
+        return list(self._pictures(index, self._cameras[camera], rows))
 
     def _record(self, index: int) -> Episode:
         with blaming(self.path, index):
@@ -311,6 +326,12 @@ def blaming(path: Path, episode: int | None = None) -> Iterator[Path]:
         where = path if episode is None else f"{path}, episode {episode}"
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DataError(f"{where}: {cause}") from None
+
+
+def is_read_in_pieces(column: Column, shape: tuple[int, ...]) -> bool:
+    """Tell whether an episode's rows, of this `shape`, are pictures or clouds too many to hold."""
+    is_field = column.role in ("observation", "extra") and column.feature.kind != "text"
+    return is_field and len(shape) > 2 and not fits_one_piece(shape, column.feature.dtype)
 
 
 def _shaped(rows: Array, feature: Feature) -> Array:

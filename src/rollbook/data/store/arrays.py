@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import re
 import zipfile
 from collections.abc import Iterator
 from itertools import product
@@ -11,18 +12,24 @@ from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
+from rollbook.core import lazy
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, shorten
+from rollbook.data.formats.refusals import pointer_message
 from rollbook.data.store import codecs
 
 Folder: TypeAlias = Path | zipfile.Path
 
 MAX_CHUNK_BYTES = 2**30
+# Rows that share chunks are decoded and kept together, unless they take more than this.
+_MOST_KEPT_BYTES = 2**26
 
 # numcodecs also offers `pickle`, which would run code from the data.
 _SAFE_COMPRESSORS = ("zstd", "blosc", "lz4", "zlib", "gzip", "bz2", "lzma")
 _SAFE_FILTERS = ("vlen-utf8", "delta", "shuffle")
+_FORMAT_3_CODECS = ("bytes", "transpose", "crc32c", "sharding_indexed")
+_FORMAT_3_TEXTS = ("string", "fixed_length_utf32", "null_terminated_bytes")
 # As UMI and Diffusion Policy keep pictures, by the function of imagecodecs that decodes each.
 _PICTURE_CODECS = {f"imagecodecs_{name}": f"{name}_decode" for name in ("jpegxl", "jpeg2k")}
 
@@ -45,13 +52,18 @@ class StoredArray:
         """With `may_be_sparse`, an absent chunk is one that its writer left out for being blank."""
         self.name = name
         self._folder, self._may_be_sparse = store / name, may_be_sparse
-        header = self._folder / ".zarray"
+        self._format = 2 if (self._folder / ".zarray").is_file() else 3
+        header = self._folder / (".zarray" if self._format == 2 else "zarr.json")
         if not header.is_file():
             raise DataError(f"{store} has no array {name}")
         try:
             self._header = read_json(cast(Path, header), DataError)
-            self._decoder = _check_header(self._header, header)
-            self._is_own = codecs.is_own(self._header) and isinstance(store, Path)
+            self._decoder, self._is_own = None, False
+            if self._format == 2:
+                self._decoder = _check_header(self._header, header)
+                self._is_own = codecs.is_own(self._header) and isinstance(store, Path)
+            else:
+                _check_format_3_header(self._header, header)
             shape, chunks, dtype = (
                 (self._header["shape"], self._header["chunks"], np.dtype(self._header["dtype"]))
                 if self._is_own
@@ -67,18 +79,25 @@ class StoredArray:
         if 0 in chunks:
             raise DataError(f"{header} claims chunks of no size")
         self._rows = chunks[0] if chunks else 1
-        chunk_bytes = self._rows * math.prod(map(max, self.shape[1:], chunks[1:])) * dtype.itemsize
-        if chunk_bytes > MAX_CHUNK_BYTES:
+        row_bytes = math.prod(map(max, self.shape[1:], chunks[1:])) * dtype.itemsize
+        self._keeps_chunks = (
+            self._rows * row_bytes <= _MOST_KEPT_BYTES or tuple(chunks[1:]) == self.shape[1:]
+        )
+        if max(row_bytes, math.prod(chunks) * dtype.itemsize) > MAX_CHUNK_BYTES:
             raise DataError(f"{header} claims chunks above the limit of {MAX_CHUNK_BYTES} bytes")
         self._cached: tuple[int, Array] = (-1, np.empty(0))
 
     @functools.cached_property
     def _array(self) -> Any:
-        return _open(self._folder, self._header | {"compressor": None} if self._decoder else None)
+        header = self._header | {"compressor": None} if self._decoder else None
+        return _open(self._folder, header, self._format)
 
     def read(self, start: int, stop: int, *, keep: bool = True) -> Array:
         """Read rows `start` to `stop`, at least one. Without `keep`, no chunk stays in memory."""
+        if self._may_be_sparse and not self._keeps_chunks:
+            return self._read_through_zarr(slice(start, stop))
         size, rows = self._rows, np.empty((stop - start, *self.shape[1:]), self.dtype)
+        keep |= rows.nbytes > lazy.PIECE_BYTES // 2  # a piece of an episode, which the next follows
         for index in range(start // size, math.ceil(stop / size)):
             low, high = max(start, index * size), min(stop, (index + 1) * size)
             chunk = self._chunk(index, keep)
@@ -89,30 +108,39 @@ class StoredArray:
         """Read all of it, which may be a single value."""
         if self.shape:
             return self.read(0, self.shape[0])
+        return self._read_through_zarr(...)
+
+    def _read_through_zarr(self, rows: Any) -> Array:
         try:
-            return np.asarray(self._array[...], self.dtype)
+            return np.asarray(self._array[rows], self.dtype)
         except Exception as error:  # each compressor has errors of its own
             raise DataError(f"{self._folder} is damaged: {error}") from None
 
     def absent(self, start: int, stop: int) -> Iterator[tuple[int, int, str]]:
         """List the chunks within some rows that have no file: their rows, and that file."""
-        sides = zip(self.shape[1:], self._array.chunks[1:], strict=True)
+        size, *others = self._file_shape
+        sides = zip(self.shape[1:], others, strict=True)
         across = [range(math.ceil(side / chunk)) for side, chunk in sides]
-        for place in product(range(start // self._rows, math.ceil(stop / self._rows)), *across):
+        for place in product(range(start // size, math.ceil(stop / size)), *across):
             if not (self._folder / (key := self._array.metadata.encode_chunk_key(place))).is_file():
-                first = place[0] * self._rows
-                yield first, min(first + self._rows, self.shape[0]), f"{self.name}/{key}"
+                first = place[0] * size
+                yield first, min(first + size, self.shape[0]), f"{self.name}/{key}"
 
     def is_dense_around(self, first: int, last: int) -> bool:
         """Tell whether the nearest stored rows before and after these hold more than blanks."""
         while first > 0 and any(self.absent(first - 1, first)):
-            first -= self._rows
+            first -= self._file_shape[0]
         while last < self.shape[0] and any(self.absent(last, last + 1)):
-            last += self._rows
+            last += self._file_shape[0]
         rows = [
             self.read(r, r + 1, keep=False) for r in (first - 1, last) if 0 <= r < self.shape[0]
         ]
         return bool(rows) and all(np.any(row != (self._array.fill_value or 0)) for row in rows)
+
+    @property
+    def _file_shape(self) -> tuple[int, ...]:
+        """The part of the array that one file holds: a chunk, or in format 3 a shard of them."""
+        return tuple(self._array.shards or self._array.chunks)
 
     def _decode(self, path: Folder, index: int) -> Array:
         if self._is_own and path.is_file():
@@ -141,7 +169,8 @@ class StoredArray:
             try:
                 rows = self._decode(path, index)
             except Exception as error:  # each compressor has errors of its own
-                raise DataError(f"the chunk {path} is damaged: {error}") from None
+                cause = pointer_message(path) if isinstance(path, Path) else None
+                raise DataError(cause or f"the chunk {path} is damaged: {error}") from None
             if keep:
                 self._cached = (index, rows)
         return rows
@@ -161,7 +190,7 @@ def read_observed(steps: Rows, final: Rows | None, bounds: Array, index: int, ro
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _open(folder: Folder, header: Any) -> Any:
+def _open(folder: Folder, header: Any, zarr_format: Any) -> Any:
     """With a `header`, give an empty array like it."""
     import zarr
     from zarr.buffer import default_buffer_prototype
@@ -173,11 +202,28 @@ def _open(folder: Folder, header: Any) -> Any:
             MemoryStore({".zarray": plain}, read_only=True), mode="r", zarr_format=2
         )
     if isinstance(folder, Path):
-        opened = zarr.open_array(folder, mode="r", zarr_format=2)
+        opened = zarr.open_array(folder, mode="r", zarr_format=zarr_format)
     else:
         archive = ZipStore(str(folder.root.filename), mode="r")
-        opened = zarr.open_array(archive, path=folder.at.strip("/"), mode="r", zarr_format=2)
+        opened = zarr.open_array(
+            archive, path=folder.at.strip("/"), mode="r", zarr_format=zarr_format
+        )
     return opened
+
+
+def _check_format_3_header(header: dict[str, Any], path: Folder) -> None:
+    """Refuse codecs that could run code, also within shards."""
+    kind = header["data_type"]
+    kind = kind["name"] if isinstance(kind, dict) else kind
+    if kind not in _FORMAT_3_TEXTS and not re.fullmatch(r"bool|(u?int|float)\d+", kind):
+        raise UnreadableError(f"{path} describes neither numbers nor text")
+    safe, waiting = (*_FORMAT_3_CODECS, *_SAFE_COMPRESSORS, *_SAFE_FILTERS), list(header["codecs"])
+    while waiting:
+        codec = waiting.pop()
+        if (name := codec["name"].removeprefix("numcodecs.")) not in safe:
+            raise ValueError(f"the codec {shorten(name)} is not one of {safe}")
+        options = codec.get("configuration") or {}
+        waiting += [*options.get("codecs", ()), *options.get("index_codecs", ())]
 
 
 def _check_header(header: dict[str, Any], path: Folder) -> str | None:

@@ -14,6 +14,7 @@ from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS
 from rollbook.data.checks.chunks import check_chunks
@@ -22,7 +23,7 @@ from rollbook.data.fields import Fields
 from rollbook.data.formats.columns import Column, StepRole, plain
 from rollbook.data.formats.kinds import guess
 from rollbook.data.formats.notes import as_rate, read_notes
-from rollbook.data.formats.reading import ColumnDataset
+from rollbook.data.formats.reading import ColumnDataset, is_read_in_pieces
 from rollbook.data.store.arrays import (
     MAX_CHUNK_BYTES,
     Folder,
@@ -30,8 +31,10 @@ from rollbook.data.store.arrays import (
     UnreadableError,
     read_observed,
 )
+from rollbook.data.store.layout import read_attributes
 
 _ENDS = "meta/episode_ends"
+_ENDS_HEADERS = (f"{_ENDS}/.zarray", f"{_ENDS}/zarr.json")
 _INSTRUCTIONS = ("instruction", "language_instruction")
 _TABLES = {"instruction": "instructions", "task": "tasks", "split": "splits"}  # in the attributes
 _OWN_ATTRIBUTES = (
@@ -43,7 +46,7 @@ _MOST_CONSTANT_VALUES = 10**5
 
 
 class Buffer(ColumnDataset):
-    """A folder or a zip file in zarr format 2."""
+    """A folder or a zip file in zarr format 2 or 3."""
 
     format = "zarr"
     checks = ("lost_chunks",)
@@ -82,13 +85,23 @@ class Buffer(ColumnDataset):
             yield from check_chunks(self._steps[column.key], start, stop, column, episode, index)
 
     def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        return {each.key: self._pictures(index, each, slice(None)) for each in columns}
+        values, (steps, _) = {}, self._extent(index, {})
+        for column in columns:
+            shape = (steps + (column.key in self._final), *self._steps[column.key].shape[1:])
+            if is_read_in_pieces(column, shape):
+                values[column.key] = self._lazy_rows(index, column, shape)
+            else:
+                values[column.key] = self._pictures(index, column, slice(None))
+        return values
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array:
         steps = self._steps[column.key]
         if steps.shape[0] < self._bounds[index + 1]:
             raise ValueError(f"{steps.name} ends before this episode does")
         return read_observed(steps, self._final.get(column.key), self._bounds, index, rows)
+
+    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
+        return self._pictures(index, column, rows)
 
     def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
         return int(self._bounds[index + 1] - self._bounds[index]), self._has_final
@@ -178,8 +191,6 @@ class Buffer(ColumnDataset):
 
 def _root_of(path: Path) -> Folder:
     if path.is_dir():
-        if (path / "zarr.json").exists():
-            raise DataError(f"{path} is in zarr format 3; write it with zarr_format=2")
         return path
     try:
         archive = zipfile.ZipFile(path)
@@ -188,27 +199,37 @@ def _root_of(path: Path) -> Folder:
     if any(member.file_size > MAX_CHUNK_BYTES for member in archive.infolist()):
         raise DataError(f"{path} holds a file above the limit of {MAX_CHUNK_BYTES} bytes")
     # Zipping the folder itself, and not its content, puts everything one level down.
-    headers = [name for name in archive.namelist() if name.endswith(f"{_ENDS}/.zarray")]
+    headers = [name for name in archive.namelist() if name.endswith(_ENDS_HEADERS)]
+    headers = sorted({name.rpartition(_ENDS)[0] for name in headers})
     if len(headers) != 1:
-        raise DataError(f"{path} holds {len(headers)} arrays {_ENDS}; expected one")
-    return zipfile.Path(archive, headers[0].removesuffix(f"{_ENDS}/.zarray"))
+        raise DataError(
+            f"{path} holds {len(headers)} arrays {_ENDS}; unpack it, if it is no buffer"
+        )
+    return zipfile.Path(archive, headers[0])
 
 
 def _attributes_of(root: Folder) -> dict[str, Any]:
-    file = root / ".zattrs"
-    attributes = read_json(cast(Path, file), DataError) if file.is_file() else {}
+    has_file = (root / ".zattrs").is_file()
+    attributes = read_attributes(cast(Path, root)) if has_file else _node(root).get("attributes")
     return attributes if isinstance(attributes, dict) else {}
+
+
+def _node(folder: Folder) -> dict[str, Any]:
+    """Read the `zarr.json` of a group or an array in format 3, or give nothing."""
+    file = folder / "zarr.json"
+    node = read_json(cast(Path, file), DataError, MAX_BYTES) if file.is_file() else {}
+    return node if isinstance(node, dict) else {}
 
 
 def _array_names(group: Folder, depth: int = 0) -> list[str]:
     names = []
-    is_group = not depth or (group / ".zgroup").is_file()
+    is_group = not depth or (group / ".zgroup").is_file() or (group / "zarr.json").is_file()
     if is_group and depth > _DEEPEST:
         raise DataError(f"{group} lies deeper than the limit of {_DEEPEST} groups")
     for child in (
         sorted((c for c in group.iterdir() if c.is_dir()), key=lambda c: c.name) * is_group
     ):
-        if (child / ".zarray").is_file():
+        if (child / ".zarray").is_file() or _node(child).get("node_type") == "array":
             names.append(child.name)
         elif not (
             isinstance(child, Path) and Path(str(group)).resolve().is_relative_to(child.resolve())

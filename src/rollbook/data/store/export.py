@@ -1,5 +1,6 @@
 """Write episodes as one zarr buffer with channels-last images."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES, OF_SPECIAL_
 from rollbook.data.store.reader import Store
 from rollbook.data.store.writer import StoreWriter
 
+_MOST_TABLE_BYTES = 2**20  # every zarr reader parses the attributes whole
 _LAYOUT = {"image_layout": LAYOUT_NAMES["hwc"]}
 
 
@@ -34,7 +36,11 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
 
 
 def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> None:
-    """Write `data/`, `final/` and `meta/`. A label's texts are numbered in the attributes."""
+    """Write `data/`, `final/` and `meta/`.
+
+    A label such as the instruction is an index into a list in the attributes. Where that list
+    would be long, the label's array holds the texts themselves.
+    """
     episodes.needs_equal_endings = True
     steps = place(episodes.step_columns(with_instruction=True), lambda each: each.name)
     whole = episodes.episode_columns()
@@ -43,6 +49,7 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
     labels: dict[str, dict[str, int]] = {
         name: {} for name in ("instruction", "task", "split")[: 2 + with_splits]
     }
+    indices: dict[str, list[int]] = {name: [] for name in labels}
     arrays, rows_so_far = _Arrays(out), 0
     for episode in episodes:
         for each in steps:
@@ -52,12 +59,18 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
             if len(rows) > len(episode):
                 arrays.append(f"final/{each.key}", rows[-1:], most)
         rows_so_far += len(episode)
-        values = {n: t.setdefault(getattr(episode, n), len(t)) for n, t in labels.items()}
-        for key, value in (values | {"episode_ends": rows_so_far}).items():
-            arrays.append(f"meta/{key}", np.array([value], np.int64))
+        for name, texts in labels.items():
+            indices[name].append(texts.setdefault(getattr(episode, name), len(texts)))
+        arrays.append("meta/episode_ends", np.array([rows_so_far], np.int64))
         for each in whole:
             arrays.append(f"meta/{each.key}", each.of(episode)[None])
         del episode, rows
+    tables = {name: list(texts) for name, texts in labels.items()}
+    for name in labels:
+        rows = np.array(indices[name], np.int64)
+        if len(json.dumps(tables[name], indent=4)) > _MOST_TABLE_BYTES:
+            rows = np.array(tables.pop(name), object)[rows]
+        arrays.append(f"meta/{name}", rows)
     arrays.finish()
     is_zarr = all(each.format == "zarr" for each in episodes.datasets)
     kept = {
@@ -69,7 +82,7 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
         "kind": "buffer",
         "cameras": {key: {"index": index} for index, key in enumerate(cameras)},
         "description": next(iter(labels["instruction"])),
-        **{f"{name}s": list(texts) for name, texts in labels.items()},
+        **{f"{name}s": texts for name, texts in tables.items()},
         **({"fps": episodes.merge.fps} if episodes.merge.fps else {}),
     }
     write_json(out / ".zattrs", kept | attributes | _LAYOUT)

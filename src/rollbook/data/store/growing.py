@@ -13,6 +13,7 @@ import numpy as np
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
+from rollbook.core.lazy import pieces
 from rollbook.data.store import codecs
 
 # Large enough that DVC has few files to track, small enough to read one frame quickly.
@@ -73,6 +74,10 @@ class GrowingArray:
 
     def append(self, rows: Array) -> None:
         """Add rows, and write each chunk that they fill."""
+        for piece in pieces(rows):
+            self._append(piece)
+
+    def _append(self, rows: Array) -> None:
         while len(rows):
             filled = self.rows % len(self._buffer)
             count = min(len(rows), len(self._buffer) - filled)

@@ -1,11 +1,15 @@
 """What a store's attributes say of its arrays."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from rollbook.core.documents import read_json
+from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature, Features
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1
@@ -20,6 +24,11 @@ LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"
 # Fields of `Episode` under `meta/`, one row an episode. Its metadata lies beside them.
 LABEL_TYPES = {"seed": np.int64, "success": np.bool_, "truncated": np.bool_}
 REWARD = Feature("vector", np.float32)
+
+
+def read_attributes(folder: Path) -> Any:
+    """Read a zarr group's `.zattrs`, which may list thousands of instructions."""
+    return read_json(folder / ".zattrs", DataError, MAX_BYTES)
 
 
 def version_of(attributes: Mapping[str, Any]) -> int:

@@ -11,12 +11,12 @@ import numpy as np
 
 from rollbook.core.catalogue import DRAW_AGAIN
 from rollbook.core.dataset import MAX_EPISODES, Dataset
-from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
 from rollbook.core.games import FRAMES_PER_SECOND, AtariConfig
 from rollbook.core.images import decode_images
+from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.manifest import check_format_version
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS, resolve
@@ -39,7 +39,7 @@ class Store(Dataset):
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         check_is_store(self.path)
-        self.attributes: dict[str, Any] = read_json(self.path / ".zattrs", DataError)
+        self.attributes: dict[str, Any] = layout.read_attributes(self.path)
         check_format_version(self.attributes, layout.NEWEST_VERSION, self.path)
         stated, labels = self._check_attributes()
         self.task = self.attributes["env_name"]
@@ -90,13 +90,22 @@ class Store(Dataset):
         rows = ((key, self.meta[key][index]) for key in self._labels)
         metadata = {key: row if row.ndim else row.item() for key, row in rows}
         return Episode(
-            observations={key: self._observed(key, index) for key in keys},
+            observations={key: self._all_rows(key, index) for key in keys},
             **fields,
             **{key: metadata.pop(key, None) for key in layout.LABEL_TYPES},
             instruction=self.attributes["instructions"][self.meta["instruction"][index]],
             task=self.task,
             metadata=metadata,
         )
+
+    def _all_rows(self, key: str, index: int) -> Array:
+        """Give an observation's rows. Those of long depth and the like are read when needed."""
+        feature = self.features[key]
+        shape = (int(self._bounds[index + 1] - self._bounds[index]) + 1, *feature.shape)
+        if not feature.is_drawn or fits_one_piece(shape, feature.dtype):
+            return self._observed(key, index)
+        where = f"{self.path}, episode {index}, {key}"
+        return lazy_rows(functools.partial(self.rows, index, key), shape, feature.dtype, where)
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames = self._observed(camera, index, rows)
@@ -116,9 +125,9 @@ class Store(Dataset):
         """Tell whether `images` gives a camera's."""
         return "images" if self.frames_kept == "jpeg" and camera in self._special else None
 
-    def images(self, index: int, camera: str) -> list[bytes]:
-        """Give an episode's JPEG files as they are stored."""
-        return list(self.stored(camera, index))
+    def images(self, index: int, camera: str, rows: slice = slice(None)) -> list[bytes]:
+        """Give some `rows` of an episode's JPEG files, as they are stored."""
+        return list(self.stored(camera, index, rows))
 
     def numbers(self, index: int) -> Episode:
         """Read an episode without anything that `render` drew."""

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
+from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray, remove
-from rollbook.data.store.layout import LABEL_TYPES, ImageLayout, version_of
+from rollbook.data.store.layout import LABEL_TYPES, ImageLayout, read_attributes, version_of
 
 _GROUPS = ("meta", "final", "data")
 
@@ -122,7 +122,7 @@ class StoreWriter:
                 array = GrowingArray.reopen(header.parent, rows)
                 self._arrays[f"{group}/{header.parent.name}"] = array
         # Texts are numbered as they first appear, so those in use come first.
-        texts = read_json(self._path / ".zattrs", DataError)["instructions"]
+        texts = read_attributes(self._path)["instructions"]
         used = texts[: self.meta("instruction").max() + 1]
         self._labels["instruction"] = {text: index for index, text in enumerate(used)}
 
@@ -136,5 +136,10 @@ def _make_group(folder: Path) -> None:
 
 def _write_attributes(folder: Path, attributes: Mapping[str, Any]) -> None:
     """Replace the file, which may be a link to a finished store's."""
-    (partial := folder / "partial").write_text(json.dumps(attributes, indent=2))
+    if len(text := json.dumps(attributes, indent=2)) > MAX_BYTES:
+        raise DataError(
+            f"a store's attributes, with all its instructions, may take {MAX_BYTES // 2**20} MiB, "
+            f"and these take {len(text) / 2**20:.0f}; collect the episodes in several stores"
+        )
+    (partial := folder / "partial").write_text(text)
     partial.replace(folder / ".zattrs")

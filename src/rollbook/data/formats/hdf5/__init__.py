@@ -1,1 +1,1 @@
-"""HDF5 as robomimic and LIBERO write it."""
+"""HDF5 files: the layouts that are read, and the export in robomimic's."""

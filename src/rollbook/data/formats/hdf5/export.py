@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Array
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
-from rollbook.data.formats.hdf5 import files
-from rollbook.data.formats.hdf5.reader import MASK, NEXT, NOTES
+from rollbook.data.formats.hdf5.opening import new_file
+from rollbook.data.formats.hdf5.robomimic import MASK, NEXT, NOTES
+from rollbook.data.formats.hdf5.writing import EpisodeWriter
 from rollbook.data.formats.notes import is_taken, place
 
 FILE = "demo.hdf5"
@@ -30,26 +30,28 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
     has_dones, tasks = is_taken("dones", steps), set()
     masks: dict[str, list[str]] = defaultdict(list)
     splits: dict[str, list[str]] = defaultdict(list)
-    with files.open_file(out / FILE, "w") as file:
+    with new_file(out / FILE) as output:
+        file = output.root
         data, count, total = file.create_group("data"), 0, 0
         for episode in episodes:
-            name, arrays = f"demo_{count}", dict[str, Array]()
-            for each in steps:
-                arrays[each.key] = rows = each.of(episode)
-                if each.key.startswith("obs/") and episode.has_final:
-                    arrays[each.key], arrays[NEXT + each.key] = rows[:-1], rows[1:]
+            name = f"demo_{count}"
+            writer = EpisodeWriter(output, f"data/{name}")
+            for column in steps:
+                has_next = column.key.startswith("obs/") and episode.has_final
+                writer.write_rows(
+                    column.key, column.of(episode), NEXT + column.key if has_next else None
+                )
             if not has_dones:
-                arrays["dones"] = (np.arange(len(episode)) == len(episode) - 1).astype(np.int64)
+                is_last = np.arange(len(episode)) == len(episode) - 1
+                writer.write_rows("dones", is_last.astype(np.int64))
             about = {each.key: each.of(episode) for each in whole}
-            files.write(
-                data.create_group(name), arrays, about | {"num_samples": np.array(len(episode))}
-            )
+            writer.write_attributes(about | {"num_samples": np.array(len(episode))})
             for key in (key for key in about if key.startswith(MASK) and about[key].dtype == bool):
                 masks[key] += [name] * bool(about[key].all())
             splits["valid" if episodes.split == "val" else episodes.split].append(name)
             tasks.add(episode.task)
             count, total = count + 1, total + len(episode)
-            del episode, arrays, rows
+            del episode  # or it would stay in memory while the next is read
         lists = place(
             [Column(k, k, "extra", steps[0].feature) for k in splits],
             lambda c: MASK + c.name,

@@ -1,36 +1,47 @@
-"""Read and write HDF5, following nothing that leads out of the file."""
+"""Read the groups and arrays of an HDF5 file, following nothing that leads out of it."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 
 import h5py
 import numpy as np
 
 from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.episode import Array
-from rollbook.core.errors import DataError
-from rollbook.data.formats.columns import Column, StepRole
-from rollbook.data.formats.kinds import guess
+from rollbook.data.formats.hdf5.finding import natural_order
 
-MAX_ARRAY_BYTES = 2**32  # of one field of one episode
+MAX_ARRAY_BYTES = 2**32  # of one read
 _DEEPEST = 8
 _MOST_FIELDS = 10_000
-_COMPRESSED_FROM = 2**16  # bytes
-_CACHE_BYTES = 2**20  # of groups' headers, which would otherwise grow with the episodes
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PN")
+_BYTES = (np.uint8, bytes)  # what a row of varying length may be made of
+_JPEG_START, _PNG_START = b"\xff\xd8\xff", b"\x89PN"
 
 
-def open_file(path: Path, mode: str = "r") -> h5py.File:
-    """Open without a lock, which many clusters' file systems refuse."""
-    file = h5py.File(path, mode, locking=False)
-    cache = file.id.get_mdc_config()
-    cache.set_initial_size, cache.initial_size = True, _CACHE_BYTES
-    cache.min_size = cache.max_size = _CACHE_BYTES
-    file.id.set_mdc_config(cache)
-    return file
+class StoredArray(Protocol):
+    """The part of `h5py.Dataset` that readers use."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of its axes, of which the first counts rows."""
+
+    @property
+    def dtype(self) -> Any:
+        """The type of its values, as h5py states it."""
+
+    def __getitem__(self, rows: Any) -> Any: ...
+
+
+class Window:
+    """Rows `start:stop` of an array, as an array."""
+
+    def __init__(self, array: h5py.Dataset, start: int, stop: int) -> None:
+        self._array, self._start = array, start
+        self.shape, self.dtype = (stop - start, *array.shape[1:]), array.dtype
+
+    def __getitem__(self, rows: slice) -> Any:
+        start, stop, _ = rows.indices(self.shape[0])
+        return self._array[self._start + start : self._start + stop]
 
 
 def child(group: h5py.Group, path: str) -> Any:
@@ -73,81 +84,45 @@ def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
     raise ValueError(f"{group.name} has more than the limit of {_MOST_FIELDS} fields")
 
 
-def episode_names(group: h5py.Group) -> list[str]:
-    """List them by their numbers, so that `demo_2` comes before `demo_10`."""
-    if not 0 < len(group) <= MAX_EPISODES:
-        raise ValueError(f"it has {len(group)} episodes; expected 1 to {MAX_EPISODES}")
-
-    def parts(name: str) -> list[str]:
-        return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-    return sorted(group, key=parts)
+def episode_names(names: Iterable[str]) -> list[str]:
+    """Sort the names of episodes by their numbers, and refuse too many."""
+    if len(names := list(names)) > MAX_EPISODES:
+        raise ValueError(f"it has {len(names)} episodes; expected 1 to {MAX_EPISODES}")
+    return sorted(names, key=natural_order)
 
 
-def is_readable(array: h5py.Dataset) -> bool:
-    """Tell whether it holds numbers, texts or encoded pictures."""
+def attributes_of(node: h5py.HLObject) -> dict[str, Any]:
+    """Give the attributes of a group or a file that hold a value."""
+    return {key: value for key, value in node.attrs.items() if not isinstance(value, h5py.Empty)}
+
+
+def is_readable(array: StoredArray) -> bool:
+    """Tell whether an array holds numbers, texts or encoded pictures."""
     is_text = h5py.check_string_dtype(array.dtype) is not None
     return array.shape is not None and (array.dtype.kind in "biuf" or is_text or is_encoded(array))
 
 
-def is_encoded(array: h5py.Dataset) -> bool:
-    """Tell whether each row is the bytes of a JPEG or PNG file."""
-    is_ragged = array.ndim == 1 and h5py.check_vlen_dtype(array.dtype) in (np.uint8, bytes)
-    is_padded = (array.ndim, array.dtype) == (2, np.uint8) or (array.ndim, array.dtype.kind) == (
-        1,
-        "S",
-    )
-    if not (is_ragged or is_padded) or not array.size:
+def is_encoded(array: StoredArray) -> bool:
+    """Tell whether each row is the bytes of a JPEG or PNG file, padded with zeros or not."""
+    dtype = array.dtype
+    if len(array.shape) == 1:
+        is_opaque = dtype.kind == "V" and not dtype.names
+        holds_bytes = is_opaque or dtype.kind == "S" or h5py.check_vlen_dtype(dtype) in _BYTES
+    else:
+        holds_bytes = len(array.shape) == 2 and dtype == np.uint8
+    if not holds_bytes or not all(array.shape):
         return False
-    return bytes(read(array, slice(0, 1))[0][:3]) in _SIGNATURES
+    return bytes(read(array, slice(0, 1))[0])[:3] in (_JPEG_START, _PNG_START)
 
 
-def read(array: h5py.Dataset, rows: slice = slice(None)) -> Array:
-    """Read some rows, or a single value."""
+def read(array: StoredArray, rows: slice = slice(None)) -> Array:
+    """Read some rows of an array, or its single value."""
     count = len(range(array.shape[0])[rows]) if array.shape else 1
     if count * math.prod(array.shape[1:]) * array.dtype.itemsize > MAX_ARRAY_BYTES:
-        raise ValueError(f"{array.name} is above the limit of {MAX_ARRAY_BYTES} bytes")
+        raise ValueError(f"an array of {array.shape} is above the limit of {MAX_ARRAY_BYTES} bytes")
     return np.asarray(array[rows] if array.shape else array[()])
 
 
-def column_of(key: str, name: str, array: h5py.Dataset, *, is_observed: bool) -> Column:
-    """Describe an array, for lack of a schema."""
-    if is_encoded(array):
-        feature = guess("", np.uint8, (8, 8, 3), lambda: np.zeros(0))
-        return Column(key, name, "camera", feature, is_encoded=True)
-    feature = guess(name, array.dtype, array.shape[1:], lambda: read(array, slice(0, 16)))
-    role: StepRole = "observation" if is_observed and feature.kind != "text" else "extra"
-    return Column(key, name, "camera" if is_observed and feature.kind == "image" else role, feature)
-
-
-def attributes_of(node: Any) -> Iterator[tuple[str, Any]]:
-    """Give those that hold a value."""
-    return ((key, value) for key, value in node.attrs.items() if not isinstance(value, h5py.Empty))
-
-
-def write(
-    group: h5py.Group, arrays: Mapping[str, Array | list[bytes]], about: Mapping[str, Array]
-) -> None:
-    """Write arrays by their paths, and single values as the group's attributes."""
-    key = ""
-    try:
-        for key, rows in arrays.items():
-            if isinstance(rows, list):
-                images = group.create_dataset(key, (len(rows),), h5py.vlen_dtype(np.uint8))
-                for number, image in enumerate(rows):
-                    images[number] = np.frombuffer(image, np.uint8)
-            elif rows.dtype == object:
-                group.create_dataset(key, data=rows, dtype=h5py.string_dtype())
-            elif rows.nbytes < _COMPRESSED_FROM or rows[0].nbytes < 256:
-                group.create_dataset(key, data=rows)
-            else:
-                chunks = (1, *rows.shape[1:])
-                group.create_dataset(
-                    key, data=rows, chunks=chunks, compression="gzip", compression_opts=1
-                )
-        for key, value in about.items():
-            group.attrs[key] = value.item() if value.dtype == object else value
-    except (ValueError, OSError, RuntimeError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise DataError(f"HDF5 cannot hold {key}: {error}") from None
+def as_files(rows: Array) -> list[bytes]:
+    """Give the JPEG or PNG file in each row. Neither kind ends in zeros, so those are padding."""
+    return [bytes(row).rstrip(b"\0") for row in rows]

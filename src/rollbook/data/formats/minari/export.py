@@ -10,14 +10,18 @@ from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
+from rollbook.core.lazy import concatenate
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
-from rollbook.data.formats.hdf5 import files
-from rollbook.data.formats.minari.reader import DATA_FILE, ENDINGS, METADATA_FILE
+from rollbook.data.formats.hdf5.opening import new_file
+from rollbook.data.formats.hdf5.writing import EpisodeWriter
+from rollbook.data.formats.minari.kept_spaces import kept_actions, kept_observations
+from rollbook.data.formats.minari.layouts import ENDINGS
+from rollbook.data.formats.minari.reader import DATA_FILE, METADATA_FILE
+from rollbook.data.formats.minari.spaces import OBSERVATIONS, leaves, shape_of, space_of
 from rollbook.data.formats.notes import is_taken, place
 
 _VERSION = "0.5.4"  # the first whose readers can be told that pictures are no JPEGs
-_OBSERVATIONS = "observations"
 _LEAST_JPEG_SIDE = 32
 
 
@@ -35,15 +39,14 @@ def export_minari(episodes: EpisodeStream, out: Path, *, name: str) -> dict[str,
     free = {*LABELS, "id", "total_steps"} - {each.name for each in whole if each.role == "label"}
     whole = place(whole, lambda each: each.name, free)
     folder.mkdir()
-    with files.open_file(folder / DATA_FILE, "w") as file:
+    with new_file(folder / DATA_FILE) as output:
         count = total = 0
         for episode in episodes:
             about = {each.key: each.of(episode) for each in whole}
             about |= {"id": np.array(count), "total_steps": np.array(len(episode))}
-            group = file.create_group(f"episode_{count}")
-            files.write(group, layout.arrays(episode), about)
-            for key in {_OBSERVATIONS, "infos"} - set(group):
-                group.create_group(key)
+            writer = EpisodeWriter(output, f"episode_{count}")
+            layout.write(writer, episode)
+            writer.write_attributes(about)
             count, total = count + 1, total + len(episode)
             del episode
     is_minari = all(each.format == "minari" for each in episodes.datasets)
@@ -65,11 +68,15 @@ def export_minari(episodes: EpisodeStream, out: Path, *, name: str) -> dict[str,
 
 
 class _Layout:
+    """Where each field goes, and the spaces that describe them."""
+
     def __init__(self, episodes: EpisodeStream) -> None:
         self._episodes, columns = episodes, episodes.step_columns(with_instruction=True)
         observed = [each for each in columns if each.role in ("observation", "camera")]
         self._is_box = [each.name for each in observed] == ["state"]
-        self.steps = place(columns, self._key_of)
+        self._observations = kept_observations(episodes, columns)
+        self._actions = kept_actions(episodes, columns)
+        self.steps = self._placed(columns)
         self.derived = [key for key in ("rewards", *ENDINGS) if not is_taken(key, self.steps)]
         # Minari takes either all fields of a picture's type and size for JPEGs, or none.
         pictures = [each for each in observed if _is_picture(each.feature)]
@@ -82,23 +89,20 @@ class _Layout:
         )
         self._highest = 0
 
-    def arrays(self, episode: Episode) -> dict[str, Array | list[bytes]]:
-        arrays: dict[str, Any] = {each.key: each.of(episode) for each in self.steps}
-        for each in (each for each in self.steps if each.role in ("observation", "camera")):
-            rows = arrays[each.key]
-            if self.copies_images and _is_picture(each.feature):
-                rows = self._episodes.images(each.name, episode)
-            if not episode.has_final:
-                rows = (
-                    rows + rows[-1:]
-                    if isinstance(rows, list)
-                    else np.concatenate([rows, rows[-1:]])
-                )
-            arrays[each.key] = rows
-        if self._is_discrete:
-            choices = episode.action[:, 0]
-            arrays["actions"] = choices.astype(np.int64) if choices.dtype.kind == "f" else choices
-            self._highest = max(self._highest, int(choices.max()))
+    def write(self, writer: EpisodeWriter, episode: Episode) -> None:
+        """Write an episode's arrays."""
+        for key, column in {each.key: each for each in self.steps}.items():
+            repeats_last = not episode.has_final and f"{key}/".startswith(f"{OBSERVATIONS}/")
+            if self.copies_images and column.role == "camera" and _is_picture(column.feature):
+                images = self._episodes.images(column.name, episode)
+                writer.write_files(key, images, len(episode) + 1)
+                continue
+            rows = (
+                self._action_rows(column, episode)
+                if column.role == "action"
+                else column.of(episode)
+            )
+            writer.write_rows(key, concatenate([rows, rows[-1:]]) if repeats_last else rows)
         is_last = np.arange(len(episode)) == len(episode) - 1
         ended = episode.terminal[-len(episode) :] & episode.is_ending_known
         derived = {
@@ -106,29 +110,60 @@ class _Layout:
             ENDINGS[0]: ended,
             ENDINGS[1]: is_last & ~ended,
         }
-        return arrays | {key: derived[key] for key in self.derived}
+        for key in self.derived:
+            writer.write_rows(key, derived[key])
+        for key in sorted({OBSERVATIONS, "infos"} - set(writer.group)):
+            writer.group.create_group(key)
 
     def action_space(self) -> dict[str, Any]:
+        if self._actions:
+            return self._actions.space
         if not self._is_discrete:
-            return _box(self._action)
+            return space_of(self._action)
         low, high = (self._action.low or (0,))[0], (self._action.high or (self._highest,))[0]
         return {"type": "Discrete", "dtype": "int64", "start": int(low), "n": int(high - low) + 1}
 
     def observation_space(self) -> dict[str, Any]:
+        if self._observations:
+            return self._observations.space
         root: dict[str, Any] = {"type": "Dict", "subspaces": {}}
         for each in (each for each in self.steps if each.role in ("observation", "camera")):
             if self._is_box:
-                return _box(each.feature)
+                return space_of(each.feature)
             *groups, leaf = each.key.split("/")[1:]
             space = root
             for group in groups:
                 space = space["subspaces"].setdefault(group, {"type": "Dict", "subspaces": {}})
-            space["subspaces"][leaf] = _box(each.feature)
+            space["subspaces"][leaf] = space_of(each.feature)
         return root
+
+    def _placed(self, columns: list[Column]) -> list[Column]:
+        """Give each column its key: that of its leaf in a space that is kept, or else a new one."""
+        observed = self._observations.columns if self._observations else {}
+        acted = self._actions.columns if self._actions else {}
+        keys = {column.name: key for key, column in (observed | acted).items()}
+        columns = [*columns, *(each for each in observed.values() if each not in columns)]
+        if len(acted) > 1:  # the parts are stored in place of the whole
+            columns = [each for each in columns if each.role != "action"]
+        placed = place(columns, lambda column: keys.get(column.name) or self._key_of(column))
+        by_name = {column.name: column for column in placed}
+        parts = [by_name[key]._replace(role="action") for key in acted if len(acted) > 1]
+        return [*parts, *placed]
+
+    def _action_rows(self, column: Column, episode: Episode) -> Array:
+        """Give the whole action in the shape of its space."""
+        if self._actions:
+            (leaf,) = leaves(self._actions.space, "").values()
+            return column.of(episode).reshape(len(episode), *shape_of(leaf))
+        if not self._is_discrete:
+            return column.of(episode)
+        choices = episode.action[:, 0]
+        self._highest = max(self._highest, int(choices.max()))
+        return choices.astype(np.int64) if choices.dtype.kind == "f" else choices
 
     def _key_of(self, column: Column) -> str:
         if column.role in ("observation", "camera"):
-            return _OBSERVATIONS if self._is_box else f"{_OBSERVATIONS}/{column.name}"
+            return OBSERVATIONS if self._is_box else f"{OBSERVATIONS}/{column.name}"
         if column.role in ("action", "reward"):
             return f"{column.name}s"
         is_per_action = column.is_per_action or not self._episodes.has_final
@@ -140,27 +175,3 @@ class _Layout:
 def _is_picture(feature: Feature) -> bool:
     is_shaped = len(feature.shape) >= 2 and feature.shape[2:] in ((), (3,))
     return feature.dtype == np.uint8 and is_shaped and min(feature.shape[:2]) >= _LEAST_JPEG_SIDE
-
-
-def _box(feature: Feature) -> dict[str, Any]:
-    kind, dtype = feature.dtype.kind, feature.dtype
-    widest = (
-        (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if kind in "iu"
-        else (0, 1)
-        if kind == "b"
-        else (-np.inf, np.inf)
-    )
-    low, high = (
-        np.reshape(stated, feature.shape)
-        if kind == "f" and stated and len(stated) == np.prod(feature.shape)
-        else np.full(feature.shape, end)
-        for stated, end in zip((feature.low, feature.high), widest, strict=True)
-    )
-    return {
-        "type": "Box",
-        "dtype": dtype.name,
-        "shape": list(feature.shape),
-        "low": low.tolist(),
-        "high": high.tolist(),
-    }

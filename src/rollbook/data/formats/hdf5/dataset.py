@@ -1,0 +1,248 @@
+"""Read the episodes of one or more files, in whichever `Layout` they have."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.errors import DataError
+from rollbook.core.images import decode_numbers
+from rollbook.core.lazy import is_lazy
+from rollbook.data.checks.findings import Finding
+from rollbook.data.fields import Fields
+from rollbook.data.formats.columns import LABELS, Column, plain, to_json
+from rollbook.data.formats.hdf5 import files, instructions
+from rollbook.data.formats.hdf5.layout import Arrays, Layout
+from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, are_equal
+from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
+
+_SURVEYED, _MOST_TRIED = 5, 15  # episodes
+_STEPS = ""  # a key that no array has, under which `_values` passes on the number of steps
+
+
+class LayoutDataset(ColumnDataset):
+    """A reader finds its files' layouts, and hands them to `_adopt_layouts`."""
+
+    checks = ("lengths",)
+
+    def _adopt_layouts(self, layouts: Sequence[Layout], fields: Fields | None) -> None:
+        """Take the episodes of `layouts` in order. The first that can be read sets the fields."""
+        self._layouts = layouts
+        self._starts = [0, *itertools.accumulate(map(len, layouts))]
+        self._latest: tuple[int, Arrays, int] = (-1, {}, 0)
+        self._read_descriptions()
+        first, self._survey = self._survey_episodes()
+        with blaming(self._place(first)[0].path, first):
+            found = self._survey.columns()
+            attributes = self._single_values(first)
+        unread = dict.fromkeys(name for layout in layouts for name in layout.left_out)
+        self.left_out = [*self._survey.left_out, *unread]
+        self._pictorial = {
+            c.key for c in found if c.feature.kind in ("image", "depth", "segmentation")
+        }
+        self._instruction_places: Sequence[str] = instructions.PLACES
+        place = fields and fields.instruction
+        if (
+            fields
+            and place
+            and instructions.instruction_in({**self.metadata, **attributes}, [place])
+        ):
+            self._instruction_places, fields = (
+                [place],
+                fields.model_copy(update={"instruction": None}),
+            )
+        self._adopt(found, layouts[0].notes, fields)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def encoding(self, camera: str) -> str | None:
+        """Tell whether `images` gives a camera's pictures. Those that are turned are not copied."""
+        is_turned = any(layout.is_upside_down for layout in self._layouts)
+        return None if is_turned else super().encoding(camera)
+
+    def faults(self, index: int, episode: Episode) -> Iterator[Finding]:
+        """Find arrays whose rows are not the steps, and what the layout itself finds."""
+        layout, number = self._place(index)
+        with blaming(layout.path, index):
+            arrays, steps = self._arrays(index)
+            for key in filter(arrays.__contains__, self._survey.misfits):
+                if (rows := arrays[key].shape[0]) not in (steps, steps + self._survey.has_final):
+                    message = f"{key} has {rows} rows for {steps} steps"
+                    yield Finding("lengths", "error", message, index, field=key)
+            yield from layout.faults(number, index)
+
+    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
+        with blaming(self._place(index)[0].path, index):
+            arrays, steps = self._arrays(index)
+            self._check_arrays(index, arrays, steps)
+            values = {each.key: self._all_rows(index, arrays, each) for each in columns}
+            for key, later in self._survey.next_keys.items():
+                is_plain = key in values and key not in self._pictorial and not is_lazy(values[key])
+                if is_plain and not are_equal(values[key][1:], files.read(arrays[later])):
+                    raise ValueError(f"{later} is not {key} a step later, as it was at first")
+        return values | {_STEPS: np.empty((steps, 0))}
+
+    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
+        return len(values[_STEPS]), self._survey.has_final
+
+    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
+        with blaming(self._place(index)[0].path, index):
+            return self._numbers(index, self._arrays_of(index, column), column, rows)
+
+    def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
+        with blaming(self._place(index)[0].path, index):
+            return self._stored(self._arrays_of(index, column), column, rows)
+
+    def _frames(self, index: int, camera: str, rows: slice) -> Frames:
+        frames = super()._frames(index, camera, rows)
+        return frames[:, ::-1].copy() if self._place(index)[0].is_upside_down else frames
+
+    def _is_bgr(self, index: int, column: Column) -> bool:
+        return column.is_encoded and self._place(index)[0].has_bgr_images
+
+    def _about(self, index: int) -> dict[str, Any]:
+        with blaming(self._place(index)[0].path, index):
+            about = self._single_values(index)
+        if self.has_notes and self._instruction_places is instructions.PLACES:
+            return about
+        places = self._instruction_places
+        text = instructions.instruction_in(about, places)
+        if plain(stated := about.get("instruction", text)) not in (text, [text], ""):
+            about["stated_instruction"] = stated
+        return about | {"instruction": text or instructions.instruction_in(self.metadata, places)}
+
+    def _place(self, index: int) -> tuple[Layout, int]:
+        """Give an episode's file, and its number there."""
+        file = bisect.bisect_right(self._starts, index) - 1
+        return self._layouts[file], index - self._starts[file]
+
+    def _arrays(self, index: int) -> tuple[Arrays, int]:
+        """Give an episode's arrays, and the number of its steps."""
+        latest, arrays, steps = self._latest  # one read, since another thread may replace it
+        if latest != index:
+            layout, number = self._place(index)
+            if not (steps := layout.steps(arrays := layout.arrays(number))):
+                raise ValueError("it has no steps")
+            self._latest = index, arrays, steps
+        return arrays, steps
+
+    def _arrays_of(self, index: int, column: Column) -> Arrays:
+        """Give only the arrays that hold a column, which is quicker than listing all."""
+        latest, arrays, _ = self._latest
+        if latest == index:
+            return arrays
+        layout, number = self._place(index)
+        keys = filter(None, (column.key, self._survey.next_keys.get(column.key)))
+        return {key: layout.array(number, key) for key in keys}
+
+    def _all_rows(self, index: int, arrays: Arrays, column: Column) -> Array:
+        """Give the rows of a column that is no camera. Long depth and the like are read later."""
+        stored_shape, count = arrays[column.key].shape, self._count_rows(arrays, column)
+        shape = (count, *(column.feature.shape if column.is_encoded else stored_shape[1:]))
+        if is_read_in_pieces(column, shape):
+            return self._lazy_rows(index, column, shape)
+        return self._numbers(index, arrays, column, slice(None))
+
+    def _count_rows(self, arrays: Arrays, column: Column) -> int:
+        stored = arrays[column.key].shape[0]
+        if column.key in self._survey.next_keys:
+            return stored + 1
+        return stored if self._survey.has_final else stored - self._survey.surplus[column.key]
+
+    def _stored(self, arrays: Arrays, column: Column, rows: slice) -> Array | list[bytes]:
+        """Read a column's rows as they are stored, and the final observation from `next_obs`."""
+        array, later = arrays[column.key], self._survey.next_keys.get(column.key)
+        start, stop, _ = rows.indices(self._count_rows(arrays, column))
+        count = array.shape[0]
+        parts = [files.read(array, slice(start, min(stop, count)))]
+        if later and start <= count < stop:
+            parts.append(files.read(arrays[later], slice(count - 1, count)))
+        if column.is_encoded:
+            return [file for part in parts for file in files.as_files(part)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _numbers(self, index: int, arrays: Arrays, column: Column, rows: slice) -> Array:
+        """Read the rows of a column that is no camera, decoded and upright."""
+        stored = self._stored(arrays, column, rows)
+        numbers = decode_numbers(stored) if isinstance(stored, list) else stored
+        if not (self._place(index)[0].is_upside_down and column.key in self._pictorial):
+            return numbers
+        has_channels_first = numbers.ndim == 4 and numbers.shape[1] in (1, 3)
+        return np.flip(numbers, 2 if has_channels_first else 1).copy()
+
+    def _check_arrays(self, index: int, arrays: Arrays, steps: int) -> None:
+        """Refuse an episode whose arrays do not fit those of the first, or its own steps."""
+        survey, more = self._survey, arrays.keys() - self._survey.keys
+        observed = self._place(index)[0].observed(arrays)
+        for key in sorted(more):
+            if key in observed or not _is_constant(arrays[key]):
+                raise ValueError(f"it has {key}, which the first episode lacks")
+        for key in (
+            *(c.key for c in (*self._cameras.values(), *self.columns)),
+            *survey.next_keys.values(),
+        ):
+            (rows,) = arrays[key].shape[:1] or (0,)
+            if key in survey.observed or key in survey.next_keys.values():
+                is_right = rows - steps == survey.surplus[key]
+            else:
+                is_right = rows in (steps, steps + survey.has_final)
+            if not is_right:
+                raise ValueError(f"{key} has {rows} rows for {steps} steps")
+
+    def _single_values(self, index: int) -> dict[str, Any]:
+        """Gather what is said of an episode: by its file, in small arrays, and in attributes."""
+        (layout, number), (arrays, _) = self._place(index), self._arrays(index)
+        about = {key: layout.metadata[key] for key in layout.metadata.keys() - self.metadata.keys()}
+        about = dict(sorted(about.items()))
+        if len(self._layouts) > 1:
+            about |= {"file": layout.path.name, "task": layout.task}
+        constants = {*self._survey.constants, *(arrays.keys() - self._survey.keys)}
+        stored = {key: files.read(array) for key, array in arrays.items() if key in constants}
+        attributes = layout.attributes(number)
+        # An attribute that a layout derived from an array, such as `success`, stands for it.
+        return (
+            about
+            | attributes
+            | {k: v for k, v in stored.items() if not (k in attributes and k in LABELS)}
+        )
+
+    def _read_descriptions(self) -> None:
+        """Take for the dataset what all files say alike. The rest goes with their episodes."""
+        first, *others = layouts = self._layouts
+        self.metadata = {
+            key: plain(value)
+            for key, value in first.metadata.items()
+            if all(to_json(other.metadata.get(key)) == to_json(value) for other in others)
+        }
+        for name in ("task", "fps", "robot_type"):
+            if all(getattr(other, name) == getattr(first, name) for other in others):
+                setattr(self, name, getattr(first, name))
+        if any(layout.splits for layout in layouts):
+            self.splits = [s for each in layouts for s in each.splits or ["train"] * len(each)]
+
+    def _survey_episodes(self) -> tuple[int, Survey]:
+        """Give the index of the first episode that can be read, and the survey from there on."""
+        found: dict[int, tuple[Arrays, int]] = {}
+        failure = None
+        for index in range(min(len(self), _MOST_TRIED)):
+            try:
+                with blaming(self._place(index)[0].path, index):
+                    found[index] = self._arrays(index)
+            except DataError as error:
+                failure = failure or error
+            if len(found) == _SURVEYED:
+                break
+        if not found:
+            raise failure or DataError(f"{self.path} has no episodes")
+        layout, _ = self._place(first := min(found))
+        with blaming(layout.path, first):
+            return first, Survey(layout, [*found.values()])
+
+
+def _is_constant(array: files.StoredArray) -> bool:
+    return files.is_readable(array) and math.prod(array.shape) <= MOST_CONSTANT_VALUES

@@ -1,0 +1,167 @@
+"""Tell from a few episodes which arrays have a row for each step, and what they hold."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from rollbook.core.episode import Array
+from rollbook.core.images import decode_numbers
+from rollbook.data.formats import kinds
+from rollbook.data.formats.columns import Column, StepRole
+from rollbook.data.formats.hdf5 import files, instructions
+from rollbook.data.formats.hdf5.files import StoredArray
+from rollbook.data.formats.hdf5.layout import Arrays, Layout, below
+
+MOST_CONSTANT_VALUES = 10**5  # of an array that is read as a value of its episode
+_PER_STEP = ("states", "rewards", "dones")  # besides actions and observations
+_LARGEST_MATRIX = 4  # rows of a camera's calibration, which may lie among the observations
+_NO_ROWS = -(2**63)  # the surplus of an array whose first axis does not count steps
+_BYTES_COMPARED = 2**24
+
+
+class Survey:
+    """The arrays of the first episode, sorted by what most of the surveyed episodes show."""
+
+    def __init__(self, layout: Layout, episodes: Sequence[tuple[Arrays, int]]) -> None:
+        """`episodes` are the arrays and the number of steps of each; the first is in `layout`."""
+        self._layout, (self._first, _) = layout, episodes[0]
+        self.keys = set(self._first)
+        usable = {key: array for key, array in self._first.items() if files.is_readable(array)}
+        # How many rows each array has beyond the number of steps.
+        self.surplus = {key: _usual_surplus(key, episodes) for key in usable}
+        for key in usable.keys() - layout.observed(usable).keys():
+            if _has_fixed_size(key, episodes):
+                self.surplus[key] = _NO_ROWS
+        rowed = [k for k in usable if self.surplus[k] in (0, 1) and all(usable[k].shape)]
+        self.observed = layout.observed(rowed)
+        # The keys of the observations one step later, whose last rows are the final observation.
+        self.next_keys = self._find_next_keys()
+        self.has_final = self._find_final()
+        fitting = [
+            key for key in rowed if self.surplus[key] <= (self.has_final or key in self.observed)
+        ]
+        self._step_keys = [key for key in fitting if key not in self.next_keys.values()]
+        others = [key for key in usable if key not in fitting and all(usable[key].shape)]
+        self.constants = [k for k in others if math.prod(usable[k].shape) <= MOST_CONSTANT_VALUES]
+        self.left_out = [key for key in self._first if key not in usable]
+        self.left_out += [key for key in others if key not in self.constants]
+        cut = [
+            key for key in self.observed if self.surplus[key] > self.has_final and not layout.notes
+        ]
+        self.left_out += [f"the last row of {key}" for key in cut]
+        # Those that should have a row for each step, and usually have another number.
+        self.misfits = [*cut, *(key for key in others if self._is_per_step(key, episodes[0][1]))]
+
+    def columns(self) -> list[Column]:
+        """Describe each array with a row for each step."""
+        columns = {key: self._column(key) for key in self._step_keys}
+        parts = [columns[key] for key in self._layout.action_keys(columns)]
+        if len(parts) == 1:
+            del columns[parts[0].key]
+        for part in parts if len(parts) > 1 else ():  # they stay, beside the whole that they make
+            columns[part.key] = part._replace(is_per_action=True)
+        found = [*columns.values(), *(p._replace(role="action", is_per_action=True) for p in parts)]
+        return [new for column in found for new in _with_instruction(column)]
+
+    def _column(self, key: str) -> Column:
+        array, name = self._first[key], self.observed.get(key, key)
+        if is_encoded := files.is_encoded(array):
+            feature = kinds.of_decoded(name, _first_picture(array))
+        else:
+            feature = kinds.guess(name, array.dtype, array.shape[1:], lambda: _sample(array))
+        role: StepRole = "extra"
+        if is_encoded or (key in self.observed and feature.kind != "text"):
+            role = "camera" if feature.kind == "image" else "observation"
+        if role == "camera" and name == "state" and "state" not in key:  # the only observation
+            name = "image"
+        if role == "extra" and feature.kind == "image":
+            feature = replace(feature, kind="vector")
+        return Column(key, name, role, self._layout.described(key, feature), is_encoded=is_encoded)
+
+    def _find_next_keys(self) -> dict[str, str]:
+        pairs = {key: self._layout.next_key(key) or "" for key in self.observed}
+        all_follow = all(
+            later in self._first
+            and not self.surplus[key]
+            and _follows(self._first[key], self._first[later])
+            for key, later in pairs.items()
+        )
+        return pairs if all_follow else {}
+
+    def _find_final(self) -> bool:
+        notes = self._layout.notes
+        if self._layout.has_final:  # where there was none, rollbook's export repeated the last
+            return not notes or notes.has_final is not False
+        if not self.observed:
+            return bool(notes and notes.has_final)
+        return bool(self.next_keys) or all(self.surplus[key] for key in self.observed)
+
+    def _is_per_step(self, key: str, steps: int) -> bool:
+        shape = self._first[key].shape
+        if not shape or any(below(group, [key]) for group in _PER_STEP):
+            return bool(shape)
+        is_near = max(steps / 2, _LARGEST_MATRIX) < shape[0] < 2 * steps
+        return key in self._layout.observed(self.keys) and (is_near or len(shape) > 3)
+
+
+def are_equal(first: Array, second: Array) -> bool:
+    """Compare rows, which may hold NaN or be of varying length."""
+    if first.dtype == object:
+        return len(first) == len(second) and all(map(np.array_equal, first, second))
+    return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
+
+
+def _usual_surplus(key: str, episodes: Sequence[tuple[Arrays, int]]) -> int:
+    """Give the commonest of an array's rows less its episode's steps."""
+    counts = Counter(
+        arrays[key].shape[0] - steps
+        for arrays, steps in episodes
+        if key in arrays and arrays[key].shape
+    )
+    return max(
+        counts,
+        key=lambda surplus: (counts[surplus], surplus in (0, 1), surplus == 0),
+        default=_NO_ROWS,
+    )
+
+
+def _has_fixed_size(key: str, episodes: Sequence[tuple[Arrays, int]]) -> bool:
+    """Tell whether an array keeps its shape while most episodes differ in length."""
+    lengths = Counter(steps for _, steps in episodes)
+    shapes = {arrays[key].shape for arrays, _ in episodes if key in arrays}
+    is_in_all = all(key in arrays for arrays, _ in episodes)
+    return is_in_all and len(shapes) == 1 and 2 * max(lengths.values()) <= len(episodes)
+
+
+def _follows(now: StoredArray, later: StoredArray) -> bool:
+    """Tell whether `later` is `now` one step on, in as many rows as are quickly read."""
+    if now.shape != later.shape:
+        return False
+    row_bytes = 2**16 if now.dtype == object else math.prod(now.shape[1:]) * now.dtype.itemsize
+    count = min(now.shape[0] - 1, _BYTES_COMPARED // row_bytes + 1)
+    return are_equal(files.read(now, slice(1, count + 1)), files.read(later, slice(0, count)))
+
+
+def _first_picture(array: StoredArray) -> Array:
+    """Decode the first that can be. If none can, the field counts as a camera, which says why."""
+    for file in files.as_files(_sample(array)):
+        with suppress(ValueError, OSError):
+            return np.asarray(decode_numbers([file])[0])
+    return np.zeros((1, 1, 3), np.uint8)
+
+
+def _sample(array: StoredArray) -> Array:
+    return files.read(array, slice(0, 16))
+
+
+def _with_instruction(column: Column) -> list[Column]:
+    """Let a text of each step be the instruction too, if it has one of the usual names."""
+    is_text = column.feature.kind == "text" and math.prod(column.feature.shape) == 1
+    if not is_text or column.name not in instructions.NAMES:
+        return [column]
+    instruction = column._replace(role="instruction")
+    return [instruction] if column.name in ("instruction", "mission") else [column, instruction]
