@@ -1,12 +1,12 @@
 # DVC versions the results; Snakemake decides what to compute.
-#   .watched: `rollbook watch` points these links at all else that goes into the artifacts' keys,
-#     such as sources, plugins and simulators, and adds to them if they are too few. They are
-#     outputs, since DVC stops at a dependency that is missing, as in a clone on another machine.
+#   .watched: `rollbook watch` points these links at all else that the jobs read, such as sources,
+#     plugins, their files and simulators, and adds to them if they are too few. They are outputs,
+#     since DVC stops at a dependency that is missing, as in a clone on another machine.
 #   persist: DVC would otherwise delete a stage's outputs before it runs.
 #   mkdir: an output must exist even when the parameters leave it empty.
 stages:
   datasets:
-    cmd: rollbook watch && mkdir -p data/episodes data/datasets data/validation && snakemake datasets
+    cmd: mkdir -p data/episodes data/datasets data/validation && snakemake datasets && rollbook watch datasets
     params:
       - params.yaml:
     outs:
@@ -31,7 +31,7 @@ stages:
       - .watched/15: *link
       - .watched/16: *link
   exports:
-    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports
+    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports && rollbook watch exports
     deps: [.watched/keys, data/episodes, data/datasets, data/validation]
     outs:
       - data/replay: {persist: true}
@@ -39,13 +39,29 @@ stages:
       - data/lerobot: {persist: true}
       - data/zarr: {persist: true}
       - data/exports: {persist: true}
+      - .watched/exports-1: *link
+      - .watched/exports-2: *link
+      - .watched/exports-3: *link
+      - .watched/exports-4: *link
   agents:
-    cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents
+    cmd: mkdir -p data/models data/evaluations data/recordings && snakemake agents && rollbook watch agents
     deps: [.watched/keys, data/episodes, data/datasets, data/validation, data/rlds, data/lerobot, data/zarr, data/exports]
     outs:
       - data/models: {persist: true}
       - data/evaluations: {persist: true}
       - data/recordings: {persist: true}
+      - .watched/agents-1: *link
+      - .watched/agents-2: *link
+      - .watched/agents-3: *link
+      - .watched/agents-4: *link
+      - .watched/agents-5: *link
+      - .watched/agents-6: *link
+      - .watched/agents-7: *link
+      - .watched/agents-8: *link
+      - .watched/agents-9: *link
+      - .watched/agents-10: *link
+      - .watched/agents-11: *link
+      - .watched/agents-12: *link
   reports:
     cmd: snakemake reports
     deps:

@@ -39,7 +39,7 @@ def test_lost_changed_and_added_files_are_named(dataset_copy):
         ({"params": {}}, "was edited"),
         ({"files": {}}, "was edited"),
         ({"files": 3}, "files: expected"),
-        ({"format_version": 2}, "upgrade rollbook"),
+        ({"format_version": 3}, "upgrade rollbook"),
     ],
 )
 def test_an_edited_or_newer_manifest_is_refused(dataset_copy, changes, message):

@@ -50,7 +50,7 @@ def metrics():
 def stale(params):
     Path("params.yaml").write_text(params)
     jobs = Plan(load_params()).jobs.values()
-    return {str(job.out) for job in jobs if not job.artifact.is_current()}
+    return {str(job.out) for job in jobs if not job.artifact.is_whole()}
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rollbook.pipeline.building import build_artifact
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.params import load_params
 from rollbook.pipeline.plan import Plan
 
@@ -13,7 +14,7 @@ def run(params=None, until="report"):
         Path("params.yaml").write_text(params)
     plan = Plan(load_params())
     for job in plan.jobs.values():
-        if not job.artifact.is_current():
+        if not Freshness(plan.jobs).is_current(job):
             for each in (*plan.parts_needed(job), job):
                 build_artifact(plan, each.artifact.manifest, workers=1)
         if job.stage == until:

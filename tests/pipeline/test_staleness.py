@@ -101,9 +101,10 @@ def test_damage_of_the_same_size_takes_digests_to_see(computed):
     chunk = Path("data/datasets/slide.zarr/data/action/0/0")
     chunk.write_bytes(chunk.read_bytes()[::-1])
     assert stale() == {}
-    assert stale(checks_digests=True) == {
-        "data/datasets/slide.zarr": "damaged: data/action/0/0 has changed"
-    }
+    found = stale(checks_digests=True)
+    assert found["data/datasets/slide.zarr"] == "damaged: data/action/0/0 has changed"
+    assert found["data/rlds/slide"].startswith("upstream is not current: data/datasets/slide.zarr")
+    assert "data/models/bc/seed-0" not in found  # it learns from states
 
 
 def test_a_source_is_seen_to_change_behind_a_link():

@@ -49,7 +49,7 @@ def test_a_file_in_an_artifact_stops_its_rebuild_even_without_the_manifest(
     with pytest.raises(rollbook.UsageError, match=f"did not write .*{name}"):
         run(until="collect")
     (STORE / name).unlink()
-    assert run(until="collect").jobs[STORE].artifact.is_current()
+    assert run(until="collect").jobs[STORE].artifact.is_whole()
 
 
 def test_a_file_that_appears_while_the_job_runs_is_kept_too(tmp_path):

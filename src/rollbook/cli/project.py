@@ -84,23 +84,30 @@ def build(
     is_quiet: bool,
 ) -> tuple[list[str], int]:
     """Call Snakemake. Give the artifacts that it built, and the number of all that are planned."""
+    from rollbook.core.manifest import manifests_in
     from rollbook.core.ownership import withdraw
     from rollbook.pipeline.building import report_refused_data
     from rollbook.pipeline.notes import BUILT
     from rollbook.pipeline.runs import call_snakemake, sole_run
 
+    def written(folder: Path) -> list[tuple[Path, int]]:
+        """A job that does any work swaps in a new folder."""
+        return [(manifest, folder.stat().st_ino) for manifest in manifests_in(folder)]
+
     if importlib.util.find_spec("snakemake") is None:
         raise MissingPartError.of("snakemake")
     plan = _plan_of(params, changes)
+    is_whole_run = all(word.startswith(("-j", "-c")) or word.isdigit() for word in arguments)
     arguments = _for_snakemake(plan, arguments, params, changes)
     is_dry = not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
-    with nullcontext() if is_dry else sole_run() as turn:
+    with nullcontext() if is_dry else sole_run():
         artifacts = [] if is_dry else [job.artifact for job in plan.jobs.values()]
-        stale = [each for each in artifacts if not each.is_current(checks_digests=checks_digests)]
-        for artifact in stale:  # so that any project's rules build a damaged one again
-            withdraw(artifact.manifest)
+        for artifact in artifacts:  # Snakemake itself looks only at the files' sizes
+            if not artifact.is_whole(checks_digests=checks_digests):
+                withdraw(artifact.manifest)
+        before = {each.path: written(each.path) for each in artifacts}
         BUILT.add(each.manifest for each in artifacts)  # some may have come from `dvc pull`
-        code = call_snakemake(arguments, turn, is_quiet=is_quiet)
+        code = call_snakemake(arguments, has_turn=not is_dry, is_quiet=is_quiet)
         if code == 1 and not is_dry:
             report_refused_data(plan)
     if is_dry:
@@ -109,7 +116,9 @@ def build(
         raise UsageError("Snakemake refused the call; its message is above")
     if code:
         raise RollbookError("the run failed; the message is above, and each job's log in logs/")
-    return [str(each.path) for each in stale if each.manifest.exists()], len(plan.jobs)
+    if is_whole_run and not is_dry:
+        _warn_of_stale(plan)
+    return [str(path) for path, was in before.items() if written(path) != was], len(plan.jobs)
 
 
 def init(
@@ -207,11 +216,11 @@ def job(
     build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
 
 
-def watch() -> None:
-    """Show DVC what the keys depend on. The first stage of dvc.yaml calls this."""
+def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
+    """Show DVC what a stage of dvc.yaml has read. Each calls this when it has run."""
     from rollbook.pipeline import watching
 
-    watching.watch(_plan_of(None, None))
+    watching.watch(_plan_of(None, None), stage)
 
 
 def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
@@ -256,3 +265,11 @@ def _warn_of_disk(plan: "Plan") -> None:
 
     if warning := disk_warning(plan):
         print(warning, file=sys.stderr)
+
+
+def _warn_of_stale(plan: "Plan") -> None:
+    from rollbook.pipeline.freshness import Freshness
+
+    freshness = Freshness(plan.jobs)
+    if job := next(filter(freshness.fault, plan.jobs.values()), None):
+        print(f"warning: {job.out} is stale again: {freshness.fault(job)}", file=sys.stderr)

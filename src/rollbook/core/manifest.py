@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from rollbook.core.documents import read_json, write_json
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.settings import explain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY_LENGTH = 16
 OUTSIDE = "outside"  # the stage of a dataset that no job made, whose key is its digest
 MAX_BYTES = 64 * 1024 * 1024
@@ -49,6 +49,8 @@ class Origin(Recipe):
     """An artifact as those made from it remember it, even once it is rebuilt or gone."""
 
     digest: str
+    upstream_digests: list[str] = []  # as in its manifest, if that is of version 2 or later
+    reads: dict[str, str] = {}  # likewise
 
     @classmethod
     def outside(cls, digest: str) -> "Origin":
@@ -59,9 +61,10 @@ class Origin(Recipe):
 class Manifest(Recipe):
     """A recipe and what came of it. It holds no time, host or path: equal runs give equal bytes."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int
     upstream_digests: list[str]  # of the very bytes that were read, in the order of `upstream`
-    lineage: dict[str, Origin]  # by key: all that is upstream, however far
+    lineage: dict[str, Origin]  # all that is upstream, however far; see `merged`
+    reads: dict[str, str] = {}  # the digest of each file that users' code read, beside the inputs
     libraries: dict[str, str]
     summary: dict[str, Any]
     files: dict[str, str]  # SHA-256 by relative path
@@ -74,18 +77,19 @@ class Manifest(Recipe):
     @property
     def seal(self) -> str:
         """Name the whole manifest, so that an edit of its summary shows too."""
-        return digest_of(self.model_dump(mode="json"))
+        return digest_of(self.model_dump(mode="json", exclude_unset=True))
 
     @property
     def chain(self) -> dict[str, Origin]:
         """The lineage, and the artifact itself."""
-        recipe = self.model_dump(include=set(Recipe.model_fields))
-        return self.lineage | {self.key: Origin(**recipe, digest=self.digest)}
+        fields = {*Recipe.model_fields, *(Origin.model_fields if self.format_version > 1 else ())}
+        own = Origin(**self.model_dump(include=fields), digest=self.digest)
+        return merged([self.lineage, {self.key: own}])
 
     def write(self, folder: Path) -> None:
         """Write the manifest, which marks `folder` as finished."""
         derived = {"key": self.key, "digest": self.digest, "seal": self.seal}
-        write_json(manifest_path(folder, self.key), self.model_dump() | derived)
+        write_json(manifest_path(folder, self.key), self.model_dump(exclude_unset=True) | derived)
 
     def faults(self, folder: Path) -> list[str]:
         """Describe each file in `folder` that is lost, changed or added."""
@@ -95,6 +99,27 @@ class Manifest(Recipe):
             for name, digest in self.files.items()
             if found.get(name) != digest
         ] + [f"{name} is not in the manifest" for name in found if name not in self.files]
+
+
+def merged(chains: Iterable[Mapping[str, Origin]]) -> dict[str, Origin]:
+    """Join lineages, in which each artifact is named by its key.
+
+    One recipe can have given different bytes, as before and after an edit of a scene. The second
+    of those is named `KEY-DIGEST`, so that neither is lost.
+    """
+    found: dict[str, Origin] = {}
+    for chain in chains:
+        for name, origin in chain.items():
+            key = name.partition("-")[0]
+            if found.setdefault(key, origin).digest != origin.digest:
+                found.setdefault(f"{key}-{origin.digest[:KEY_LENGTH]}", origin)
+    return found
+
+
+def name_in(chain: Mapping[str, Origin], key: str, digest: str | None) -> str:
+    """Give the name that the artifact with this key and digest has in a `merged` lineage."""
+    longer = f"{key}-{(digest or '')[:KEY_LENGTH]}"
+    return longer if longer in chain else key
 
 
 def manifest_path(folder: Path, key: str) -> Path:
@@ -126,7 +151,7 @@ def read_manifest(folder: Path | str) -> Manifest:
     if stated != (manifest_path(folder, manifest.key), manifest.key, manifest.digest):
         raise DataError(f"{paths[0]} was edited: its key or digest does not match its content")
     for key, origin in manifest.chain.items():
-        is_true = origin.stage == OUTSIDE or origin.key == key
+        is_true = origin.stage == OUTSIDE or origin.key == key.partition("-")[0]
         if not is_true or not manifest.lineage.keys() >= set(origin.upstream):
             raise DataError(f"{paths[0]} was edited: its lineage does not match its keys")
     if document.get("seal") != manifest.seal:

@@ -6,22 +6,26 @@ The manifest cannot be the record of that: deleting it is how one asks for a reb
 import hashlib
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import LITTER, MANIFEST_NAME, list_files, read_manifest
+from rollbook.core.manifest import LITTER, MANIFEST_NAME, OUTSIDE, Origin, list_files, read_manifest
 
 OWNER_MARK = ".rollbook"
 _NOTICE = b"rollbook replaces this folder when it builds it again.\n"
+_NOTICE_OF_ORIGINAL = b"rollbook cannot build this folder again, and replaces it only if forced.\n"
+_ORIGINAL_STAGES = ("write", "rollouts_of_policy")  # whose manifests of version 1 have no such mark
 _ADVICE = "move it away, or give a stage command --force to replace the folder"
+_FORCE = "write elsewhere, or replace it with --force (in Python, force=True)"
 
 
-def mark(folder: Path) -> None:
+def mark(folder: Path, *, is_original: bool = False) -> None:
     """Mark a folder as rollbook's, with the name and size of each file that it holds now."""
     names = (name for name in list_files(folder) if name != OWNER_MARK)
-    _write_mark(folder, {name: (folder / name).stat().st_size for name in names})
+    sizes = {name: (folder / name).stat().st_size for name in names}
+    _write_mark(folder, sizes, _NOTICE_OF_ORIGINAL if is_original else _NOTICE)
 
 
 def damage(folder: Path, *, checks_digests: bool = False) -> str | None:
@@ -55,7 +59,7 @@ def withdraw(manifest: Path) -> None:
 def check_replaceable(
     target: Path, *, force: bool, successor: Collection[str] | None = None
 ) -> None:
-    """Raise a `UsageError` unless `target` is free, empty or wholly rollbook's own.
+    """Raise a `UsageError` unless `target` is free, empty, or rollbook's own to build again.
 
     If it has lost the record of its files, only those that its `successor` has too count as own.
     """
@@ -65,8 +69,14 @@ def check_replaceable(
         raise UsageError(f"{target} is a file; name a folder to write")
     if Path.cwd().is_relative_to(target.resolve()):
         raise UsageError(f"{target} holds the working directory; name a folder of its own")
+    if os.path.ismount(target.resolve()):
+        raise UsageError(
+            f"{target} is a mount point, which cannot be replaced; name a folder in it"
+        )
     if force or not (found := _entries(target)):
         return
+    if _is_original(target):
+        raise UsageError(f"{target} holds recordings that cannot be built again; {_FORCE}")
     own: Collection[str] | None = _sizes(target)
     with suppress(DataError):
         own = read_manifest(target).files
@@ -78,15 +88,37 @@ def check_replaceable(
         raise UsageError(f"rollbook did not write {target / added[0]}{more}; {_ADVICE}")
 
 
-def _write_mark(folder: Path, sizes: dict[str, int]) -> None:
+def check_holds_no_last_copy(target: Path, stage: str, lineage: Mapping[str, Origin]) -> None:
+    """Refuse to replace what was made from recordings by something else of another kind.
+
+    The recordings may be gone by now. `stage` and `lineage` are those of the replacement.
+    """
+    try:
+        built = read_manifest(target)
+    except DataError:
+        return
+    recorded = {o.digest for o in built.lineage.values() if o.stage in (OUTSIDE, *_ORIGINAL_STAGES)}
+    if built.stage != stage and recorded - {origin.digest for origin in lineage.values()}:
+        raise UsageError(f"{target} was made from recordings, and may be their last copy; {_FORCE}")
+
+
+def _is_original(folder: Path) -> bool:
+    with suppress(DataError):
+        return read_manifest(folder).stage in _ORIGINAL_STAGES
+    with suppress(OSError):
+        return (folder / OWNER_MARK).read_bytes().startswith(_NOTICE_OF_ORIGINAL)
+    return False
+
+
+def _write_mark(folder: Path, sizes: dict[str, int], notice: bytes = _NOTICE) -> None:
     (folder / OWNER_MARK).unlink(missing_ok=True)  # it may be a link to an earlier artifact's
-    (folder / OWNER_MARK).write_bytes(_NOTICE + json.dumps(sizes, indent=0).encode() + b"\n")
+    (folder / OWNER_MARK).write_bytes(notice + json.dumps(sizes, indent=0).encode() + b"\n")
 
 
 def _sizes(folder: Path) -> dict[str, int] | None:
     """Read the mark. None if it is gone or damaged, or has no list, as a first release's."""
     with suppress(OSError, ValueError, TypeError, RecursionError):
-        return dict(json.loads((folder / OWNER_MARK).read_bytes().removeprefix(_NOTICE)))
+        return dict(json.loads((folder / OWNER_MARK).read_bytes().partition(b"\n")[2]))
     return None
 
 

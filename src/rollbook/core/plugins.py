@@ -1,5 +1,6 @@
 """Run users' Python files, and trace an error back to their line."""
 
+import importlib.util
 import os
 import pickle
 import sys
@@ -36,6 +37,7 @@ _batches = count(1)
 _loading: list[tuple[Path | None, int] | None] = []  # None: a built-in module
 _files: dict[Path, bytes] = {}  # what each held when it ran
 _users_code: set[Path] = set()  # files and folders
+_scripts: set[Path] = set()
 _searched: set[object] = set()
 
 
@@ -58,6 +60,7 @@ def discover() -> None:
 
         for entry in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda e: e.name):
             with _registering(None, -1), blaming_plugins(f"the installed plugin {entry.name}"):
+                _count_as_users(entry.module)
                 if callable(loaded := entry.load()):
                     loaded()
         _searched.add(ENTRY_POINTS)
@@ -98,6 +101,11 @@ def loaded_files() -> list[Path]:
     return [file for file in _files if file.is_file()]
 
 
+def is_script(file: Path) -> bool:
+    """Tell whether a file that registered something was run by its user, and not by rollbook."""
+    return file in _scripts
+
+
 def caller() -> Source | None:
     """Tell whose code is registering something. None: rollbook's own."""
     if _loading and _loading[-1] is None:
@@ -106,7 +114,24 @@ def caller() -> Source | None:
     file = next(each for each in frames if not each.is_relative_to(_OWN_CODE)).absolute()
     plugin, batch = (_loading and _loading[-1]) or (None, 0)
     _users_code.add(file.parent if (file.parent / "__init__.py").exists() else file)
+    if not batch:
+        _scripts.add(file)
     return Source(file, plugin or file, batch)
+
+
+def note_reads() -> None:
+    """From now on, note the files that users' code reads. Without such code, nothing is hooked."""
+    from rollbook.core.reads.hooks import install
+
+    install()
+
+
+def _count_as_users(module: str) -> None:
+    from rollbook.core.reads.callers import count_as_users
+
+    if spec := importlib.util.find_spec(module.partition(".")[0]):
+        for place in spec.submodule_search_locations or filter(None, [spec.origin]):
+            count_as_users(Path(place))
 
 
 @contextmanager
@@ -124,6 +149,7 @@ def _registering(file: Path | None, batch: int) -> Iterator[None]:
     # The command line turns MuJoCo's OpenGL off, and a user's environment may draw with it.
     if "ROLLBOOK_GL" in os.environ:
         os.environ["MUJOCO_GL"] = os.environ["ROLLBOOK_GL"]
+    note_reads()
     _loading.append((file, batch))
     try:
         yield

@@ -3,6 +3,7 @@
 Nothing is imported before a name is looked up, and no name in a data file imports anything.
 """
 
+import dataclasses
 import importlib
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +16,7 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 if TYPE_CHECKING:
     from rollbook.core.games import Game
     from rollbook.core.needs import Needs
+    from rollbook.core.reads.declared import Files
     from rollbook.core.task import Task
 
 Entry = TypeVar("Entry")
@@ -57,6 +59,7 @@ class Registry(Generic[Entry]):
                     f"{self._sources[name].caller} registers the {self.kind} {name} too"
                 )
             self._sources[name] = source
+            plugins.note_reads()
         self._entries[name] = entry
 
     def find(self, name: str) -> Entry | None:
@@ -111,6 +114,13 @@ class Agent(NamedTuple):
     needs: "Needs"
 
 
+class Transform(NamedTuple):
+    """See `register_transform`."""
+
+    function: Function
+    keeps_meaning: bool
+
+
 class Consumer(NamedTuple):
     """See `register_consumer`."""
 
@@ -133,9 +143,19 @@ FAMILIES: Registry[Function] = Registry("family", "rollbook.suites.families.cata
 FORMATS: Registry[Format] = Registry("format", "rollbook.data.catalogue:register")
 AGENTS: Registry[Agent] = Registry("agent", "rollbook.agents.catalogue:register")
 CONSUMERS: Registry[Consumer] = Registry("consumer", "rollbook.consumers.catalogue:register")
-TRANSFORMS: Registry[Function] = Registry(
+TRANSFORMS: Registry[Transform] = Registry(
     "transform", "rollbook.data.transforms.catalogue:register"
 )
+
+
+def add_task(task: "Task") -> None:
+    """Register a task. For a user's, rollbook notes what its simulator reads."""
+    if source := plugins.caller():
+        from rollbook.core.reads.declared import DeclaredFiles, SimulatorMaker
+
+        files = DeclaredFiles(task.files, f"the task {task.name}", source.caller)
+        task = dataclasses.replace(task, make=SimulatorMaker(task.name, task.make, files))
+    TASKS.add(task.name, task)
 
 
 def register_suite(name: str, tasks: "Iterable[Task | str]") -> None:
@@ -143,7 +163,7 @@ def register_suite(name: str, tasks: "Iterable[Task | str]") -> None:
     names = []
     for task in [tasks] if isinstance(tasks, str) else tasks:
         if not isinstance(task, str):
-            TASKS.add(task.name, task)
+            add_task(task)
         names.append(task if isinstance(task, str) else task.name)
     SUITES.add(name, tuple(names))
 
@@ -179,24 +199,43 @@ def register_agent(
     mem_mb: int | None = None,
     runtime: int | None = None,
     gpus: int | None = None,
+    files: "Files" = (),
 ) -> None:
     """Add a `kind` of agent.
 
     `train(datasets, out, options, seed)` saves what it learns in the folder `out`, and
-    `load(out)` makes a `Policy` of that. The rest is what its jobs ask a cluster for, with
-    `runtime` in minutes.
+    `load(out)` makes a `Policy` of that. `threads`, `mem_mb`, `runtime` (in minutes) and `gpus` are
+    what its jobs ask a cluster for.
+
+    An edit of a file that either function opens makes the agent stale. `files` adds files and
+    folders that rollbook cannot see them open, such as those that another program reads.
     """
     from rollbook.core.needs import Needs
 
     check_functions(train=train, load=load)
+    if files and (source := plugins.caller()):
+        from rollbook.core.reads.declared import DeclaredFiles
+
+        declared = DeclaredFiles(files, f"the agent {name}", source.caller)
+        train, load = declared.noted_by(resolve(train)), declared.noted_by(resolve(load))
     needs = {"threads": threads, "mem_mb": mem_mb, "runtime": runtime, "gpus": gpus}
     AGENTS.add(name, Agent(train, load, Needs.parse(needs, f"the agent {name}")))
 
 
-def register_transform(name: str, transform: Function) -> None:
-    """Add a function `(episode, **options)` that gives a new episode, or None to leave it out."""
+def register_transform(name: str, transform: Function, *, keeps_meaning: bool = False) -> None:
+    """Add a transform for `datasets:`.
+
+    Args:
+        name: What the parameters call it.
+        transform: A function `(episode, **options)` that gives a new episode, or None to leave
+            it out.
+        keeps_meaning: Whether the actions and observations that it changes still mean what the
+            task's own do, as after mirroring or smoothing. Without it, an agent that learns from
+            changed ones is not played in a simulator.
+
+    """
     check_functions(transform=transform)
-    TRANSFORMS.add(name, transform)
+    TRANSFORMS.add(name, Transform(transform, keeps_meaning))
 
 
 def register_consumer(

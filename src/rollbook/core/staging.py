@@ -1,19 +1,22 @@
 """Build a folder out of sight and swap it in whole, so that a failed job loses nothing."""
 
 import ctypes
+import errno
 import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from rollbook.core.errors import RollbookError
+from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.manifest import list_files, manifests_in
 from rollbook.core.ownership import check_replaceable, mark
 
@@ -23,13 +26,19 @@ _SYNCS_AT_ONCE = 16
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
+# filelock then uses marker files, which serve as well.
+warnings.filterwarnings("ignore", "flock not supported on this filesystem")
+
 
 @contextmanager
-def staged(target: Path, *, scratch: Path | None = None, force: bool = False) -> Iterator[Path]:
+def staged(
+    target: Path, *, scratch: Path | None = None, force: bool = False, keeps: bool = False
+) -> Iterator[Path]:
     """Yield an empty folder that replaces `target` if the block ends without an error.
 
     The work happens under `scratch` where that is on the target's file system, and otherwise
     beside the target. Files that rollbook did not write are replaced only with `force`.
+    If it `keeps`, a finished folder that may no longer replace `target` is set aside.
     """
     target = target.resolve()
     check_replaceable(target, force=force)
@@ -46,15 +55,28 @@ def staged(target: Path, *, scratch: Path | None = None, force: bool = False) ->
         if not (manifests := manifests_in(new)):
             finish(new)
         _sync([*manifests, new])
-        # Again, since somebody may have put a file there in the meantime.
-        check_replaceable(target, force=force, successor=list_files(new))
+        try:  # again, since somebody may have put a file there in the meantime
+            check_replaceable(target, force=force, successor=list_files(new))
+        except UsageError as error:
+            if not keeps:
+                raise
+            raise UsageError(
+                f"{error}. What the job made is kept in {set_aside(new, target)}"
+            ) from None
         _swap(new, target, old)
         _sync([target.parent])
 
 
-def finish(folder: Path) -> None:
+def set_aside(folder: Path, target: Path) -> Path:
+    """Move a staged folder to a free name beside its target, where no job replaces it."""
+    target = target.resolve() if target.is_symlink() else target
+    names = (target.with_name(f"{target.name}.kept-{number}") for number in count(1))
+    return folder.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def finish(folder: Path, *, is_original: bool = False) -> None:
     """Note a staged folder's files and bring them to the disk, before its manifest is written."""
-    mark(folder)
+    mark(folder, is_original=is_original)
     sync_tree(folder)
 
 
@@ -105,11 +127,9 @@ def wait_for_writer(target: Path, scratch: Path) -> bool:
 
 
 @contextmanager
-def locked(
-    file: Path, busy: str, *, wait: bool = False, on_acquired: Callable[[int], None] | None = None
-) -> Iterator[bool]:
+def locked(file: Path, busy: str, *, wait: bool = False) -> Iterator[bool]:
     """Hold a lock, and yield whether another process had it. `busy` is then said, or raised."""
-    lock, was_held = FileLock(file, thread_local=False, on_acquired=on_acquired), False
+    lock, was_held = FileLock(file, thread_local=False), False
     try:
         held = lock.acquire(blocking=False)
     except Timeout:
@@ -135,9 +155,19 @@ def work_folder(target: Path, scratch: Path | None) -> Path:
     """Give the folder in which `target`, a resolved path whose parent exists, is built."""
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
-        if scratch.stat().st_dev == target.parent.stat().st_dev:
+        if _can_rename_between(scratch, target.parent):
             return scratch / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
     return target.with_name(f".{target.name}.staging")
+
+
+def _can_rename_between(first: Path, second: Path) -> bool:
+    """Two mounts of one device allow no rename. Linux says so before it looks for the file."""
+    try:
+        (first / ".no such file").rename(second / ".no such file")
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return False
+    return first.stat().st_dev == second.stat().st_dev
 
 
 @contextmanager

@@ -108,3 +108,4 @@ class Task:
     cameras: Sequence[str] = ()
     fps: int | None = None
     max_steps: int = MAX_STEPS
+    files: Any = ()  # paths that its simulator reads unseen; see `register_task`

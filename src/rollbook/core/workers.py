@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 from rollbook.core import registry
 from rollbook.core.errors import RollbookError
 from rollbook.core.plugins import blaming_plugins
+from rollbook.core.reads import ledger
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_worker_of_this_process: list[Callable[[Any], Any]] = []
+_worker_of_this_process: list[tuple[Callable[[Any], Any], ledger.Journal]] = []
 
 
 def map_in_order(
@@ -42,16 +43,22 @@ def worker_pool(
         return
     # Forking is unsafe once zarr or torch has started threads.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _die_with_parent)
-    registered = registry.for_workers()
+    registered = registry.for_workers(), ledger.ignored_folders()
+
+    def result_of(future: Future[tuple[Result, list[ledger.Entry]]]) -> Result:
+        result, reads = future.result()
+        for entry in reads:
+            ledger.add(entry)
+        return result
 
     def run(items: Iterable[Item]) -> Iterator[Result]:
-        pending: deque[Future[Result]] = deque()
+        pending: deque[Future[tuple[Result, list[ledger.Entry]]]] = deque()
         for item in items:
             pending.append(pool.submit(_work, registered, make_worker, item))
             if len(pending) >= 2 * workers:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
 
     try:
         yield run
@@ -75,8 +82,12 @@ def _die_with_parent() -> None:
 
 
 def _work(registered: Any, make_worker: Callable[[], Callable[[Any], Any]], item: object) -> Any:
+    """Give an item's result, and the files that users' code has read since the last item."""
     with blaming_plugins():  # a traceback does not reach the parent
         if not _worker_of_this_process:
-            registry.restore(*registered)
-            _worker_of_this_process.append(make_worker())
-        return _worker_of_this_process[0](item)
+            registry.restore(*registered[0])
+            with ledger.keeping(ledger.Journal(registered[1])) as journal:
+                _worker_of_this_process.append((make_worker(), journal))
+        worker, journal = _worker_of_this_process[0]
+        with ledger.keeping(journal):
+            return worker(item), journal.take()

@@ -10,23 +10,29 @@ from rollbook.core.errors import DataError, RollbookError
 from rollbook.core.manifest import manifest_path, read_manifest
 from rollbook.core.staging import link_tree, replacing, wait_for_writer
 from rollbook.pipeline.folders import PUBLISHED, SCRATCH, SUMMARY
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.job import Job
-from rollbook.pipeline.notes import BUILT, REFUSED
+from rollbook.pipeline.notes import BUILT, CONDITIONAL, REFUSED
 from rollbook.pipeline.plan import Plan
+
+NOTHING_TO_DO = "nothing to do: its inputs have the same bytes as before"
 
 
 def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool = False) -> None:
     """Run the job that writes `manifest`. A retry of a group passes over its finished jobs."""
     job = plan.job_for(manifest)
-    if is_retry and job.artifact.is_current():
-        return
     whole = next(
         (each for each in plan.jobs.values() if job.out in (p.out for p in each.parts)), None
     )
     # A job can outlive the run that started it, and the next run then starts it again.
-    if not (wait_for_writer(job.out, SCRATCH) and manifest.exists()):
+    may_be_done = wait_for_writer(job.out, SCRATCH) or is_retry or manifest in CONDITIONAL
+    is_idle = bool(whole and whole.reusable(even_if_current=whole.artifact.manifest in CONDITIONAL))
+    if may_be_done and Freshness(plan.jobs).is_current(job):
+        print(NOTHING_TO_DO, file=sys.stderr)
+        _publish(job)
+    else:
         try:
-            _build(job, workers, is_idle=bool(whole and whole.reusable()))
+            _build(job, workers, is_idle=is_idle)
         except DataError:
             REFUSED.add([manifest] if job.stage == "validate" else [])
             raise
@@ -47,34 +53,36 @@ def report_refused_data(plan: Plan) -> None:
 
     These have keys of their own, so the next run replaces them.
     """
-    gates = (job.artifact for job in plan.jobs.values() if job.stage == "validate")
-    refused = {gate for gate in gates if gate.manifest in REFUSED and not gate.is_current()}
+    freshness = Freshness(plan.jobs)
+    gates = (job for job in plan.jobs.values() if job.artifact.manifest in REFUSED)
+    refused = {gate.artifact for gate in gates if not freshness.is_current(gate)}
     if not refused:
         return
     pages, unbuilt, gate = [], [], None
     for job in plan.jobs.values():  # a dataset's page follows its gates
         gate = job if job.artifact in refused else gate
         if job.stage.endswith("_page"):
-            page = _page_of(job, gate)
+            page = _page_of(job, gate, freshness)
             pages += [page.artifact] if page else []
             unbuilt += [] if page else [str(job.params["name"])]
             gate = None
-    if not (
-        overview := Job("report", SUMMARY, {"unbuilt": unbuilt}, tuple(pages))
-    ).artifact.is_current():
+    overview = Job("report", SUMMARY, {"unbuilt": unbuilt}, tuple(pages))
+    if not overview.reusable(even_if_current=True):
         _build(overview)
         print("reports/index.html shows the data that failed validation", file=sys.stderr)
 
 
-def _page_of(page: Job, refused: Job | None) -> Job | None:
-    """Build a page if that can be done: the usual one, or one without a gate before it."""
+def _page_of(page: Job, refused: Job | None, freshness: Freshness) -> Job | None:
+    """Build a page if its inputs are current: the usual one, or one without a gate before it."""
     with suppress(RollbookError):
         if refused:
             data = refused.inputs[0]
             params = {**page.params, "validation": refused.params["config"]}
             hints = {**page.hints, "origin": (data.key, data.chain(checks_files=False))}
             page = Job("unchecked_page", page.out, params, (data,), hints=hints)
-        if not page.artifact.is_current():
+        if freshness.waits_for(page):
+            return None
+        if freshness.fault(page):
             _build(page)
         return page
     return None
@@ -83,6 +91,10 @@ def _page_of(page: Job, refused: Job | None) -> Job | None:
 def _build(job: Job, workers: int = 1, *, is_idle: bool = False) -> None:
     BUILT.add([job.artifact.manifest])
     job.run(workers=workers, scratch=SCRATCH, is_idle=is_idle)
+    _publish(job)
+
+
+def _publish(job: Job) -> None:
     for public, built in PUBLISHED.items() if job.out == SUMMARY else ():
         with replacing(public) as file:
             file.write(built.read_bytes())

@@ -8,6 +8,7 @@ from rollbook.core.display import in_bytes
 from rollbook.core.manifest import size_of
 from rollbook.pipeline.costs import cost_of
 from rollbook.pipeline.folders import DATA
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import Plan
 
@@ -15,7 +16,7 @@ from rollbook.pipeline.plan import Plan
 def disk_warning(plan: Plan, jobs: Iterable[Job] | None = None) -> str | None:
     """Say so if the stale ones of `jobs`, by default all, are likely to fill the disk."""
     wanted = plan.jobs.values() if jobs is None else jobs
-    stale = [job for job in wanted if not job.artifact.manifest.exists()]
+    stale = list(filter(Freshness(plan.jobs).fault, wanted))
     sizes = [cost_of(job, plan).size for job in stale]
     # An old artifact gives up its room, but only once the new one is whole. So do a job's parts.
     replaced = [size_of(job.out) for job in stale]

@@ -7,6 +7,7 @@ from pathlib import Path
 from rollbook.core.manifest import Manifest
 from rollbook.core.ownership import check_replaceable
 from rollbook.core.registry import FORMATS
+from rollbook.data import hub
 from rollbook.data.checks.config import MISLEADING, UNWAIVABLE, ValidateConfig
 from rollbook.data.fields import FieldsLike, fields_of
 from rollbook.data.opening import artifact_folder, locate
@@ -18,7 +19,7 @@ def name_of(path: Path) -> str:
     """Name a dataset after its folder, and RLDS after the one above its version."""
     kind, folder = locate(path)
     is_version = kind == "rlds" and re.fullmatch(r"[\d.]+", folder.resolve().name)
-    name = folder.resolve().parent.name if is_version else folder.resolve().name
+    name = folder.resolve().parent.name if is_version else hub.name_of(folder)
     return re.sub(r"(?<=.)(\.zarr|\.hdf5|\.h5)?(\.zip)?$", "", name, count=1)
 
 

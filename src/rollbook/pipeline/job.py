@@ -1,17 +1,21 @@
 """One run of one stage: its key, and the building of its artifact."""
 
 import functools
+import shutil
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic_core import to_jsonable_python
 
+from rollbook.core import plugins
+from rollbook.core.content import code_digest, content_digest
 from rollbook.core.errors import DataError, UsageError, needing_parts
 from rollbook.core.manifest import (
+    FORMAT_VERSION,
     KEY_LENGTH,
     Manifest,
     Origin,
@@ -19,70 +23,29 @@ from rollbook.core.manifest import (
     digest_files,
     digest_of,
     manifest_path,
+    merged,
     read_manifest,
 )
 from rollbook.core.needs import Needs
-from rollbook.core.ownership import damage
-from rollbook.core.plugins import blaming_plugins
-from rollbook.core.staging import finish, link_tree, resume_folder, staged
-from rollbook.data.fields import Described, Fields, described
-from rollbook.pipeline.content import code_digest, content_digest
-from rollbook.pipeline.source import code_of
+from rollbook.core.ownership import check_holds_no_last_copy, damage
+from rollbook.core.reads import ledger
+from rollbook.core.reads.digests import changed
+from rollbook.core.source import code_of
+from rollbook.core.staging import finish, link_tree, set_aside, staged
+from rollbook.pipeline.artifact import Artifact
 from rollbook.pipeline.stages import STAGES
+from rollbook.pipeline.tracking import Inputs, UsersFiles
+
+__all__ = ["Artifact", "Job", "is_same_series"]
 
 _COUNTS = ("episodes", "max_attempts")
 
 
-class Artifact(NamedTuple):
-    """A folder, and the key that it has once it is up to date."""
-
-    path: Path
-    key: str
-    is_outside: bool = False  # a dataset that no job makes, whose key is the digest of its files
-    fields: Fields = Fields()  # what its user says of a dataset, which is in its readers' keys
-
-    @classmethod
-    def outside(cls, path: Path) -> "Artifact":
-        """Take somebody else's dataset as it is."""
-        return cls(path, content_digest(path)[:KEY_LENGTH], is_outside=True)
-
-    @classmethod
-    def at(cls, path: Path) -> "Artifact":
-        """Take a finished artifact as it is."""
-        if not path.is_dir():
-            raise UsageError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}")
-        return cls(path, read_manifest(path).key)
-
-    @property
-    def manifest(self) -> Path:
-        """The file that Snakemake knows it by."""
-        return manifest_path(self.path, self.key)
-
-    @property
-    def described(self) -> Path | Described:
-        """Its path, to be opened with its fields."""
-        return described(self.path, self.fields)
-
-    def is_current(self, *, checks_digests: bool = False) -> bool:
-        """Whether it has its manifest, and each file the size or the digest that it had."""
-        return self.manifest.exists() and not damage(self.path, checks_digests=checks_digests)
-
-    def chain(self, *, checks_files: bool) -> dict[str, Origin]:
-        """Make sure that the artifact is what its key names, and give it with its lineage."""
-        if self.is_outside:
-            digest = content_digest(self.path, fresh=True)
-            if not digest.startswith(self.key):
-                raise DataError(f"{self.path} changed during the run; start it again")
-            return {self.key: Origin.outside(digest)}
-        manifest = read_manifest(self.path)
-        if manifest.key != self.key:
-            raise DataError(f"{self.path} is out of date; build it first")
-        if checks_files and (faults := manifest.faults(self.path)):
-            raise DataError(
-                f"{self.path} was changed after it was written ({faults[0]}); "
-                "restore it, or build it again with `rollbook run --verify`"
-            )
-        return manifest.chain
+class _Result(NamedTuple):
+    summary: dict[str, Any]
+    libraries: dict[str, str]
+    reads: dict[str, str]
+    files: dict[str, str] | None = None  # their digests, if those are known already
 
 
 @dataclass(frozen=True)
@@ -113,7 +76,7 @@ class Job:
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
         code, version = code_of(self.plugins), STAGES[self.stage].version
-        files = [*map(content_digest, self.folders), *map(code_digest, self.code)]
+        files = list(self._declared.values())
         users = digest_of([code.digest, *files])[:KEY_LENGTH]
         fields = [each.fields.model_dump(exclude_defaults=True) for each in self.inputs]
         return Recipe(
@@ -141,56 +104,60 @@ class Job:
     ) -> Manifest:
         """Build the artifact and swap it in. On any failure, what was there stays.
 
-        A part `is_idle` if its whole will not need it. It then leaves only a manifest.
+        Args:
+            workers: Processes or threads, for a stage that can use several.
+            scratch: The folder to build in, for a project's job. By default, beside `out`.
+            force: Replace a folder even if it holds what cannot be built again.
+            is_idle: Leave only a manifest, for a part that its whole will not need.
+
         """
         self._check_out_is_apart()
-        with staged(self.out, scratch=scratch, force=force) as folder:
-            lineage = self._check_upstream()
-            digests = [lineage[artifact.key].digest for artifact in self.upstream]
+        stage = STAGES[self.stage]
+        with staged(self.out, scratch=scratch, force=force, keeps=stage.is_precious) as folder:
+            inputs = Inputs(self.upstream, checks_files=not stage.checks_inputs)
+            self._check_gates(inputs.digests)
+            if not (force or scratch):
+                check_holds_no_last_copy(self.out, self.stage, merged(inputs.chains))
             if (kept := self.reusable()) and not kept.faults(self.out):
                 link_tree(self.out, folder)
                 manifest_path(folder, kept.key).unlink()
-                summary, libraries = kept.summary, kept.libraries
+                result = _Result(kept.summary, kept.libraries, kept.reads, kept.files)
+            elif is_idle:
+                result = _Result({}, {}, {})
             else:
-                with needing_parts(), blaming_plugins():
-                    summary = {} if is_idle else self._fill(folder, digests, workers)
-                kept, libraries = None, _versions(STAGES[self.stage].libraries)
-            finish(folder)
-            manifest = Manifest(
-                **self.recipe.model_dump(),
-                upstream_digests=digests,
-                lineage=lineage,
-                libraries=libraries,
-                summary=summary,
-                files=kept.files if kept else digest_files(folder),
-            )
-            manifest.write(folder)
-        return manifest
+                result = self._compute(folder, inputs, workers)
+            return self._finish(folder, inputs, result, self.recipe)
 
-    def reusable(self) -> Manifest | None:
-        """Give the manifest at `out`, if only the keys upstream differ and no byte that it read."""
+    def outdated_read(self, built: Manifest) -> str | None:
+        """Say which of the users' files that went into an artifact is no longer as it was."""
+        if self.plugins and built.format_version < 2:
+            return "the files that your code read were not recorded"
+        return next((f"{name} has changed" for name in changed(built.reads)), None)
+
+    def reusable(self, *, even_if_current: bool = False) -> Manifest | None:
+        """Give the manifest at `out`, if the job would read the same bytes as that one did.
+
+        An artifact that is current is only run for because somebody wants it computed again. So
+        it does not count, unless `even_if_current`.
+        """
         reads, recipe = STAGES[self.stage].reads_lineage, self.recipe
         with suppress(DataError):
             built = read_manifest(self.out)
-            # With an equal key, somebody wants it computed again.
-            if (
-                reads == "all"
-                or built.key == recipe.key
-                or len(built.upstream) != len(recipe.upstream)
-            ):
+            if built.model_copy(update={"upstream": recipe.upstream}).key != recipe.key:
                 return None
-            chains = [each.chain(checks_files=False) for each in self.inputs]
-            digests = [
-                chain[each.key].digest for chain, each in zip(chains, self.inputs, strict=True)
-            ]
-            is_alike = built.model_copy(update={"upstream": recipe.upstream}).key == recipe.key
-            if reads == "views":
-                is_alike &= _views([built.lineage]) == _views(chains)
-            if (
-                is_alike
-                and built.upstream_digests[: len(digests)] == digests
-                and not damage(self.out)
-            ):
+            chains = [each.chain(checks_files=False, fresh=False) for each in self.upstream]
+            digests = [c[each.key].digest for c, each in zip(chains, self.upstream, strict=True)]
+            if built.key == recipe.key and built.lineage == merged(chains):
+                is_alike = even_if_current
+            else:
+                count = len(self.inputs)  # the bytes of a gate go into no artifact
+                is_alike = (
+                    reads != "all"
+                    and len(built.upstream) == len(recipe.upstream)
+                    and built.upstream_digests[:count] == digests[:count]
+                    and (reads != "views" or _views([built.lineage]) == _views(chains))
+                )
+            if is_alike and self._has_same_reads(built) and not damage(self.out):
                 return built
         return None
 
@@ -200,38 +167,114 @@ class Job:
             built = read_manifest(self.out)
             is_alike = built.libraries == _versions(STAGES[self.stage].libraries)
             # With an equal key, somebody wants it computed again.
-            if is_alike and built.key != self.recipe.key and is_same_series(built, self.recipe):
+            is_alike &= built.key != self.recipe.key and is_same_series(built, self.recipe)
+            if is_alike and self._has_same_reads(built):
                 return built
         return None
 
-    def _fill(self, folder: Path, digests: list[str], workers: int) -> dict[str, Any]:
-        stage = STAGES[self.stage]
-        options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
-        if stage.resumes:
-            options["resume"] = resume_folder(folder, digest_of([self.recipe.key, digests]))
-        if stage.grows:
-            earlier = self.earlier()
-            is_intact = earlier is not None and not earlier.faults(self.out)
-            options["earlier"] = self.out if is_intact else None
-            options["parts"] = [part.out for part in self.parts if part._is_made_of(digests)]
-        paths = [artifact.described for artifact in self.inputs]
-        before = [*map(code_digest, self.code)]
-        summary: dict[str, Any] = stage.function()(folder, *paths, **self.params, **options)
-        for path in (
-            p for p, digest in zip(self.code, before, strict=True) if code_digest(p) != digest
-        ):
-            raise UsageError(
-                f"{path} changed while the job ran; let the commands write into {{out}}, "
-                "or name only their source files under `code`"
-            )
-        return summary
+    @functools.cached_property
+    def _declared(self) -> dict[Path, str]:
+        """The digests of the users' files that are in the key."""
+        return self._digest_declared()
 
-    def _is_made_of(self, digests: list[str]) -> bool:
+    def _digest_declared(self) -> dict[Path, str]:
+        folders = {path: content_digest(path) for path in self.folders}
+        return folders | {path: code_digest(path) for path in self.code}
+
+    def _has_same_reads(self, built: Manifest) -> bool:
+        """What a script or a notebook has read before it called rollbook cannot be known."""
+        return not (any(map(plugins.is_script, self.plugins)) or self.outdated_read(built))
+
+    def _compute(self, folder: Path, inputs: Inputs, workers: int) -> _Result:
+        """Call the stage, and fail if anything that it read has changed meanwhile."""
+        stage, earlier, parts = STAGES[self.stage], None, dict[Path, Manifest]()
+        known = (each.path for each in self.upstream)
+        users = UsersFiles(folder, self.plugins, [self.out, *known, *self._declared])
+        resume = users.start(digest_of([self.recipe.key, inputs.stamp]) if stage.resumes else None)
+        options = {**self.hints, **({"workers": workers} if stage.parallel else {})}
+        if resume:
+            options["resume"] = resume
+        if stage.grows:
+            if (earlier := self.earlier()) and earlier.faults(self.out):
+                earlier = None
+            parts = {p.out: built for p in self.parts if (built := p._made_of(inputs.digests))}
+            options |= {"earlier": self.out if earlier else None, "parts": list(parts)}
+        paths = [artifact.described for artifact in self.inputs]
+        try:
+            with (
+                needing_parts(),
+                self._ending_processes(),
+                ledger.keeping(users.journal),
+                plugins.blaming_plugins(),
+            ):
+                summary = stage.function()(folder, *paths, **self.params, **options)
+        except Exception:
+            if path := inputs.first_changed():  # which is then the likely cause
+                raise DataError(_changed_meanwhile(path)) from None
+            raise
+        reads, edited = users.finish()
+        for taken_over in filter(None, (earlier, *parts.values())):
+            reads = taken_over.reads | reads
+        result = _Result(summary, _versions(stage.libraries), reads)
+        edited += [
+            p for p, digest in self._digest_declared().items() if digest != self._declared[p]
+        ]
+        if (changed_input := inputs.first_changed()) or edited:
+            if resume:
+                shutil.rmtree(resume, ignore_errors=True)
+            self._refuse(folder, inputs, result, changed_input or edited[0], not changed_input)
+        return result
+
+    def _ending_processes(self) -> AbstractContextManager[None]:
+        """Only users' code starts processes that could outlive the job."""
+        if not self.plugins:
+            return nullcontext()
+        from rollbook.core.processes import ending_new_processes
+
+        return ending_new_processes()
+
+    def _refuse(
+        self, folder: Path, inputs: Inputs, result: _Result, path: Path, has_true_lineage: bool
+    ) -> NoReturn:
+        """Fail a job whose `path` has changed. What took long to make is kept beside `out`."""
+        message = _changed_meanwhile(path)
+        if path in self.code:
+            message += ". If its own commands write there, let them write into {out}"
+        if STAGES[self.stage].is_precious:
+            if has_true_lineage:  # with a manifest it can be evaluated, under a key of its own
+                source = f"{self.recipe.source}+edited"
+                self._finish(
+                    folder, inputs, result, self.recipe.model_copy(update={"source": source})
+                )
+            message += f". What the job made is kept in {set_aside(folder, self.out)}"
+        raise DataError(message)
+
+    def _finish(self, folder: Path, inputs: Inputs, result: _Result, recipe: Recipe) -> Manifest:
+        """Write the manifest."""
+        is_original = STAGES[self.stage].is_original
+        finish(folder, is_original=is_original)
+        files = result.files or digest_files(folder)
+        if is_original:  # no recipe tells two of these apart
+            content = {"content": digest_of(files)[:KEY_LENGTH]}
+            recipe = recipe.model_copy(update={"params": recipe.params | content})
+        manifest = Manifest(
+            **recipe.model_dump(),
+            **result._replace(files=files)._asdict(),
+            format_version=FORMAT_VERSION,
+            upstream_digests=inputs.digests,
+            lineage=merged(inputs.chains),
+        )
+        manifest.write(folder)
+        return manifest
+
+    def _made_of(self, digests: list[str]) -> Manifest | None:
+        """Give the manifest of a part that holds episodes, and is current."""
         with suppress(DataError):
             built = read_manifest(self.out)
             is_current = (built.key, built.upstream_digests) == (self.recipe.key, digests)
-            return is_current and bool(built.summary) and not built.faults(self.out)
-        return False
+            if is_current and built.summary and not self.outdated_read(built):
+                return None if built.faults(self.out) else built
+        return None
 
     def _check_out_is_apart(self) -> None:
         out = self.out.resolve()
@@ -240,19 +283,17 @@ class Job:
             if out.is_relative_to(source) or source.is_relative_to(out):
                 raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
 
-    def _check_upstream(self) -> dict[str, Origin]:
-        """Make sure that the inputs are what their keys and gates name, and give their lineage."""
-        checks_files = not STAGES[self.stage].checks_inputs
-        chains = {each.key: each.chain(checks_files=checks_files) for each in self.upstream}
-        inputs = {key: chain[key] for key, chain in chains.items()}
-        digests = [origin.digest for origin in inputs.values()]
+    def _check_gates(self, digests: list[str]) -> None:
         for gate in self.gates:
             if not set(digests).issuperset(read_manifest(gate.path).upstream_digests[:1]):
                 raise DataError(
-                    f"{gate.path} vouches for other bytes than are stored now; "
-                    "delete it to validate again"
+                    f"{gate.path} vouches for other bytes than are stored now; start the run again"
                 )
-        return {key: each for chain in chains.values() for key, each in chain.items()} | inputs
+
+
+def _changed_meanwhile(path: Path) -> str:
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return f"{shown} changed while the job ran, so nothing was replaced; run it again"
 
 
 def is_same_series(first: Recipe, second: Recipe) -> bool:
@@ -267,7 +308,9 @@ def is_same_series(first: Recipe, second: Recipe) -> bool:
 
 
 def _views(chains: list[dict[str, Origin]]) -> set[str]:
-    return {digest_of(o.params) for chain in chains for o in chain.values() if o.stage == "render"}
+    """Name the ways in which the data was drawn and transformed."""
+    origins = (origin for chain in chains for origin in chain.values())
+    return {digest_of(each.params) for each in origins if each.stage in ("render", "derive")}
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """What a project remembers between runs, beside Snakemake's own state. All of it may be deleted."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,6 +21,10 @@ class Note:
         for manifest in manifests:
             self._file(manifest).touch()
 
+    def clear(self) -> None:
+        """Forget it for all."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
     def __contains__(self, manifest: Path) -> bool:
         return self._file(manifest).exists()
 
@@ -29,6 +34,8 @@ class Note:
 
 BUILT = Note("built")  # the workflow made it, and nobody by hand
 REFUSED = Note("refused")  # this validation has failed
+# The run has a job for it only because an input is built again, perhaps to the same bytes.
+CONDITIONAL = Note("conditional")
 
 
 def stamp(name: str, value: str) -> Path:

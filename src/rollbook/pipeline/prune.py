@@ -11,6 +11,7 @@ from rollbook.core.manifest import manifests_in, size_of
 from rollbook.core.ownership import OWNER_MARK, check_replaceable
 from rollbook.core.staging import LOCK_FILE, locked, work_folder
 from rollbook.pipeline.folders import PARTS, SCRATCH, TARGETS
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.notes import BUILT
 from rollbook.pipeline.plan import Plan
 
@@ -27,7 +28,8 @@ class Leftover(NamedTuple):
 
 def find_leftovers(plan: Plan) -> list[Leftover]:
     """List artifacts without a job, and the unfinished work of jobs that are no longer due."""
-    due = [job for job in plan.jobs.values() if not job.artifact.manifest.exists()]
+    freshness = Freshness(plan.jobs)
+    due = [job for job in plan.jobs.values() if not freshness.is_current(job)]
     due += [part for job in due for part in job.parts]
     wanted = {job.out for job in (*plan.jobs.values(), *due)}
     sources = [a.path.resolve() for job in plan.jobs.values() for a in job.inputs if a.is_outside]

@@ -1,5 +1,6 @@
 """One run at a time in a project, and none held up by a run that died."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from rollbook.pipeline.notes import STATE
 
 _SNAKEMAKE = STATE.parent
 _ALIVE = STATE / "alive"  # a lock for each Snakemake
+_HAS_TURN = "ROLLBOOK_HAS_TURN"  # a variable by which `rollbook run` tells its Snakemake
 _BUSY = "another run is at work in this project"
 
 
@@ -25,6 +27,11 @@ def hold_for_snakemake() -> FileLock:
     lock = FileLock(_ALIVE / uuid.uuid4().hex, thread_local=False)
     lock.acquire()
     return lock
+
+
+def take_over_turn() -> FileLock | None:
+    """Do so at once in a Snakemake that `rollbook run` has started, but in none of its jobs."""
+    return hold_for_snakemake() if os.environ.pop(_HAS_TURN, None) else None
 
 
 def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
@@ -57,25 +64,24 @@ def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
 
 
 @contextmanager
-def sole_run() -> Iterator[list[int]]:
-    """Wait until no other run is alive, and clear what a dead one left. Yield the lock's file."""
-    descriptors: list[int] = []
-    with locked(STATE / "run.lock", _BUSY, wait=True, on_acquired=descriptors.append):
+def sole_run() -> Iterator[None]:
+    """Wait until no other run is alive, and clear what a dead one left."""
+    with locked(STATE / "run.lock", _BUSY, wait=True):
         for file in sorted(_ALIVE.glob("*")):
             with locked(file, _BUSY, wait=True):
                 file.unlink(missing_ok=True)
         # From its backups, Snakemake could put an old manifest back into a newer artifact.
         for leftover in ("locks", "backups"):
             shutil.rmtree(_SNAKEMAKE / leftover, ignore_errors=True)
-        yield descriptors
+        yield
 
 
-def call_snakemake(arguments: Sequence[str], turn: list[int] | None, *, is_quiet: bool) -> int:
-    """Run Snakemake, which keeps the `turn` even if this process is killed. Give its exit code."""
+def call_snakemake(arguments: Sequence[str], *, has_turn: bool, is_quiet: bool) -> int:
+    """Run Snakemake, and give its exit code. It keeps the turn even if this process is killed."""
     child = subprocess.Popen(
         [sys.executable, "-m", "snakemake", *arguments],
         stdout=sys.stderr if is_quiet else None,
-        pass_fds=turn or (),
+        env=os.environ | ({_HAS_TURN: "1"} if has_turn else {}),
     )
     try:
         return child.wait()

@@ -33,6 +33,8 @@ class Stage:
     reads_lineage: Literal["no", "views", "all"] = "no"
     resumes: bool = False  # takes `resume`, a folder that outlives a failed try
     grows: bool = False  # takes `earlier`, its last store, and `parts`, those of a split job
+    is_precious: bool = False  # a finished result is kept even where it cannot be swapped in
+    is_original: bool = False  # it saves what a user's program hands over, and cannot be run again
 
     def function(self) -> Callable[..., Any]:
         """Import it."""
@@ -42,6 +44,7 @@ class Stage:
 _ZARR = ("numpy", "zarr", "numcodecs")
 _TORCH = ("torch", "safetensors")
 _PAGES = ("av", "jinja2", "matplotlib")
+_training = partial(Stage, is_precious=True)
 _page = partial(Stage, reads_lineage="all")
 _EXPORT = "data.export.export:export"
 _EVALUATE = "agents.scoring:evaluate_agent"
@@ -66,7 +69,7 @@ STAGES = {
     "render_part": _RENDER,
     "derive": Stage(
         "data.transforms.derive:derive",
-        1,
+        2,
         _ZARR,
         (Rule("derive", "data/datasets/derived/{dataset}.zarr", "{dataset}"),),
     ),
@@ -104,14 +107,14 @@ STAGES = {
     "export_hdf5": Stage(_EXPORT, 1, ("h5py",)),
     "export_minari": Stage(_EXPORT, 1, ("h5py",)),
     "export_for": Stage("consumers.export:export_for", 1),
-    "write": Stage("data.export.export:write_episodes", 1),
+    "write": Stage("data.export.export:write_episodes", 2, is_precious=True, is_original=True),
     "repair": Stage("data.repair:repair", 1, checks_inputs=True),
     "export_registered": Stage(
         _EXPORT,
         1,
         rules=(Rule("export_registered", "data/exports/{format}/{dataset}", "{format}/{dataset}"),),
     ),
-    "train": Stage(
+    "train": _training(
         "bc",
         2,
         _TORCH,
@@ -127,9 +130,9 @@ STAGES = {
         (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
         parallel=True,
     ),
-    "train_registered": Stage("agents.registered:train_registered", 1, reads_lineage="views"),
+    "train_registered": _training("agents.registered:train_registered", 1, reads_lineage="views"),
     "evaluate_registered": Stage(_EVALUATE, 2, parallel=True),
-    "train_command": Stage("command", 1, reads_lineage="views", parallel=True),
+    "train_command": _training("command", 1, reads_lineage="views", parallel=True),
     "last_round": Stage("pipeline.building:adopt", 1),
     "evaluate_offline": Stage("agents.scoring:evaluate_offline", 1),
     "evaluate_policy": Stage(
@@ -148,8 +151,15 @@ STAGES = {
         ),
         parallel=True,
     ),
-    "rollouts_of_policy": Stage("sim.record:write_rollouts", 2, _ZARR, reads_lineage="all"),
-    "train_dqn": Stage("dqn", 1, _TORCH, parallel=True, resumes=True),
+    "rollouts_of_policy": Stage(
+        "sim.record:write_rollouts",
+        3,
+        _ZARR,
+        reads_lineage="all",
+        is_precious=True,
+        is_original=True,
+    ),
+    "train_dqn": _training("dqn", 1, _TORCH, parallel=True, resumes=True),
     "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 2, _TORCH, parallel=True),
     "record": Stage(
         "agents.dqn.recording:record",
@@ -162,7 +172,7 @@ STAGES = {
             ),
         ),
     ),
-    "train_maml": Stage("maml", 1, _TORCH, parallel=True, resumes=True),
+    "train_maml": _training("maml", 1, _TORCH, parallel=True, resumes=True),
     "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
     "data_page": _page(
         "reports.data_page:write_data_page",

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.manifest import Manifest, read_manifest
-from rollbook.core.ownership import damage
 from rollbook.pipeline.folders import PUBLISHED, SUMMARY
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.job import Job
 from rollbook.pipeline.plan import Plan
 
@@ -23,14 +23,18 @@ class Status(NamedTuple):
 
 def status(plan: Plan, *, checks_digests: bool = False) -> list[Status]:
     """Compare each planned artifact with what is on disk."""
-    return [_status_of(job, checks_digests) for job in plan.jobs.values()]
+    freshness = Freshness(plan.jobs, checks_digests=checks_digests)
+    return [_status_of(job, freshness) for job in plan.jobs.values()]
 
 
-def _status_of(job: Job, checks_digests: bool) -> Status:
+def _status_of(job: Job, freshness: Freshness) -> Status:
     names = (str(job.out), job.stage, job.artifact.key)
     if job.artifact.manifest.exists():
-        if fault := damage(job.out, checks_digests=checks_digests):
-            return Status(*names, "stale", [f"damaged: {fault}"])
+        if fault := freshness.fault(job):
+            return Status(*names, "stale", [fault])
+        if inputs := freshness.waits_for(job):
+            more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
+            return Status(*names, "stale", [f"upstream is not current: {inputs[0]}{more}"])
         lost = [f"{path} is missing" for path in PUBLISHED if not path.exists()]
         if job.out == SUMMARY and lost:
             return Status(*names, "stale", lost)
@@ -50,6 +54,8 @@ def _reasons(job: Job, built: Manifest) -> Iterator[str]:
     if built.source != job.recipe.source:
         is_users = built.source.partition("+")[0] == job.recipe.source.partition("+")[0]
         yield f"{'your code or files' if is_users else 'the version'} of {job.stage} changed"
+    if fault := job.outdated_read(built):
+        yield fault
     if built.upstream != job.recipe.upstream:
         changed = [str(each.path) for each in job.upstream if each.key not in built.upstream]
         more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""

@@ -3,7 +3,7 @@
 Users' projects keep their own copy of the rules, so all that those use from here must stay.
 """
 
-import functools
+import atexit
 import os
 import shlex
 import sys
@@ -15,16 +15,16 @@ from rollbook.core.errors import unknown_name
 from rollbook.core.launching import FAMILY
 from rollbook.core.manifest import KEY_LENGTH, manifest_path
 from rollbook.core.registry import NAME
-from rollbook.pipeline.building import report_refused_data
+from rollbook.pipeline.building import NOTHING_TO_DO, report_refused_data
 from rollbook.pipeline.disk import disk_warning
 from rollbook.pipeline.folders import PUBLISHED, SUMMARY
-from rollbook.pipeline.job import Artifact
+from rollbook.pipeline.freshness import Freshness
 from rollbook.pipeline.launchers import family_of, start_launchers
-from rollbook.pipeline.notes import STATE, stamp
+from rollbook.pipeline.notes import CONDITIONAL, STATE, stamp
 from rollbook.pipeline.params import AGENT_NAME, load_params
 from rollbook.pipeline.plan import Plan
 from rollbook.pipeline.resources import Resources
-from rollbook.pipeline.runs import hold_for_snakemake, stop_on_sigterm
+from rollbook.pipeline.runs import hold_for_snakemake, stop_on_sigterm, take_over_turn
 from rollbook.pipeline.stages import STAGES
 from rollbook.pipeline.sweeps import POINT_NAME
 from rollbook.pipeline.targets import manifests_for
@@ -74,7 +74,8 @@ class Workflow(Resources):
         options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
         self._job = shlex.join(["-m", "rollbook", "job", *options])
         self._in_conda = in_conda
-        self._is_current = functools.cache(Artifact.is_current)
+        self._freshness = Freshness(self.plan.jobs)
+        self._lock = take_over_turn()
 
     @property
     def command(self) -> str:
@@ -115,10 +116,18 @@ class Workflow(Resources):
 
     def start(self, manifests: list[str]) -> None:
         """Get ready for a real run, of the jobs that write `manifests`."""
-        self._lock = hold_for_snakemake()
+        self._lock = self._lock or hold_for_snakemake()
         self._stopped = stop_on_sigterm(on_cluster=self.on_cluster)
         folders = {Path(each).parent for each in manifests}
         jobs = [job for job in self.plan.jobs.values() if job.out in folders]
+        CONDITIONAL.clear()
+        waiting = [
+            job.artifact
+            for job in jobs
+            if self._freshness.waits_for(job) and not self._freshness.fault(job)
+        ]
+        CONDITIONAL.add(each.manifest for each in waiting)
+        atexit.register(_drop_empty_logs, [each.key for each in waiting])
         if warning := disk_warning(self.plan, jobs):
             print(warning, file=sys.stderr)
         if not (self._in_conda or self.on_cluster):
@@ -146,9 +155,9 @@ class Workflow(Resources):
         return [str(job.artifact.manifest), str(stamp(f"key of {job.out}", job.artifact.key))]
 
     def alarms(self, manifest: str) -> list[str]:
-        """Give an input that is newer than a manifest whose files are lost or cut short."""
+        """Give an input that is newer than a manifest that is there, and is not current."""
         path = Path(manifest)
-        if not path.exists() or self._is_current(self.plan.job_for(path).artifact):
+        if not path.exists() or self._freshness.is_current(self.plan.job_for(path)):
             return []
         return [str(stamp(f"damage of {path.parent}", str(path.stat().st_mtime_ns)))]
 
@@ -160,8 +169,13 @@ class Workflow(Resources):
         """List the manifests that a job waits for."""
         job = self.plan.job_for(Path(manifest))
         upstream = [artifact for artifact in job.upstream if not artifact.is_outside]
-        if self._is_current(job.artifact):
-            # Snakemake would rerun it if an input is being rebuilt, though its key is unchanged.
-            return [str(each.manifest) for each in upstream if self._is_current(each)]
-        parts = [part.artifact for part in self.plan.parts_needed(job)]
-        return [str(each.manifest) for each in (*upstream, *parts)]
+        parts = [] if self._freshness.is_current(job) else self.plan.parts_needed(job)
+        return [str(each.manifest) for each in (*upstream, *(part.artifact for part in parts))]
+
+
+def _drop_empty_logs(keys: Sequence[str]) -> None:
+    """Let `logs/` show only the jobs that did any work."""
+    for log in Path("logs").rglob("*.log") if keys else ():
+        is_candidate = log.stem.endswith((*keys, "report"))
+        if is_candidate and log.read_bytes().strip().endswith(NOTHING_TO_DO.encode()):
+            log.unlink()

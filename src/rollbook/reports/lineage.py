@@ -3,14 +3,15 @@
 import functools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from rollbook.core.display import printable
-from rollbook.core.errors import UsageError
-from rollbook.core.manifest import OUTSIDE, Origin, manifests_in, read_manifest
+from rollbook.core.errors import DataError, UsageError
+from rollbook.core.manifest import OUTSIDE, Origin, manifests_in, name_in, read_manifest
 from rollbook.core.ownership import OWNER_MARK
 
 _MOST_NAMED = 3
@@ -22,7 +23,7 @@ def lineage(path: Path | str) -> dict[str, Any]:
     """Trace the artifact that `path` is, or lies in. Those that are still nearby get their path."""
     folder = _artifact_around(Path(path))
     manifest = read_manifest(folder)
-    places = {**_places_near(folder), manifest.key: os.path.relpath(folder)}
+    places = {**_places_near(folder, manifest.lineage), manifest.key: os.path.relpath(folder)}
     chain = trace([manifest.key], manifest.chain, places)
     return {"key": manifest.key, "summary": manifest.summary, "artifacts": chain}
 
@@ -37,6 +38,8 @@ def trace(
         key, depth = waiting.pop()
         if key not in found:
             origin = chain[key].model_dump()
+            digests = zip_longest(origin["upstream"], origin["upstream_digests"])
+            origin["upstream"] = [name_in(chain, *each) for each in digests]
             found[key] = {"key": key, "path": places.get(key), "depth": depth, **origin}
             waiting += [(each, depth + 1) for each in reversed(origin["upstream"])]
     names = functools.cache(lambda key: _name_of(found[key], names))
@@ -56,10 +59,13 @@ def _name_of(artifact: Mapping[str, Any], names: Callable[[str], str]) -> str:
         return " ".join(parts[2:])
     if artifact["stage"] == "derive" and parts:
         return parts[-1].removesuffix(".zarr")
-    before = list(dict.fromkeys(filter(None, map(names, artifact["upstream"]))))
-    return ", ".join(before[:_MOST_NAMED]) + f" and {len(before) - _MOST_NAMED} more" * (
-        len(before) > _MOST_NAMED
-    )
+    return _listed(filter(None, map(names, artifact["upstream"])))
+
+
+def _listed(names: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = f" and {len(unique) - _MOST_NAMED} more" if len(unique) > _MOST_NAMED else ""
+    return ", ".join(unique[:_MOST_NAMED]) + more
 
 
 def settings_of(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -80,6 +86,7 @@ def lineage_text(traced: Mapping[str, Any]) -> str:
             "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'] or '-'}",
             "with ": ", ".join(f"{k}={v}" for k, v in settings_of(each["params"])),
             "on ": ", ".join(f"{name} {version}" for name, version in each["simulators"].items()),
+            "read ": _listed(each["reads"]),
             "from ": ", ".join(
                 "{stage} {name} ({key})".format(**by_key[key]) for key in each["upstream"]
             ),
@@ -103,16 +110,20 @@ def _artifact_around(path: Path) -> Path:
     raise UsageError(f"{path} is in no folder that rollbook wrote, so it has no lineage")
 
 
-def _places_near(folder: Path) -> dict[str, str]:
+def _places_near(folder: Path, lineage: Mapping[str, Origin]) -> dict[str, str]:
+    """Find the artifacts of a lineage. One that was since built to other bytes is not it."""
     project = next((each for each in folder.parents if (each / "Snakefile").exists()), None)
     roots = [project / "data", project / "reports"] if project else [folder.parent, Path.cwd()]
     found = (each for root in roots for each in islice(_folders(root), _MOST_FOLDERS_SEARCHED))
-    return {
-        manifest.stem.removeprefix("manifest-"): os.path.relpath(each)
-        for each in found
-        if (each / OWNER_MARK).exists()
-        for manifest in manifests_in(each)
-    }
+    places = {}
+    for each in (each for each in found if (each / OWNER_MARK).exists()):
+        keys = {manifest.stem.removeprefix("manifest-") for manifest in manifests_in(each)}
+        with suppress(DataError):
+            if keys & lineage.keys() and (built := read_manifest(each)):
+                name = name_in(lineage, built.key, built.digest)
+                if lineage[name].digest == built.digest:
+                    places[name] = os.path.relpath(each)
+    return places
 
 
 def _folders(root: Path) -> Iterator[Path]:

@@ -15,7 +15,7 @@ from rollbook.data.tidying import check_rows, tidy
 
 def options_of(name: str, given: Any) -> dict[str, Any]:
     """Check a transform's options. A bare value stands for its first."""
-    signature = inspect.signature(resolve(TRANSFORMS.get(name)))
+    signature = inspect.signature(resolve(TRANSFORMS.get(name).function))
     named = [p.name for p in signature.parameters.values() if p.kind < p.VAR_KEYWORD][1:]
     if given is not None and not isinstance(given, Mapping):
         if not named:
@@ -39,7 +39,7 @@ def parsed(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Hold the options of a built-in transform against its annotations."""
     if TRANSFORMS.source_of(name):
         return dict(options)
-    parameters, values = inspect.signature(resolve(TRANSFORMS.get(name))).parameters, {}
+    parameters, values = inspect.signature(resolve(TRANSFORMS.get(name).function)).parameters, {}
     for key, value in options.items():
         annotation = parameters[key].annotation if key in parameters and key != "episode" else str
         try:
@@ -51,7 +51,10 @@ def parsed(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def apply(name: str, episode: Episode, options: Mapping[str, Any]) -> Episode | None:
     """Give the new episode, and refuse one whose fields do not fit together."""
-    result, where = resolve(TRANSFORMS.get(name))(episode, **options), f"the transform {name}"
+    result, where = (
+        resolve(TRANSFORMS.get(name).function)(episode, **options),
+        f"the transform {name}",
+    )
     if result is None:
         return None
     if not isinstance(result, Episode) or not len(result):

@@ -1,7 +1,7 @@
 """Read an agent's evaluations, and set them against another's, start by start."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import MAX_BYTES, check_format_version, manifests_in, read_manifest
+from rollbook.core.reads.simulators import difference_of
 from rollbook.core.registry import TASKS
 from rollbook.sim.evaluation.intervals import across_seeds, metric_of, paired_difference
 
@@ -26,6 +27,7 @@ class Outcomes(NamedTuple):
     values: Array  # (training seeds, starts)
     rows: list[dict[str, str]]  # of the first seed's episodes
     pictures: dict[str, dict[str, Any]]  # by task: how they were drawn, if it looked
+    simulators: Mapping[str, Mapping[str, Any]] = {}  # by task, as far as that is recorded
 
     @property
     def metric(self) -> str:
@@ -61,7 +63,7 @@ def difference(first: Outcomes, second: Outcomes) -> dict[str, Any]:
 
 
 def check_pair(first: Outcomes, second: Outcomes) -> None:
-    """Refuse two evaluations that did not face the same starts and pictures."""
+    """Refuse two evaluations that did not face the same simulators, starts and pictures."""
     if fault := next(_faults(first, second), None):
         raise DataError(f"{first.name} and {second.name} cannot be paired: {fault}")
 
@@ -71,6 +73,9 @@ def _faults(first: Outcomes, second: Outcomes) -> Iterator[str]:
         yield f"one measures {first.metric} and the other {second.metric}"
     if odd := {row["task"] for row in first.rows} ^ {row["task"] for row in second.rows}:
         yield f"their starts differ, since only one was scored on {min(odd)}"
+    for task in sorted(first.simulators.keys() & second.simulators.keys()):
+        if what := difference_of(first.simulators[task], second.simulators[task]):
+            yield f"they ran in different simulators of {task} ({what}); evaluate both again"
     if len(first.rows) != len(second.rows):
         yield f"their starts differ: one has {len(first.rows)} and the other {len(second.rows)}"
     for ours, theirs in zip(first.rows, second.rows, strict=False):
@@ -103,9 +108,19 @@ def _read(folder: Path) -> Outcomes:
             rows = sorted(csv.DictReader(file), key=lambda row: row["task"])
         cells = [row[metric_of(scores)] for row in rows]
         values = np.array([[{"True": 1, "False": 0}.get(cell, cell) for cell in cells]], float)
-        return Outcomes(str(folder), across_seeds([scores]), values, rows, _pictures(folder, rows))
+        faced = _pictures(folder, rows), _simulators(folder, rows)
+        return Outcomes(str(folder), across_seeds([scores]), values, rows, *faced)
     except (LookupError, TypeError, ValueError, StopIteration, csv.Error) as error:
         raise DataError(f"{folder} is a damaged evaluation: {error!r}") from None
+
+
+def _simulators(folder: Path, rows: Sequence[dict[str, str]]) -> dict[str, dict[str, Any]]:
+    file = folder / TESTED_FILE
+    if file.exists() and "simulators" in (tested := read_json(file, DataError, MAX_BYTES)):
+        return dict(tested["simulators"])
+    # Of a game, and of an evaluation by an earlier release, only the packages are known.
+    packages = read_manifest(folder).simulators if manifests_in(folder) else {}
+    return {row["task"]: {"packages": packages} for row in rows}
 
 
 def _pictures(folder: Path, rows: Sequence[dict[str, str]]) -> dict[str, dict[str, Any]]:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.documents import write_json
+from rollbook.core.game_scores import score_limits
 from rollbook.core.games import AtariConfig
+from rollbook.core.reads.simulators import describe_simulator
 from rollbook.core.tables import write_csv
 from rollbook.sim.evaluation.intervals import mean_return
 from rollbook.sim.evaluation.outcomes import FORMAT_VERSION, TESTED_FILE
@@ -63,6 +65,9 @@ def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> d
     return {
         "starts": "unchecked" if seen is None else "unseen",
         "instructions": "unchecked" if seen is None else told,
+        "simulators": {
+            task: describe_simulator(task) for task in sorted({r.task for r in results})
+        },
         "pictures": {
             task: view.model_dump(mode="json", exclude={"layout"}) for task, view in views.items()
         },
@@ -83,7 +88,8 @@ def save_games(
         facts = {"episode": game.episode, "seed": game.seed, "return": game.total_reward}
         rows.append({"task": env.env_id, **facts, "steps": len(game.actions), "video": video})
     write_csv(out / "episodes.csv", rows)
-    return save_scores(out, mean_return([game.total_reward for game in games]))
+    returns = [game.total_reward for game in games]
+    return save_scores(out, mean_return(returns, limits=score_limits(env.env_id)))
 
 
 def save_scores(

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from rollbook.core.errors import UsageError, shorten
-from rollbook.core.registry import TASKS, Function, check_functions
+from rollbook.core.reads.declared import Files
+from rollbook.core.registry import Function, add_task, check_functions
 from rollbook.core.task import MAX_STEPS, Simulator, Task
 
 
@@ -18,6 +19,7 @@ def register_task(
     *,
     max_steps: int | None = None,
     camera: str | None = None,
+    files: Files = (),
 ) -> None:
     """Add a task. `make()` gives a Gymnasium environment, whose `reset(seed=...)` fixes the start.
 
@@ -25,6 +27,9 @@ def register_task(
     `success` is a key of `info`, by default `is_success` or `success`, or a function of any of
     `observation`, `info`, `reward`, `terminated`, `truncated` and `env`. `max_steps` is for an
     environment without a step limit, and `camera` is the one to draw unless others are named.
+
+    An edit of a file that the task opens, such as its model's XML, makes its data and scores stale.
+    `files` adds files and folders that rollbook cannot see it open, such as another program's.
     """
     check_functions(make=make, **{"expert": expert} if expert is not None else {})
     if not (success is None or isinstance(success, str) or callable(success)):
@@ -33,7 +38,7 @@ def register_task(
         raise UsageError(f"`max_steps` must be from 1 to {MAX_STEPS}, found {shorten(max_steps)}")
     texts = [instructions] if isinstance(instructions, str) else list(instructions or ())
     simulator = partial(_simulator, name, make, expert, success, max_steps, camera)
-    TASKS.add(name, Task(name, simulator, texts, expert is not None, ("gymnasium", "mujoco")))
+    add_task(Task(name, simulator, texts, expert is not None, ("gymnasium", "mujoco"), files=files))
 
 
 def _simulator(*arguments: Any) -> Simulator:

@@ -39,7 +39,7 @@ def code_of(plugins: Iterable[Path]) -> Code:
         while waiting:
             if (file := waiting.pop()) not in digests:
                 digests[file], imports = _read(file)
-                for module in imports:
+                for module, _ in imports:
                     waiting += (found := list(_files_of(module, file, plugin.resolve())))
                     outside.update(() if found else [module.partition(".")[0]])
     names = sorted(outside - _GENERAL_LIBRARIES - {""})
@@ -49,6 +49,21 @@ def code_of(plugins: Iterable[Path]) -> Code:
         versions,
         list(digests),
     )
+
+
+def syntax_digest(file: Path) -> str:
+    """Hash one Python file, without its comments, docstrings and layout."""
+    return _read(file)[0]
+
+
+def imports_of(file: Path, *, lazy: bool) -> list[str]:
+    """List the dotted names that a Python file imports, and with `lazy` those in its functions.
+
+    A relative name starts with its dots.
+    """
+    with suppress(UsageError):  # it does not parse
+        return [name for name, is_lazy in _read(file)[1] if lazy or not is_lazy]
+    return []
 
 
 @functools.cache
@@ -92,34 +107,37 @@ def _is_package(folder: Path) -> bool:
     return (folder / "__init__.py").is_file() and folder != folder.parent
 
 
-def _read(path: Path) -> tuple[str, list[str]]:
+def _read(path: Path) -> tuple[str, list[tuple[str, bool]]]:
     return _parse(path, path.read_bytes())
 
 
 @functools.cache
-def _parse(path: Path, source: bytes) -> tuple[str, list[str]]:
-    """Hash what a file's tree means, and list its imports. `ast.dump` differs between Pythons."""
-    words: list[str] = []
-    imports: list[str] = []
+def _parse(path: Path, source: bytes) -> tuple[str, list[tuple[str, bool]]]:
+    """Hash what a file's tree means, and list its imports with whether each is in a function.
 
-    def spell(node: object) -> None:
+    `ast.dump` would differ between versions of Python.
+    """
+    words: list[str] = []
+    imports: list[tuple[str, bool]] = []
+
+    def spell(node: object, is_lazy: bool = False) -> None:
         if isinstance(node, ast.AST):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 return  # a docstring
             if isinstance(node, ast.Import):
-                imports.extend(alias.name for alias in node.names)
+                imports.extend((alias.name, is_lazy) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 base = "." * node.level + (f"{node.module}." if node.module else "")
-                imports.extend(base + alias.name for alias in node.names)
+                imports.extend((base + alias.name, is_lazy) for alias in node.names)
             words.append(type(node).__name__)
             for field in node._fields:
                 if (value := getattr(node, field)) is not None and value != []:
                     words.append(field)
-                    spell(value)
+                    spell(value, is_lazy or isinstance(node, ast.FunctionDef))
             words.append(")")
         elif isinstance(node, list):
             for child in node:
-                spell(child)
+                spell(child, is_lazy)
             words.append("]")
         else:
             words.append(ascii(node))
