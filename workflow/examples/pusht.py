@@ -89,5 +89,6 @@ rollbook.register_task(
     "pusht", make=make, success="is_success", instructions=["push the T onto its outline"]
 )
 rollbook.register_transform("pusht_features", add_features)
-rollbook.register_transform("pusht_finish", finish)
-rollbook.register_transform("pusht_mirror", mirror)
+# These two move actions and states together, so both still mean what the task's own do.
+rollbook.register_transform("pusht_finish", finish, keeps_meaning=True)
+rollbook.register_transform("pusht_mirror", mirror, keeps_meaning=True)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
+from rollbook.agents.preparation import Preparation
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.manifest import MAX_BYTES, check_format_version
@@ -70,6 +71,14 @@ class TaskCard(BaseModel):
         return self
 
 
+class Experience(BaseModel):
+    """The episodes that an agent learnt from, and what had been done to them."""
+
+    trained_on: list[str] | None = None  # their identities. None: the checkpoint does not say
+    fingerprints: list[str] = Field(default_factory=list)  # which copies of them share
+    preparations: dict[str, Preparation] = Field(default_factory=dict)  # by task
+
+
 class RegisteredConfig(Settings):
     """An agent of a user's own `kind`."""
 
@@ -83,7 +92,7 @@ class DataCard(TaskCard):
     views: dict[str, RenderConfig] = Field(default_factory=dict)
 
 
-class RegisteredCard(DataCard):
+class RegisteredCard(DataCard, Experience):
     """What rollbook adds to the files that a user's agent saves."""
 
     config: RegisteredConfig

@@ -4,19 +4,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from rollbook.agents.cards import DataCard, read_card, read_description
+from rollbook.agents.cards import DataCard, Experience, read_card, read_description
 from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
-from rollbook.agents.loading import load_policy
+from rollbook.agents.held_out import score_held_out
+from rollbook.agents.loading import load_as_trained
+from rollbook.agents.preparation import Preparation
+from rollbook.agents.prepared_policy import prepared
+from rollbook.agents.training_data import check_playable
 from rollbook.core.policy import Policy
 from rollbook.core.seeding import Purpose, generator
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
-from rollbook.sim.evaluation.offline import score_offline
 from rollbook.sim.evaluation.records import save_records
 from rollbook.sim.record import write_rollouts
 
@@ -44,15 +47,27 @@ def evaluate_agent(
 def evaluate_offline(
     out: Path,
     checkpoint: Path,
-    *datasets: DataPath,
+    *paths: DataPath,
     execute: int | None,
+    names: Sequence[str] = (),
+    episodes: Literal["held_out", "all"] | Sequence[Sequence[int]] = "held_out",
     serving: Serving | None = None,
 ) -> dict[str, Any]:
-    """Measure its error on the held-out episodes of `datasets`."""
+    """Measure its error on those of the datasets' `episodes` that it did not learn from."""
     looks = read_description(checkpoint)["config"].get("inputs") != "state"
-    with _playing(checkpoint, serving) as make_policy:
-        return score_offline(
-            out, make_policy(), [*map(open_dataset, datasets)], execute, looks=looks
+    datasets = [open_dataset(path) for path in paths]
+    if episodes == "all":
+        episodes = [range(len(dataset)) for dataset in datasets]
+    with _as_trained(checkpoint, serving) as make_policy:
+        return score_held_out(
+            out,
+            make_policy(),
+            read_card(checkpoint, Experience),
+            datasets,
+            names=names,
+            episodes=None if isinstance(episodes, str) else episodes,
+            execute=execute,
+            looks=looks,
         )
 
 
@@ -87,8 +102,23 @@ def for_recording(
 def _playing(
     checkpoint: Path, serving: Serving | None, device: str = "cpu"
 ) -> Iterator[Callable[[], Policy]]:
+    """Yield what makes the policy for a simulator."""
+    preparations = read_card(checkpoint, Experience).preparations
+    check_playable(preparations)
+    with _as_trained(checkpoint, serving, device) as make_policy:
+        yield partial(_prepared, make_policy, preparations)
+
+
+def _prepared(make_policy: Callable[[], Policy], preparations: Mapping[str, Preparation]) -> Policy:
+    return prepared(make_policy(), preparations)
+
+
+@contextmanager
+def _as_trained(
+    checkpoint: Path, serving: Serving | None, device: str = "cpu"
+) -> Iterator[Callable[[], Policy]]:
     if serving is None:
-        yield partial(load_policy, checkpoint, device)
+        yield partial(load_as_trained, checkpoint, device)
         return
     from rollbook.agents.command.agent import served
 

@@ -1,14 +1,22 @@
 """What an evaluation must know of the data that an agent trained on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from rollbook.agents.preparation import Preparation, common_preparation
 from rollbook.core.episode import Episode
+from rollbook.core.errors import UsageError
 from rollbook.core.feature import undrawn
+from rollbook.core.identity import fingerprints_of, identity_of
 from rollbook.core.manifest import Recipe, read_manifest
+from rollbook.data.fields import DataPath
 from rollbook.data.opening import artifact_folder
+from rollbook.data.portion import Portion, Share
 from rollbook.data.store.layout import JPEG_QUALITY
 from rollbook.data.subset import Subset
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
@@ -16,16 +24,20 @@ from rollbook.sim.evaluation.starts import stored_fingerprints
 
 
 class Seen:
-    """Each task's starts, which a test avoids, its instructions and its pictures."""
+    """Each task's starts, which a test avoids, its instructions, pictures and episodes."""
 
     def __init__(self, shares: Sequence[Subset]) -> None:
         """The starts are those of the whole datasets, so that all portions get the same test."""
         self.starts: dict[str, list[str]] = defaultdict(list)
         self.views: dict[str, RenderConfig] = {}
         self._texts: dict[str, set[str]] = defaultdict(set)
+        self._identities: set[str] = set()
+        self._fingerprints: set[str] = set()
+        # By task, one episode of each kind of preparation.
+        self._prepared: dict[str, dict[object, tuple[Episode, Preparation]]] = defaultdict(dict)
         for share in shares:
             drawn = drawn_with(share)
-            for episode in share.whole.episodes(cameras=()):
+            for episode in share.whole.lazy_episodes(cameras=()):
                 task = episode.task or share.task
                 if first := {key: rows[0] for key, rows in undrawn(episode).items()}:
                     is_collected = share.format == "store"
@@ -36,29 +48,81 @@ class Seen:
                     ):  # then it is tested plain
                         self.views[task] = self.views[task].model_copy(update={"look": None})
 
-    def learn(self, episode: Episode) -> None:
-        """Note the instructions of an episode that the agent learns from."""
+    def learn(self, share: Subset, index: int) -> Episode:
+        """Note that the agent learns from an episode of `share`, and give it without frames."""
+        episode = share.lazy_episode(index, cameras=())
         self._texts[episode.task].update(episode.instructions or [episode.instruction])
+        self._identities.add(identity_of(episode))
+        self._fingerprints |= fingerprints_of(episode)
+        changes = episode.provenance.changes if episode.provenance else ()
+        if (kind := (id(share), repr(changes))) not in self._prepared[episode.task]:
+            stored = share.whole.lazy_episode(
+                share.indices[index], cameras=()
+            )  # which may name no task
+            sample = replace(episode, frames=dict.fromkeys(share.cameras, np.empty(0, np.uint8)))
+            self._prepared[episode.task][kind] = (sample, Preparation.of(stored))
+        return episode
+
+    @property
+    def preparations(self) -> dict[str, Preparation]:
+        """By task, what was done to its episodes. It is empty if nothing was, to any."""
+        found = {
+            task: common_preparation(self._prepared[task].values())
+            for task in sorted(self._prepared)
+        }
+        return {} if all(preparation.is_empty for preparation in found.values()) else found
 
     @property
     def for_card(self) -> dict[str, Any]:
-        """The fields of a `TaskCard`."""
+        """The fields of a `TaskCard` and of an `Experience`."""
         texts = {task: sorted(self._texts[task]) for task in sorted(self._texts)}
-        return {"tasks": list(texts), "instructions": texts, "seen_starts": self.starts}
+        return {
+            "tasks": list(texts),
+            "instructions": texts,
+            "seen_starts": self.starts,
+            "trained_on": sorted(self._identities),
+            "fingerprints": sorted(self._fingerprints - self._identities),
+            "preparations": self.preparations,
+        }
 
 
 def describe(shares: Sequence[Subset]) -> dict[str, Any]:
-    """Give the fields of a `DataCard`, for an agent that may learn from every episode."""
+    """Give the fields of a `DataCard` and an `Experience`, if it may learn from every episode."""
     seen = Seen(shares)
-    for episode in (episode for share in shares for episode in share.episodes(cameras=())):
-        seen.learn(episode)
+    for share in shares:
+        for index in range(len(share)):
+            seen.learn(share, index)
     return seen.for_card | {"views": seen.views}
 
 
-def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
+def training_shares(
+    paths: Sequence[DataPath], portion: Portion, *, train_only: bool = False
+) -> list[Share]:
+    """Open a user's agent's part of its datasets, and refuse it if the agent could not be played.
+
+    The arguments are those of `Portion.of`.
+    """
+    shares = portion.of(paths, train_only=train_only)
+    preparations = describe(shares)["preparations"]
+    if not portion.holds_out:
+        check_playable(preparations)
+    return shares
+
+
+def check_playable(preparations: Mapping[str, Preparation]) -> None:
+    """Refuse data that was transformed in a way that cannot be reproduced in a simulator."""
+    for preparation in preparations.values():
+        if reason := next(iter(preparation.obstacles.values()), None):
+            raise UsageError(f"an agent that learns from this data cannot be played: {reason}")
+
+
+def drawn_with(
+    share: Subset, *, at_stored_size: bool = False
+) -> list[tuple[RenderConfig, int | None]]:
     """Find in the lineage how each source's frames were drawn, and their JPEG quality.
 
-    Empty unless rollbook drew them all, and they still have their cameras' names.
+    Empty unless rollbook drew them all, and they still have their cameras' names. Frames that were
+    resized afterwards have the size that they were drawn at, unless `at_stored_size`.
     """
     if not any(each.is_drawn for each in share.features.values()):
         return []
@@ -67,12 +131,14 @@ def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
     manifest = read_manifest(folder)
     waiting: list[Recipe] = [manifest]
     found = []
+    is_resized = not at_stored_size and bool(Preparation.of(share.lazy_episode(0, ())).scaled)
     while waiting:
         if (recipe := waiting.pop(0)).stage == "render":
-            if (view := _as_stored(RenderConfig.parse(recipe.params["config"]), share)) is None:
+            config = RenderConfig.parse(recipe.params["config"])
+            if (view := _as_stored(config, share, keeps_size=is_resized)) is None:
                 return []
             quality = manifest.params.get("jpeg_quality")
-            is_jpeg = recipe.params["config"].get("frames") == "jpeg"
+            is_jpeg = recipe.params["config"].get("frames") == "jpeg" and not is_resized
             found.append((view, quality or (JPEG_QUALITY if is_jpeg else None)))
         elif recipe.stage != "validate":
             if not recipe.upstream or recipe.stage == "rollouts":
@@ -81,8 +147,8 @@ def drawn_with(share: Subset) -> list[tuple[RenderConfig, int | None]]:
     return found
 
 
-def _as_stored(config: RenderConfig, share: Subset) -> RenderConfig | None:
-    """Leave out the cameras that the data has lost, and follow a change of size."""
+def _as_stored(config: RenderConfig, share: Subset, *, keeps_size: bool) -> RenderConfig | None:
+    """Leave out the cameras that the data has lost, and follow its size unless it `keeps_size`."""
     drawn = list(config.cameras)
     if MAIN_CAMERA in drawn:
         sources = (each.camera for each in share.whole.features.values() if each.camera)
@@ -108,7 +174,8 @@ def _as_stored(config: RenderConfig, share: Subset) -> RenderConfig | None:
         changes["points"] = config.points.model_copy(
             update={"cameras": config.points.cameras or tuple(drawn)}
         )
-    if resized := [size for name, size in sizes.items() if size != config.size_of(name)]:
+    resized = [size for name, size in sizes.items() if size != config.size_of(name)]
+    if resized and not keeps_size:
         own = {k: each.model_copy(update={"size": None}) for k, each in config.placements.items()}
         changes |= {"size": resized[0], "placements": own}
     return config.model_copy(update=changes)

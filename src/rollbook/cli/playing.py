@@ -181,8 +181,9 @@ def evaluate(
         list[Path] | None,
         Option(
             metavar="PATH",
-            help="A dataset that it trained on. A checkpoint is scored by its error on the "
-            "held-out episodes; a server is kept from their starts. May be repeated.",
+            help="Score a checkpoint by its error on this dataset's episodes, leaving out any that "
+            "it learnt from. For a server, name its training data, whose initial states the "
+            "evaluation then avoids. May be repeated.",
         ),
     ] = None,
     fields: FieldsFlag = None,
@@ -204,6 +205,7 @@ def evaluate(
     from rollbook.agents.remote.config import ServerConfig
     from rollbook.pipeline import playing
     from rollbook.sim.evaluation.config import EvaluateConfig
+    from rollbook.sim.evaluation.intervals import interval_text
 
     config = EvaluateConfig.parse(
         {
@@ -240,8 +242,8 @@ def evaluate(
         emit(as_json, scores, describe_error(scores))
         return
     if "return" in scores:
-        text = "{return:.1f} over {episodes} games (95%: {ci_low:.1f} to {ci_high:.1f})"
-        emit(as_json, scores, text.format(**scores))
+        text = f"{scores['return']:.1f} over {scores['episodes']} games"
+        emit(as_json, scores, f"{text} (95%: {interval_text(scores, '.1f')})")
         return
     lines = [f"{'task':<29}{'success':>8}  {'95% interval':<17}{'episodes':>9}"]
     tiers = scores["tiers"] if len(scores["tiers"]) > 1 else {}
@@ -258,7 +260,11 @@ def serve(
         int, Option(min=0, max=65535, help="The port to listen on; 0 for any free one.")
     ] = 8000,
     host: Annotated[
-        str, Option(help="The address to listen on. Anybody who reaches it can use the policy.")
+        str,
+        Option(
+            help="The address to listen on. Off loopback anybody can use the policy, unless "
+            "ROLLBOOK_API_KEY is set."
+        ),
     ] = "127.0.0.1",
     task: Annotated[
         str | None,
@@ -270,6 +276,9 @@ def serve(
     device: Annotated[
         str, Option(help="Where a built-in policy computes: auto, cpu or cuda.")
     ] = "cpu",
+    max_connections: Annotated[
+        int, Option(min=1, help="Connections that may be open at once.")
+    ] = 256,
     plugins: Plugins = None,
 ) -> None:
     """Serve a policy over openpi's websocket protocol."""
@@ -285,6 +294,7 @@ def serve(
         task=task,
         config=ServerConfig.parse({"map": mapping}),
         device=device,
+        max_connections=max_connections,
     )
 
 
@@ -336,10 +346,13 @@ def compare(
 
 def describe_error(scores: Mapping[str, Any]) -> str:
     """Put an error on held-out episodes into words."""
+    from rollbook.sim.evaluation.intervals import interval_text
+
     return (
-        "error {error:.4g} on {episodes} held-out episodes (95%: {ci_low:.4g} to {ci_high:.4g}); "
-        "their mean action has {error_of_mean:.4g}"
-    ).format(**scores)
+        f"error {scores['error']:.4g} on {scores['episodes']} held-out episodes "
+        f"(95%: {interval_text(scores, '.4g')}); "
+        f"their mean action has {scores['error_of_mean']:.4g}"
+    )
 
 
 def _view(cameras: str | None, size: str | None) -> dict[str, Any] | None:

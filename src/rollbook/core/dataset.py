@@ -8,10 +8,15 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
+from rollbook.core import lazy
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Features, cameras_in, features_of
+from rollbook.core.identity import content_digest
 from rollbook.core.names import Aliased
+from rollbook.core.provenance import PROVENANCE_KEY, Provenance
 
 MAX_EPISODES = 10**6
 MAX_IMAGE_SIDE = 8192
@@ -32,6 +37,7 @@ class Dataset(ABC):
     metadata: Mapping[str, Any] = MappingProxyType({})  # all else that it says of itself
     aliases: Mapping[str, str] = MappingProxyType({})  # a field's second name
     splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
+    provenances: Sequence[Provenance] | None = None  # each episode's, if kept apart from them
     weight: float | None = None  # its share of an agent's samples, if the parameters give one
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
 
@@ -47,6 +53,15 @@ class Dataset(ABC):
     def cameras(self) -> tuple[str, ...]:
         """The names of the images among `features`, the main one first."""
         return cameras_in(self.features)
+
+    @functools.cached_property
+    def original_indices(self) -> Sequence[int]:
+        """Each episode's index in the dataset that it first came from."""
+        first = self._record(0)
+        if not (self.provenances or first.provenance) and PROVENANCE_KEY not in first.metadata:
+            return range(len(self))
+        provenances = (episode.provenance for episode in self.lazy_episodes(cameras=()))
+        return [provenance.index for provenance in provenances if provenance]
 
     @property
     def losses(self) -> Sequence[str]:
@@ -76,16 +91,36 @@ class Dataset(ABC):
         return (self.episode(index, cameras) for index in range(len(self)))
 
     def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
-        """Read one episode, with frames from `cameras` (by default all)."""
+        """Read one episode into memory, with frames from `cameras` (by default all)."""
+        return lazy.loaded(self.lazy_episode(index, cameras))
+
+    def lazy_episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
+        """Yield every episode as `lazy_episode` gives it."""
+        return (self.lazy_episode(index, cameras) for index in range(len(self)))
+
+    def lazy_episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
+        """Read one episode as `episode` does, but leave large fields to be read in pieces."""
         record = self._record(index := range(len(self))[index])
-        frames = {n: self.frames(index, n) for n in (self.cameras if cameras is None else cameras)}
-        return dataclasses.replace(
+        names = self.cameras if cameras is None else cameras
+        frames = {name: self._lazy_frames(index, name, record.rows) for name in names}
+        metadata = dict(record.metadata)
+        provenance = self.provenances[index] if self.provenances else record.provenance
+        if stored := metadata.pop(PROVENANCE_KEY, None):
+            provenance = Provenance.from_text(stored, f"{self.path}, episode {index}")
+        episode = dataclasses.replace(
             record,
             frames=Aliased(frames, self.aliases),
             fps=self.fps or record.fps,
             split=self.splits[index] if self.splits else record.split,
             features=self.features,
+            metadata=metadata,
+            provenance=provenance,
         )
+        if provenance is None:  # this is the dataset that it comes from
+            return dataclasses.replace(
+                episode, provenance=Provenance(content_digest(episode), index)
+            )
+        return episode
 
     def frames(self, index: int, camera: str, start: int = 0, stop: int | None = None) -> Frames:
         """Read rows `start` to `stop` of an episode from one camera, as (N, H, W, 3)."""
@@ -94,11 +129,18 @@ class Dataset(ABC):
         return self._frames(range(len(self))[index], name, slice(start, stop))
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
-        """Do so for a camera or for any observation, such as depth."""
+        """Read rows `start:stop` of one camera or observation, such as depth."""
         if name in self.cameras:
             return self.frames(index, name, start, stop)
-        rows: Array = self._record(index).observations[name][start:stop]
-        return rows
+        return np.asarray(self._record(index).observations[name][start:stop])
+
+    def _lazy_frames(self, index: int, camera: str, count: int) -> Frames:
+        feature = self.features.get(camera)
+        if feature is None or lazy.fits_one_piece((count, *feature.shape), feature.dtype):
+            return self.frames(index, camera)
+        read = functools.partial(self.frames, index, camera)
+        where = f"{getattr(self, 'path', 'the episodes')}, episode {index}, {camera}"
+        return lazy.lazy_rows(read, (count, *feature.shape), feature.dtype, where)
 
 
 class EpisodeList(Dataset):

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from rollbook.core.feature import Features
+    from rollbook.core.provenance import Provenance
 
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Frames = NDArray[np.uint8]
+_SHORTHANDS = ("rand_vec", "attempt", "noisy")
 
 
 class Flags(NamedTuple):
@@ -55,11 +57,13 @@ class Episode:
     fps: float | None = None
     split: str | None = None
     features: "Features" = field(default_factory=dict, repr=False)
+    # Its identity, which a dataset gives it when it is read. None: it is a new episode.
+    provenance: "Provenance | None" = field(default=None, repr=False)
 
-    def __post_init__(self, rand_vec: Any, attempt: Any, noisy: Any) -> None:
-        given = {"rand_vec": rand_vec, "attempt": attempt, "noisy": noisy}
+    def __post_init__(self, *shorthands: Any) -> None:
+        given = dict(zip(_SHORTHANDS, shorthands, strict=False))
         metadata = {**self.metadata, **{k: v for k, v in given.items() if v is not None}}
-        vars(self).update({key: metadata.get(key) for key in given}, metadata=metadata)
+        vars(self).update({key: metadata.get(key) for key in _SHORTHANDS}, metadata=metadata)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -98,3 +102,9 @@ class Episode:
         """The fields with a row for each action, by name."""
         named = {"action": self.action, "expert_action": self.expert_action, "reward": self.reward}
         return {name: rows for name, rows in named.items() if rows is not None}
+
+
+# `dataclasses.replace` copies every listed field that it is not given. It would copy the shorthands
+# too, and so put their old values back into new metadata. The constructor still takes them.
+for _shorthand in _SHORTHANDS:
+    del Episode.__dataclass_fields__[_shorthand]

@@ -2,16 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.errors import unknown_name
+from rollbook.core.errors import UsageError, unknown_name
 
 Kind = Literal["vector", "image", "depth", "segmentation", "points", "text"]
+# A target to go to, a change to make in this step, a velocity or a torque to keep up during it, or
+# anything else, such as a command to a gripper.
+ActionMeaning = Literal["place", "change", "velocity", "torque", "other"]
 # The fields with a row for each action. Any other field of numbers is observed, or an extra.
 PER_ACTION = ("action", "expert_action", "reward")
 
@@ -30,15 +33,23 @@ class Feature:
     high: tuple[float, ...] | None = None
     is_extra: bool = False  # it lies under an episode's `extras`
     labels: tuple[str, ...] | None = None  # what a segmentation's 0, 1, 2 and so on stand for
+    meaning: tuple[ActionMeaning, ...] | None = None  # of each dimension of an action, or one word
+    relative_to: str | None = None  # the observation that an action's places are measured from
+    parts: tuple[str, ...] | None = None  # what each dimension is part of: hand, goal and so on
+    # The dimensions of an observation that a real robot could not know, such as an object's place.
+    privileged: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
             raise unknown_name("kind of feature", self.kind, get_args(Kind))
         object.__setattr__(self, "dtype", np.dtype(self.dtype))
         casts = {"shape": int, "names": str, "labels": str, "low": float, "high": float}
+        casts |= {"parts": str, "privileged": int}
         for name, cast in casts.items():
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(map(cast, values)))
+        if self.meaning is not None:
+            object.__setattr__(self, "meaning", _meanings(self.meaning, math.prod(self.shape)))
 
     def __str__(self) -> str:
         if self.kind == "text":
@@ -112,6 +123,16 @@ def undrawn(episode: Episode) -> dict[str, Array]:
 def cameras_in(features: Features) -> tuple[str, ...]:
     """Name the fields that an `Episode` holds under `frames`."""
     return tuple(name for name, feature in features.items() if feature.kind == "image")
+
+
+def _meanings(given: str | Sequence[str], count: int) -> tuple[str, ...]:
+    meanings = (given,) * count if isinstance(given, str) else tuple(given)
+    for meaning in meanings:
+        if meaning not in get_args(ActionMeaning):
+            raise unknown_name("meaning of an action", meaning, get_args(ActionMeaning))
+    if len(meanings) != count:
+        raise UsageError(f"an action of {count} dimensions has {len(meanings)} meanings")
+    return meanings
 
 
 def _vector(rows: Array) -> Feature:

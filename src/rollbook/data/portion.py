@@ -1,6 +1,6 @@
 """The part of some datasets that an agent learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -25,10 +25,29 @@ class Portion(Settings):
     holds_out: bool = False  # leave out the episodes that the error is measured on
     relabels: bool = False  # a rollout's `action` becomes the expert's
     task: str = ""  # of the episodes that name none
+    names: tuple[str, ...] = ()  # of the datasets, for the records of the held-out error
 
-    def of(self, paths: Sequence[DataPath]) -> list["Share"]:
-        """Open the datasets."""
-        return [Share(path, self, number) for number, path in enumerate(paths)]
+    def of(self, paths: Sequence[DataPath], *, train_only: bool = False) -> list["Share"]:
+        """Open the datasets, and choose each one's part.
+
+        Args:
+            paths: The datasets. One whose episodes are all held out of the others gets no part.
+            train_only: Whether a dataset's other splits than `train` are left out in any case.
+
+        """
+        datasets = [open_dataset(path) for path in paths]
+        apart = held_out(datasets) if self.holds_out else [[] for _ in datasets]
+        shares = []
+        for number, (path, dataset) in enumerate(zip(paths, datasets, strict=True)):
+            count = self.episodes[number] if self.episodes else None
+            chosen: Sequence[int] = range(len(dataset))
+            if count or self.holds_out or train_only:
+                chosen = _chosen(dataset, count, set(apart[number]))
+            if chosen:
+                shares.append(Share(path, dataset, chosen, self, number))
+            elif not apart[number] or (number == len(paths) - 1 and not shares):
+                raise _too_few(dataset, 0, 1)
+        return shares
 
     @property
     def as_params(self) -> dict[str, "Portion"]:
@@ -39,13 +58,15 @@ class Portion(Settings):
 class Share(Subset):
     """One dataset's part of a `Portion`."""
 
-    def __init__(self, source: DataPath, portion: Portion, number: int) -> None:
-        self.source, self._portion, whole = source, portion, open_dataset(source)
-        count = portion.episodes[number] if portion.episodes else None
-        super().__init__(whole, _chosen(whole, count, portion.holds_out), portion.cameras)
+    def __init__(
+        self, source: DataPath, whole: Dataset, chosen: Sequence[int], portion: Portion, number: int
+    ) -> None:
+        """Take the `chosen` episodes of `whole`, which is the portion's dataset `number`."""
+        self.source, self._portion = source, portion
+        super().__init__(whole, chosen, portion.cameras)
         self.weight = portion.weights[number] if portion.weights else None
         self.task = self.task or portion.task
-        self.is_relabelled = portion.relabels and ROLLOUT in whole.episode(0, ()).metadata
+        self.is_relabelled = portion.relabels and ROLLOUT in whole.lazy_episode(0, ()).metadata
 
     @property
     def is_whole(self) -> bool:
@@ -70,18 +91,21 @@ def label_of(episode: Episode) -> Array:
     return episode.action if episode.expert_action is None else episode.expert_action
 
 
-def _chosen(dataset: Dataset, count: int | None, holds_out: bool) -> Sequence[int]:
-    if count is None and not holds_out:
-        return range(len(dataset))
-    apart = set(held_out(dataset) if holds_out else ())
+def _chosen(dataset: Dataset, count: int | None, apart: Collection[int]) -> list[int]:
     splits = dataset.splits or ["train"] * len(dataset)
     usable = (n for n, split in enumerate(splits) if split == "train" and n not in apart)
-    if count is not None:
-        usable = (n for n in usable if is_demonstration(dataset.episode(n, cameras=())))
-    chosen = list(islice(usable, count))
-    if len(chosen) < (count or 1):
-        raise UsageError(
-            f"{dataset.path} has {len(chosen)} episodes to learn from, without its failures and "
-            f"those that are held out; {count or 1} are wanted"
-        )
+    if count is None:
+        return list(usable)
+    chosen = list(
+        islice((n for n in usable if is_demonstration(dataset.lazy_episode(n, ()))), count)
+    )
+    if len(chosen) < count:
+        raise _too_few(dataset, len(chosen), count)
     return chosen
+
+
+def _too_few(dataset: Dataset, found: int, wanted: int) -> UsageError:
+    return UsageError(
+        f"{dataset.path} has {found} episodes to learn from, without its failures and "
+        f"those that are held out; {wanted} are wanted"
+    )

@@ -4,17 +4,28 @@ import os
 import pickle
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numcodecs
+import numpy as np
 
+from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
-from rollbook.core.episode import Episode, Frames
+from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
 from rollbook.core.feature import features_of
 
 _COMPRESSOR = numcodecs.Zstd(level=1)
+
+
+class _Pieces(NamedTuple):
+    """Where an array lies in the file, cut as `lazy.pieces` cuts it."""
+
+    places: list[tuple[int, int]]
+    shape: tuple[int, ...]
+    dtype: Any
 
 
 class Spool(Dataset):
@@ -25,8 +36,10 @@ class Spool(Dataset):
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self.path = name, Path(name)
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - `close` does
-        self._places: list[dict[str | None, tuple[int, int]]] = []
+        self._places: list[tuple[int, int]] = []  # of each episode without its pictures
+        self._pictures: list[dict[str, _Pieces | Array]] = []  # frames, depth and the like
         self._splits: list[str | None] = []
+        self._original_indices: list[int] = []
 
     def __len__(self) -> int:
         return len(self._places)
@@ -43,32 +56,66 @@ class Spool(Dataset):
                 f"{where} has the cameras {[*episode.frames]}, and the first {[*self.cameras]}"
             )
         known = {} if found == self.features else found
-        parts: dict[str | None, Any] = {None: replace(episode, frames={}, features=known)}
-        parts.update(episode.frames.items())
-        self._places.append({name: self._write(value) for name, value in parts.items()})
+        drawn = {
+            name: rows
+            for name, rows in episode.observations.items()
+            if name not in episode.frames and (found[name].kind != "vector" or lazy.is_lazy(rows))
+        }
+        observations = {**episode.observations, **dict.fromkeys(drawn, np.empty(0))}
+        record = replace(episode, observations=observations, frames={}, features=known)
+        self._pictures.append(
+            {k: self._keep(rows) for k, rows in {**drawn, **episode.frames}.items()}
+        )
+        self._original_indices.append(episode.provenance.index if episode.provenance else len(self))
+        self._places.append(self._write(record))
         self._splits.append(episode.split)
 
     def finish(self) -> None:
         """Make it ready to be read."""
         self._file.flush()
         self.splits = [each or "train" for each in self._splits] if any(self._splits) else None
+        self.original_indices = self._original_indices
 
     def close(self) -> None:
         """Free the file."""
         self._file.close()
 
-    def episode(self, index: int, cameras: Any = None) -> Episode:
+    def lazy_episode(self, index: int, cameras: Any = None) -> Episode:
         """Read an episode, with its own features where they differ from the first's."""
-        episode, own = super().episode(index, cameras), self._record(index).features
+        episode = super().lazy_episode(index, cameras)
+        own = self._read(*self._places[index]).features
         return replace(episode, features=own) if own else episode
 
     def _record(self, index: int) -> Episode:
-        record: Episode = self._read(*self._places[index][None])
-        return record
+        record: Episode = self._read(*self._places[index])
+        pictures = self._pictures[index]
+        observations = {
+            name: self._array(pictures[name]) if name in pictures and not rows.size else rows
+            for name, rows in record.observations.items()
+        }
+        return replace(record, observations=observations)
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
-        frames: Frames = self._read(*self._places[index][camera])[rows]
-        return frames
+        return np.asarray(self._array(self._pictures[index][camera])[rows])
+
+    def _keep(self, rows: Array) -> _Pieces | Array:
+        """Write an array, unless it is lazy, and so takes no memory and can be read again."""
+        if lazy.is_lazy(rows):
+            return rows
+        return _Pieces([self._write(piece) for piece in lazy.pieces(rows)], rows.shape, rows.dtype)
+
+    def _array(self, kept: _Pieces | Array) -> Array:
+        if not isinstance(kept, _Pieces):
+            return kept
+        return lazy.lazy_rows(partial(self._read_rows, kept), kept.shape, kept.dtype, self.name)
+
+    def _read_rows(self, kept: _Pieces, start: int, stop: int) -> Array:
+        step = lazy.rows_per_piece(kept.shape[1:], kept.dtype)
+        parts = [
+            self._read(*kept.places[number])[max(start - number * step, 0) : stop - number * step]
+            for number in range(start // step, -(-stop // step))
+        ]
+        return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
     def _write(self, value: object) -> tuple[int, int]:
         return self._file.tell(), self._file.write(_COMPRESSOR.encode(pickle.dumps(value, 5)))

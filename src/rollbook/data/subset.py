@@ -1,5 +1,6 @@
 """Some episodes and cameras of a dataset, as a dataset."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -42,6 +43,12 @@ class Subset(Dataset):
             raise AttributeError(name)
         return getattr(self.whole, name)
 
+    @functools.cached_property
+    def original_indices(self) -> Sequence[int]:
+        """Each episode's index in the dataset that it first came from."""
+        provenances = (self._record(index).provenance for index in range(len(self)))
+        return [provenance.index for provenance in provenances if provenance]
+
     def encoding(self, camera: str) -> Any:
         """Tell how the whole's camera is compressed."""
         return self.whole.encoding(camera)
@@ -50,12 +57,12 @@ class Subset(Dataset):
         """Give the place of an episode's pictures in a video."""
         return self.whole.clip(self.indices[index], name)
 
-    def images(self, index: int, camera: str) -> Any:
-        """Give an episode's pictures as they are stored."""
-        return self.whole.images(self.indices[index], camera)
+    def images(self, index: int, camera: str, *rows: slice) -> Any:
+        """Give an episode's pictures, or some `rows` of them, as they are stored."""
+        return self.whole.images(self.indices[index], camera, *rows)
 
     def _record(self, index: int) -> Episode:
-        record: Episode = self.whole.episode(self.indices[index], cameras=())
+        record: Episode = self.whole.lazy_episode(self.indices[index], cameras=())
         kept = {name: rows for name, rows in record.observations.items() if name in self.features}
         return replace(record, observations=Aliased(kept, self.aliases))
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from rollbook.core import lazy
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.data.formats.columns import as_array
@@ -27,6 +28,8 @@ def tidy(episode: Episode, where: str) -> Episode:
     """Make arrays of lists, and move observed texts to the extras."""
 
     def rows_of(name: object, values: Any) -> Array:
+        if lazy.is_lazy(values):
+            return cast(Array, values)
         try:
             rows = as_array(values)
         except ValueError as error:

@@ -15,11 +15,11 @@ from rollbook.core.seeding import generator
 from rollbook.core.task import MAX_STEPS
 from rollbook.data.portion import Portion
 from rollbook.data.replay.config import ReplayConfig
+from rollbook.data.transforms.catalogue import CHANGE_ACTIONS
 from rollbook.pipeline import recipes
 from rollbook.pipeline.agent_params import (
     FAMILIES_FILE,
     AgentParams,
-    BcParams,
     CommandParams,
     DqnParams,
     Learner,
@@ -28,7 +28,7 @@ from rollbook.pipeline.agent_params import (
 from rollbook.pipeline.data_jobs import DataJobs, Validated
 from rollbook.pipeline.folders import DATA
 from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.params import Params, TaskParams, dataset_name
+from rollbook.pipeline.params import Params, TaskParams
 from rollbook.pipeline.recipes import ATARI
 from rollbook.pipeline.sweeps import Point
 from rollbook.rendering.config import PLAIN
@@ -123,11 +123,20 @@ class AgentJobs(DataJobs):
         names, tasks = self._data_of(agent), self._scored_on(agent)
         is_unnamed = len(tasks) == 1 and not all(map(self._tasks_in.get, names))
         portion = agent.data.portion(names).model_copy(
-            update={"holds_out": not tasks, "task": tasks[0] if is_unnamed else ""}
+            update={
+                "holds_out": not tasks,
+                "task": tasks[0] if is_unnamed else "",
+                "names": tuple(names),
+            }
         )
         data = self._validated(agent, names)
         if agent.dagger is None:
-            return self._add_training(agent, seed, out, names, data, portion)
+            return self._add_training(agent, seed, out, data, portion)
+        if transforms := sorted(self._transforms_behind(names) & CHANGE_ACTIONS):
+            raise UsageError(
+                f"`dagger` cannot go with data from `{transforms[0]}`, since the episodes that its "
+                "rounds add have the task's own actions"
+            )
         for task in tasks or [""]:
             if not task or not TASKS.get(task).has_expert:
                 raise UsageError(
@@ -135,7 +144,7 @@ class AgentJobs(DataJobs):
                 )
         for number in range(agent.dagger.rounds + 1):
             folder = out.with_name(f"{out.name}-round-{number}")
-            model = self._add_training(agent, seed, folder, (), data, portion)
+            model = self._add_training(agent, seed, folder, data, portion)
             starts = int(generator("dagger", seed, number).integers(2**62))
             config = RecordConfig(**agent.dagger.model_dump(exclude={"rounds"}), seed=starts)
             for task in tasks if number < agent.dagger.rounds else ():
@@ -152,18 +161,12 @@ class AgentJobs(DataJobs):
         agent: Learner,
         seed: int,
         out: Path,
-        names: Sequence[str],
         data: Sequence[Validated],
         portion: Portion,
     ) -> Artifact:
         inputs, gates = zip(*data, strict=True)
-        paths = (DATA / "rlds" / dataset_name(each) for each in names if each in self._params.tasks)
-        exports = tuple(self.jobs[path].artifact for path in paths if path in self.jobs)
-        is_exported = len(exports) == len(inputs) and not portion.episodes
         if isinstance(agent, CommandParams):
             inputs = (self._add_export(agent.data.format, inputs, gates, portion), *inputs)
-        elif isinstance(agent, BcParams) and agent.pixels and is_exported:
-            inputs, gates = exports, ()  # JPEGs are quicker to read at random, and have passed them
         return self._add_own(
             agent, recipes.train_job(agent.training, seed, out, inputs, gates, portion)
         )
@@ -176,16 +179,22 @@ class AgentJobs(DataJobs):
         portion: Portion,
     ) -> Artifact:
         """Give the project's own export of just that data, or one that all who want it share."""
-        portion = portion.model_copy(update={"weights": (), "task": ""})
+        portion = portion.model_copy(update={"weights": (), "task": "", "names": ()})
+        config = self._params.shared.export
+        config = config.model_copy(update={"val_share": 0}) if portion.episodes else config
+        options = config.options_of(format)
         for job in () if portion.as_params else self.jobs.values():
-            if job.inputs == inputs and format in (
-                job.hints.get("format"),
-                job.params.get("format"),
+            # One with settings of its own would make what is learnt depend on `export.formats`.
+            is_alike = all(job.params.get(key) == value for key, value in options.items())
+            formats = (job.hints.get("format"), job.params.get("format"))
+            if (
+                job.inputs == inputs
+                and format in formats
+                and is_alike
+                and "portion" not in job.params
             ):
                 return job.artifact
         name = f"part_{digest_of([[str(each.path) for each in inputs], portion.model_dump()])[:12]}"
-        config = self._params.shared.export
-        config = config.model_copy(update={"val_share": 0}) if portion.episodes else config
         job = recipes.export_job(
             format, name, config, DATA / "exports" / format / name, inputs, gates
         )
@@ -199,6 +208,11 @@ class AgentJobs(DataJobs):
                 "it needs data to learn from: a task with an expert, or `data: {from: [...]}`"
             )
         return [task for task in collected if task in (agent.tasks or ())] or collected
+
+    def _transforms_behind(self, names: Sequence[str]) -> set[str]:
+        derived = [self._params.datasets[name] for name in names if name in self._params.datasets]
+        own = {name for params in derived for name, _ in params.transforms}
+        return own.union(*(self._transforms_behind(params.inputs) for params in derived))
 
     def _validated(self, agent: Learner, names: Sequence[str]) -> list[Validated]:
         """An agent that reads states has no camera upstream of it."""
@@ -232,7 +246,7 @@ class AgentJobs(DataJobs):
         }
         if not files:
             data = tuple(each.data for each in self._validated(agent, names))
-            return recipes.offline_job(agent.kind, model, config, data, out)
+            return recipes.offline_job(agent.kind, model, config, data, out, names)
         return recipes.evaluate_job(
             agent.kind, model, config, files, out, self._tasks_behind(names)
         )

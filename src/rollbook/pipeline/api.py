@@ -10,13 +10,14 @@ from rollbook.agents.cards import RegisteredConfig
 from rollbook.agents.dqn.config import DqnConfig
 from rollbook.agents.maml.config import MamlConfig
 from rollbook.core.errors import DataError, UsageError, unknown_name
-from rollbook.core.manifest import Manifest
+from rollbook.core.manifest import KEY_LENGTH, Manifest, read_manifest
 from rollbook.core.registry import AGENTS, TASKS
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import locate, open_dataset
 from rollbook.data.portion import Portion
-from rollbook.pipeline import recipes
+from rollbook.data.splits import held_out
+from rollbook.pipeline import recipes, untraced
 from rollbook.pipeline.agent_params import DataParams
 from rollbook.pipeline.inputs import run_if_valid, source_at
 from rollbook.pipeline.job import Artifact, Job
@@ -86,7 +87,8 @@ def train_bc(
     some episodes out, and the summary has its error on them as `held_out`.
     After a kill, the same call goes on from where the training was.
     """
-    inputs = training_inputs(stores, fields)
+    # The weights do not depend on the order. Sorting keeps it out of the key too.
+    inputs = tuple(sorted(training_inputs(stores, fields), key=_content_of))
     job = recipes.train_job(
         config or BcConfig(), seed, Path(out), inputs, portion=_portion(inputs, episodes, cameras)
     )
@@ -154,21 +156,32 @@ def train_maml(
 
 
 def training_inputs(paths: Sequence[PathLike], fields: FieldsLike = None) -> tuple[Artifact, ...]:
-    """Sort them and drop repeats, so that the way they were listed does not change the weights."""
+    """Take datasets as a job's inputs, in the order given, less any that repeats another."""
     if not paths or isinstance(paths, PathLike):
         raise UsageError("give a list of one or more datasets")
-    inputs = {artifact.key: artifact for artifact in (source_at(Path(p), fields) for p in paths)}
-    return tuple(inputs[key] for key in sorted(inputs))
+    inputs: dict[tuple[str, str], Artifact] = {}
+    for artifact in (source_at(Path(path), fields) for path in paths):
+        inputs.setdefault(_content_of(artifact), artifact)
+    return tuple(inputs.values())
+
+
+def _content_of(artifact: Artifact) -> tuple[str, str]:
+    digest = artifact.key if artifact.is_outside else read_manifest(artifact.path).digest
+    return digest[:KEY_LENGTH], artifact.fields.model_dump_json()
 
 
 def _portion(
     inputs: Sequence[Artifact], episodes: int | None, cameras: Sequence[str] | None
 ) -> Portion:
-    given = DataParams.parse({"episodes": episodes, "cameras": cameras}).portion(
-        [each.key for each in inputs]
+    """Choose what to learn from. Where no simulator could score the agent, some is held out."""
+    portion = DataParams.parse({"episodes": episodes, "cameras": cameras}).portion(
+        [str(number) for number in range(len(inputs))]
     )
     with suppress(DataError):  # which validation is about to report in full
         datasets = [open_dataset(each.described) for each in inputs]
-        if not any(TASKS.find(each.task or each.episode(0, cameras=()).task) for each in datasets):
-            return given.model_copy(update={"holds_out": min(map(len, datasets)) > 1})
-    return given
+        tasks = (each.task or each.lazy_episode(0, cameras=()).task for each in datasets)
+        if not any(map(TASKS.find, tasks)) and any(held_out(datasets)):
+            names = tuple(dataset.name for dataset in datasets)
+            portion = portion.model_copy(update={"holds_out": True, "names": names})
+    untraced.check_training_data(inputs, holds_out=portion.holds_out)
+    return portion

@@ -153,6 +153,10 @@ class DataJobs:
         data, gates = zip(*(self._fullest[each] for each in names), strict=True)
         out = DATA / "datasets/derived" / f"{name}.zarr"
         selection = params.part(Selection)
+        try:
+            selection.check_names(names)
+        except UsageError as error:
+            raise UsageError(f"datasets.{name}.{error}") from None
         options: dict[str, object] = {
             "names": names,
             "transforms": params.transforms,

@@ -241,12 +241,9 @@ def _check_pictures(agent: BcParams, tasks: Mapping[str, TaskParams]) -> None:
         if not params.render.cameras:
             raise UsageError(f"`inputs: pixels` needs {task} with cameras")
         chosen = {"cameras": agent.data.cameras} if agent.data.cameras else {}
-        pictures = [
-            (p.render.model_copy(update=chosen), p.export.jpeg_quality)
-            for p in (params, tasks[first])
-        ]
+        pictures = [p.render.model_copy(update=chosen) for p in (params, tasks[first])]
         if pictures[0] != pictures[1]:
-            raise UsageError(f"{task} and {first} differ in `render` or in `export.jpeg_quality`")
+            raise UsageError(f"{task} and {first} differ in `render`")
         if holds_out and not params.collect.instructions.hold_out:
             raise UsageError(
                 "`instruction_set: held_out` needs `collect.instructions.hold_out` above 0"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from rollbook.agents.cards import DataCard, kind_of, read_card
+from rollbook.agents.cards import DataCard, Experience, kind_of, read_card
 from rollbook.agents.command.config import Serving
 from rollbook.agents.dqn.config import RecordConfig
 from rollbook.agents.maml.config import MamlCard, MetaTestConfig
@@ -24,8 +24,9 @@ from rollbook.core.registry import TASKS
 from rollbook.core.settings import explain
 from rollbook.core.task import MAX_STEPS
 from rollbook.data.fields import FieldsLike
+from rollbook.data.opening import open_dataset
 from rollbook.data.portion import Portion
-from rollbook.pipeline import recipes
+from rollbook.pipeline import recipes, untraced
 from rollbook.pipeline.api import PathLike, training_inputs
 from rollbook.pipeline.job import Artifact, Job
 from rollbook.sim.evaluation.config import EvaluateConfig
@@ -33,6 +34,10 @@ from rollbook.sim.instructions import instructions_of
 
 if TYPE_CHECKING:
     from rollbook.sim.evaluation.results import EpisodeResult
+
+
+class _Training(DataCard, Experience):
+    """What is known of the data that a policy without a checkpoint trained on."""
 
 
 def evaluate(
@@ -56,13 +61,17 @@ def evaluate(
     on. Held-out instructions come from the file `instructions`, or else are the tasks' own. A MAML
     policy adapts to as many tasks as there are episodes; `families` is as in `train_maml`.
 
-    `data` is what it trained on: a checkpoint is then scored by its error on the held-out episodes,
-    and a server as by `evaluate_policy`. `serve` starts the server of an agent of kind `command`.
+    With `data`, a checkpoint is scored by its error on all episodes there that it did not learn
+    from. For a server, `data` is what it trained on, as in `evaluate_policy`.
+    `serve` starts the server of an agent of kind `command`.
     """
     config = config or EvaluateConfig()
     if _is_address(checkpoint):
         with _remote(str(checkpoint), server) as (policy, card):
-            card = _described(data, fields) or card
+            training = _described(data, fields)
+            if card is None:  # `rollbook serve` sends a card, and prepares its policy itself
+                policy = _prepared(policy, training)
+            card = training or card
             names = _tasks_of(tasks, card)
             return _score(policy, names, config, card, instructions, data, out, 1, force)
     if instructions and not config.holds_out:
@@ -89,11 +98,18 @@ def evaluate(
             job = recipes.meta_job("meta_test", folder, {"config": test}, env, script, (model,))
         elif data:
             inputs = training_inputs(data, fields)
-            _check_held_out(path, inputs)
-            job = recipes.offline_job(kind, model, config, inputs, folder)
+            episodes = untraced.episodes_to_score(path, inputs) or "all"
+            names = [open_dataset(each.described).name for each in inputs]
+            job = recipes.offline_job(kind, model, config, inputs, folder, names, episodes)
         elif tasks is None and not out and (error := read_manifest(path).summary.get("held_out")):
+            if not untraced.is_own_score_sound(path):
+                raise UsageError(
+                    f"{path} was trained by an earlier rollbook, on data that has some episodes "
+                    "twice, so it may have learnt from those that it held out; train it again"
+                )
             return dict(error)
         else:
+            untraced.check_playable(path)
             card = read_card(path, DataCard)
             files = dict.fromkeys(_tasks_of(tasks, card), file)
             job = recipes.evaluate_job(kind, model, kept, files, folder, card.tasks)
@@ -115,10 +131,12 @@ def evaluate_policy(
     """Score your own policy on the starts that a checkpoint gets. For workers, it must pickle.
 
     Name the datasets that it was `trained_on`, and it is treated like a checkpoint: it is told
-    their instructions, is shown their cameras, and meets none of their starts. Otherwise it is told
+    their instructions, is shown their cameras, and meets none of their starts, and what transforms
+    did to them is applied to its observations and undone in its actions. Otherwise it is told
     each task's first instruction, or those in the file `instructions`.
     """
     card, config = _described(trained_on), config or EvaluateConfig()
+    policy = _prepared(policy, card)
     return _score(
         policy, _tasks_of(tasks, card), config, card, instructions, trained_on, out, workers, force
     )
@@ -156,6 +174,7 @@ def record(
     if "max_steps" not in config.model_fields_set:
         config = config.model_copy(update={"max_steps": MAX_STEPS})
     if kind:
+        untraced.check_playable(path)
         name = _one_task(task, read_card(path, DataCard))
         job = recipes.rollouts_job(kind, Artifact.at(path), name, config, played_as, Path(out))
         return recipes.serving(job, _serving(kind, serve, server)).run(force=force)
@@ -230,30 +249,31 @@ def _record(
 
 def _identity(policy: Policy, results: "Sequence[EpisodeResult]") -> dict[str, object]:
     """Its weights cannot be hashed, so a policy is known by its class and by what it did."""
+    from rollbook.agents.prepared_policy import PreparedPolicy
+
+    own = policy.policy if isinstance(policy, PreparedPolicy) else policy
     actions = hashlib.sha256(b"".join(each.actions.tobytes() for each in results))
-    return {"policy": type(policy).__qualname__, "actions": actions.hexdigest()[:16]}
+    return {"policy": type(own).__qualname__, "actions": actions.hexdigest()[:16]}
 
 
-def _described(paths: Sequence[PathLike], fields: FieldsLike = None) -> DataCard | None:
+def _described(paths: Sequence[PathLike], fields: FieldsLike = None) -> _Training | None:
     from rollbook.agents.training_data import describe
 
     if not paths:
         return None
     shares = Portion().of([each.described for each in training_inputs(paths, fields)])
-    return DataCard(seed=0, **describe(shares))
+    return _Training(seed=0, **describe(shares))
 
 
-def _check_held_out(checkpoint: Path, inputs: Sequence[Artifact]) -> None:
-    """Refuse to call an error held out if the agent has trained on those episodes."""
-    from rollbook.data.opening import open_dataset
+def _prepared(policy: Policy, training: _Training | None) -> Policy:
+    """Apply and undo what was done to the data that a policy without a checkpoint trained on."""
+    from rollbook.agents.prepared_policy import PreparedPolicy, prepared
+    from rollbook.agents.training_data import check_playable
 
-    manifest = read_manifest(checkpoint)
-    for each in () if manifest.params.get("portion", {}).get("holds_out") else inputs:
-        is_apart = manifest.stage == "train" and set(open_dataset(each.described).splits or ()) - {
-            "train"
-        }
-        if each.key in manifest.lineage and not is_apart:
-            raise UsageError(f"{checkpoint} has trained on all of {each.path}, so none is held out")
+    if training is None:
+        return policy
+    check_playable(training.preparations)
+    return policy if isinstance(policy, PreparedPolicy) else prepared(policy, training.preparations)
 
 
 def _tasks_of(tasks: str | Sequence[str] | None, card: DataCard | None) -> list[str]:

@@ -81,7 +81,10 @@ def train_job(
     """Make the job of an agent that learns from datasets, whose keys name their simulators."""
     stage = "train" if isinstance(config, BcConfig) else "train_registered"
     stage = "train_command" if config.kind == "command" else stage
-    params = {"config": config, "seed": seed, **(portion or Portion()).as_params}
+    portion = portion or Portion()
+    if stage != "train" or not portion.holds_out:  # no record of it would show them
+        portion = portion.model_copy(update={"names": ()})
+    params = {"config": config, "seed": seed, **portion.as_params}
     job = Job(stage, out, params, inputs, gates)
     if isinstance(config, BcConfig) and config.sight:
         names = {config.sight.language, getattr(config.sight, "encoder", KEYPOINTS)} - {
@@ -117,10 +120,20 @@ def evaluate_job(
 
 
 def offline_job(
-    kind: str, model: Artifact, config: EvaluateConfig, data: Artifacts, out: Path
+    kind: str,
+    model: Artifact,
+    config: EvaluateConfig,
+    data: Artifacts,
+    out: Path,
+    names: Sequence[str],
+    episodes: str | Sequence[Sequence[int]] = "held_out",
 ) -> Job:
-    """Make the job that measures an agent's error on the held-out episodes of `data`."""
-    job = Job("evaluate_offline", out, {"execute": config.execute}, (model, *data))
+    """Make the job that measures an agent's error on `data`, whose datasets have these `names`.
+
+    `episodes` are those to choose from: `held_out`, `all`, or each dataset's indices.
+    """
+    params = {"execute": config.execute, "names": list(names), "episodes": episodes}
+    job = Job("evaluate_offline", out, params, (model, *data))
     return using(job, AGENTS, [kind])
 
 

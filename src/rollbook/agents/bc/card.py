@@ -6,8 +6,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.spaces import Spaces
-from rollbook.agents.cards import TaskCard
+from rollbook.agents.cards import Experience, TaskCard
 from rollbook.core.registry import TASKS
+from rollbook.core.settings import ImageSize
 from rollbook.core.task import StateLayout
 from rollbook.rendering.config import RenderConfig
 
@@ -21,7 +22,7 @@ class ResNetShape(BaseModel):
     has_bottlenecks: bool
 
 
-class BcCard(TaskCard):
+class BcCard(TaskCard, Experience):
     """The normalisation is not here: it is saved with the weights."""
 
     config: BcConfig
@@ -32,6 +33,9 @@ class BcCard(TaskCard):
     has_layout: bool = True  # whether the data is laid out as its tasks' layouts say
     view: RenderConfig | None = None  # how the training frames were drawn, if rollbook drew them
     jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # and stored, unless lossless
+    # With a view, the frames' size in the data. A camera that is not listed has the view's.
+    frame_sizes: dict[str, ImageSize] = Field(default_factory=dict)
+    lossless_cameras: list[str] = Field(default_factory=list)  # which `jpeg_quality` is not for
     resnet: ResNetShape | None = None  # of a pretrained encoder, whose weights are among the rest
 
     @property
@@ -69,7 +73,10 @@ class BcCard(TaskCard):
         if (
             self.view
             and not self.config.points
-            and (not self.view.cameras or list(self.view.cameras) != self.cameras)
+            and (
+                not self.view.cameras
+                or set(self.frame_sizes or self.view.cameras) != set(self.cameras)
+            )
         ):
             raise ValueError("a view goes with `inputs: pixels`, and has the cameras of the inputs")
         return self

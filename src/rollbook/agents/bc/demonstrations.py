@@ -1,32 +1,33 @@
 """What behaviour cloning learns from, and the card that describes it."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rollbook.agents.bc.blocks import MIN_SCALE
+from rollbook.agents.bc.cameras import clouds_in, pictures_of
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PART, BcConfig
 from rollbook.agents.bc.examples import Examples, labels_of
 from rollbook.agents.bc.spaces import Spaces
-from rollbook.agents.training_data import Seen, drawn_with
+from rollbook.agents.training_data import Seen, check_playable
 from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.feature import Features, features_of, observed, undrawn
-from rollbook.core.names import Aliased
+from rollbook.core.identity import content_digest
+from rollbook.core.names import Aliased, plain_name
 from rollbook.core.registry import TASKS
 from rollbook.data.fields import DataPath
 from rollbook.data.portion import Portion, Share, is_demonstration
 from rollbook.data.splits import splits_of
-from rollbook.rendering.config import RenderConfig
 
 
 class Demonstrations(NamedTuple):
@@ -45,14 +46,16 @@ def read_demonstrations(
     paths: Sequence[DataPath], portion: Portion, config: BcConfig, seed: int
 ) -> Demonstrations:
     """Read datasets of any format. The order in which they are named changes nothing."""
-    shares = sorted(portion.of(paths), key=lambda share: share.name)
-    seen, chosen = Seen(shares), [_to_imitate(share, config) for share in shares]
+    shares = sorted(portion.of(paths), key=lambda share: _by_content(share, config))
+    seen = Seen(shares)
+    chosen = [_to_imitate(share, config, seen) for share in shares]
     episodes = [episode for some in chosen for episode in some.values()]
-    for episode in episodes:
-        seen.learn(episode)
+    described = seen.for_card
     has_layout = not config.observations and all(map(_fits_layout, episodes))
     spaces = _spaces(episodes, config, has_layout)
-    cameras, pictures = _pictures(shares, config) if config.sight else ([], {})
+    if any(preparation.changes_actions for preparation in described["preparations"].values()):
+        spaces = _with_range_of_data(spaces, episodes)
+    cameras, pictures = pictures_of(shares, config) if config.sight else ([], {})
     numbers = list(dict.fromkeys(key for each in spaces.values() for key, _ in each.observations))
     if cameras and not config.observations:
         layout = layout_of(episodes[0]) if has_layout else None
@@ -63,9 +66,13 @@ def read_demonstrations(
         inputs=[*cameras, "instruction", *numbers] if cameras else numbers,
         spaces=spaces,
         has_layout=has_layout,
-        **seen.for_card,
+        **described,
         **pictures,
     )
+    _keep_what_it_reads(card)
+    if not portion.holds_out:
+        check_playable(card.preparations)
+        _check_added_fields(card)
     examples = Examples.of(episodes, card, has_numbers=bool(numbers))
     rows = accumulate((each.rows for each in episodes), initial=0)
     starts = [list(islice(rows, len(some))) for some in chosen]
@@ -75,18 +82,67 @@ def read_demonstrations(
     return Demonstrations(shares, [*map(list, chosen)], examples, starts, sizes, chances, card)
 
 
-def _to_imitate(share: Share, config: BcConfig) -> dict[int, Episode]:
+def _by_content(share: Share, config: BcConfig) -> tuple[object, ...]:
+    """Give a key to sort datasets by, which follows from neither their paths nor their order."""
+    digest = hashlib.sha256()
+    for episode in share.lazy_episodes(cameras=()):
+        digest.update(f"{content_digest(episode)} {episode.instruction}".encode())
+    for camera in share.cameras if config.pixels else ():  # looks differ in nothing else
+        digest.update(share.frames(0, camera, 0, 1).tobytes())
+    return plain_name(share.lazy_episode(0, ()).task), digest.hexdigest(), share.weight or 0
+
+
+def _to_imitate(share: Share, config: BcConfig, seen: Seen) -> dict[int, Episode]:
     if "action" not in share.features:
         raise UsageError(f"{share.path} has no actions to imitate; name them with `fields`")
-    rows = zip(share.indices, share.episodes(cameras=()), splits_of(share, 0), strict=True)
     found = {
-        n: _light(episode, config)
-        for n, episode, split in rows
-        if split == "train" and is_demonstration(episode)
+        share.indices[index]: _light(seen.learn(share, index), config)
+        for index, split in enumerate(splits_of(share, 0))
+        if split == "train" and is_demonstration(share.lazy_episode(index, cameras=()))
     }
     if not found:
         raise DataError(f"{share.path} has no successful episode in the split `train`")
     return found
+
+
+def _keep_what_it_reads(card: BcCard) -> None:
+    """Forget what users' transforms did to fields that the policy does not read."""
+    parts = (*card.inputs, card.config.relative_to or "")
+    read = {
+        "action",
+        *(name for part in parts for name, *_ in re.findall(PART, part)),
+        *card.inputs,
+    }
+    for preparation in card.preparations.values():
+        preparation.obstacles = {k: why for k, why in preparation.obstacles.items() if k in read}
+        preparation.added = {k: maker for k, maker in preparation.added.items() if k in read}
+
+
+def _check_added_fields(card: BcCard) -> None:
+    """Refuse to read a field that a user's transform made, and that the simulator does not give."""
+    for task, preparation in card.preparations.items():
+        if not (preparation.added and TASKS.find(task)):
+            continue
+        with closing(TASKS.get(task).make()) as simulator:
+            given = {*simulator.features, *simulator.cameras}
+        for name, transform in preparation.added.items():
+            if preparation.original_name(name) not in given:
+                raise UsageError(
+                    f"the agent would read `{name}`, which the transform {transform} added and "
+                    f"{task} does not observe; let it, or name other `observations`"
+                )
+
+
+def _with_range_of_data(
+    spaces: Mapping[str, Spaces], episodes: Sequence[Episode]
+) -> dict[str, Spaces]:
+    """Replace the tasks' bounds, which summed or relative actions leave, by the data's range."""
+    fitted = {}
+    for task, own in spaces.items():
+        labels = np.concatenate([labels_of(e) for e in episodes if spaces[e.task] == own])
+        bounds = {"low": labels.min(axis=0).tolist(), "high": labels.max(axis=0).tolist()}
+        fitted[task] = own.model_copy(update=bounds)
+    return fitted
 
 
 def _light(episode: Episode, config: BcConfig) -> Episode:
@@ -94,11 +150,14 @@ def _light(episode: Episode, config: BcConfig) -> Episode:
     kept = {
         *undrawn(episode),
         *(config.observations or ()),
-        *_clouds(features_of(episode))[: bool(config.points)],
+        *clouds_in(features_of(episode))[: bool(config.points)],
     }
     kept |= {name for name, *_ in re.findall(PART, config.relative_to or "")}
     return replace(
-        episode, observations=Aliased({k: v for k, v in episode.observations.items() if k in kept})
+        episode,
+        observations=Aliased(
+            {k: np.asarray(v) for k, v in episode.observations.items() if k in kept}
+        ),
     )
 
 
@@ -166,39 +225,3 @@ def _is_discrete(episode: Episode) -> bool:
         return episode.action.dtype.kind != "f"
     with closing(task.make()) as simulator:
         return simulator.is_discrete
-
-
-def _clouds(features: Features) -> list[str]:
-    return [name for name, each in features.items() if each.kind == "points"]
-
-
-def _pictures(shares: Sequence[Share], config: BcConfig) -> tuple[list[str], Mapping[str, Any]]:
-    """Name the cameras, find how their frames were drawn and stored, and refuse a mixture."""
-    found: list[tuple[Path, dict[str, Any]]] = []
-    for share in shares:
-        names = _clouds(share.features)[:1] if config.points else share.cameras
-        if not names:
-            lacking = "point cloud" if config.points else "camera"
-            raise UsageError(
-                f"{share.path} has no {lacking}, which `inputs: {config.inputs}` needs"
-            )
-        drawn = [
-            view.model_dump() | {"jpeg_quality": quality} for view, quality in drawn_with(share)
-        ]
-        cloud = {"cloud": names[0], "jpeg_quality": None} if config.points else {}
-        found += [(share.path, each | cloud) for each in drawn or [{"cameras": tuple(names)}]]
-    first_path, first = found[0]
-    if any(each.get("look") != first.get("look") for _, each in found):  # it is then tested plain
-        found = [(path, each | {"look": None}) for path, each in found]
-        first = found[0][1]
-    for path, other in found:
-        if key := next((key for key in first if other.get(key, first[key]) != first[key]), None):
-            raise UsageError(
-                f"{first_path} has {key} {first[key]} and {path} has {other[key]}; "
-                "one policy needs the same pictures throughout"
-            )
-    names = [first.pop("cloud")] if config.points else list(first["cameras"])
-    if any("size" not in each for _, each in found):
-        return names, {}
-    quality = first.pop("jpeg_quality")
-    return names, {"jpeg_quality": quality, "view": RenderConfig.parse(first)}

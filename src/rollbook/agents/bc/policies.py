@@ -146,7 +146,9 @@ class PixelPolicy(_Planner):
 
         frames = np.ascontiguousarray(observations[camera]) if camera in observations else None
         given = ("H", "W") if frames is None else frames.shape[1:3]
-        size = self.view.size_of(camera) if self.view else given
+        size = self._card.frame_sizes.get(camera) or (
+            self.view.size_of(camera) if self.view else given
+        )
         if frames is None or frames.shape != (count, *size, 3) or frames.dtype != np.uint8:
             found = "nothing" if frames is None else f"{frames.dtype} {frames.shape}"
             hint = "" if self.view else "; in a simulator, `evaluate.render` says how to draw them"
@@ -154,7 +156,7 @@ class PixelPolicy(_Planner):
                 f"the policy trained on {f'{self.view.orientation} ' if self.view else ''}frames "
                 f"from {camera}: expected uint8 {(count, *size, 3)}, found {found}{hint}"
             )
-        if self._card.jpeg_quality:
+        if self._card.jpeg_quality and camera not in self._card.lossless_cameras:
             frames = decode_images(encode_jpegs(frames, self._card.jpeg_quality), camera)
         resized = np.empty((count, *self._config.size, 3), np.float32)
         crop_and_resize(list(frames), self._config.crop, _CENTRE, resized)

@@ -18,6 +18,8 @@ from rollbook.agents.bc.losses import SightLoss, StateLoss
 from rollbook.agents.bc.stepping import Stepper
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
+from rollbook.agents.held_out import score_held_out
+from rollbook.agents.loading import load_policy
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.progress import progress
@@ -25,10 +27,10 @@ from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
+from rollbook.data.opening import open_dataset
 from rollbook.data.portion import Portion
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
-from rollbook.sim.evaluation.offline import score_offline
 
 _STEPS_PER_CURVE_POINT = 100
 _WARM_UP_SHARE = 0.1
@@ -74,9 +76,13 @@ def train_bc(
     }
     if portion and portion.holds_out:
         (out / HELD_OUT).mkdir()
-        wholes = [each.whole for each in data.shares]
-        counts[HELD_OUT] = score_offline(
-            out / HELD_OUT, load_bc(out), wholes, None, looks=bool(config.pixels)
+        counts[HELD_OUT] = score_held_out(
+            out / HELD_OUT,
+            load_bc(out),
+            data.card,
+            [open_dataset(path) for path in datasets],
+            names=portion.names,
+            looks=bool(config.pixels),
         )
     return counts | {"loss": curve[-1]["loss"]}
 
@@ -138,6 +144,6 @@ def _one_cycle(step: int, steps: int) -> float:
 def _play(card: BcCard, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
     config = EvaluateConfig(episodes=card.config.select.episodes)
     evaluation = Evaluation(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
-    results = play(partial(load_bc, checkpoint), evaluation, workers)
+    results = play(partial(load_policy, checkpoint), evaluation, workers)
     success = round(sum(each.success for each in results) / len(results), 6)
     return {"step": step, "success": success, "episodes": len(results)}

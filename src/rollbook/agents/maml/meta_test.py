@@ -66,4 +66,12 @@ def adapt(
                 paths += [each.paths for each in results[: _PATHS_KEPT - len(paths)]]
             advance(1)
     known = None if any(each is None for each in successes) else np.array(successes)
-    return Outcome(training.env.family, test.batches, tasks, np.array(returns), known, paths)
+    return Outcome(
+        training.env.family,
+        test.batches,
+        tasks,
+        np.array(returns),
+        known,
+        paths,
+        family.return_limits,
+    )

@@ -4,16 +4,19 @@ import functools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import printable
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.progress import progress
+from rollbook.core.provenance import PROVENANCE_KEY
 from rollbook.data.export.merging import Merge
 from rollbook.data.export.statistics import Statistics
 from rollbook.data.formats.columns import Column
@@ -40,15 +43,18 @@ class EpisodeStream:
         self.copied: set[str] = (
             set()
         )  # cameras whose `images` it takes, and whose frames it ignores
+        self.is_lazy = False  # whether large fields may be left to be read in pieces
         self.is_collected = all(each.format == "store" for each in datasets)
         self.has_splits = any(each.splits for each in datasets)
+        self.provenances: list[str] = []  # of the episodes so far, as text
         self._val_share, self._allow_loss = val_share, allow_loss
+        self._stores_provenance = False  # whether the writer has asked for its column
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
 
     def __iter__(self) -> Iterator[Episode]:
-        self.statistics, _ = Statistics(), self.merge
+        self.statistics, self.provenances, _ = Statistics(), [], self.merge
         with progress("export", len(self)) as advance:
             for number, dataset in enumerate(self.datasets):
                 for index, split in enumerate(splits_of(dataset, self._val_share)):
@@ -107,6 +113,14 @@ class EpisodeStream:
         images: list[bytes] = dataset.images(index, camera)
         return images[: episode.rows]
 
+    def iter_images(self, camera: str, episode: Episode) -> Iterator[bytes]:
+        """Yield the last episode's pictures as they are stored, reading a few at a time."""
+        dataset, index = self.source
+        feature = self.features[camera]
+        step = lazy.rows_per_piece(feature.shape, feature.dtype)
+        spans = (slice(at, min(at + step, episode.rows)) for at in range(0, episode.rows, step))
+        return chain.from_iterable(dataset.images(index, camera, span) for span in spans)
+
     def step_columns(self, *, with_instruction: bool) -> list[Column]:
         """List the fields with a row for each step, under their names as keys."""
         columns = []
@@ -121,7 +135,10 @@ class EpisodeStream:
         return columns
 
     def episode_columns(self, *texts: str) -> list[Column]:
-        """List the values of whole episodes, with those of the labels in `texts`."""
+        """List the values of whole episodes, with those of the labels in `texts`.
+
+        The last is their provenance, which from then on is in their metadata, as text.
+        """
         values = self.merge.single_values
         columns = [Column(name, name, "label", TEXT) for name in texts]
         for key, feature in values.items():
@@ -134,7 +151,8 @@ class EpisodeStream:
                 )
         if irregular := tuple(key for key, feature in values.items() if feature is None):
             columns.append(Column("more", "more", "packed", Feature("text", str, names=irregular)))
-        return columns
+        self._stores_provenance = True
+        return [*columns, Column(PROVENANCE_KEY, PROVENANCE_KEY, "metadata", TEXT)]
 
     def notes(
         self, steps: Sequence[Column], whole: Sequence[Column], derived: Sequence[str] = ()
@@ -147,7 +165,7 @@ class EpisodeStream:
         dataset = self.datasets[number]
         cameras = [name for name in dataset.cameras if name in self.merge.features]
         unread = self.copied if self.is_collected else ()  # a store's digests vouch for them
-        episode = dataset.episode(index, [name for name in cameras if name not in unread])
+        episode = dataset.lazy_episode(index, [name for name in cameras if name not in unread])
         if unread:
             blanks = {
                 n: np.broadcast_to(np.uint8(0), (episode.rows, *dataset.features[n].shape))
@@ -160,4 +178,7 @@ class EpisodeStream:
         if self.needs_equal_endings and not self.has_final:
             episode = without_final(episode)
         self.statistics.add(episode, self.split)
-        return replace(episode, split=self.split)
+        self.provenances.append(episode.provenance.as_text() if episode.provenance else "")
+        stored = {PROVENANCE_KEY: self.provenances[-1]} if self._stores_provenance else {}
+        episode = replace(episode, split=self.split, metadata={**episode.metadata, **stored})
+        return episode if self.is_lazy else lazy.loaded(episode)

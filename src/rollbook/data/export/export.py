@@ -14,6 +14,7 @@ from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
 from rollbook.data.portion import Portion
+from rollbook.data.provenance_file import write_provenance
 from rollbook.data.spool import Spool
 from rollbook.data.store.reader import Store
 from rollbook.data.tidying import check_rows, tidy
@@ -41,7 +42,10 @@ def write(
 ) -> dict[str, Any]:
     """Do so for datasets that are open."""
     episodes = EpisodeStream(datasets, val_share, allow_loss=allow_loss)
+    episodes.is_lazy = not FORMATS.source_of(format)  # a user's code gets numpy arrays
     more = resolve(FORMATS.get(format).write or "")(episodes, out, **options)
+    if FORMATS.source_of(format) and len(episodes.provenances) == len(episodes):
+        write_provenance(out, episodes.provenances)
     summary = episodes.statistics.counts | {"left_out": sorted(set(episodes.left_out))}
     return summary | (more if isinstance(more, dict) else {})
 

@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
@@ -43,7 +46,7 @@ class Merge:
         for number, dataset in enumerate(datasets):
             # A store's episodes are alike by construction.
             for index in range(1 if dataset.format == "store" else len(dataset)):
-                self._survey(number, dataset.episode(index, cameras=()), index)
+                self._survey(number, dataset.lazy_episode(index, cameras=()), index)
         for name in self.per_action & self._observed:
             self.losses.setdefault(name, f"{name} has a last row in some episodes only")
         self.features = {k: each for k, each in self.features.items() if k not in self.losses}
@@ -66,10 +69,12 @@ class Merge:
                     )
                 own = getattr(episode.features.get(name), "names", None)
                 if wanted.names and own and own != wanted.names:
-                    rows = rows[:, [own.index(each) for each in wanted.names]]
+                    order = [own.index(each) for each in wanted.names]
+                    rows = lazy.map_rows(partial(np.take, indices=order, axis=1), rows)
                 labels = getattr(episode.features.get(name), "labels", None)
                 if wanted.labels and labels and labels != wanted.labels[: len(labels)]:
-                    rows = np.array([*map(wanted.labels.index, labels), -1])[rows]
+                    table = np.array([*map(wanted.labels.index, labels), -1])
+                    rows = lazy.map_rows(table.__getitem__, rows)
                 fields[name] = (
                     rows if wanted.kind == "text" else rows.astype(wanted.dtype, copy=False)
                 )
@@ -94,10 +99,7 @@ class Merge:
         if self._has_times and episode.fps and TIMESTAMP not in _fields(episode):
             times = (np.arange(episode.rows) / episode.fps).astype(np.float32)
             extras = {**extras, TIMESTAMP: times}
-        shorthands: dict[str, Any] = dict.fromkeys(_REPLAY_KEYS)
-        return replace(
-            episode, observations=observations, extras=extras, metadata=metadata, **shorthands
-        )
+        return replace(episode, observations=observations, extras=extras, metadata=metadata)
 
     def _survey(self, number: int, episode: Episode, index: int) -> None:
         dataset, episode = self._datasets[number], self._prepared(number, episode)
@@ -143,6 +145,15 @@ class Merge:
             raise DataError(
                 f"{where}: {name} is in {found.unit}, and at first it is in {first.unit}"
             )
+        meanings = [
+            sorted(zip(f.names or count(), f.meaning or (), strict=False)) for f in (first, found)
+        ]
+        is_comparable = all(meanings) and set(first.names or ()) == set(found.names or ())
+        if first.relative_to != found.relative_to or (is_comparable and meanings[0] != meanings[1]):
+            raise DataError(
+                f"{where}: {name} means {_in_words(found)}, and at first {_in_words(first)}; "
+                "one dataset needs the same actions throughout"
+            )
         names, bounds = first.names, (first.low, first.high)
         if first.names != found.names and name not in self.doubts:
             ours, theirs = (", ".join(each.names or ["no names"]) for each in (first, found))
@@ -157,12 +168,23 @@ class Merge:
             first.labels and found.labels and tuple(dict.fromkeys((*first.labels, *found.labels)))
         )
         self.features[name] = replace(
-            first, labels=labels, dtype=dtype, names=names, low=bounds[0], high=bounds[1]
+            first,
+            meaning=first.meaning if is_comparable else None,
+            labels=labels,
+            dtype=dtype,
+            names=names,
+            low=bounds[0],
+            high=bounds[1],
         )
 
 
 def _fields(episode: Episode) -> dict[str, Any]:
     return {**episode.observations, **episode.frames, **episode.per_action, **episode.extras}
+
+
+def _in_words(action: Feature) -> str:
+    meaning = ", ".join(action.meaning or ["what it recorded"])
+    return f"{meaning} relative to {action.relative_to}" if action.relative_to else meaning
 
 
 def _common_type(first: Feature, second: Feature) -> Any:

@@ -57,7 +57,12 @@ class Catalogue:
         self.entries = list(self._read(datasets, config.split))
         if not self.entries:
             found = sorted({name for d in datasets for name in splits_of(d, config.val_share)})
-            raise UsageError(f"no episode is in the split {config.split!r}; there are {found}")
+            advice = (
+                "" if config.val_share else "; give all loaders a `val_share` to split the data"
+            )
+            raise UsageError(
+                f"no episode is in the split {config.split!r}; there are {found}{advice}"
+            )
         self.statistics: dict[str, Any] = {}
         if config.normalise != "none":
             self.statistics = self._summarise_training_split(datasets)

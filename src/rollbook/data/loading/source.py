@@ -15,6 +15,7 @@ from rollbook.data.loading.batches import BatchMaker
 from rollbook.data.loading.catalogue import ACTION, Catalogue
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.opening import open_dataset
+from rollbook.data.splits import default_val_share
 
 
 class Source:
@@ -22,6 +23,8 @@ class Source:
 
     def __init__(self, paths: DataPath | Sequence[DataPath], config: LoaderConfig | None) -> None:
         self.config, self.epoch = config or LoaderConfig(), 0
+        if "val_share" not in self.config.model_fields_set:
+            self.config = self.config.model_copy(update={"val_share": default_val_share()})
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         self._paths = [
             described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed

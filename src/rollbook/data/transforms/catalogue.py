@@ -6,6 +6,8 @@ _BY_MODULE = {
     "rows": ("trim_idle", "resample"),
     "fields": ("resize", "drop", "rename", "relabel", "relative_actions"),
 }
+CHANGE_ACTIONS = frozenset({"relative_actions", "resample"})
+KEEP_NUMBERS = frozenset({"resize", "relabel", "rename", "drop"})
 
 
 def register() -> None:

@@ -1,12 +1,13 @@
 """The derive stage: chosen episodes of some datasets, led through transforms, as a zarr buffer."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
@@ -14,10 +15,13 @@ from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
+from rollbook.data.splits import VAL_SHARE
 from rollbook.data.spool import Spool
 from rollbook.data.store.export import write_buffer
+from rollbook.data.transforms.changes import Opaque, changes_of
+from rollbook.data.transforms.meaning import action_meaning
 from rollbook.data.transforms.selection import Selection
-from rollbook.data.transforms.steps import apply, parsed
+from rollbook.data.transforms.steps import apply, parsed, with_meaning
 
 Step = tuple[str, Mapping[str, Any]]  # a transform's name, and its options
 RECORD_FILE = "derivation.json"
@@ -38,7 +42,8 @@ def derive(
     """
     datasets = [open_dataset(path) for path in inputs[: len(names)]]
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
-    selection.check_indices(sum(map(len, datasets)))
+    selection.check_indices(dict(zip(names, map(len, datasets), strict=True)))
+    counts = dict.fromkeys(names, 0)
     steps, removed, kept = _Steps(transforms), list[dict[str, Any]](), list[dict[str, Any]]()
     with ExitStack() as stack:
         spools = []
@@ -53,20 +58,22 @@ def derive(
                     "index": len(removed) + len(kept),
                     "findings": sorted(found.get(index, ())),
                 }
-                reason = selection.refusal(dataset.episode(index, cameras=()), about, len(kept))
-                result = reason or steps.apply(dataset.episode(index))
+                reason = selection.refusal(dataset.lazy_episode(index, cameras=()), about, counts)
+                result = reason or steps.apply(dataset.lazy_episode(index), dataset)
                 if isinstance(result, str):
                     removed.append(origin | {"reason": result})
                 else:
                     spool.add(result)
                     kept.append(origin)
+                    counts[name] += 1
             spool.finish()
         reasons = dict(Counter(str(each["reason"]) for each in removed))
         if not kept:
             raise DataError(f"this leaves none of the {len(removed)} episodes: {reasons}")
-        if isinstance(selection.episodes, int) and len(kept) < selection.episodes:
-            raise DataError(f"episodes asks for {selection.episodes}, and only {len(kept)} pass")
-        stream = EpisodeStream([each for each in spools if len(each)], 0, allow_loss=allow_loss)
+        selection.check_counts(counts)
+        # The share counts only if some inputs have splits, so that the others need them too.
+        stream = EpisodeStream([*filter(len, spools)], VAL_SHARE, allow_loss=allow_loss)
+        stream.is_lazy = True
         write_buffer(stream, out, with_splits=stream.has_splits)
     record = {
         "kept": kept,
@@ -83,6 +90,7 @@ class _Steps:
 
     def __init__(self, transforms: Sequence[Step]) -> None:
         self._options = [parsed(name, options) for name, options in transforms]
+        self._meaning_of = functools.cache(action_meaning)
         self.record: list[dict[str, Any]] = [
             {
                 "name": name,
@@ -94,21 +102,30 @@ class _Steps:
             for name, options in transforms
         ]
 
-    def apply(self, episode: Episode) -> Episode | str:
+    def apply(self, episode: Episode, dataset: Dataset) -> Episode | str:
+        """Lead an episode of `dataset` through them. Give the result, or why there is none."""
         for entry, options in zip(self.record, self._options, strict=True):
             entry["steps_before"] += len(episode)
+            is_automatic = entry["name"] == "resample" and options.get("actions", "auto") == "auto"
+            if is_automatic and _lacks_meaning(episode):
+                episode = with_meaning(episode, self._meaning_of(dataset))
             if (result := apply(entry["name"], episode, options)) is None:
                 return f"left out by {entry['name']}"
             entry["steps_after"] += len(result)
             entry["fields_removed"] = sorted(
                 {*entry["fields_removed"], *(_names(episode) - _names(result))}
             )
-            # A transform that makes a new `Episode` need not hand on what the dataset says.
-            told: dict[str, Any] = {
-                k: getattr(result, k) or getattr(episode, k) for k in ("fps", "split", "features")
-            }
-            episode = replace(result, **told)
+            episode = result
         return episode
+
+
+def _lacks_meaning(episode: Episode) -> bool:
+    """Tell whether its actions are still its dataset's, and nothing says what they mean."""
+    action = episode.features.get("action")
+    opaque = (change for change in changes_of(episode) if isinstance(change, Opaque))
+    is_changed = any("action" in change.changed for change in opaque)
+    is_alike = action is not None and action.shape == episode.action.shape[1:]
+    return action is not None and is_alike and action.meaning is None and not is_changed
 
 
 def _names(episode: Episode) -> set[str]:

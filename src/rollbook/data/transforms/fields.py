@@ -2,45 +2,79 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from PIL import Image
 from pydantic import BeforeValidator
 
+from rollbook.core import lazy
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.feature import PER_ACTION, Feature, features_of
+from rollbook.core.feature import PER_ACTION, Feature, Features, features_of
 from rollbook.core.settings import ImageSize, as_list
+from rollbook.data.pictures import (
+    is_intrinsics,
+    is_map,
+    picture_of,
+    resize_frames,
+    resize_intrinsics,
+    resize_maps,
+    size_of,
+)
 from rollbook.data.tidying import with_fields
+from rollbook.data.transforms.changes import Dropped, Offset, Renamed, Resized, with_change
+from rollbook.data.transforms.rows import DimensionNames, dimensions_of
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-_SHORTHANDS: dict[str, Any] = dict.fromkeys(("rand_vec", "attempt", "noisy"))
 
 
 def resize(episode: Episode, size: ImageSize, fields: _Names = ()) -> Episode:
-    """Scale all cameras, or `fields`. Depth and segmentation take the nearest pixel."""
+    """Scale all pictures, or `fields`, with the depth, segmentation and intrinsics of each."""
     _check("resize", fields, [*episode.frames, *episode.observations])
-    frames = dict(episode.frames)
-    observations = dict(episode.observations)
     features = features_of(episode)
-    for name in fields or frames:
-        if name in frames:
-            pictures = (Image.fromarray(each) for each in frames[name])
-            frames[name] = np.stack(
-                [np.asarray(p.resize(size[::-1], Image.Resampling.BILINEAR)) for p in pictures]
+    pictures = {name: features[name] for name in episode.frames}
+    maps = {name: features[name] for name in episode.observations if is_map(features[name])}
+    if others := [name for name in fields if name not in pictures | maps]:
+        raise UsageError(f"resize: {others[0]} is neither a camera, depth nor a segmentation")
+    chosen = {
+        name: feature
+        for name, feature in (pictures | maps).items()
+        if not fields or name in fields or picture_of(name, features, pictures) in fields
+    }
+    arrays, metadata = _fields(episode), dict(episode.metadata)
+    intrinsics = _intrinsics(episode, pictures | maps)
+    intrinsics = {name: picture for name, picture in intrinsics.items() if picture in chosen}
+    for name, picture in intrinsics.items():
+        place = arrays if name in arrays else metadata
+        place[name] = resize_intrinsics(
+            np.asarray(place[name]), size_of(chosen[picture].shape), size
+        )
+    for name, feature in chosen.items():
+        scale = partial(resize_frames if name in pictures else resize_maps, size=size)
+        arrays[name] = lazy.map_rows(scale, arrays[name])
+        features[name] = replace(feature, shape=arrays[name].shape[1:])
+    change = Resized.model_validate(
+        {"size": size, "fields": {n: f.kind for n, f in chosen.items()}, "intrinsics": intrinsics}
+    )
+    resized = replace(with_fields(episode, arrays), metadata=metadata, features=features)
+    return with_change(resized, change)
+
+
+def _intrinsics(episode: Episode, pictures: Features) -> dict[str, str]:
+    """Find an episode's camera matrices, each with the picture that it belongs to."""
+    shapes = {name: rows.shape[1:] for name, rows in _fields(episode).items()}
+    shapes |= {k: v.shape for k, v in episode.metadata.items() if isinstance(v, np.ndarray)}
+    found = {}
+    for name in (name for name, shape in shapes.items() if is_intrinsics(name, shape)):
+        if picture := picture_of(name, episode.features, pictures):
+            found[name] = picture
+        elif pictures and getattr(episode.features.get(name), "camera", None) is None:
+            raise UsageError(
+                f"resize: it is unclear which camera {name} belongs to, so it cannot be scaled; "
+                "`rename` it to <camera>_intrinsics first, or `drop` it"
             )
-        elif features[name].kind in ("depth", "segmentation"):
-            rows = observations[name]
-            first = 2 if rows.ndim == 4 and rows.shape[1] == 1 else 1  # after a leading channel
-            for axis, side in enumerate(size, start=first):
-                rows = rows.take(
-                    ((np.arange(side) + 0.5) * rows.shape[axis] / side).astype(int), axis
-                )
-            observations[name], features[name] = rows, replace(features[name], shape=rows.shape[1:])
-        else:
-            raise UsageError(f"resize: {name} is neither a camera, depth nor a segmentation")
-    return replace(episode, frames=frames, observations=observations, features=features)
+    return found
 
 
 def drop(episode: Episode, fields: _Names, missing_ok: bool = False) -> Episode:
@@ -49,7 +83,9 @@ def drop(episode: Episode, fields: _Names, missing_ok: bool = False) -> Episode:
     _check("drop", () if missing_ok else fields, [*found, *episode.metadata])
     kept = with_fields(episode, {name: rows for name, rows in found.items() if name not in fields})
     metadata = {key: value for key, value in episode.metadata.items() if key not in fields}
-    return replace(kept, metadata=metadata, **_SHORTHANDS)
+    kept = replace(kept, metadata=metadata)
+    observed = tuple(name for name in (*episode.observations, *episode.frames) if name in fields)
+    return with_change(kept, Dropped(fields=observed)) if observed else kept
 
 
 def rename(episode: Episode, /, **names: str) -> Episode:
@@ -63,8 +99,16 @@ def rename(episode: Episode, /, **names: str) -> Episode:
     def renamed(fields: Mapping[str, Any]) -> dict[str, Any]:
         return {names.get(name, name): value for name, value in fields.items()}
 
-    parts = {part: renamed(getattr(episode, part)) for part in ("observations", "frames", "extras")}
-    return replace(episode, features=renamed(features_of(episode)), **parts)  # type: ignore[arg-type]
+    features = renamed(features_of(episode))
+    for name, feature in features.items():
+        if feature.relative_to in names:
+            features[name] = replace(feature, relative_to=names[feature.relative_to])
+    parts: dict[str, Any] = {
+        part: renamed(getattr(episode, part)) for part in ("observations", "frames", "extras")
+    }
+    result = replace(episode, features=features, **parts)
+    observed = {old: names[old] for old in (*episode.observations, *episode.frames) if old in names}
+    return with_change(result, Renamed(names=observed)) if observed else result
 
 
 def relabel(
@@ -85,7 +129,7 @@ def relabel(
 def relative_actions(
     episode: Episode,
     to: str = "state",
-    absolute: Annotated[tuple[int | str, ...], BeforeValidator(as_list)] = (),
+    absolute: DimensionNames = (),
 ) -> Episode:
     """Subtract the observation `to` from each action, apart from its `absolute` dimensions."""
     _check("relative_actions", [to], episode.observations)
@@ -93,22 +137,29 @@ def relative_actions(
     if "action" not in features or len(features["action"].shape) != 1:
         raise UsageError("relative_actions needs actions that are one row of numbers")
     action, state = features["action"], episode.observations[to][: len(episode)]
-    names: list[int | str] = [*(action.names or range(action.shape[0]))]
-    for each in absolute:
-        if each not in names and each not in range(-len(names), len(names)):
-            raise UsageError(
-                f"relative_actions: {unknown_name('dimension', each, map(str, names))}"
-            )
-    fixed = {each % len(names) if isinstance(each, int) else names.index(each) for each in absolute}
-    moved = [place for place in range(len(names)) if place not in fixed]
+    fixed = dimensions_of(action, absolute, "relative_actions")
+    moved = [place for place in range(action.shape[0]) if place not in fixed]
+    columns = _matching(action, features[to], moved, to)
     origin = np.zeros(episode.action.shape, np.result_type(episode.action, state))
-    origin[:, moved] = state[:, _matching(action, features[to], moved, to)]
+    origin[:, moved] = state[:, columns]
     own: dict[str, Any] = {
         k: rows - origin for k, rows in episode.per_action.items() if k != "reward"
     }
+    meaning = tuple(
+        "place" if place in moved else old
+        for place, old in enumerate(action.meaning or ("other",) * action.shape[0])
+    )
     for name in own:
-        features[name] = replace(features[name], dtype=own[name].dtype, low=None, high=None)
-    return replace(episode, features=features, **own)
+        features[name] = replace(
+            features[name],
+            dtype=own[name].dtype,
+            low=None,
+            high=None,
+            meaning=meaning,
+            relative_to=to,
+        )
+    change = Offset(observation=to, columns=tuple(columns), dimensions=tuple(moved))
+    return with_change(replace(episode, features=features, **own), change)
 
 
 def _matching(action: Feature, state: Feature, moved: list[int], to: str) -> list[int]:

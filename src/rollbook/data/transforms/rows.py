@@ -1,58 +1,129 @@
 """The transforms that choose rows: `trim_idle` and `resample`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rollbook.core.episode import Array, Episode, Flags
-from rollbook.core.errors import UsageError
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.feature import Feature, features_of
+from rollbook.core.settings import as_list
 from rollbook.data.checks.values import IDLE_MOVEMENT, idle_steps, moving_parts
 from rollbook.data.formats.notes import as_rate
+from rollbook.data.transforms.changes import Resampled, with_change
 
 # The extras that say how an episode ends, whose last value stays the last.
 _ENDINGS = ("is_terminal", "terminations", "truncations", "dones", "next.done", "next.success")
 _Rate = Annotated[float, Field(ge=0.001, le=10_000)]
-_MOST_REPEATS = 100
+DimensionNames = Annotated[tuple[int | str, ...], BeforeValidator(as_list)]
+MOST_REPEATS = 100
 
 
 def trim_idle(episode: Episode, movement: float = IDLE_MOVEMENT) -> Episode | None:
-    """Cut the steps at either end in which no observation changes by `movement` or more."""
+    """Cut the steps at either end in which no observation changes by `movement` or more.
+
+    An idle step stays if a reward sets in with it, or if it is the last one and is rewarded.
+    """
     if not (parts := moving_parts(episode)):
         return episode
     moving = np.flatnonzero(~idle_steps(parts, movement))
-    return take(episode, np.arange(moving[0], moving[-1] + 2)) if moving.size else None
+    if not moving.size:
+        return None
+    # Without a final observation, it takes one more step to show where the last motion led.
+    steps = np.arange(moving[0], moving[-1] + 1 + (not episode.has_final))
+    if episode.reward is not None:
+        is_rewarded = episode.reward.reshape(len(episode), -1).any(axis=1)
+        is_kept = np.r_[False, is_rewarded[1:] & ~is_rewarded[:-1]]
+        is_kept[-1] = is_rewarded[-1]
+        steps = np.union1d(steps, np.flatnonzero(is_kept))
+    return take(episode, np.r_[steps, steps[-1] + 1] if episode.has_final else steps)
 
 
 def resample(
     episode: Episode,
     fps: _Rate,
     source_fps: _Rate | None = None,
-    actions: Literal["nearest", "sum"] = "nearest",
+    actions: Literal["auto", "nearest", "sum"] = "auto",
+    absolute: DimensionNames = (),
 ) -> Episode:
-    """Take the row nearest to each new time. Rewards add up, and `actions` may."""
+    """Take the row nearest to each new time. Rewards add up.
+
+    Args:
+        episode: The episode.
+        fps: The new rate.
+        source_fps: The old rate, if the data does not state it.
+        actions: With `auto`, changes add up, velocities and torques are averaged, and any other
+            dimension takes its nearest value. `sum` and `nearest` do that to all dimensions.
+        absolute: Dimensions that take their nearest value in any case, by index or by name.
+
+    """
     if not (old := source_fps or episode.fps):
         raise UsageError("resample: the data states no rate; give it as `source_fps`")
-    if fps > _MOST_REPEATS * old:
-        raise UsageError(f"resample: {fps:g} fps is over {_MOST_REPEATS} times the data's {old:g}")
+    if fps > MOST_REPEATS * old:
+        raise UsageError(f"resample: {fps:g} fps is over {MOST_REPEATS} times the data's {old:g}")
     count = max(math.ceil(len(episode) * fps / old - 1e-9), 1)
-    steps = np.minimum(np.floor(np.arange(count) * old / fps + 0.5), len(episode) - 1).astype(int)
+    steps = np.minimum(source_step(np.arange(count), old, fps), len(episode) - 1)
     taken = take(episode, np.r_[steps, len(episode)] if episode.has_final else steps)
-    summed: dict[str, Any] = {
-        name: _totals(rows, steps, shares=name != "reward")
-        for name, rows in episode.per_action.items()
-        if name == "reward" or actions == "sum"
-    }
+    summed, averaged = _combined_dimensions(episode, actions, absolute)
+    combined: dict[str, Any] = {}
+    for name, rows in episode.per_action.items():
+        if name == "reward":
+            combined[name] = _totals(rows, steps, shares=False)
+        elif summed or averaged:
+            combined[name] = _combine(rows, steps, summed, averaged)
     extras = dict(taken.extras)
     if getattr(episode.features.get("timestamp"), "unit", None) == "s":
         times = extras["timestamp"]
         extras["timestamp"] = (times[0] + np.arange(len(times)) / fps).astype(times.dtype)
     features = dict(episode.features)
-    for name in summed.keys() & features.keys():
+    for name in combined.keys() & features.keys():
         features[name] = replace(features[name], low=None, high=None)
-    return replace(taken, fps=as_rate(fps), extras=extras, features=features, **summed)
+    result = replace(taken, fps=as_rate(fps), extras=extras, features=features, **combined)
+    return with_change(result, Resampled(source_fps=old, fps=fps, summed=tuple(summed)))
+
+
+def source_step(step: Any, source_fps: float, fps: float) -> Any:
+    """Give the step at the old rate that is nearest to a step, or an array of them, at the new."""
+    return np.floor(step * source_fps / fps + 0.5).astype(int)
+
+
+def dimensions_of(action: Feature, given: Sequence[int | str], transform: str) -> set[int]:
+    """Give the indices of the dimensions of an action that a `transform`'s option names."""
+    names: list[int | str] = [*(action.names or range(math.prod(action.shape)))]
+    for name in given:
+        if name not in names and name not in range(-len(names), len(names)):
+            raise UsageError(f"{transform}: {unknown_name('dimension', name, map(str, names))}")
+    return {name % len(names) if isinstance(name, int) else names.index(name) for name in given}
+
+
+def _combined_dimensions(
+    episode: Episode, actions: str, absolute: Sequence[int | str]
+) -> tuple[list[int], list[int]]:
+    """Give the dimensions of the flat action that are summed, and those that are averaged."""
+    if actions == "nearest" or (action := features_of(episode).get("action")) is None:
+        return [], []
+    fixed = dimensions_of(action, absolute, "resample")
+    meanings = ("change",) * math.prod(action.shape) if actions == "sum" else action.meaning or ()
+    free = {place: meaning for place, meaning in enumerate(meanings) if place not in fixed}
+    return (
+        [place for place, meaning in free.items() if meaning == "change"],
+        [place for place, meaning in free.items() if meaning in ("velocity", "torque")],
+    )
+
+
+def _combine(actions: Array, steps: Array, summed: list[int], averaged: list[int]) -> Array:
+    """Give the action of each new step, which lasts from one of the old `steps` to the next."""
+    flat = actions.reshape(len(actions), -1)
+    totals = _totals(flat, steps, shares=True)
+    result = flat[steps].astype(totals.dtype)
+    result[:, summed] = totals[:, summed]
+    durations = _totals(np.ones((len(flat), 1)), steps, shares=True)
+    result[:, averaged] = totals[:, averaged] / durations
+    return result.reshape(len(steps), *actions.shape[1:])
 
 
 def take(episode: Episode, rows: Array) -> Episode:

@@ -1,34 +1,46 @@
 """Choose the episodes of a derived dataset."""
 
-import ast
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
-import numpy as np
-import simpleeval
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from rollbook.core.episode import Episode
-from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.settings import Settings, as_list
 from rollbook.data.checks.config import CHECKS
+from rollbook.data.transforms.condition import MAX_LENGTH, check_condition, holds
 
-_Index = Annotated[int, Field(ge=0, strict=True)]
-_LONGEST = 2000
-_ALLOWED = (
-    *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.Name),
-    *(ast.List, ast.Tuple, ast.Subscript, ast.Load, ast.boolop, ast.cmpop, ast.Not, ast.USub),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod),
-)
+
+def _form(value: Any) -> str:
+    """Tell which form a value has, so that an error speaks of that form alone."""
+    if isinstance(value, Mapping):
+        return "by input"
+    return "list" if isinstance(value, list | tuple) else "count"
+
+
+_Indices = Annotated[tuple[Annotated[int, Field(ge=0, strict=True)], ...], Tag("list")]
+_Count = Annotated[int, Field(ge=1, strict=True), Tag("count")]
+_Kept = Annotated[
+    _Count
+    | _Indices
+    | Annotated[dict[str, Annotated[_Count | _Indices, Discriminator(_form)]], Tag("by input")],
+    Discriminator(_form),
+]
+_Excluded = Annotated[
+    _Indices | Annotated[dict[str, Annotated[_Indices, BeforeValidator(as_list)]], Tag("by input")],
+    Discriminator(lambda value: "by input" if isinstance(value, Mapping) else "list"),
+    BeforeValidator(as_list),
+]
 
 
 class Selection(Settings):
-    """An episode stays if it passes all of these. Indices count through all inputs, from 0."""
+    """An episode stays if it passes all of these. Indices count within one input, from 0."""
 
-    where: str | None = Field(default=None, max_length=_LONGEST)
-    # The indices to keep, or how many of those that pass the rest.
-    episodes: Annotated[int, Field(ge=1, strict=True)] | tuple[_Index, ...] | None = None
-    exclude: Annotated[tuple[_Index, ...], BeforeValidator(as_list)] = ()
+    where: str | None = Field(default=None, max_length=MAX_LENGTH)
+    # The indices to keep, or how many of those that pass the rest; either may go by input.
+    episodes: _Kept | None = None
+    exclude: _Excluded = ()
     without_findings: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()  # checks, or `any`
 
     @property
@@ -36,43 +48,74 @@ class Selection(Settings):
         """Whether it needs its inputs' validation reports."""
         return bool(self.without_findings) or "findings" in (self.where or "")
 
-    def check_indices(self, count: int) -> None:
-        """Refuse an index past the last of `count` episodes."""
-        listed = self.episodes if isinstance(self.episodes, tuple) else ()
-        if (highest := max((*listed, *self.exclude), default=0)) >= count:
-            raise UsageError(f"there is no episode {highest}; its inputs have {count}")
+    def check_names(self, inputs: Sequence[str]) -> None:
+        """Refuse a name under `episodes` or `exclude` that is not among `inputs`."""
+        for key, given in self._choices.items():
+            if isinstance(given, dict) and (unknown := sorted(given.keys() - set(inputs))):
+                raise UsageError(f"{key}: {unknown_name('input', unknown[0], inputs)}")
 
-    def refusal(self, episode: Episode, about: Mapping[str, Any], kept: int) -> str:
-        """Say why an episode is left out, if it is. `about` has its `index` and `findings`."""
+    def check_indices(self, sizes: Mapping[str, int]) -> None:
+        """Refuse indices that are past an input's end, or that do not say which input they mean.
+
+        Args:
+            sizes: The number of episodes of each input, in the order of `from`.
+
+        """
+        self.check_names(list(sizes))
+        for key, given in self._choices.items():
+            if isinstance(given, tuple) and given and len(sizes) > 1:
+                raise UsageError(
+                    f"{key}: with several inputs, a bare list would mean other episodes as soon "
+                    f"as one input grows. Write `{key}: {_by_input(key, given, sizes)}`"
+                )
+            for name, size in sizes.items():
+                listed = _of_input(given, name)
+                if isinstance(listed, tuple) and max(listed, default=0) >= size:
+                    raise UsageError(f"{key}: there is no episode {max(listed)}; {name} has {size}")
+
+    def check_counts(self, kept: Mapping[str, int]) -> None:
+        """Refuse if fewer episodes have passed than `episodes` asks for. `kept` goes by input."""
+        if isinstance(self.episodes, int) and (total := sum(kept.values())) < self.episodes:
+            raise DataError(f"episodes asks for {self.episodes}, and only {total} pass")
+        for name, count in kept.items():
+            wanted = self.episodes.get(name) if isinstance(self.episodes, dict) else None
+            if isinstance(wanted, int) and count < wanted:
+                raise DataError(f"episodes asks for {wanted} of {name}, and only {count} pass")
+
+    def refusal(self, episode: Episode, about: Mapping[str, Any], kept: Mapping[str, int]) -> str:
+        """Say why an episode is left out, or give an empty text if it stays.
+
+        Args:
+            episode: The episode, which needs no frames.
+            about: Its input as `source`, its index there as `episode`, and its `findings`.
+            kept: For every input, how many of its episodes have stayed so far.
+
+        """
+        name, index = about["source"], about["episode"]
         found: Collection[str] = about["findings"]
         unwanted = (
             found if "any" in self.without_findings else set(found) & set(self.without_findings)
         )
-        if about["index"] in self.exclude:
+        wanted = _of_input(self.episodes, name)
+        if index in (_of_input(self.exclude, name) or ()):
             return "listed under exclude"
-        if isinstance(self.episodes, tuple) and about["index"] not in self.episodes:
+        if isinstance(wanted, tuple) and index not in wanted:
             return "not listed under episodes"
         if unwanted:
             return f"validation found {', '.join(sorted(unwanted))}"
-        if self.where and not _holds(self.where, episode, about):
+        if self.where and not holds(self.where, episode, about, kept.keys()):
             return f"fails where: {self.where}"
-        return f"past the first {kept}" if self.episodes == kept else ""
+        count = kept[name] if isinstance(self.episodes, dict) else sum(kept.values())
+        return f"past the first {count}" if wanted == count else ""
+
+    @property
+    def _choices(self) -> dict[str, Any]:
+        return {"episodes": self.episodes, "exclude": self.exclude}
 
     @field_validator("where")
     @classmethod
     def _check_condition(cls, text: str) -> str:
-        try:
-            nodes = list(ast.walk(ast.parse(f"({text})", mode="eval")))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise UsageError(
-                f"{shorten(text)} is no condition, such as `success and steps < 100`"
-            ) from None
-        if not all(isinstance(node, _ALLOWED) for node in nodes):
-            raise UsageError(
-                "a condition holds only names, values, lists, comparisons, "
-                "`and`, `or`, `not` and + - * / %"
-            )
-        return text
+        return check_condition(text)
 
     @model_validator(mode="before")
     @classmethod
@@ -83,44 +126,25 @@ class Selection(Settings):
 
     @field_validator("without_findings")
     @classmethod
-    def _check_names(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_checks(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
         for check in checks:
             if check not in (*CHECKS, "any"):
                 raise unknown_name("check", check, (*CHECKS, "any"))
         return tuple(sorted(set(checks)))
 
 
-def _holds(condition: str, episode: Episode, about: Mapping[str, Any]) -> bool:
-    metadata = {
-        k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in episode.metadata.items()
-    }
-    labels = ("success", "truncated", "seed", "instruction", "task", "split")
-    values = metadata | {
-        **{name: getattr(episode, name) for name in labels},
-        "steps": len(episode),
-        "seconds": len(episode) / episode.fps if episode.fps else None,
-        "reward": None if episode.reward is None else float(episode.reward.sum(dtype=float)),
-        "metadata": metadata,
-        "true": True,
-        "false": False,
-        **about,
-    }
-    names = {name: value for name, value in values.items() if value is not None}
-    where = f"where: episode {about['episode']} of {about['source']}"
-    try:
-        return bool(simpleeval.EvalWithCompoundTypes(names=names).eval(f"({condition})"))
-    except simpleeval.NameNotDefined as error:
-        fault = (
-            f"it states no {error.name}"
-            if error.name in values
-            else unknown_name("name", error.name, names)
-        )
-        raise UsageError(f"{where}: {fault}") from None
-    except (
-        simpleeval.InvalidExpression,
-        TypeError,
-        ValueError,
-        LookupError,
-        ArithmeticError,
-    ) as error:
-        raise UsageError(f"{where}: {error!r}") from None
+def _of_input(given: Any, name: str) -> Any:
+    return given.get(name) if isinstance(given, dict) else given
+
+
+def _by_input(key: str, indices: Sequence[int], sizes: Mapping[str, int]) -> str:
+    """Spell indices that count through all inputs as YAML that names each input."""
+    entries, first = [], 0
+    for name, size in sizes.items():
+        own = [index - first for index in sorted(set(indices)) if 0 <= index - first < size]
+        if own or key == "episodes":  # where an input that is not named is kept whole
+            entries.append(f"{name}: {own}")
+        first += size
+    if max(indices) >= first:
+        raise UsageError(f"{key}: there is no episode {max(indices)}; its inputs have {first}")
+    return "{" + ", ".join(entries) + "}"

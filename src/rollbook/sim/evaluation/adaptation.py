@@ -10,7 +10,7 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.tables import write_csv
-from rollbook.sim.evaluation.intervals import mean_return
+from rollbook.sim.evaluation.intervals import UNBOUNDED, mean_return
 from rollbook.sim.evaluation.outcomes import FORMAT_VERSION
 from rollbook.sim.evaluation.records import save_scores
 
@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     returns: Array  # (tasks, rounds, episodes)
     successes: Array | None  # likewise
     paths: Sequence[Sequence[Array]]  # of the first tasks: (steps, 2) for each round
+    limits: tuple[float, float] = UNBOUNDED  # of an episode's return
 
 
 def score_outcome(outcome: Outcome) -> dict[str, Any]:
@@ -39,10 +40,12 @@ def score_outcome(outcome: Outcome) -> dict[str, Any]:
     steps: dict[str, Any] = {}
     for step, column in enumerate(means.T):
         gain = mean_return((column - means[:, 0]).tolist()) | episodes
-        steps[str(step)] = mean_return(column.tolist()) | episodes | {"gain": gain}
+        steps[str(step)] = (
+            mean_return(column.tolist(), limits=outcome.limits) | episodes | {"gain": gain}
+        )
         if outcome.successes is not None:
             steps[str(step)]["solved"] = round(float(outcome.successes[:, step].mean()), 6)
-    last = mean_return(column.tolist()) | episodes
+    last = mean_return(column.tolist(), limits=outcome.limits) | episodes
     return last | {"family": outcome.family, "task_count": len(means), "steps": steps}
 
 

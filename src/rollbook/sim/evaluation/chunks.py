@@ -19,6 +19,9 @@ class Chunks:
         self, policy: Policy, count: int, shape: tuple[int, ...], execute: int | None
     ) -> None:
         """`count` episodes take actions of `shape`, which the policy may also give flat."""
+        if limit_chunks := getattr(policy, "limit_chunks", None):  # it plays its chunks itself
+            limit_chunks(execute)
+            execute = None
         self._policy, self._count, self._execute = policy, count, execute
         self._width = math.prod(shape)
         self._shapes = {shape, (self._width,)}

@@ -67,15 +67,24 @@ _PRESENT = (
     *(f"{thing}_{axis}" for thing in ("object", "second_object") for axis in _POSE),
 )
 _STATE = (*_PRESENT, *(f"previous_{name}" for name in _PRESENT), "goal_x", "goal_y", "goal_z")
+_PARTS = ("hand",) * 3 + ("gripper",) + ("object",) * 7 + ("second_object",) * 7
+_STATE_PARTS = (*_PARTS, *(f"previous_{part}" for part in _PARTS), "goal", "goal", "goal")
+_PRIVILEGED = tuple(n for n, part in enumerate(_STATE_PARTS) if part.endswith(("object", "goal")))
 ARM_JOINTS = tuple(f"right_j{index}" for index in range(7))
 _floats = partial(Feature, "vector", np.float32)
 FEATURES = {
-    "state": _floats((STATE_WIDTH,), names=_STATE),
+    "state": _floats((STATE_WIDTH,), names=_STATE, parts=_STATE_PARTS, privileged=_PRIVILEGED),
     "qpos": _floats((-1,)),
     "qvel": _floats((-1,)),
     "proprio": _floats((7,), unit="rad", names=ARM_JOINTS),
     "hand_target": _floats((3,), unit="m", names=_POSE[:3]),
-    "action": _floats((4,), names=("x", "y", "z", "grip"), low=(-1,) * 4, high=(1,) * 4),
+    "action": _floats(
+        (4,),
+        names=("x", "y", "z", "grip"),
+        low=(-1,) * 4,
+        high=(1,) * 4,
+        meaning=("change", "change", "change", "other"),
+    ),
 }
 
 
