@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import undrawn
 from rollbook.core.identity import fingerprints_of, identity_of
-from rollbook.core.manifest import Recipe, read_manifest
+from rollbook.core.manifest import Manifest, Origin, name_in, read_manifest
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import artifact_folder
 from rollbook.data.portion import Portion, Share
@@ -129,7 +130,7 @@ def drawn_with(
     if (folder := artifact_folder(Path(share.whole.path))) is None:
         return []
     manifest = read_manifest(folder)
-    waiting: list[Recipe] = [manifest]
+    waiting: list[Manifest | Origin] = [manifest]
     found = []
     is_resized = not at_stored_size and bool(Preparation.of(share.lazy_episode(0, ())).scaled)
     while waiting:
@@ -143,7 +144,8 @@ def drawn_with(
         elif recipe.stage != "validate":
             if not recipe.upstream or recipe.stage == "rollouts":
                 return []
-            waiting += [manifest.lineage[key] for key in recipe.upstream]
+            inputs = zip_longest(recipe.upstream, recipe.upstream_digests)
+            waiting += [manifest.lineage[name_in(manifest.lineage, *pair)] for pair in inputs]
     return found
 
 

@@ -6,17 +6,17 @@ Such a checkpoint lists neither its episodes nor their transforms.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import permutations, zip_longest
 from pathlib import Path
 
 from rollbook.agents.cards import DataCard, Experience, read_card
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import undrawn
-from rollbook.core.manifest import Origin, manifests_in, read_manifest
+from rollbook.core.manifest import Manifest, Origin, manifests_in, name_in, read_manifest
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import held_out
 from rollbook.data.transforms.catalogue import CHANGE_ACTIONS, KEEP_NUMBERS
-from rollbook.pipeline.job import Artifact
+from rollbook.pipeline.artifact import Artifact
 from rollbook.sim.evaluation.starts import stored_fingerprints
 
 _MAKE_NEW_EPISODES = ("collect", "rollouts", "rollouts_of_policy", "record")
@@ -39,7 +39,7 @@ class _History:
             if step.stage in _MAKE_NEW_EPISODES or not step.upstream:
                 self.roots.add(step.digest)
                 continue
-            waiting += step.upstream
+            waiting += _inputs_of(step, chain)
             if step.stage == "derive":
                 names = {name for name, _ in step.params["transforms"]}
                 self.transforms |= names
@@ -141,8 +141,18 @@ def _check_comparable(first: _History, second: _History) -> None:
         )
 
 
+def _inputs_of(step: Origin | Manifest, chain: Mapping[str, Origin]) -> list[str]:
+    pairs = zip_longest(step.upstream, step.upstream_digests)
+    return [name_in(chain, key, digest) for key, digest in pairs]
+
+
 def _histories_of(inputs: Sequence[Artifact]) -> list[_History]:
-    return [_History(each.path, each.chain(checks_files=False), each.key) for each in inputs]
+    histories = []
+    for artifact in inputs:
+        chain = artifact.chain(checks_files=False, fresh=False)
+        digest = None if artifact.is_outside else read_manifest(artifact.path).digest
+        histories.append(_History(artifact.path, chain, name_in(chain, artifact.key, digest)))
+    return histories
 
 
 def _training_histories(checkpoint: Path) -> list[_History]:
@@ -150,6 +160,8 @@ def _training_histories(checkpoint: Path) -> list[_History]:
         return []
     chain = (manifest := read_manifest(checkpoint)).chain
     training = chain[manifest.upstream[0]] if manifest.stage == "last_round" else manifest
-    keys = training.upstream[training.stage == "train_command" :]  # its export repeats the others
+    keys = _inputs_of(training, chain)
+    if training.stage == "train_command":
+        keys = keys[1:]  # the first is an export of the others
     name = f"the training data of {checkpoint}"
     return [_History(name, chain, key) for key in keys if chain[key].stage != "validate"]
