@@ -76,7 +76,7 @@ class RobomimicLayout(GroupLayout):
         for first, second in self._split_pairs:
             if demo in self._masks[first] and demo in self._masks[second]:
                 message = f"{demo} is in two splits, {MASK}{first} and {MASK}{second}"
-                yield Finding("split_leak", "error", message, index)
+                yield Finding("split_leak", "error", message, index, field="split")
 
     def _read_splits(self) -> list[str] | None:
         """A demo in two masks counts as `train`, so that no score takes it for held out."""
