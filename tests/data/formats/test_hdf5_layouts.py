@@ -180,6 +180,19 @@ def test_an_array_that_only_happens_to_fit_the_first_episode_is_no_field(tmp_pat
     assert [each.metadata["gains"].tolist() for each in episodes_of(path)] == [[*range(6)]] * 3
 
 
+@pytest.mark.parametrize("odd", [1, 11])
+def test_a_log_that_mostly_has_a_row_for_each_step_spoils_no_episode(tmp_path, odd):
+    arrays = {}
+    for number in range(12):
+        arrays[f"data/demo_{number}/actions"] = numbers(number, 5)
+        arrays[f"data/demo_{number}/teleop/commands"] = numbers(number, 3 if number == odd else 5)
+    path = made.write(tmp_path / "a.hdf5", arrays)
+    np.testing.assert_array_equal(
+        episodes_of(path)[odd].metadata["teleop/commands"], numbers(odd, 3)
+    )
+    assert rollbook.validate(path).ok
+
+
 def test_an_interrupted_recording_is_named_and_the_rest_repaired(tmp_path):
     folder = made.aloha(tmp_path / "recording")
     (folder / "episode_11.hdf5").write_bytes((folder / "episode_1.hdf5").read_bytes()[:3000])

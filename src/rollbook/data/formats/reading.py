@@ -50,7 +50,7 @@ class ColumnDataset(Dataset):
 
     @abstractmethod
     def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        """Read an episode's rows of these columns, by key."""
+        """Read an episode's rows of these columns, by key, but for any extras that it lacks."""
 
     @abstractmethod
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
@@ -172,6 +172,8 @@ class ColumnDataset(Dataset):
                 values, steps, has_final = self._with_next_actions(values, steps, has_final)
             parts: dict[str, dict[str, Array]] = {each.role: {} for each in self.columns}
             for each in self.columns:
+                if each.role == "extra" and each.key not in values:
+                    continue
                 rows = as_array(values[each.key])
                 rows = rows[: steps if each.is_per_action else steps + has_final]
                 if len(rows) < steps + (has_final and each.role == "observation"):
@@ -212,7 +214,8 @@ class ColumnDataset(Dataset):
             )
         if steps < 2:
             raise ValueError("it has one row, and action_row=next needs two")
-        moved = {each.key: values[each.key][1:] for each in self.columns if each.is_per_action}
+        keys = {each.key for each in self.columns if each.is_per_action} & values.keys()
+        moved = {key: values[key][1:] for key in keys}
         return {**values, **moved}, steps - 1, True
 
     def _keeps_texts(self) -> bool:

@@ -20,7 +20,7 @@ from rollbook.data.formats.hdf5.layout import Arrays, Layout
 from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, are_equal
 from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
 
-_SURVEYED, _MOST_TRIED = 5, 15  # episodes
+_SURVEYED, _MOST_TRIED = 8, 20  # episodes
 _STEPS = ""  # a key that no array has, under which `_values` passes on the number of steps
 
 
@@ -34,6 +34,7 @@ class LayoutDataset(ColumnDataset):
         self._layouts = layouts
         self._starts = [0, *itertools.accumulate(map(len, layouts))]
         self._latest: tuple[int, Arrays, int] = (-1, {}, 0)
+        self._optional: set[str] = set()  # the extras that an episode may lack
         self._read_descriptions()
         first, self._survey = self._survey_episodes()
         with blaming(self._place(first)[0].path, first):
@@ -56,6 +57,8 @@ class LayoutDataset(ColumnDataset):
                 fields.model_copy(update={"instruction": None}),
             )
         self._adopt(found, layouts[0].notes, fields)
+        needed = {column.key for column in self.columns if column.role != "extra"}
+        self._optional = {column.key for column in self.columns} & self._survey.optional - needed
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -74,13 +77,19 @@ class LayoutDataset(ColumnDataset):
                 if (rows := arrays[key].shape[0]) not in (steps, steps + self._survey.has_final):
                     message = f"{key} has {rows} rows for {steps} steps"
                     yield Finding("lengths", "error", message, index, field=key)
+            for key in sorted(self._strays(arrays, steps)):
+                found = f"has the shape {arrays[key].shape}" if key in arrays else "is missing"
+                message = f"{key} {found}, and in other episodes it has a row for each step"
+                yield Finding("lengths", "warning", message, index, field=key)
             yield from layout.faults(number, index)
 
     def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
         with blaming(self._place(index)[0].path, index):
             arrays, steps = self._arrays(index)
             self._check_arrays(index, arrays, steps)
-            values = {each.key: self._all_rows(index, arrays, each) for each in columns}
+            strays = self._strays(arrays, steps)
+            present = (column for column in columns if column.key not in strays)
+            values = {column.key: self._all_rows(index, arrays, column) for column in present}
             for key, later in self._survey.next_keys.items():
                 is_plain = key in values and key not in self._pictorial and not is_lazy(values[key])
                 if is_plain and not are_equal(values[key][1:], files.read(arrays[later])):
@@ -182,11 +191,10 @@ class LayoutDataset(ColumnDataset):
         for key in sorted(more):
             if key in observed or not _is_constant(arrays[key]):
                 raise ValueError(f"it has {key}, which the first episode lacks")
-        for key in (
-            *(c.key for c in (*self._cameras.values(), *self.columns)),
-            *survey.next_keys.values(),
-        ):
-            (rows,) = arrays[key].shape[:1] or (0,)
+        keys = [column.key for column in (*self._cameras.values(), *self.columns)]
+        strays = self._strays(arrays, steps)
+        for key in (key for key in (*keys, *survey.next_keys.values()) if key not in strays):
+            (rows,) = (arrays[key].shape or (0,))[:1]
             if key in survey.observed or key in survey.next_keys.values():
                 is_right = rows - steps == survey.surplus[key]
             else:
@@ -194,14 +202,24 @@ class LayoutDataset(ColumnDataset):
             if not is_right:
                 raise ValueError(f"{key} has {rows} rows for {steps} steps")
 
+    def _strays(self, arrays: Arrays, steps: int) -> set[str]:
+        """Name the optional fields that an episode lacks, or has with another number of rows."""
+        counts = ((steps,), (steps + self._survey.has_final,))
+        return {
+            key
+            for key in self._optional
+            if key not in arrays or (arrays[key].shape or ())[:1] not in counts
+        }
+
     def _single_values(self, index: int) -> dict[str, Any]:
         """Gather what is said of an episode: by its file, in small arrays, and in attributes."""
-        (layout, number), (arrays, _) = self._place(index), self._arrays(index)
+        (layout, number), (arrays, steps) = self._place(index), self._arrays(index)
         about = {key: layout.metadata[key] for key in layout.metadata.keys() - self.metadata.keys()}
         about = dict(sorted(about.items()))
         if len(self._layouts) > 1:
             about |= {"file": layout.path.name, "task": layout.task}
         constants = {*self._survey.constants, *(arrays.keys() - self._survey.keys)}
+        constants |= self._strays(arrays, steps)
         stored = {key: files.read(array) for key, array in arrays.items() if key in constants}
         attributes = layout.attributes(number)
         # An attribute that a layout derived from an array, such as `success`, stands for it.

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +17,8 @@ from rollbook.data.formats.hdf5.files import StoredArray
 from rollbook.data.formats.hdf5.layout import Arrays, Layout, below
 
 MOST_CONSTANT_VALUES = 10**5  # of an array that is read as a value of its episode
-_PER_STEP = ("states", "rewards", "dones")  # besides actions and observations
+# Arrays and groups that have a row for each step, besides the observations.
+_PER_STEP = ("action", "actions", "reward", "rewards", "states", "dones", "terminations")
 _LARGEST_MATRIX = 4  # rows of a camera's calibration, which may lie among the observations
 _NO_ROWS = -(2**63)  # the surplus of an array whose first axis does not count steps
 _BYTES_COMPARED = 2**24
@@ -33,8 +34,10 @@ class Survey:
         usable = {key: array for key, array in self._first.items() if files.is_readable(array)}
         # How many rows each array has beyond the number of steps.
         self.surplus = {key: _usual_surplus(key, episodes) for key in usable}
-        for key in usable.keys() - layout.observed(usable).keys():
-            if _has_fixed_size(key, episodes):
+        # The arrays that an episode is whole without, such as a log of the operator's input.
+        self.optional = set() if layout.notes else usable.keys() - _essential(layout, usable)
+        for key in self.optional:
+            if not _fits_all(key, episodes):
                 self.surplus[key] = _NO_ROWS
         rowed = [k for k in usable if self.surplus[k] in (0, 1) and all(usable[k].shape)]
         self.observed = layout.observed(rowed)
@@ -129,12 +132,17 @@ def _usual_surplus(key: str, episodes: Sequence[tuple[Arrays, int]]) -> int:
     )
 
 
-def _has_fixed_size(key: str, episodes: Sequence[tuple[Arrays, int]]) -> bool:
-    """Tell whether an array keeps its shape while most episodes differ in length."""
-    lengths = Counter(steps for _, steps in episodes)
-    shapes = {arrays[key].shape for arrays, _ in episodes if key in arrays}
-    is_in_all = all(key in arrays for arrays, _ in episodes)
-    return is_in_all and len(shapes) == 1 and 2 * max(lengths.values()) <= len(episodes)
+def _essential(layout: Layout, keys: Collection[str]) -> set[str]:
+    observed = layout.observed(keys)
+    named = (key for group in _PER_STEP for key in below(group, keys))
+    later = (layout.next_key(key) or key for key in observed)
+    return {*observed, *later, *named, *layout.action_keys(keys)}
+
+
+def _fits_all(key: str, episodes: Sequence[tuple[Arrays, int]]) -> bool:
+    """Tell whether an array has a row for each step, or one more, wherever it occurs."""
+    found = ((arrays[key].shape or (), steps) for arrays, steps in episodes if key in arrays)
+    return all(shape[:1] in ((steps,), (steps + 1,)) for shape, steps in found)
 
 
 def _follows(now: StoredArray, later: StoredArray) -> bool:

@@ -105,6 +105,8 @@ class _Column:
             values = values.flatten()
         if values.null_count:
             raise ValueError("a column has rows without a value")
+        if self.dtype == object:  # h5py gives texts as bytes too
+            values = values.cast(pa.large_binary())
         flat: Array = values.to_numpy(zero_copy_only=False, writable=True)
         return flat.reshape(max(stop - start, 0), *self.shape[1:])
 
