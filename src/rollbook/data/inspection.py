@@ -41,7 +41,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
     lengths, successes, extremes = [], [], []
     actions, metadata = 0, set[str]()
     with progress(f"inspect {dataset.name}", len(dataset)) as advance:
-        for index, episode in enumerate(dataset.episodes(cameras=())):
+        for index, episode in enumerate(dataset.lazy_episodes(cameras=())):
             # As each format counts: only RLDS makes a step of the final observation.
             lengths.append(episode.rows if dataset.format == "rlds" else len(episode))
             actions += len(episode)

@@ -13,6 +13,7 @@ from rollbook.core.registry import FORMATS, resolve
 from rollbook.data import hub
 from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 from rollbook.data.formats.refusals import why_unopened, why_unread
+from rollbook.data.provenance_file import attach_provenance
 
 _MOST_FOLDERS_TRIED = 20
 
@@ -52,6 +53,8 @@ def open_damaged(path: DataPath) -> Dataset:
         opened.name = plain_name(repository)
     if said:
         vars(opened)["fields"] = said  # so that it can stand for its path
+    if FORMATS.source_of(kind):
+        attach_provenance(opened, folder)
     return cast(Dataset, opened)
 
 

@@ -1,6 +1,8 @@
 """Each program's HDF5 layout is read as that program means it."""
 
 import json
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -75,6 +77,18 @@ def test_maniskill_s_labels_come_from_the_file_beside(tmp_path):
         (e.task, e.seed, e.success, e.truncated) for e in episodes_of(made.maniskill(tmp_path))
     ]
     assert labels == [("PickCube-v1", 40 + n, n != 1, n == 1) for n in range(3)]
+
+
+def test_an_action_means_what_its_controller_makes_of_it(tmp_path):
+    def meaning(path):
+        return rollbook.open_dataset(path).features["action"].meaning
+
+    for writer in (made.libero, made.maniskill):
+        assert meaning(writer(tmp_path / writer.__name__)) == ("change",) * 6 + ("other",)
+    assert meaning(made.robotwin(tmp_path / "robotwin")) == ("place",) * 7
+    with h5py.File(path := tmp_path / "libero/task_0_demo.hdf5", "r+") as file:
+        file["data/demo_0/actions"][:, 3] = np.pi  # an absolute rotation, whatever the file states
+    assert meaning(path) is None
 
 
 def test_robotwin_s_instruction_is_the_first_seen_one(tmp_path):
@@ -220,6 +234,16 @@ def test_h5py_can_hold_the_same_file(tmp_path, options):
     with h5py.File(path, **options) as file:
         for each in (dataset, rollbook.open_dataset(path)):
             np.testing.assert_array_equal(each.episode(1).action, file["data/demo_1/actions"])
+
+
+def test_a_program_ends_cleanly_while_a_thread_holds_a_dataset(tmp_path):
+    script = (
+        "import sys, threading, rollbook\n"
+        "dataset = rollbook.open_dataset(sys.argv[1])\n"
+        "threading.Thread(target=lambda _: threading.Event().wait(), args=[dataset], daemon=True)"
+        ".start()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, made.aloha(tmp_path)]).returncode == 0
 
 
 @pytest.mark.parametrize("format", ["hdf5", "minari", "zarr"])

@@ -169,6 +169,8 @@ def joined(parts: Sequence[Column]) -> Feature:
         names += [f"{part.name}[{each}]" for each in (own if len(own) == size else range(size))]
     dtype = np.result_type(*(part.feature.dtype for part in parts))
     whole = Feature("vector", dtype, (len(names),), names=tuple(names))
+    meaning = tuple(each for part in parts for each in part.feature.meaning or ())
+    whole = replace(whole, meaning=meaning) if len(meaning) == len(names) else whole
     low = tuple(bound for part in parts for bound in part.feature.low or ())
     high = tuple(bound for part in parts for bound in part.feature.high or ())
     return replace(whole, low=low, high=high) if len(low) == len(high) == len(names) else whole

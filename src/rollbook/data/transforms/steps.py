@@ -77,9 +77,7 @@ def apply(name: str, episode: Episode, options: Mapping[str, Any]) -> Episode | 
         features=result.features or episode.features,
         provenance=episode.provenance,
     )
-    for change in before.changes_to(
-        result, name, keeps_meaning=transform.keeps_meaning
-    ):
+    for change in before.changes_to(result, name, keeps_meaning=transform.keeps_meaning):
         result = with_change(result, change)
         if isinstance(change, Opaque) and "action" in change.changed:
             result = _without_old_meaning(result, episode)

@@ -1,6 +1,7 @@
 """A file for each episode: ALOHA and ACT, and RoboTwin."""
 
 import json
+import math
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from rollbook.data.formats.notes import as_rate
 
 _OBSERVATIONS = ("observations", "observation", "obs")
 _RATES = ("fps", "frame_rate", "control_freq", "frequency")
+_ALOHA_JOINTS = 14  # of two arms, with their grippers
 _JPEG_LENGTHS = "compress_len"  # before padding; a JPEG file marks its own end
 # The parts of a RoboTwin action in the order of its `vector`, under their older and newer keys.
 _JOINTS = (
@@ -57,6 +59,12 @@ class AlohaLayout(GroupLayout):
                 return {key: name.removeprefix("images/") for key, name in found.items()}
         return {key: key for key in keys if "action" not in key and "reward" not in key}
 
+    def described(self, key: str, guessed: Feature) -> Feature:
+        """ALOHA's action is a target for each joint of `qpos`."""
+        joints = self.arrays(0).get("observations/qpos") if key == "action" else None
+        is_targets = joints is not None and joints.shape[1:] == guessed.shape == (_ALOHA_JOINTS,)
+        return _as_places(guessed) if is_targets else guessed
+
 
 class RoboTwinLayout(GroupLayout):
     """`joint_action/` and `observation/<camera>/rgb`, or in newer files `action/` and `vision/`."""
@@ -88,7 +96,9 @@ class RoboTwinLayout(GroupLayout):
         return whole or [key for key in _JOINTS if key in keys]
 
     def described(self, key: str, guessed: Feature) -> Feature:
-        """Depth is in millimetres."""
+        """Actions are targets for the joints, and depth is in millimetres."""
+        if key in _JOINTS or key == "joint_action/vector":
+            return _as_places(guessed)
         return replace(guessed, unit="mm") if guessed.kind == "depth" else guessed
 
     def attributes(self, number: int) -> dict[str, Any]:
@@ -103,3 +113,7 @@ class RoboTwinLayout(GroupLayout):
             texts = json.loads(plain(files.read(self.array(0, "instructions"))))
             about |= {"instruction": str(texts[0])}
         return about
+
+
+def _as_places(action: Feature) -> Feature:
+    return replace(action, meaning=("place",) * math.prod(action.shape))

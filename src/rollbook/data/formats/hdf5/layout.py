@@ -1,7 +1,9 @@
 """Where one program puts episodes in a file. `LayoutDataset` reads any such layout."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -30,6 +32,7 @@ class Layout(ABC):
     left_out: Sequence[str] = ()  # what belongs to no episode, and is not read
     splits: Sequence[str] | None = None  # each episode's
     notes: Notes | None = None  # if rollbook wrote it
+    control_modes: frozenset[str] = frozenset()  # the controllers that its actions were for
     is_upside_down = False  # the rows of its pictures go from the bottom to the top
     has_bgr_images = False  # OpenCV, which expects BGR, encoded its RGB pictures
     has_final = False  # it always has an observation after the last action
@@ -115,6 +118,11 @@ def below(group: str, keys: Collection[str]) -> dict[str, str]:
 def observations_in(group: str, keys: Collection[str]) -> dict[str, str]:
     """Do as `below`, but name a single array of observations `state`, as other formats do."""
     return {key: "state" if key == group else name for key, name in below(group, keys).items()}
+
+
+def as_privileged(feature: Feature) -> Feature:
+    """Mark all of a simulator's state as what a real robot could not know."""
+    return replace(feature, privileged=tuple(range(math.prod(feature.shape))))
 
 
 def ending_of(terminated: StoredArray, truncated: StoredArray) -> dict[str, bool]:

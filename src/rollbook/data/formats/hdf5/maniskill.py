@@ -9,15 +9,34 @@ from typing import Any
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.feature import Feature
+from rollbook.core.feature import ActionMeaning, Feature
 from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.finding import maniskill_json
-from rollbook.data.formats.hdf5.layout import GroupLayout, Opener, below, ending_of, observations_in
+from rollbook.data.formats.hdf5.layout import (
+    GroupLayout,
+    Opener,
+    as_privileged,
+    below,
+    ending_of,
+    observations_in,
+)
 from rollbook.data.formats.notes import as_rate
 from rollbook.data.formats.reading import blaming
 
 _EPISODE = re.compile(r"(?:traj|trajectory|episode|demo)_?(\d+)")
+# The dimensions of one arm's motion, which the gripper's follows. Joints are counted for a Panda.
+_CONTROL_MODES: dict[str, tuple[ActionMeaning, ...]] = {
+    "pd_ee_delta_pos": ("change",) * 3,
+    "pd_ee_target_delta_pos": ("change",) * 3,
+    "pd_ee_delta_pose": ("change",) * 6,
+    "pd_ee_target_delta_pose": ("change",) * 6,
+    "pd_ee_pose": ("place",) * 6,
+    "pd_joint_delta_pos": ("change",) * 7,
+    "pd_joint_target_delta_pos": ("change",) * 7,
+    "pd_joint_pos": ("place",) * 7,
+    "pd_joint_vel": ("velocity",) * 7,
+}
 
 
 class ManiSkillLayout(GroupLayout):
@@ -46,7 +65,14 @@ class ManiSkillLayout(GroupLayout):
         return found or {key: key for key in below("env_states", keys)}
 
     def described(self, key: str, guessed: Feature) -> Feature:
-        """Depth in whole numbers is in millimetres."""
+        """Say what the control mode makes of the actions. Integer depth is in millimetres."""
+        if key == "actions":
+            modes = self.control_modes
+            motion = _CONTROL_MODES.get(min(modes), ()) if len(modes) == 1 else ()
+            if motion and guessed.shape == (len(motion) + 1,):
+                return replace(guessed, meaning=(*motion, "other"))
+        if below("env_states", [key]) and key in self.observed(self.arrays(0)):
+            return as_privileged(guessed)
         is_millimetres = guessed.kind == "depth" and guessed.dtype.kind in "iu" and self._listed
         return replace(guessed, unit="mm") if is_millimetres else guessed
 
@@ -70,6 +96,7 @@ class ManiSkillLayout(GroupLayout):
     def _read_description(self, description: dict[str, Any]) -> None:
         episodes = description.pop("episodes", [])
         self._listed = {f"traj_{episode['episode_id']}": dict(episode) for episode in episodes}
+        self.control_modes = frozenset(str(episode.get("control_mode")) for episode in episodes)
         self.metadata = {**self.metadata, **description}
         environment = description.get("env_info") or {}
         self.task = str(environment.get("env_id") or "")

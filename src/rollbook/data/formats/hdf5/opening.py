@@ -4,6 +4,7 @@ That driver shares a file between all who open it in a process, and refuses thos
 locking differs. Its locks fail on many clusters. And after a failed write it crashes the process.
 """
 
+import atexit
 import io
 import os
 import weakref
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import h5py
 
 _CACHE_BYTES = 2**20  # of groups' headers, which would otherwise grow with the episodes
+_NAME = "<file opened by rollbook>"  # h5py names a file by the `repr` of its object
 
 
 class _PositionedFile(io.RawIOBase):
@@ -23,6 +25,9 @@ class _PositionedFile(io.RawIOBase):
     def __init__(self, path: Path, flags: int) -> None:
         self._descriptor, self._position = os.open(path, flags, 0o666), 0
         weakref.finalize(self, os.close, self._descriptor).atexit = False
+
+    def __repr__(self) -> str:
+        return _NAME
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         end = os.fstat(self._descriptor).st_size if whence == os.SEEK_END else 0
@@ -110,6 +115,16 @@ def new_file(path: Path) -> Iterator[Output]:
     with _with_small_cache(h5py.File(disk, "w", rdcc_nbytes=0)) as root:
         yield Output(root, disk)
     disk.raise_failure()
+
+
+@atexit.register
+def _close_files() -> None:
+    """Close what a daemon thread still holds. HDF5 would, but only once Python is gone."""
+    kinds = h5py.h5f.OBJ_FILE | h5py.h5f.OBJ_GROUP | h5py.h5f.OBJ_DATASET | h5py.h5f.OBJ_ATTR
+    for opened in h5py.h5f.get_obj_ids(types=kinds):
+        if opened.valid and h5py.h5f.get_name(opened) == _NAME.encode():
+            while opened.valid:
+                h5py.h5i.dec_ref(opened)
 
 
 def _with_small_cache(file: h5py.File) -> h5py.File:

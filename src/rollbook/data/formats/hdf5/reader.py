@@ -66,6 +66,7 @@ def _check_alike(folder: Path, layouts: Sequence[Layout]) -> None:
     differences: dict[str, list[object]] = {
         "layouts": [layout.program for layout in layouts],
         "notes of rollbook's": [layout.notes and layout.notes.as_text() for layout in layouts],
+        "control modes": [layout.control_modes for layout in layouts],
         "observations or actions": [],
     }
     # A file of one episode that differs from the others is a faulty episode, which `repair` drops.

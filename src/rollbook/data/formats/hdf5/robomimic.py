@@ -3,23 +3,28 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from rollbook.core.episode import Array
+from rollbook.core.feature import ActionMeaning, Feature
 from rollbook.data.checks.findings import Finding
 from rollbook.data.formats.columns import as_array, plain
 from rollbook.data.formats.hdf5 import files
-from rollbook.data.formats.hdf5.layout import GroupLayout, Opener, below
+from rollbook.data.formats.hdf5.layout import GroupLayout, Opener, as_privileged, below
 from rollbook.data.formats.notes import as_rate, notes_from
 
 NOTES, MASK, NEXT = "rollbook", "mask/", "next_"
 _SPLITS = ("train", "valid", "val", "test")
 _COUNTS = ("total", "num_demos")
 _CONVENTION = "macros_image_convention"  # robosuite's: `opengl` is bottom-up, `opencv` upright
-_UNUSABLE = (LookupError, TypeError, ValueError, ArithmeticError, RecursionError)  # of JSON
+_LARGEST_CHANGE = 1.001  # the controllers take changes from -1 to 1
+# What JSON of another shape than expected raises.
+_UNUSABLE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 class RobomimicLayout(GroupLayout):
@@ -38,6 +43,7 @@ class RobomimicLayout(GroupLayout):
         values = {key: plain(value) for key, value in stated.items() if key not in _COUNTS}
         environment = _environment(values)
         self.task = str(environment.get("env_name") or "")
+        self._controller = None if self.notes else environment.get("controller_configs")
         # In rollbook's own files the notes say the rest, since transforms may have changed it.
         if not self.notes:
             self.fps, self.robot_type = _rate(environment), _robots(environment)
@@ -63,6 +69,19 @@ class RobomimicLayout(GroupLayout):
     def next_key(self, key: str) -> str | None:
         """Give `next_obs/<name>` for `obs/<name>`."""
         return NEXT + key
+
+    def described(self, key: str, guessed: Feature) -> Feature:
+        """Say what the actions of robosuite's operational space controllers mean."""
+        if self.notes:
+            return guessed
+        if below("states", [key]) and key in self.observed(self.arrays(0)):
+            return as_privileged(guessed)
+        with suppress(*_UNUSABLE):
+            if key == "actions":
+                return replace(
+                    guessed, meaning=_meaning(self._controller, files.read(self.array(0, key)))
+                )
+        return guessed
 
     def attributes(self, number: int) -> dict[str, Any]:
         """Give the demo's attributes, and whether it is in each mask that is not a split."""
@@ -124,6 +143,21 @@ def _environment(attributes: dict[str, Any]) -> dict[str, Any]:
         environment |= dict(json.loads(attributes["env_args"]))
         environment |= dict(environment["env_kwargs"]) | {"env_name": environment["env_name"]}
     return environment
+
+
+def _meaning(controller: Any, actions: Array) -> tuple[ActionMeaning, ...] | None:
+    """Give each dimension's meaning, for one or two arms with or without a gripper."""
+    parts = controller.get("body_parts", {})  # since robosuite 1.5
+    arm = parts.get("arms", parts).get("right", controller)
+    moved = {"OSC_POSE": 6, "OSC_POSITION": 3}[arm["type"]]
+    is_change = arm.get("control_delta", True) and arm.get("input_type", "delta") == "delta"
+    # Diffusion Policy's `_abs` files hold absolute poses, and still state `control_delta`.
+    if is_change and np.abs(actions).max() > _LARGEST_CHANGE:
+        return None
+    motion: tuple[ActionMeaning, ...] = ("change" if is_change else "place",) * moved
+    one_arm: tuple[tuple[ActionMeaning, ...], ...] = (motion, (*motion, "other"))
+    known = (dimensions * arms for arms in (1, 2) for dimensions in one_arm)
+    return next((each for each in known if (len(each),) == actions.shape[1:]), None)
 
 
 def _rate(environment: dict[str, Any]) -> float | None:

@@ -94,7 +94,7 @@ class _Layout:
         for key, column in {each.key: each for each in self.steps}.items():
             repeats_last = not episode.has_final and f"{key}/".startswith(f"{OBSERVATIONS}/")
             if self.copies_images and column.role == "camera" and _is_picture(column.feature):
-                images = self._episodes.images(column.name, episode)
+                images = self._episodes.iter_images(column.name, episode)
                 writer.write_files(key, images, len(episode) + 1)
                 continue
             rows = (

@@ -116,4 +116,4 @@ def _maybe_transformed(episodes: EpisodeStream) -> Iterator[Episode]:
     """Yield the episodes that do not come straight from Minari, without their pictures."""
     for dataset in episodes.datasets:
         if dataset.format != "minari":
-            yield from dataset.episodes(cameras=())
+            yield from dataset.lazy_episodes(cameras=())
