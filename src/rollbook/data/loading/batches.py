@@ -12,6 +12,7 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 from rollbook.data.formats.rlds.schema import instruction_bytes
+from rollbook.data.loading.alignment import Alignment
 from rollbook.data.loading.catalogue import ACTION, REWARD, TARGET, Catalogue, Entry
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.frame_cache import FrameCache
@@ -49,6 +50,10 @@ class BatchMaker:
         if config.size is None and any(len(set(sizes)) > 1 for sizes in stored):
             raise UsageError("the datasets' images differ in size; set `size`")
         self._sizes = [config.size or sizes[0] for sizes in stored]
+        self._alignments = [
+            Alignment(dataset, cameras, config)
+            for dataset, cameras in zip(datasets, catalogue.cameras, strict=True)
+        ]
         frames = config.batch_size * config.sequence_length
         self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
         room = self._room_for_frames()
@@ -96,10 +101,12 @@ class BatchMaker:
         arrays = {
             "images": dict(zip(config.cameras, images, strict=True)),
             "observations": {
-                key: _pick([entry.numbers[key] for entry in entries], rows)
+                key: self._aligned(
+                    entries, key, _pick([e.numbers[key] for e in entries], rows), crops
+                )
                 for key in self._catalogue.observations
             }
-            | {key: self._maps(entries, key, rows) for key in self._catalogue.maps},
+            | {key: self._maps(entries, key, rows, crops) for key in self._catalogue.maps},
             "window_mask": past >= 0,
             "action": _ahead([entry.numbers[ACTION] for entry in entries], future, is_real),
             "action_mask": is_real,
@@ -113,13 +120,25 @@ class BatchMaker:
             arrays[REWARD] = _ahead([entry.others[REWARD] for entry in entries], future, is_real)
         if config.extras:
             arrays["extras"] = {
-                k: _pick([e.others[k] for e in entries], rows) for k in config.extras
+                k: self._aligned(entries, k, _pick([e.others[k] for e in entries], rows), crops)
+                for k in config.extras
             }
         batch = _tensors(arrays) | {"instruction": texts}
         return _legacy_layout(batch) if config.layout == "legacy" else batch
 
-    def _maps(self, entries: Sequence[Entry], key: str, rows: Array) -> Array:
-        """Read depth or segmentation as it is stored, but for a type that torch lacks."""
+    def _aligned(self, entries: Sequence[Entry], key: str, windows: Any, crops: Array) -> Any:
+        """Let a field's windows follow the crop and size of their camera, if they belong to one."""
+        is_changed = self._config.size or self._config.random_crop_factor
+        if not is_changed or windows[0].ndim < 3:  # a map or a matrix has two axes in each step
+            return windows
+        aligned = [
+            self._alignments[entry.dataset].follow(key, window, places)
+            for entry, window, places in zip(entries, windows, crops, strict=True)
+        ]
+        return np.stack(aligned) if isinstance(windows, np.ndarray) else aligned
+
+    def _maps(self, entries: Sequence[Entry], key: str, rows: Array, crops: Array) -> Array:
+        """Read depth or segmentation, in a type that torch has."""
         windows = []
         for entry, some in zip(entries, rows.tolist(), strict=True):
             dataset, run = self._datasets[entry.dataset], self._config.run_length
@@ -127,6 +146,7 @@ class BatchMaker:
             soon = range(some[0], min(some[-1] + run, len(entry.terminal)))
             soon = soon if dataset.format == "store" else range(len(entry.terminal))
             windows.append(np.stack(self._cache.get(dataset, entry.episode, key, some, soon)))
+        windows = self._aligned(entries, key, windows, crops)
         if len({each.shape for each in windows}) > 1:
             raise UsageError(
                 f"{key} differs in size between datasets, and a batch cannot hold both"

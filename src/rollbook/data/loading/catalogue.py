@@ -14,6 +14,7 @@ from rollbook.core.progress import progress
 from rollbook.core.statistics import RowSpool
 from rollbook.data.formats.columns import LABELS, as_array
 from rollbook.data.loading.config import LoaderConfig
+from rollbook.data.pictures import is_intrinsics
 from rollbook.data.splits import splits_of
 from rollbook.data.subset import camera_of
 
@@ -100,7 +101,10 @@ class Catalogue:
         return centre, np.where(reach > _FARTHEST * spread, reach, spread)
 
     def _summarise_training_split(self, datasets: Sequence[Dataset]) -> dict[str, Any]:
-        spools = {key: RowSpool() for key in self._shapes if key not in self._clouds}
+        geometric = self._clouds | {
+            k for k, shape in self._shapes.items() if is_intrinsics(k, shape)
+        }
+        spools = {key: RowSpool() for key in self._shapes if key not in geometric}
         for entry in (
             self.entries if self._config.split == "train" else self._read(datasets, "train")
         ):
@@ -125,7 +129,7 @@ class Catalogue:
         with progress(f"index {split}", len(chosen)) as advance:
             for number, index in chosen:
                 dataset = datasets[number]
-                episode = dataset.episode(index, cameras=())
+                episode = dataset.lazy_episode(index, cameras=())
                 numbers = self._numbers(dataset, episode, index)
                 if not (config.successes_only and episode.success is False):
                     texts = episode.instructions or [episode.instruction]
@@ -159,7 +163,7 @@ class Catalogue:
         known, found = Aliased(_fields(episode)), {}
         for key in (*self._config.extras, *[REWARD] * self._config.rewards):
             if key in known:
-                found[key] = known[key]
+                found[key] = np.asarray(known[key])
             elif key in single:
                 found[key] = as_array(single[key])[None]
             else:

@@ -34,11 +34,7 @@ def crop_and_resize(
 
     All get the same crop: `factor` of each side, at `place`, (y, x) in [0, 1) of the room left.
     """
-    sides = frames[0].shape[:2]
-    kept = [max(int(np.float32(side) * np.float32(factor)), 1) for side in sides]
-    top, left = (
-        int(at * (side - part + 1)) for at, side, part in zip(place, sides, kept, strict=True)
-    )
+    (top, left), kept = crop_box(frames[0].shape[:2], factor, place)
     down, across = _taps(kept[0], out.shape[1]), _along_a_row(kept[1], out.shape[2])
     blended = np.zeros(kept[1] * 3 + 3 * WIDTH, np.float32)
     is_aligned = not (out.ctypes.data | out.strides[1]) % (4 * WIDTH)
@@ -47,6 +43,15 @@ def crop_and_resize(
     for frame, target in zip(frames, out, strict=True):
         rows = np.ascontiguousarray(frame).reshape(len(frame), -1)
         _resample(rows, target.reshape(len(target), -1), *plan)
+
+
+def crop_box(
+    sides: Sequence[int], factor: float, place: Sequence[float] | Array
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Give the first pixel and the size of the crop that `crop_and_resize` takes, as (y, x)."""
+    kept = tuple(max(int(np.float32(side) * np.float32(factor)), 1) for side in sides)
+    axes = zip(place, sides, kept, strict=True)
+    return tuple(int(at * (side - part + 1)) for at, side, part in axes), kept
 
 
 @functools.lru_cache(64)
