@@ -139,6 +139,7 @@ def d4rl(folder, flags=("terminals", "timeouts")):
     step, (first, second, total) = np.arange(sum(LENGTHS)) + 1, np.cumsum(LENGTHS)
     marks = {"terminals": step == first, "timeouts": step == second}
     marks["episode_terminals"] = (marks["terminals"] | marks["timeouts"]).astype(np.float32)
+    marks["dones"] = marks["episode_terminals"]
     arrays = {
         "observations": np.concatenate([rows[:-1] for rows in observed]),
         "next_observations": np.concatenate([rows[1:] for rows in observed]),

@@ -112,7 +112,13 @@ def test_the_order_of_channels_can_be_stated(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [("terminals", "timeouts"), ("terminals", "episode_terminals"), ("terminals",)]
+    "flags",
+    [
+        ("terminals", "timeouts"),
+        ("terminals", "episode_terminals"),
+        ("terminals",),
+        ("dones", "timeouts"),
+    ],
 )
 def test_flat_arrays_are_cut_where_episodes_end(tmp_path, flags):
     episodes = episodes_of(made.d4rl(tmp_path, flags))

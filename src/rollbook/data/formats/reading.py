@@ -238,6 +238,10 @@ class ColumnDataset(Dataset):
             stored = self._pictures(index, column, rows)
             if isinstance(stored, list):
                 return decode_images(stored, f"{where}, {camera}")
+            if stored.ndim not in (3, 4) or stored.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"{column.key} is {stored.dtype} {stored.shape[1:]}, and no picture"
+                )
             if stored.dtype != np.uint8:
                 span, is_exact = self._span(camera)
                 if not kinds.lies_in(stored, span):
@@ -271,7 +275,8 @@ class ColumnDataset(Dataset):
     def _uses_alpha(self, camera: str) -> bool:
         """Tell whether a camera's first pictures are RGBA, and transparent somewhere."""
         if camera not in self._translucent:
-            column, first = self._cameras[camera], np.empty(0)
+            column = self._cameras[camera]
+            first: Array = np.empty(0)
             if column.feature.shape[2:] == (4,):
                 with suppress(DataError), blaming(self.path, 0):
                     stored = self._pictures(0, column, _SAMPLE)

@@ -66,7 +66,8 @@ class LayoutDataset(ColumnDataset):
     def encoding(self, camera: str) -> str | None:
         """Tell whether `images` gives a camera's pictures. Those that are turned are not copied."""
         is_turned = any(layout.is_upside_down for layout in self._layouts)
-        return None if is_turned else super().encoding(camera)
+        has_both_orders = len({layout.has_bgr_images for layout in self._layouts}) > 1
+        return None if is_turned or has_both_orders else super().encoding(camera)
 
     def faults(self, index: int, episode: Episode) -> Iterator[Finding]:
         """Find arrays whose rows are not the steps, and what the layout itself finds."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.feature import Feature
+from rollbook.core.feature import ActionMeaning, Feature
 from rollbook.data.formats.columns import plain
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.finding import robotwin_json
@@ -116,4 +116,5 @@ class RoboTwinLayout(GroupLayout):
 
 
 def _as_places(action: Feature) -> Feature:
-    return replace(action, meaning=("place",) * math.prod(action.shape))
+    place: ActionMeaning = "place"
+    return replace(action, meaning=(place,) * math.prod(action.shape))

@@ -17,9 +17,10 @@ from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.files import StoredArray, Window
 from rollbook.data.formats.hdf5.layout import Arrays, Layout, Opener, observations_in
 
-# Flags of each step: the task ended there, or the episode ended for any reason.
-_TERMINALS = ("terminals", "terminations")
-_OTHER_ENDS = ("timeouts", "truncations", "episode_terminals")
+# Flags of each step: the task ended there, or the episode ended for another or for any reason.
+_TERMINALS = ("terminals", "terminations", "terminated")
+_TIMEOUTS = ("timeouts", "truncations", "truncated")
+_OTHER_ENDS = (*_TIMEOUTS, "episode_terminals", "dones")
 _MOST_CONSTANT_VALUES = 10**5
 _WIDEST_COMPARED = 1024  # values of an observation
 
@@ -51,7 +52,10 @@ class D4rlLayout(Layout):
         for key, marks in is_set.items():
             is_last |= marks
             is_terminal |= marks & (key in _TERMINALS)
-        if not flags.keys() & _OTHER_ENDS:
+        if not flags.keys() & _TERMINALS and "dones" in flags:
+            timeouts = [is_set[key] for key in _TIMEOUTS if key in flags]
+            is_terminal = is_set["dones"] & ~np.any(timeouts, axis=0)
+        if not flags.keys() & {*_TIMEOUTS, "episode_terminals"}:
             is_last |= _jumps(arrays, total)
         is_last[-1:] = True  # the recording may stop within an episode
         if is_last.sum() > MAX_EPISODES:
@@ -62,7 +66,10 @@ class D4rlLayout(Layout):
     @staticmethod
     def fits(names: Collection[str]) -> bool:
         """Tell whether a file with these names at its root has this layout."""
-        return "observations" in names and any(key in names for key in _TERMINALS + _OTHER_ENDS)
+        has_steps = "observations" in names or ("obs" in names and "actions" in names)
+        if "action" in names and "dones" in names:  # one episode of ALOHA's, with a flag added
+            return False
+        return has_steps and any(key in names for key in _TERMINALS + _OTHER_ENDS)
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -78,7 +85,7 @@ class D4rlLayout(Layout):
 
     def observed(self, keys: Collection[str]) -> dict[str, str]:
         """Pick `observations`."""
-        return observations_in("observations", keys)
+        return observations_in("observations", keys) or observations_in("obs", keys)
 
     def next_key(self, key: str) -> str | None:
         """Give `next_observations`."""
