@@ -10,6 +10,8 @@ LEROBOT = .venv-lerobot
 OPENPI = .venv-openpi
 # The oldest torch that rollbook allows, for the Python of the rest.
 OLD_TORCH = .venv-old-torch
+# Later versions of MuJoCo, a folder each, on which rollbook.Renderer is tested too.
+LATER_MUJOCO = .venv-later-mujoco
 # Snakemake's --use-conda needs conda itself.
 REAL_CONDA = .venv-conda
 
@@ -31,7 +33,8 @@ setup: $(VENV)/.installed
 test: setup
 	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
 
-setup-slow: setup $(READERS)/.installed $(OPENPI)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed
+setup-slow: setup $(READERS)/.installed $(OPENPI)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed \
+	$(LATER_MUJOCO)/.installed
 
 # Three at once even on two cores, since they often wait for SLURM or a download.
 test-slow: setup-slow
@@ -68,6 +71,11 @@ $(READERS)/.installed: tests/integration/readers/requirements.txt
 $(OPENPI)/.installed: tests/integration/readers/requirements-openpi.txt
 	test -x $(OPENPI)/bin/pip || $(READERS_PYTHON) -m venv $(OPENPI)
 	$(OPENPI)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+$(LATER_MUJOCO)/.installed: | $(VENV)/.installed
+	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(LATER_MUJOCO)/3.3.3 mujoco==3.3.3
+	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(LATER_MUJOCO)/4.2.0 mujoco==4.2.0 mujoco-core==4.2.0
 	touch $@
 
 $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt

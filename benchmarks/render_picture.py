@@ -15,9 +15,10 @@ from PIL import Image, ImageDraw
 from record import ROOT, close_stock, publish
 
 from rollbook.core.episode import Array
+from rollbook.rendering.backend import Backend
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.renderer import Backend, make_renderer
+from rollbook.rendering.renderer import make_renderer
 from rollbook.sim.collect import Demonstrator
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.suites.metaworld.catalogue import CAMERAS, MT50

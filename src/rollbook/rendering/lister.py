@@ -12,6 +12,7 @@ from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, Memory, clip_
 from rollbook.rendering.looks import Occasion, Variation
 from rollbook.rendering.pose import Pose
 from rollbook.rendering.sight import Sight, axes_toward
+from rollbook.rendering.versions import is_orthographic
 
 _MOST_GEOMS = 10_000
 _DEFAULT_FOVY = 45
@@ -81,7 +82,7 @@ class Lister:
     def _as_built(self, name: str) -> Sight:
         model, data, camera = self._model, self._data, self._cameras[name]
         index, size = camera.fixedcamid, self._config.size_of(name)
-        if index >= 0 and not (model.cam_orthographic[index] or model.cam_sensorsize[index, 1]):
+        if index >= 0 and not (is_orthographic(model, index) or model.cam_sensorsize[index, 1]):
             axes = data.cam_xmat[index].reshape(3, 3).T.copy()
             return Sight.of_angle(
                 data.cam_xpos[index].copy(), axes, size, float(model.cam_fovy[index])

@@ -8,49 +8,29 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Array
+from rollbook.rendering.versions import check_version, struct_dtype
 
 GEOM, SITE, TENDON = (int(getattr(mujoco.mjtObj, f"mjOBJ_{n}")) for n in ("GEOM", "SITE", "TENDON"))
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 GOAL_NAME = re.compile("goal|target|marker", re.IGNORECASE)
 
-# The structs of mjvisualize.h. Reading them one attribute at a time takes longer than drawing.
-_GEOM_STRUCT = np.dtype(
-    [
-        *((name, "i4") for name in ("type", "dataid", "objtype", "objid", "category", "matid")),
-        *(
-            ("texcoord", "i4"),
-            ("segid", "i4"),
-            ("size", "f4", 3),
-            ("pos", "f4", 3),
-            ("mat", "f4", 9),
-        ),
-        ("rgba", "f4", 4),
-        *((name, "f4") for name in ("emission", "specular", "shininess", "reflectance")),
-        *(("label", "S100"), ("camdist", "f4"), ("modelrbound", "f4"), ("transparent", "u1")),
-    ],
-    align=True,
-)
-_LIGHT_STRUCT = np.dtype(
-    [
-        *((name, "f4", 3) for name in ("pos", "dir", "attenuation")),
-        *(("cutoff", "f4"), ("exponent", "f4"), ("colours", "f4", (3, 3))),
-        *((name, "?") for name in ("headlight", "directional", "castshadow")),
-        ("bulbradius", "f4"),
-    ],
-    align=True,
-)
-
 
 class Memory:
-    """A scene's geoms and lights as arrays that write through to it."""
+    """A scene's geoms and lights as arrays that write through to it.
+
+    Reading them one attribute at a time would take longer than drawing them.
+    """
 
     def __init__(self, scene: mujoco.MjvScene) -> None:
+        check_version()
+        geom, light = struct_dtype("mjvGeom"), struct_dtype("mjvLight")
         self.scene, count = scene, scene.ngeom
         scene.ngeom = 1  # so that Python is shown the first
-        start = scene.geoms[0].size.ctypes.data - _GEOM_STRUCT.fields["size"][1]  # type: ignore[index]
+        start = scene.geoms[0].size.ctypes.data - _offset(geom, "size")
         scene.ngeom = count
-        self._geoms = _array_at(start, _GEOM_STRUCT, scene.maxgeom)
-        self._lights = _array_at(scene.lights[0].pos.ctypes.data, _LIGHT_STRUCT, len(scene.lights))
+        self._geoms = _array_at(start, geom, scene.maxgeom)
+        start = scene.lights[0].pos.ctypes.data - _offset(light, "pos")
+        self._lights = _array_at(start, light, len(scene.lights))
 
     @property
     def geoms(self) -> Array:
@@ -85,8 +65,9 @@ class Listing(NamedTuple):
         )
 
     def has(self, flag: str) -> bool:
-        """Tell whether a flag such as `SHADOW` is on."""
-        return bool(self.flags[int(getattr(mujoco.mjtRndFlag, f"mjRND_{flag}"))])
+        """Tell whether a flag such as `SHADOW` is on. One that this MuJoCo lacks is off."""
+        index = getattr(mujoco.mjtRndFlag, f"mjRND_{flag}", None)
+        return index is not None and bool(self.flags[int(index)])
 
 
 class Bodies:
@@ -117,6 +98,11 @@ class Bodies:
         return marks
 
 
+def body_labels(model: mujoco.MjModel) -> tuple[str, ...]:
+    """Name each body, as a segmentation's labels do."""
+    return tuple(model.body(each).name or f"body {each}" for each in range(model.nbody))
+
+
 def is_fixed_body(model: mujoco.MjModel, body: int) -> bool:
     """Say whether a body stays put during an episode. A reset may still move it."""
     return bool(model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0)
@@ -137,6 +123,10 @@ def in_metres(model: mujoco.MjModel, nearness: Array) -> Array:
 def empty_depth(model: mujoco.MjModel) -> np.float32:
     """Give the depth of a pixel that shows nothing: the far plane's, to within a percent."""
     return np.float32(in_metres(model, np.zeros(())))
+
+
+def _offset(struct: np.dtype[np.void], field: str) -> int:
+    return int(struct.fields[field][1])  # type: ignore[index]
 
 
 def _array_at(address: int, struct: np.dtype[np.void], count: int) -> Array:

@@ -37,6 +37,7 @@ class Occasion(NamedTuple):
 
     seed: int = 0
     words: str = ""  # its task's instructions
+    appearance: bytes = b""  # of a model that changes, since a look starts from its colours
 
 
 class Variation:
@@ -47,7 +48,7 @@ class Variation:
         named = {
             _OTHER_WORDS.get(word, word) for word in re.findall("[a-z]+", occasion.words.lower())
         }
-        self._materials = model.geom_matid.copy()
+        self._model, self._materials = model, model.geom_matid.copy()
         textures = np.append(model.mat_texid[:, _RGB], -1)  # so that no material has none
         is_set = (model.geom_rgba != _UNSET).any(axis=1) | (self._materials < 0)
         shared = np.append(model.mat_rgba, [_UNSET], axis=0)[self._materials]
@@ -91,6 +92,11 @@ class Variation:
         is_geom = geoms["objtype"] == GEOM
         geoms["rgba"][is_geom, :3] = self._colours[geoms["objid"][is_geom]]
         geoms["matid"][is_geom] = self._materials[geoms["objid"][is_geom]]
+        if "texid" in (geoms.dtype.names or ()):  # later versions list a material's texture too
+            materials = geoms["matid"][is_textured := is_geom & (geoms["matid"] >= 0)]
+            geoms["texid"][is_textured] = self._model.mat_texid[materials, _RGB]
+            geoms["texuniform"][is_textured] = self._model.mat_texuniform[materials]
+            geoms["texrepeat"][is_textured] = self._model.mat_texrepeat[materials]
         lights["colours"] *= self._brightness[: len(lights), None, None]
 
     def moved(self, camera: str, sight: Sight) -> Sight:

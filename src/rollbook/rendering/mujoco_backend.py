@@ -7,13 +7,13 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Array
+from rollbook.rendering.backend import empty_pictures
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, in_metres
 from rollbook.rendering.looks import Occasion
 from rollbook.rendering.opengl import create_context
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.renderer import empty_pictures
 
 _FAST_SHADOW_SIZE = 1024
 _AS_IDS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
@@ -26,7 +26,7 @@ class MujocoRenderer:
         height, width = np.max(
             [config.size_of(name) for name in config.all_cameras], axis=0
         ).tolist()
-        self._model, self._config = (model := copy.copy(model)), config
+        self.model, self._config = (model := copy.copy(model)), config
         model.vis.global_.offwidth = max(model.vis.global_.offwidth, width)
         model.vis.global_.offheight = max(model.vis.global_.offheight, height)
         if config.quality == "fast":
@@ -77,5 +77,5 @@ class MujocoRenderer:
         memory.scene.flags[_AS_IDS] = True
         numbers = self._render(size, nearness := np.empty(size, np.float32)) @ [1, 2**8, 2**16]
         memory.scene.flags[_AS_IDS] = False
-        depth = in_metres(self._model, nearness[::-1])
+        depth = in_metres(self.model, nearness[::-1])
         return depth, np.append(-1, self._bodies.ids(memory.geoms))[numbers]

@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from rollbook.rendering.model_state import ModelState
+
 
 class Pose(NamedTuple):
     """The fields of `MjData` that decide a picture, in world coordinates."""
@@ -27,16 +29,17 @@ class Pose(NamedTuple):
     ten_wrapnum: NDArray[np.int32]
     wrap_obj: NDArray[np.int32]
     wrap_xpos: NDArray[np.float64]
+    model: ModelState | None = None  # for a task that may change its model
 
     @classmethod
-    def of(cls, data: mujoco.MjData) -> "Pose":
-        """Copy the pose out of `data`."""
-        return cls(*(getattr(data, name).copy() for name in cls._fields))
+    def of(cls, data: mujoco.MjData, model: ModelState | None = None) -> "Pose":
+        """Copy the pose out of `data`. `model` is the snapshot to draw it with."""
+        return cls._make([*(getattr(data, name).copy() for name in cls._fields[:-1]), model])
 
     def write_to(self, data: mujoco.MjData) -> None:
         """Copy the pose into `data`, for MuJoCo to build a scene from."""
-        for name, values in zip(self._fields, self, strict=True):
-            getattr(data, name)[:] = values
+        for name in self._fields[:-1]:
+            getattr(data, name)[:] = getattr(self, name)
 
 
 def site_places(

@@ -1,50 +1,32 @@
-"""What a back end offers, and the choice between them."""
-
-from collections.abc import Sequence
-from typing import Protocol
+"""The choice between the back ends."""
 
 import mujoco
-import numpy as np
 
-from rollbook.core.episode import Array
+from rollbook.rendering.backend import Backend
+from rollbook.rendering.changing import ChangingRenderer
 from rollbook.rendering.config import RenderConfig
-from rollbook.rendering.looks import Occasion
-from rollbook.rendering.pose import Pose
-
-
-class Backend(Protocol):
-    """Draws poses of one model through the cameras of one `RenderConfig`."""
-
-    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
-        """Give the arrays of `empty_pictures`, the way up that `env.render()` has them."""
-
-    def close(self) -> None:
-        """Free what the back end holds."""
 
 
 def make_renderer(
     model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
 ) -> Backend:
-    """Start the back end that `config` names, to draw so many `episodes` in turn."""
-    if config.backend == "cpu":
-        from rollbook.rendering.cpu.backend import CpuRenderer
+    """Start the back end that `config` names.
 
-        return CpuRenderer(model, config, workers, episodes)
-    from rollbook.rendering.mujoco_backend import MujocoRenderer
+    Args:
+        model: What is drawn, for poses that carry no model of their own.
+        config: The back end, cameras and modalities.
+        workers: The number of threads.
+        episodes: How many episodes are drawn in turn, which decides how much is cached.
 
-    return MujocoRenderer(model, config, workers)
+    """
 
+    def start(model: mujoco.MjModel) -> Backend:
+        if config.backend == "cpu":
+            from rollbook.rendering.cpu.backend import CpuRenderer
 
-def empty_pictures(config: RenderConfig, count: int) -> dict[str, Array]:
-    """Make room for each camera's colour, (N, H, W, 3), and for what else its modalities need."""
-    arrays: dict[str, Array] = {}
-    for name in config.all_cameras:
-        size = (count, *config.size_of(name))
-        if "rgb" in config.modalities or name in config.cloud_cameras:
-            arrays[name] = np.empty((count, 3, *size[1:]), np.uint8).transpose(0, 2, 3, 1)
-        if config.is_3d:
-            arrays[f"{name}_depth"] = np.empty(size, np.float32)
-            arrays[f"{name}_segmentation"] = np.empty(size, np.int16)
-            arrays[f"{name}_intrinsics"] = np.empty((count, 3, 3), np.float32)
-            arrays[f"{name}_extrinsics"] = np.empty((count, 4, 4), np.float32)
-    return arrays
+            return CpuRenderer(model, config, workers, episodes)
+        from rollbook.rendering.mujoco_backend import MujocoRenderer
+
+        return MujocoRenderer(model, config, workers)
+
+    return ChangingRenderer(model, config, start, episodes)

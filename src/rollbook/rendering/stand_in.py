@@ -11,6 +11,7 @@ from rollbook.core.settings import MAX_SIDE
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
 from rollbook.rendering.listing import Listing, Memory, is_fixed_body
+from rollbook.rendering.model_state import ModelFields
 from rollbook.rendering.sight import Sight
 
 _Camera = mujoco.mjtCamera
@@ -35,6 +36,8 @@ class Renderer:
         self.model, self.height, self.width = model, int(height), int(width)
         self.scene = mujoco.MjvScene(model, max_geom)
         self._memory, self._scene_option = Memory(self.scene), mujoco.MjvOption()
+        self._fields = ModelFields(model)
+        self._assets = self._fields.read().assets
         self._painter: Painter | None = Painter(Assets(model))
         self._mode, self._camera = "rgb", (-1, False)
 
@@ -70,6 +73,8 @@ class Renderer:
             wanted := size if self._mode == "depth" else (*size, 3)
         ):
             raise UsageError(f"out must have the shape {wanted}, found {out.shape}")
+        if (assets := self._fields.read().assets) != self._assets:  # such as a new texture
+            self._assets, self._painter = assets, Painter(Assets(self.model))
         picture = self._draw(self._painter, size)
         if out is None or self._mode == "segmentation":
             return np.ascontiguousarray(picture)

@@ -1,6 +1,6 @@
 """Take pictures of a task, alike for datasets, policies and videos."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 
+_MOST_MODEL_BYTES = 128 * 2**20  # that the shots of one batch may hold
+
 
 class Shot(NamedTuple):
     """A moment, which can be drawn once the simulator has moved on."""
@@ -22,6 +24,20 @@ class Shot(NamedTuple):
     own: Frames | None  # the simulator's own picture
     seed: int  # of its episode, which a look follows from
     instruction: str
+
+
+def in_batches(shots: Iterable[Shot], size: int) -> Iterator[list[Shot]]:
+    """Group shots by `size`, or by fewer where each holds its own copy of large textures."""
+    batch: list[Shot] = []
+    held = 0
+    for shot in shots:
+        batch.append(shot)
+        held += shot.pose.model.new_bytes if shot.pose and shot.pose.model else 0
+        if len(batch) == size or held > _MOST_MODEL_BYTES:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
 
 def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
@@ -70,9 +86,10 @@ def fields_of(view: RenderConfig, simulator: Simulator) -> dict[str, Feature]:
         if "depth" in view.modalities:
             found[f"{name}_depth"] = floats("depth", shape=size, unit="m")
         if "segmentation" in view.modalities:
-            bodies = tuple(model.body(each).name or f"body {each}" for each in range(model.nbody))
+            from rollbook.rendering.listing import body_labels
+
             found[f"{name}_segmentation"] = Feature(
-                "segmentation", np.int16, size, name, labels=bodies
+                "segmentation", np.int16, size, name, labels=body_labels(model)
             )
         if view.is_3d:
             found[f"{name}_intrinsics"] = floats("vector", shape=(3, 3))
@@ -146,13 +163,17 @@ class Cameras:
             from rollbook.rendering.cpu.points import Scan, point_cloud
 
             parts = ("", "_depth", "_intrinsics", "_extrinsics")
-            far = float(empty_depth(self._model))
+            usual = float(empty_depth(self._model))
+            fars = (each.pose.model.empty_depth if each.pose.model else usual for each in shots)
             scans = (
                 [Scan(*(arrays[name + part][row] for part in parts)) for name in names]
                 for row in range(len(shots))
             )
             arrays[POINT_CLOUD] = np.stack(
-                [point_cloud(each, self.view.points, far) for each in scans]
+                [
+                    point_cloud(each, self.view.points, far)
+                    for each, far in zip(scans, fars, strict=True)
+                ]
             )
         return arrays
 

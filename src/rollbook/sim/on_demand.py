@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from rollbook.core.registry import TASKS
 from rollbook.data.store.layout import DIGEST_BYTES
 from rollbook.data.store.reader import Store
 from rollbook.rendering.config import PICTURE_VERSION, RenderConfig
-from rollbook.sim.cameras import Cameras
+from rollbook.sim.cameras import Cameras, in_batches
 from rollbook.sim.shots import shots_of
 
 _BATCH = 32
@@ -72,14 +71,16 @@ def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
         shots = shots_of(
             episode, rows, studio.simulator, studio.cameras, where=where, is_proven=True
         )
-        for first in range(0, len(rows), _BATCH):
-            some = slice(first, first + _BATCH)
-            for key, drawn in studio.cameras.draw(list(islice(shots, _BATCH))).items():
+        some = slice(0, 0)
+        for batch in in_batches(shots, _BATCH):
+            some = slice(some.stop, some.stop + len(batch))
+            for key, drawn in studio.cameras.draw(batch).items():
                 is_image = features[key].kind == "image"
                 differs = (digests_of(drawn, is_image=is_image) != wanted[key][some]).any(axis=1)
                 if differs.any():
+                    step = rows[some.start + differs.argmax()]
                     raise DataError(
-                        f"{where}, step {rows[first + differs.argmax()]}: {key} is not drawn as it "
+                        f"{where}, step {step}: {key} is not drawn as it "
                         f"was when the dataset was made. {_why(store)}"
                     )
                 fields[key][some] = interleaved(drawn) if is_image else drawn

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from importlib import metadata
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ from rollbook.data.store.parts import stored_or_missing
 from rollbook.data.store.reader import Store
 from rollbook.data.store.resumable import ResumableStore
 from rollbook.rendering.config import RenderConfig
-from rollbook.sim.cameras import Cameras, Shot
+from rollbook.sim.cameras import Cameras, Shot, in_batches
 from rollbook.sim.on_demand import digests_of, recipe_of
 from rollbook.sim.shots import shots_of
 
@@ -146,10 +146,10 @@ def _batches(
         shots = shots_of(
             episode, range(episode.rows), simulator, cameras, where=where, is_proven=is_proven
         )
-        for start in range(0, episode.rows, size):
-            yield _Batch(
-                list(islice(shots, size)), episode if start + size > len(episode) else None
-            )
+        remaining = episode.rows
+        for batch in in_batches(shots, size):
+            remaining -= len(batch)
+            yield _Batch(batch, None if remaining else episode)
 
 
 def _is_from_this_simulator(store: Store) -> bool:

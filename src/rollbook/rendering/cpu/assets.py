@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,8 +13,10 @@ from rollbook.core.errors import UsageError
 from rollbook.core.kernels.lanes import WIDTH
 from rollbook.rendering.cpu import detail, geometry
 from rollbook.rendering.cpu.geometry import Triangles
+from rollbook.rendering.cpu.primitive_uvs import PRIMITIVES, primitive_uvs
 from rollbook.rendering.cpu.textures import Image, Textures, pack_textures
 from rollbook.rendering.listing import clip_range
+from rollbook.rendering.versions import HAS_PRIMITIVE_UVS, is_srgb
 
 _Geom, _Texture = mujoco.mjtGeom, mujoco.mjtTexture
 _RGB = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
@@ -28,13 +30,33 @@ _SHADOW_ERROR = 0.3  # in texels
 _BARBS = {int(_Geom.mjGEOM_ARROW): 1.75, int(_Geom.mjGEOM_ARROW1): 1.0}
 
 
+class TextureMapping(NamedTuple):
+    """How a texture lies on a shape."""
+
+    texture: int = -1  # the model's
+    repeat: tuple[float, ...] = (1, 1)
+    is_uniform: bool = False  # the repeats are for each metre, and not for the whole shape
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel, geom: Any) -> "TextureMapping":
+        """Take a listed geom's own, which later versions of MuJoCo have, or else its material's."""
+        if "texid" in geom.dtype.names and geom["texid"] >= 0:
+            texture, repeat, is_uniform = geom["texid"], geom["texrepeat"], geom["texuniform"]
+        elif (material := geom["matid"]) >= 0:
+            texture, repeat = model.mat_texid[material, _RGB], model.mat_texrepeat[material]
+            is_uniform = model.mat_texuniform[material]
+        else:
+            return cls()
+        return cls(int(texture), tuple(repeat.tolist()), bool(is_uniform))
+
+
 class Form(NamedTuple):
     """What decides a shape's triangles."""
 
     type: int
     dataid: int
     size: tuple[float, ...]
-    material: int
+    mapping: TextureMapping
     is_opaque: bool = False  # so the order of its triangles does not show
 
 
@@ -89,6 +111,8 @@ class Assets:
 
     def _shape(self, form: Form) -> Packed:
         model, triangles = self.model, self._tessellate(form)
+        if not form.is_opaque and self._has_alpha(form.mapping.texture):
+            raise unsupported("a texture's alpha on a transparent shape")
         if len(triangles.corners) <= _FEW_TRIANGLES or not form.is_opaque:
             return self._textured(form, triangles)
         whole = self._textured(form, geometry.by_direction(triangles))
@@ -111,20 +135,21 @@ class Assets:
 
     def _textured(self, form: Form, triangles: Triangles) -> Packed:
         model, size = self.model, np.array(form.size)
-        points, material = triangles.unscaled, form.material
-        texture = int(model.mat_texid[material, _RGB]) if material >= 0 else -1
+        points, (texture, repeat, is_uniform) = triangles.unscaled, form.mapping
         is_flat = texture >= 0 and model.tex_type[texture] == _Texture.mjTEXTURE_2D
         is_mesh = form.type in (int(_Geom.mjGEOM_MESH), int(_Geom.mjGEOM_SDF))
         if texture < 0 or (is_mesh and model.mesh_texcoordadr[form.dataid // 2] >= 0):
+            if HAS_PRIMITIVE_UVS and is_flat:
+                points = points * [*_repeats(form), 1]
             return _packed(triangles, points, texture if is_flat else -1)
         if not is_flat:  # a cube is looked up by direction
-            return _packed(
-                triangles, points * (size if model.mat_texuniform[material] else 1), texture
-            )
+            return _packed(triangles, points * (size if is_uniform else 1), texture)
+        if HAS_PRIMITIVE_UVS and form.type in PRIMITIVES:
+            uvs = primitive_uvs(form.type, triangles, size) * _repeats(form)
+            is_endless = form.type == _Geom.mjGEOM_PLANE and not size[:2].all()
+            return _packed(triangles, np.insert(uvs - 0.5 * is_endless, 2, 1, axis=-1), texture)
         size[size <= 0] = 1
-        scale = (size if model.mat_texuniform[material] else 1) * np.array(
-            [*model.mat_texrepeat[material] * [0.5, -0.5], 0]
-        )
+        scale = (size if is_uniform else 1) * np.array([*repeat, 0]) * [0.5, -0.5, 0]
         if form.dataid >= 0:  # meshes, planes and height fields, whose points are in metres
             scale[:2] /= size[:2]
         return _packed(triangles, points * scale + [-0.5, -0.5, 1], texture)
@@ -179,6 +204,13 @@ class Assets:
         ]
         return geometry.plane(model.geom_size[geom], 1.05 * far + np.array(tiles))
 
+    def _has_alpha(self, texture: int) -> bool:
+        model = self.model
+        if texture < 0 or model.tex_nchannel[texture] != 4:
+            return False
+        count = 4 * model.tex_height[texture] * model.tex_width[texture]
+        return bool((model.tex_data[model.tex_adr[texture] :][3:count:4] < 255).any())
+
     def _image(self, index: int) -> Image:
         model = self.model
         start, height, width = model.tex_adr[index], model.tex_height[index], model.tex_width[index]
@@ -186,9 +218,25 @@ class Assets:
         channels = model.tex_nchannel[index]
         texels = model.tex_data[start : start + channels * height * width]
         faces = texels.reshape(-1, width if is_cube else height, width, channels)
+        if is_srgb(model, index):
+            faces = _linear_levels()[faces]
         return Image(
             faces if channels == 3 else faces[..., np.arange(3) % channels].copy(), bool(is_cube)
         )
+
+
+def _repeats(form: Form) -> Array:
+    """Give how often a texture repeats over coordinates that run from 0 to 1."""
+    repeat, size = np.array(form.mapping.repeat), np.array(form.size[:2])
+    metres = np.where((size > 0) & form.mapping.is_uniform, size, 1)
+    return np.asarray(np.where(repeat > 0, repeat, 1) * metres)
+
+
+def _linear_levels() -> Array:
+    """Give the linear value of each of sRGB's 256."""
+    levels = np.arange(256) / 255
+    linear = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
+    return np.asarray(np.rint(255 * linear), np.uint8)
 
 
 def _packed(triangles: Triangles, texture_points: Array, texture: int) -> Packed:

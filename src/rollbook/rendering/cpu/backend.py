@@ -7,6 +7,7 @@ from contextlib import closing
 import mujoco
 
 from rollbook.core.episode import Array
+from rollbook.rendering.backend import empty_pictures
 from rollbook.rendering.config import FREE_CAMERA, RenderConfig
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
@@ -14,7 +15,6 @@ from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, Listing
 from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.renderer import empty_pictures
 from rollbook.rendering.sight import Sight
 
 _FAST_SHADOW_SIDE = 1024
@@ -28,7 +28,7 @@ class CpuRenderer:
     def __init__(
         self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
     ) -> None:
-        self._config, self._bodies = config, Bodies(model)
+        self.model, self._config, self._bodies = model, config, Bodies(model)
         # Texels about as small as the pixels that show them.
         side = (
             1280 if max(max(config.size_of(name)) for name in config.all_cameras) <= 384 else 4096

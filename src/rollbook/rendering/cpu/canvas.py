@@ -122,7 +122,9 @@ class Canvas:
         for shape in shapes[extents[:, 2] > extents[:, 0]].tolist():
             is_reversed, layers = shape in reversed_planes, []
             seen = view._replace(front=0.0) if is_reversed else view
-            alpha = scene.alphas[shape] * (_FROM_BEHIND if is_reversed else 1)
+            alpha = min(scene.alphas[shape] * (_FROM_BEHIND if is_reversed else 1), 1.0)
+            if not alpha > 0:  # OpenGL clamps it to 0. robosuite hides its sites this way
+                continue
             for rect in (
                 self.surface.peel(seen, shape)
                 if shape in scene.concave

@@ -43,5 +43,5 @@ def add_haze(placement: Placement, sight: Sight, depths: Floats, out: Frames) ->
     )
     beneath = out[:, down, across]
     out[:, down, across] = np.rint(
-        beneath + alpha * (255 * model.vis.rgba.haze[:3, None] - beneath)
+        beneath + alpha * (255 * model.vis.rgba.haze[:3, None].clip(0, 1) - beneath)
     )

@@ -29,7 +29,6 @@ from rollbook.rendering.cpu.maths import (
     dot,
     highlight,
     maximum,
-    minimum,
     scaled,
     transform_row,
 )
@@ -229,7 +228,7 @@ def _row(table: Floats, row: int) -> Vector:
 
 @inlined
 def _saturated(colour: Vector) -> Vector:
-    return minimum(colour[0], 1), minimum(colour[1], 1), minimum(colour[2], 1)
+    return clamp(colour[0], 0, 1), clamp(colour[1], 0, 1), clamp(colour[2], 0, 1)
 
 
 @inlined

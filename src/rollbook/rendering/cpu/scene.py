@@ -7,35 +7,18 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats
 from rollbook.core.kernels.lanes import WIDTH, aligned
-from rollbook.rendering.cpu.assets import RECORD, Assets, Form, unsupported
+from rollbook.rendering.cpu.assets import RECORD, Assets, Form, TextureMapping, unsupported
 from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, clip_range, is_fixed_body
+from rollbook.rendering.versions import light_kinds
 
 OPAQUE_ALPHA = 0.995
 _BOX, _CAPSULE, _LINE = (
     int(getattr(mujoco.mjtGeom, f"mjGEOM_{n}")) for n in ("BOX", "CAPSULE", "LINE")
 )
 _UNLIT = 0.3  # the ambient light of a scene without lights
-_OF_GEOMS = (
-    "type",
-    "dataid",
-    "objtype",
-    "objid",
-    "category",
-    "matid",
-    "rgba",
-    "emission",
-    "specular",
-    "shininess",
-    "reflectance",
-)
-_OF_LIGHTS = (
-    "attenuation",
-    "cutoff",
-    "exponent",
-    "colours",
-    "headlight",
-    "directional",
-    "castshadow",
+# Fields of geoms and lights that change with the pose or the camera, or that do not show.
+_NOT_IN_SIGNATURE = frozenset(
+    ["pos", "mat", "dir", "size", "segid", "label", "camdist", "modelrbound", "transparent"]
 )
 
 
@@ -64,7 +47,12 @@ class Materials(NamedTuple):
 
 def signature(listing: Listing) -> bytes:
     """Give bytes that are equal for all listings that one `Scene` can draw."""
-    parts = (*(listing.geoms[n] for n in _OF_GEOMS), *(listing.lights[n] for n in _OF_LIGHTS))
+    parts = (
+        rows[name]
+        for rows in (listing.geoms, listing.lights)
+        for name in rows.dtype.names or ()
+        if name not in _NOT_IN_SIGNATURE
+    )
     return b"".join(each.tobytes() for each in (*parts, _sizes(listing.geoms), listing.flags))
 
 
@@ -72,7 +60,7 @@ class Scene:
     """A listing's shapes, in this order: fixed, the sky, moving, transparent."""
 
     def __init__(self, assets: Assets, listing: Listing) -> None:
-        for flag in ("WIREFRAME", "ADDITIVE", "FOG"):
+        for flag in ("WIREFRAME", "ADDITIVE", "FOG", "DEPTH"):
             if listing.has(flag):
                 raise unsupported(f"with the flag mjRND_{flag}")
         self.model, geoms = assets.model, listing.geoms
@@ -84,6 +72,8 @@ class Scene:
         self.is_plane, self.planes = kinds == PLANE, np.flatnonzero(kinds == PLANE)
         is_decor = np.append(geoms["category"] == int(mujoco.mjtCatBit.mjCAT_DECOR), True)
         self.casts_shadow = ~is_decor[self.frames]
+        if "castshadow" in (geoms.dtype.names or ()):  # later versions of MuJoCo say so for each
+            self.casts_shadow &= np.append(geoms["castshadow"] != 0, False)[self.frames]
         self._find_mirror(listing)
         self._list_lights(listing)
 
@@ -109,7 +99,7 @@ class Scene:
                 int(each["type"]),
                 int(each["dataid"]),
                 tuple(size),
-                int(each["matid"]),
+                TextureMapping.of(self.model, each),
                 bool(opaque),
             )
             for each, size, opaque in zip(geoms, sizes.tolist(), is_opaque, strict=True)
@@ -171,7 +161,7 @@ class Scene:
             rows["rgba"][:, :3] * ~is_unlit,
             glow,
             rows["specular"].copy(),
-            128 * rows["shininess"],
+            128 * rows["shininess"].clip(0, 1),
             np.array([numbers[each.texture] for each in shapes], np.int32),
         )
 
@@ -194,6 +184,9 @@ class Scene:
 
     def _list_lights(self, listing: Listing) -> None:
         self.lights = lights = listing.lights
+        is_directional, is_spot = light_kinds(lights)
+        if not (is_directional | is_spot).all():
+            raise unsupported("a light of the type point or image")
         self.headlights = np.flatnonzero(lights["headlight"])
         self.light_colours = lights["colours"].copy()  # (lights, 3 kinds, 3)
         self.materials.glow[:] += (0 if len(lights) else _UNLIT) * self.materials.colour
@@ -202,9 +195,7 @@ class Scene:
             np.where(is_cone, np.cos(np.radians(lights["cutoff"])), -2),
             lights["exponent"] * is_cone,
         )
-        self.spots = np.column_stack(
-            [~lights["directional"], *cones, lights["attenuation"]]
-        ).astype(np.float32)
+        self.spots = np.column_stack([is_spot, *cones, lights["attenuation"]]).astype(np.float32)
         has_shadows = listing.has("SHADOW") and self.model.vis.quality.shadowsize > 0
         self.shadow_lights: list[int] = np.flatnonzero(lights["castshadow"] & has_shadows).tolist()
 

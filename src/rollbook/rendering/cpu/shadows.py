@@ -36,6 +36,7 @@ class ShadowMap:
         self.depth: Floats = self._surface.target.depth
         # Look-ups outside the map land on its rim, which stays empty and so leaves them lit.
         self._inside_rim = (8, 1, side - 8, side - 1)
+        self._fixed = scene.fixed[scene.casts_shadow[scene.fixed]]
         others = np.concatenate([scene.moving, scene.transparent])
         self._others = others[scene.casts_shadow[others]]
 
@@ -51,9 +52,7 @@ class ShadowMap:
             self._surface.restore()
             return
         self._surface.clear()
-        self._surface.draw(
-            self._drawn._replace(is_coarse=False), self._scene.fixed, self._inside_rim
-        )
+        self._surface.draw(self._drawn._replace(is_coarse=False), self._fixed, self._inside_rim)
         self._surface.save()
         self._fixed_state = placement.fixed_state
 

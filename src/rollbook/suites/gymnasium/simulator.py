@@ -100,7 +100,7 @@ class GymSimulator(Simulator):
     def pose(self, goal_marker: str) -> Any:
         """Take a snapshot of the environment's MuJoCo model."""
         with self._users_code():
-            return self._scene.pose(self.task)
+            return self._scene.pose()
 
     def draw(self) -> Frames:
         """Give the environment's own picture."""
