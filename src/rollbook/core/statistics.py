@@ -14,13 +14,22 @@ _PLAIN = ("mean", "std", "min", "max")
 
 
 def summarise(rows: Array, percents: Sequence[int]) -> dict[str, Any]:
-    """Give `mean`, `std`, `min`, `max` and `q<percent>` of each column of `rows`, (N, width)."""
+    """Give `mean`, `std`, `min`, `max` and `q<percent>` of each column of `rows`, (N, width).
+
+    Values that are not finite do not count. A column without any other has None for each figure.
+    """
     columns = np.ascontiguousarray(rows.T, np.float64)
-    with np.errstate(all="ignore"):
-        figures = [getattr(columns, name)(axis=1) for name in _PLAIN]
-        figures += list(np.percentile(columns, percents, axis=1))
+    figures, is_finite = _figures(columns, percents), np.isfinite(columns)
+    for index in np.flatnonzero(is_finite.any(axis=1) & ~is_finite.all(axis=1)):
+        figures[:, index] = _figures(columns[index, is_finite[index]][None], percents)[:, 0]
     names = [*_PLAIN, *(f"q{percent:02d}" for percent in percents)]
     return dict(zip(names, map(_listed, figures), strict=True))
+
+
+def _figures(columns: Array, percents: Sequence[int]) -> Array:
+    with np.errstate(all="ignore"):
+        plain = [getattr(columns, name)(axis=1) for name in _PLAIN]
+        return np.array([*plain, *np.percentile(columns, percents, axis=1)])
 
 
 def _listed(values: Array) -> list[float | None]:
@@ -29,9 +38,12 @@ def _listed(values: Array) -> list[float | None]:
 
 
 class Moments(NamedTuple):
-    """Enough of some rows to give each column's mean, spread and extremes, also with more rows."""
+    """Enough of some rows to give each column's mean, spread and extremes, also with more rows.
 
-    count: int  # type: ignore[assignment]
+    Values that are not finite do not count.
+    """
+
+    counts: Array  # of each column's values that count
     mean: Array
     squares: Array  # the sum of squared distances from the mean
     low: Array
@@ -40,28 +52,37 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, rows: Array) -> "Moments":
         """Summarise rows, (N, width)."""
+        is_finite = np.isfinite(rows)
         with np.errstate(all="ignore"):
-            mean, variance = rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
-        extremes = (rows.min(axis=0).astype(float), rows.max(axis=0).astype(float))
-        return cls(len(rows), mean, variance * len(rows), *extremes)
+            if is_finite.all():
+                counts = np.full(rows.shape[1], len(rows))
+                mean, variance = rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
+                squares, low, high = variance * len(rows), rows.min(axis=0), rows.max(axis=0)
+            else:
+                counts = is_finite.sum(axis=0)
+                mean = rows.sum(axis=0, dtype=float, where=is_finite) / counts.clip(min=1)
+                squares = ((rows - mean) ** 2).sum(axis=0, where=is_finite)
+                low = rows.min(axis=0, where=is_finite, initial=np.inf)
+                high = rows.max(axis=0, where=is_finite, initial=-np.inf)
+        return cls(counts, mean, squares, low.astype(float), high.astype(float))
 
     def joined(self, other: "Moments | None") -> "Moments":
         """Give those of both sets of rows."""
         if other is None or other.mean.shape != self.mean.shape:
             return self
-        count = self.count + other.count
+        counts = self.counts + other.counts
         with np.errstate(all="ignore"):
-            gap = other.mean - self.mean
-            squares = self.squares + other.squares + gap**2 * self.count * other.count / count
-            mean = self.mean + gap * other.count / count
-        return Moments(
-            count, mean, squares, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        )
+            gap, total = other.mean - self.mean, counts.clip(min=1)
+            squares = self.squares + other.squares + gap**2 * self.counts * other.counts / total
+            mean = self.mean + gap * other.counts / total
+        extremes = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(counts, mean, squares, *extremes)
 
     @property
     def figures(self) -> dict[str, Any]:
         """As `summarise` gives them."""
-        figures = (self.mean, np.sqrt(self.squares / self.count), self.low, self.high)
+        spread = np.sqrt(self.squares / self.counts.clip(min=1))
+        figures = np.where(self.counts > 0, [self.mean, spread, self.low, self.high], np.nan)
         return dict(zip(_PLAIN, map(_listed, figures), strict=True))
 
 
