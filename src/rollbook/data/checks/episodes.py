@@ -9,11 +9,13 @@ import numpy as np
 from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
+from rollbook.core.lazy import pieces
 from rollbook.core.registry import TASKS
 from rollbook.core.statistics import Moments
 from rollbook.data.checks import conventions, frames, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.findings import CannotCheckError, Finding
+from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.reading import ColumnDataset, Statistics
@@ -70,7 +72,7 @@ class EpisodeChecker:
         """Check one episode. One that cannot be read is a finding too."""
         outcome = Outcome(unproven=self._unproven)
         try:
-            episode = self._dataset.episode(index, cameras=())
+            episode = self._dataset.lazy_episode(index, cameras=())
             self._check_numbers(episode, index, outcome)
             self._check_files(episode, index, outcome)
             self._check_frames(episode, index, outcome)
@@ -141,24 +143,27 @@ class EpisodeChecker:
         return None
 
     def _check_frames(self, episode: Episode, index: int, outcome: Outcome) -> None:
-        for camera in self._dataset.cameras:
-            pictures = self._dataset.frames(index, camera)
+        dataset, layout = self._dataset, layout_of(episode)
+        for camera in dataset.cameras:
+            pictures = dataset.lazy_episode(index, [camera]).frames[camera]
             # What a task observes may well be blank or still, and re-simulation holds it.
-            if camera in getattr(self._dataset, "observed_cameras", ()):
+            is_observed = camera in getattr(dataset, "observed_cameras", ())
+            if is_observed or min(pictures.shape[1:3]) < frames.MIN_SIDE:
+                for _ in pieces(pictures):  # they must still be readable
+                    pass
                 continue
-            if min(pictures.shape[1:3]) < frames.MIN_SIDE:
-                continue
-            may_be_absent = not TASKS.find(episode.task) and camera != self._dataset.cameras[0]
-            blank = frames.check_blank(pictures, camera, index, may_be_absent=may_be_absent)
+            scan = scan_frames(pictures, tolerant=not (layout and dataset.format == "store"))
+            may_be_absent = not TASKS.find(episode.task) and camera != dataset.cameras[0]
+            blank = frames.check_blank(scan, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)
-            if layout := layout_of(episode):
+            if layout:
                 hand = episode.observations["state"][:, layout.hand]
-                outcome.note("frozen_frames", frames.check_frozen(pictures, hand, camera, index))
+                outcome.note("frozen_frames", frames.check_frozen(scan, hand, camera, index))
                 continue
             if np.any(episode.action):
-                outcome.note("frozen_frames", frames.check_still(pictures, camera, index))
-            if moving := values.moving_parts(episode) or [episode.action] * bool(
-                episode.action.size
-            ):
-                shown = pictures[: len(moving[0])]
-                outcome.note("frozen_frames", frames.check_repeats(shown, moving, camera, index))
+                outcome.note("frozen_frames", frames.check_still(scan, camera, index))
+            moving = values.moving_parts(episode)
+            if not moving and episode.action.size:
+                moving = [episode.action]
+            if moving:
+                outcome.note("frozen_frames", frames.check_repeats(scan, moving, camera, index))

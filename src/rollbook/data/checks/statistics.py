@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.episode import Episode
+from rollbook.core.lazy import pieces
 from rollbook.core.statistics import Moments
 from rollbook.data.checks.findings import Finding
 
@@ -18,7 +19,17 @@ def moments_of(episode: Episode, names: Mapping[str, Any]) -> dict[str, Moments]
     """Summarise those of an episode's fields of numbers that are among `names`."""
     fields = {**episode.observations, **episode.per_action, **episode.extras}
     chosen = {name: rows for name, rows in fields.items() if name in names and rows.dtype != object}
-    return {name: Moments.of(rows.reshape(len(rows), -1)) for name, rows in chosen.items()}
+    moments: dict[str, Moments] = {}
+    for name, rows in chosen.items():
+        # A wide field, such as depth, may have one figure for all its values, which is not checked.
+        if any(_count_numbers(figure) == rows[:1].size for figure in names[name].values()):
+            for piece in pieces(rows):
+                moments[name] = Moments.of(piece.reshape(len(piece), -1)).joined(moments.get(name))
+    return moments
+
+
+def _count_numbers(figure: Any) -> int:
+    return sum(map(_count_numbers, figure)) if isinstance(figure, list) else 1
 
 
 def check_statistics(
@@ -34,8 +45,8 @@ def check_statistics(
                 claimed = np.array(stated[name][key], float).reshape(size.shape)
                 nearest = true.get(key, claimed.clip(true["min"], true["max"]))
                 is_wrong = np.abs(claimed - nearest) > slack
-                if key == "std" and moments.count > 1:  # some divide by one less
-                    other = nearest * (moments.count / (moments.count - 1)) ** 0.5
+                if key == "std":  # some divide by one less
+                    other = nearest * (moments.counts / (moments.counts - 1).clip(min=1)) ** 0.5
                     is_wrong &= np.abs(claimed - other) > slack
                 if is_wrong.any():
                     place = int(is_wrong.argmax())

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import undrawn
+from rollbook.core.lazy import pieces
 from rollbook.data.checks.findings import Finding
 
 IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
@@ -16,12 +18,12 @@ IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
     """Find the first NaN or infinity in each field. In depth, where it means unknown, it warns."""
     for name, rows in {**episode.observations, **episode.per_action}.items():
-        steps = np.nonzero(~np.isfinite(rows))[0]
-        if steps.size:
+        faults = (~np.isfinite(piece) for piece in pieces(rows))
+        counts = np.concatenate([mask.sum(axis=tuple(range(1, mask.ndim))) for mask in faults])
+        if counts.any():
             severity: Any = "error" if _is_vector(episode, name) else "warning"
-            yield Finding(
-                "finite", severity, f"{name} is not finite", index, int(steps[0]), name, steps.size
-            )
+            step, message = int(np.flatnonzero(counts)[0]), f"{name} is not finite"
+            yield Finding("finite", severity, message, index, step, name, int(counts.sum()))
 
 
 def moving_parts(episode: Episode) -> list[Array]:
@@ -54,7 +56,10 @@ def check_action_range(episode: Episode, index: int, low: Array, high: Array) ->
 
 def fingerprint(*arrays: Array) -> bytes:
     """Hash arrays, to tell whether two episodes share them."""
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
+    digest = hashlib.sha256()
+    for piece in chain.from_iterable(map(pieces, arrays)):
+        digest.update(piece.tobytes())
+    return digest.digest()
 
 
 def idle_steps(observations: Sequence[Array], movement: float = IDLE_MOVEMENT) -> Array:
