@@ -28,7 +28,9 @@ from rollbook.agents.maml.reference import read_reference_config
 from rollbook.core.documents import read_yaml
 from rollbook.core.manifest import Manifest, read_manifest
 from rollbook.data.formats.rlds import tfrecord
-from rollbook.data.formats.rlds.example import decode_example, encode_example
+from rollbook.data.formats.rlds.example import EncodedExample
+from rollbook.data.formats.rlds.spec import read_fields
+from rollbook.data.formats.rlds.stored import StoredExample
 from rollbook.pipeline.disk import disk_warning
 from rollbook.pipeline.status import status
 from rollbook.pipeline.workflow import Workflow
@@ -123,13 +125,15 @@ def _damage_json(file, rng):
 def rlds(samples, rng):
     folder = _without_manifest(samples / "rlds/data/1.0.0")
     (shard,) = folder.glob("*.tfrecord*")
-    payload, draw = tfrecord.read_record(next(tfrecord.walk_records(shard))), rng.random()
+    record, draw = next(tfrecord.walk_records(shard)), rng.random()
+    payload = shard.read_bytes()[record.offset :][: record.size]
     if draw < 0.35:
         _damage_json(folder / rng.choice(["features.json", "dataset_info.json"]), rng)
     elif draw < 0.45:
         shard.write_bytes(mangled(shard.read_bytes(), rng))
     else:
-        features = {key: read() for key, read in decode_example(payload, "").items()}
+        stored = StoredExample(record)
+        features = {key: stored.values(key) for key in read_fields(folder / "features.json")}
         key, other = rng.choices(sorted(features), k=2)
         odd = [
             features[other],
@@ -138,10 +142,9 @@ def rlds(samples, rng):
             [b"\xff"] * len(features[key]),
         ]
         features[key] = rng.choice([*odd, np.full(len(features[key]), rng.choice([np.nan, 2**62]))])
-        with shard.open("wb") as file:
-            tfrecord.write_record(
-                file, mangled(payload, rng) if draw < 0.7 else encode_example(features)
-            )
+        with shard.open("wb") as file, EncodedExample(features) as example:
+            payload = mangled(payload, rng) if draw < 0.7 else b"".join(example)
+            tfrecord.write_record(file, len(payload), [payload])
     report = rollbook.validate(folder)
     rollbook.inspect(folder)
     report.require_ok()

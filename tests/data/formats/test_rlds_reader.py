@@ -2,6 +2,7 @@ import json
 import shutil
 import struct
 
+import google_crc32c
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,7 +23,8 @@ def read_all(folder):
 
 def absurd(size):
     length = struct.pack("<Q", size)
-    return lambda data, second: data[:second] + length + tfrecord._checksum(length) + b"rest"
+    crc = tfrecord._masked(google_crc32c.value(length))
+    return lambda data, second: data[:second] + length + crc + b"rest"
 
 
 def flipped(data, place):
@@ -70,7 +72,8 @@ def test_the_first_form_of_features_json_is_read(shard):
     features = spec("FeaturesDict", steps=spec("Dataset", feature=step, length=None))
     expected = read_all(shard.parent)[0].action
     (shard.parent / "features.json").write_text(json.dumps(features))
-    np.testing.assert_array_equal(read_all(shard.parent)[0].action, expected)
+    # Nothing now says that the last step is only an observation.
+    np.testing.assert_array_equal(read_all(shard.parent)[0].action, [*expected, expected[-1]])
 
 
 @given(payload=st.binary(max_size=60))
@@ -79,6 +82,6 @@ def test_any_payload_with_a_good_crc_is_refused_cleanly(exports, tmp_path_factor
     folder.mkdir(exist_ok=True)
     shutil.copy(exports["rlds"] / "features.json", folder)
     with (folder / "x-train.tfrecord-00000-of-00001").open("wb") as file:
-        tfrecord.write_record(file, payload)
+        tfrecord.write_record(file, len(payload), [payload])
     with pytest.raises(rollbook.DataError, match="record 0"):
         read_all(folder)

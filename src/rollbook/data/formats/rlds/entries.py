@@ -1,13 +1,13 @@
 """Fields with their values, and the `features.json` by which TensorFlow Datasets reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.data.formats.rlds.example import Values
 
 STEPS = "steps"
 _MODULE = "tensorflow_datasets.core.features"
@@ -17,7 +17,7 @@ _MODULE = "tensorflow_datasets.core.features"
 class Entry:
     """One field of an episode: its values, and TFDS's description of a single row."""
 
-    values: Values
+    values: Array | Iterable[bytes]  # which may be gone through only once
     spec: dict[str, Any]
 
 
@@ -31,7 +31,7 @@ def tensor(rows: Array, description: str) -> Entry:
         "dtype": rows.dtype.name,
         "encoding": "bytes" if is_wide else "none",
     }
-    values = [row.tobytes() for row in rows] if is_wide else rows
+    values = (row.tobytes() for row in rows) if is_wide else rows
     return Entry(values, _spec(kind, tensor=layout, description=description))
 
 
@@ -44,11 +44,12 @@ def text(rows: Array, description: str) -> Entry:
     return Entry([row.encode() for row in rows.flat], spec)
 
 
-def image(images: list[bytes], shape: tuple[int, ...], description: str) -> Entry:
+def image(images: Iterator[bytes], shape: tuple[int, ...], description: str) -> Entry:
     """Make an entry of JPEG or PNG files, each of the `shape` (H, W, 3)."""
-    encoding = "png" if images[0].startswith(b"\x89PNG") else "jpeg"
+    encoding = "png" if (first := next(images)).startswith(b"\x89PNG") else "jpeg"
     layout = {"shape": _shape(shape), "dtype": "uint8", "encodingFormat": encoding}
-    return Entry(images, _spec("image_feature.Image", image=layout, description=description))
+    spec = _spec("image_feature.Image", image=layout, description=description)
+    return Entry(chain([first], images), spec)
 
 
 def describe(features: Mapping[str, Entry], *, is_root: bool = True) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Read any RLDS folder by its `features.json`."""
 
 import functools
-import os
+import math
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,19 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Flags
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.core.images import decode_numbers
+from rollbook.core.images import decode_numbers, is_image_file
 from rollbook.core.names import plain_name
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
 from rollbook.data.formats.columns import Column, StepRole, as_array
-from rollbook.data.formats.kinds import guess
+from rollbook.data.formats.kinds import guess, of_decoded
 from rollbook.data.formats.notes import Notes, read_notes
-from rollbook.data.formats.reading import ColumnDataset, blaming
-from rollbook.data.formats.rlds.example import Values, decode_example
+from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
+from rollbook.data.formats.rlds.example import Values
 from rollbook.data.formats.rlds.shards import find_shards, split_names
 from rollbook.data.formats.rlds.spec import read_fields
-from rollbook.data.formats.rlds.tfrecord import Record, read_record
+from rollbook.data.formats.rlds.stored import RowPlaces, StoredExample
+from rollbook.data.formats.rlds.tfrecord import Record
 
 _STEPS, _OBSERVATION, _METADATA = "steps/", "steps/observation", "episode_metadata/"
 _INSTRUCTIONS = (
@@ -39,6 +40,7 @@ _MAIN_CAMERAS = ("rgb", "image")
 _HAS_FINAL = f"{_METADATA}has_final"  # which only rollbook writes
 _DERIVED_WITHOUT_NOTES = ("steps/discount", _INSTRUCTIONS[-1], "episode_id")
 _MOST_BYTES_SCANNED = 2 * 10**8
+_WIDE = 1024  # numbers in a row, from which a tensor of several axes is read by the row
 _KEPT_INFO = ("description", "citation", "redistributionInfo", "location")
 
 
@@ -51,7 +53,7 @@ class RldsFolder(ColumnDataset):
         self.path = path
         self._fields = read_fields(path / "features.json")
         self.left_out = [key for key, each in self._fields.items() if each.kind == "other"]
-        self._stored = functools.lru_cache(1)(self._parse)
+        self._stored = functools.lru_cache(1)(lambda index: StoredExample(self._records[index]))
         notes, is_ours = read_notes(path), _HAS_FINAL in self._fields
         with blaming(path / "dataset_info.json") as file:
             info = read_json(file, DataError) if file.exists() else {}
@@ -60,8 +62,8 @@ class RldsFolder(ColumnDataset):
             self.metadata = {k: info[k] for k in _KEPT_INFO if info.get(k) and not is_ours}
         self.damage = [Finding("structure", "error", fault) for fault in faults]
         self._records, self.splits = _in_order(by_split, notes.order if notes else ())
-        # Where each image lies in its shard, (rows, 2), noted when its record is checked.
-        self._places: dict[int, dict[str, Array]] = {}
+        # By episode and key, where the rows of pictures lie, so that the CRC is checked only once.
+        self._places: dict[tuple[int, str], RowPlaces | None] = {}
         found = [each for key in self._in_usual_order() for each in self._columns(key)]
         if is_ours and not notes:
             notes = Notes(derived=_DERIVED_WITHOUT_NOTES)
@@ -77,34 +79,45 @@ class RldsFolder(ColumnDataset):
         step = np.arange(episode.rows)
         usual = zip(Flags._fields, (0, episode.rows - 1, -1), strict=True)
         flags = Flags._make(self._flag(index, name, step == place) for name, place in usual)
-        self._stored.cache_clear()
         return replace(episode, flags=flags)
 
     def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        record, (payload, _) = self._records[index], self._stored(index)
-        values = {each.key: self._rows(index, each.key) for each in columns}
-        pictures = {c.key: self._rows(index, c.key) for c in self._cameras.values()}
-        _check_steps(values | pictures, record)
-        self._places[index] = {
-            key: _find_spans(payload, rows, record.offset)
-            for key, rows in pictures.items()
-            if isinstance(rows, list)
-        }
-        for each in columns:
-            if each.is_encoded:
-                values[each.key] = decode_numbers(values[each.key], each.feature.dtype)
-            elif isinstance(values[each.key], list):
-                values[each.key] = np.array(values[each.key], object)
-        return values | pictures
+        values = {}
+        for column in columns:
+            shape = (self._count(index, column), *column.feature.shape) if _is_wide(column) else ()
+            if is_read_in_pieces(column, shape):
+                values[column.key] = self._lazy_rows(index, column, shape)
+            else:
+                values[column.key] = self._observed_rows(index, column, slice(None))
+        for column in self._cameras.values():  # of which only the length is needed
+            values[column.key] = np.empty(self._count(index, column))
+        _check_steps(values, self._records[index])
+        return values
+
+    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
+        stored = self._pictures(index, column, rows)
+        if column.is_encoded:
+            return decode_numbers(list(stored), column.feature.dtype)
+        return np.array(stored, object) if isinstance(stored, list) else stored
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
-        if not column.is_encoded:
-            return np.asarray(self._rows(index, column.key)[rows])
-        if index not in self._places:
-            self._record(index)
-        with self._records[index].path.open("rb", buffering=0) as file:
-            spans = self._places[index][column.key][rows].tolist()
-            return [os.pread(file.fileno(), size, offset) for offset, size in spans]
+        places = self._places_of(index, column.key) if _is_wide(column) else None
+        if places is None:
+            stored: Array | list[bytes] = self._rows(index, column.key)[rows]
+            return stored
+        with self._blaming_key(index, column.key):
+            return self._as_rows(column.key, places.read(self._records[index], rows))
+
+    def _count(self, index: int, column: Column) -> int:
+        places = self._places_of(index, column.key)
+        return len(places.spans if places else self._rows(index, column.key))
+
+    def _places_of(self, index: int, key: str) -> RowPlaces | None:
+        if (index, key) not in self._places:
+            row_size = max(math.prod(self._fields[key].shape), 1)
+            with self._blaming_key(index, key):
+                self._places[index, key] = self._example(index, key).places(key, row_size)
+        return self._places[index, key]
 
     def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
         count = len(next(iter(values.values())))
@@ -151,23 +164,32 @@ class RldsFolder(ColumnDataset):
         with blaming(self.path, index):
             return np.asarray(self._rows(index, _STEPS + name), bool).reshape(len(usual))
 
-    def _parse(self, index: int) -> tuple[bytes, dict[str, Any]]:
-        payload = read_record(self._records[index])
-        return payload, decode_example(payload, str(self._records[index]))
+    def _example(self, index: int, key: str) -> StoredExample:
+        """Open an episode's record, which must have the feature `key`."""
+        if key not in (example := self._stored(index)):
+            raise DataError(f"{self._records[index]} lacks {key}, which features.json lists")
+        return example
 
     def _rows(self, index: int, key: str) -> Any:
-        field, record, (_, stored) = self._fields[key], self._records[index], self._stored(index)
-        if key not in stored:
-            raise DataError(f"{record} lacks {key}, which features.json lists")
-        values: Values = stored[key]()
+        """Read all rows of a feature: numbers, or a list of texts or image files."""
+        with self._blaming_key(index, key):
+            return self._as_rows(key, self._example(index, key).values(key))
+
+    def _as_rows(self, key: str, values: Values) -> Array | list[bytes]:
+        field = self._fields[key]
         is_bytes = field.kind != "numbers" or field.encoding != "none"
+        if len(values) and isinstance(values, list) != is_bytes:
+            raise ValueError("it holds another type")
+        if field.kind == "text" and field.shape:
+            return np.array(values, object).reshape(-1, *field.shape)
+        return field.numbers(values) if field.kind == "numbers" else list(values)
+
+    @contextmanager
+    def _blaming_key(self, index: int, key: str) -> Iterator[None]:
         try:
-            if len(values) and isinstance(values, list) != is_bytes:
-                raise ValueError("it holds another type")
-            if field.kind == "text" and field.shape:
-                return np.array(values, object).reshape(-1, *field.shape)
-            return field.numbers(values) if field.kind == "numbers" else list(values)
+            yield
         except (ValueError, OverflowError, zlib.error) as error:
+            record = self._records[index]
             raise DataError(f"{record}: {key} does not fit features.json: {error}") from None
 
     def _in_usual_order(self) -> list[str]:
@@ -183,29 +205,16 @@ class RldsFolder(ColumnDataset):
     def _columns(self, key: str) -> list[Column]:
         field, is_observed = self._fields[key], f"{key}/".startswith(f"{_OBSERVATION}/")
         name = key.removeprefix(_STEPS)
-        if field.kind == "text":
+        is_encoded = field.kind == "image" or self._holds_image_files(key)
+        if field.kind == "text" and not is_encoded:
             role: StepRole = "instruction" if key in _INSTRUCTIONS else "extra"
             column = Column(key, name, role, Feature("text", str, field.shape))
             is_first = key == next((each for each in _INSTRUCTIONS if each in self._fields), None)
             return [column, column._replace(role="extra")][: 1 + (role != "extra" and not is_first)]
-        dtype, is_encoded = field.dtype or "uint8", field.kind == "image"
-        if (
-            is_encoded
-            and dtype == "uint8"
-            and field.shape[2:] != (4,)
-            and not _is_map(name, field.shape)
-        ):
-            feature = Feature("image", dtype, field.shape)
-        elif is_encoded:
-            kind = guess(name, dtype, (2, 2), lambda: np.zeros(0)).kind
-            shape = (
-                field.shape if min(field.shape, default=0) > 0 else self._first_shape(key, dtype)
-            )
-            feature = Feature(
-                "depth" if kind == "vector" and dtype != "uint8" else kind, dtype, shape
-            )
+        if is_encoded:
+            feature = self._describe_pictures(key, name)
         else:
-            feature = guess(name, dtype, field.shape, lambda: self._rows(0, key))
+            feature = guess(name, field.dtype, field.shape, lambda: self._first_rows(key, 16))
         role = "camera" if feature.kind == "image" else "observation" if is_observed else "extra"
         column = Column(key, name, role, feature, is_encoded=is_encoded)
         if key in _INSTRUCTIONS and field.dtype == "int32":
@@ -215,13 +224,37 @@ class RldsFolder(ColumnDataset):
         )
         return [column._replace(name=observed) if is_observed else column]
 
-    def _first_shape(self, key: str, dtype: str) -> tuple[int, ...]:
+    def _first_rows(self, key: str, count: int) -> Any:
+        with blaming(self.path, 0), self._blaming_key(0, key):
+            if (places := self._places_of(0, key)) is None:
+                return self._rows(0, key)[:count]
+            return self._as_rows(key, places.read(self._records[0], slice(count)))
+
+    def _holds_image_files(self, key: str) -> bool:
+        """Tell whether a feature that TFDS calls text holds PNG or JPEG files."""
+        field = self._fields[key]
+        if field.kind == "text" and not field.shape and key not in _INSTRUCTIONS:
+            with suppress(DataError):
+                return any(map(is_image_file, self._first_rows(key, 1)))
+        return False
+
+    def _describe_pictures(self, key: str, name: str) -> Feature:
+        """Go by `features.json`, and by the first picture where that leaves something open."""
+        field = self._fields[key]
+        dtype = (field.dtype or "uint8") if field.kind == "image" else None
+        if dtype == "uint8" and field.shape[2:] == (3,):
+            return Feature("image", dtype, field.shape)
+        if dtype and len(field.shape) == 3 and min(field.shape) > 0:
+            described = of_decoded(name, np.zeros((1, 1, min(field.shape[2], 5)), dtype))
+            return replace(described, shape=field.shape)
         with blaming(self.path, 0):
-            return decode_numbers(self._rows(0, key)[:1], dtype).shape[1:]
+            return of_decoded(name, decode_numbers(self._first_rows(key, 1), dtype)[0])
 
 
-def _is_map(name: str, shape: tuple[int, ...]) -> bool:
-    return shape[2:] == (1,) and guess(name, "uint8", (2, 2), lambda: np.zeros(0)).kind != "vector"
+def _is_wide(column: Column) -> bool:
+    """Tell whether a column holds pictures or the like, which are read by the row."""
+    shape, is_text = column.feature.shape, column.feature.kind == "text"
+    return column.is_encoded or (not is_text and len(shape) > 1 and math.prod(shape) >= _WIDE)
 
 
 def _in_order(
@@ -244,15 +277,3 @@ def _check_steps(rows: dict[str, Any], record: Record) -> None:
     if fewest != most:
         short = min(counts, key=counts.__getitem__)
         raise DataError(f"{record}: {short} has {fewest} steps, and other fields have {most}")
-
-
-def _find_spans(payload: bytes, images: list[bytes], offset: int) -> Array:
-    """Find images in the bytes that they were parsed from. Any equal bytes serve as well."""
-    spans, position = [], 0
-    for image in images:
-        # Searching for its tail is quicker than for the whole, and JPEG's head is in every image.
-        skipped = max(len(image) - 64, 0)
-        found = payload.find(image[skipped:], position + skipped) - skipped
-        position = found if found >= 0 and payload.startswith(image, found) else payload.find(image)
-        spans.append((offset + position, len(image)))
-    return np.array(spans, np.int64)

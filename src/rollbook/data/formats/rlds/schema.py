@@ -1,10 +1,14 @@
 """An episode as RLDS entries. A suite's tasks share the schema, so their folders can be mixed."""
 
+import re
+from itertools import chain
+
 import numpy as np
 
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.feature import Feature
 from rollbook.core.images import encode_jpegs, encode_pngs
+from rollbook.core.lazy import concatenate, pieces
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
@@ -16,7 +20,7 @@ INSTRUCTION_WIDTH = 512
 _OBSERVATION, _METADATA = f"{STEPS}/observation/", "episode_metadata/"
 _RENAMED = {"hand_target": "effector_target_translation"}
 _DESCRIPTIONS = {
-    "action": "The action executed.",
+    "action": "The action executed. A final observation repeats the last one.",
     "expert_action": "The action without noise.",
     "reward": "The reward for this step's action.",
     "proprio": "The robot's joints.",
@@ -59,7 +63,7 @@ class Schema:
         return self._episodes.notes(steps, self._whole, self._derived)
 
     def entries(self, episode: Episode, *, episode_id: int) -> dict[str, Entry]:
-        """Lay out a step for each observation. A final observation gets zeros for its action."""
+        """Lay out a step for each observation."""
         step, texts = np.arange(episode.rows), episode.step_instructions.tolist()
         is_last = step == step[-1]
         is_terminal = is_last & episode.terminal[-1] & episode.is_ending_known
@@ -97,14 +101,19 @@ class Schema:
 
     def _entry(self, column: Column, episode: Episode) -> Entry:
         if column.role != "camera":
-            return _plain(column, _padded(column.of(episode), episode.rows))
+            rows = column.of(episode)
+            if len(rows) < episode.rows and _is_action(column):
+                # OpenVLA and Octo train on the final step too, so it must hold a real action.
+                rows = concatenate([rows, rows[-1:]])
+            return _plain(column, _padded(rows, episode.rows))
         if column.name in self._episodes.copied:
-            images = self._episodes.images(column.name, episode)
-        elif self._quality is None:
-            images = encode_pngs(column.of(episode))
+            images = self._episodes.iter_images(column.name, episode)
         else:
-            images = encode_jpegs(column.of(episode), self._quality)
+            images = chain.from_iterable(map(self._encode, pieces(column.of(episode))))
         return image(images, column.feature.shape, f"The camera {column.name}.")
+
+    def _encode(self, frames: Frames) -> list[bytes]:
+        return encode_pngs(frames) if self._quality is None else encode_jpegs(frames, self._quality)
 
     def _key_of(self, column: Column) -> str:
         if column.role == "camera":
@@ -121,6 +130,12 @@ def instruction_bytes(instruction: str) -> Array:
     return np.frombuffer(cut.ljust(INSTRUCTION_WIDTH, b"\0"), np.uint8).astype(np.int32)
 
 
+def _is_action(column: Column) -> bool:
+    """Tell whether a column is an action, or one of the parts that an action is stored in."""
+    is_part = re.match(r"(actions?|action_dict)[./]", column.name) is not None
+    return column.role in ("action", "expert_action") or is_part
+
+
 def _plain(column: Column, rows: Array) -> Entry:
     about = _DESCRIPTIONS.get(column.name) or _in_words(column.feature)
     return text(rows, about) if rows.dtype == object else tensor(rows, about)
@@ -134,4 +149,4 @@ def _in_words(feature: Feature) -> str:
 def _padded(rows: Array, count: int) -> Array:
     if len(rows) == count:
         return rows
-    return np.concatenate([rows, np.full_like(rows[:1], "" if rows.dtype == object else 0)])
+    return concatenate([rows, np.full_like(rows[:1], "" if rows.dtype == object else 0)])

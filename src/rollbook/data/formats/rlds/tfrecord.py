@@ -1,7 +1,7 @@
 """TFRecord framing: a length and a payload, each followed by its masked CRC32C."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -10,6 +10,7 @@ import google_crc32c
 from rollbook.core.errors import DataError
 
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
+BLOCK_BYTES = 2**20  # of a payload that are held at a time
 
 _MASK_DELTA = 0xA282EAD8
 _LENGTH_BYTES, _CRC_BYTES = 8, 4
@@ -27,10 +28,14 @@ class Record(NamedTuple):
         return f"{self.path}, record {self.number}"
 
 
-def write_record(file: BinaryIO, payload: bytes) -> None:
-    """Append one record."""
-    length = struct.pack("<Q", len(payload))
-    file.writelines((length, _checksum(length), payload, _checksum(payload)))
+def write_record(file: BinaryIO, size: int, blocks: Iterable[bytes]) -> None:
+    """Append one record, whose payload of `size` bytes comes in `blocks`."""
+    length, crc = struct.pack("<Q", size), 0
+    file.write(length + _masked(google_crc32c.value(length)))
+    for block in blocks:
+        file.write(block)
+        crc = google_crc32c.extend(crc, block)
+    file.write(_masked(crc))
 
 
 def walk_records(path: Path) -> Iterator[Record]:
@@ -46,7 +51,7 @@ def walk_records(path: Path) -> Iterator[Record]:
                 raise DataError(
                     f"{record}: it claims {size} bytes; the limit is {MAX_RECORD_BYTES}"
                 )
-            if checksum != _checksum(length):
+            if checksum != _masked(google_crc32c.value(length)):
                 raise DataError(f"{record}: the CRC of its length does not match")
             if record.offset + size + _CRC_BYTES > end:
                 raise DataError(
@@ -58,16 +63,16 @@ def walk_records(path: Path) -> Iterator[Record]:
             file.seek(size + _CRC_BYTES, 1)
 
 
-def read_record(record: Record) -> bytes:
-    """Read a payload, and check it against its CRC."""
+def check_record(record: Record) -> None:
+    """Hold a payload against its CRC."""
     with record.path.open("rb") as file:
         file.seek(record.offset)
-        payload = file.read(record.size)
-        if file.read(_CRC_BYTES) != _checksum(payload):
+        crc = 0
+        for done in range(0, record.size, BLOCK_BYTES):
+            crc = google_crc32c.extend(crc, file.read(min(BLOCK_BYTES, record.size - done)))
+        if file.read(_CRC_BYTES) != _masked(crc):
             raise DataError(f"{record}: the CRC of its data does not match")
-    return payload
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
+def _masked(crc: int) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF)

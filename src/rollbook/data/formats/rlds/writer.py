@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollbook.core.documents import write_json
 from rollbook.data.formats.rlds.entries import Entry, describe
-from rollbook.data.formats.rlds.example import encode_example
+from rollbook.data.formats.rlds.example import EncodedExample
 from rollbook.data.formats.rlds.tfrecord import write_record
 
 VERSION = "1.0.0"
@@ -25,7 +25,9 @@ def write_rlds(
             write_json(folder / "features.json", describe(features))
         if split not in splits:
             splits[split] = _Split(folder / f"{name}-{split}.tfrecord")
-        splits[split].add(encode_example({key: f.values for key, f in features.items()}))
+        values = {key: entry.values for key, entry in features.items()}
+        with EncodedExample(values, folder) as example:
+            splits[split].add(example)
     for shards in splits.values():
         shards.finish()
     info = {
@@ -52,14 +54,14 @@ class _Split:
     lengths: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
 
-    def add(self, payload: bytes) -> None:
-        if not self.sizes or self.sizes[-1] + len(payload) > SHARD_BYTES:
+    def add(self, example: EncodedExample) -> None:
+        if not self.sizes or self.sizes[-1] + example.size > SHARD_BYTES:
             self.lengths.append(0)
             self.sizes.append(0)
         with self._path(len(self.sizes) - 1).open("ab") as file:
-            write_record(file, payload)
+            write_record(file, example.size, example)
         self.lengths[-1] += 1
-        self.sizes[-1] += len(payload)
+        self.sizes[-1] += example.size
 
     def finish(self) -> None:
         """Put the number of shards, now known, into their names."""
