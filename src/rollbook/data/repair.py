@@ -17,13 +17,16 @@ RECORD_FILE = "repair.json"
 FORMAT_VERSION = 1
 # Writing anew mends these. Any other error of an episode drops it, unless it is a matter of taste.
 _MENDED = {
-    "indices": "numbered the rows anew",
+    "indices": "numbered the rows and files anew",
     "video_length": "gave the episode one picture for each row",
     "statistics": "computed the statistics anew",
     "flags": "marked the first and the last step",
     "structure": "counted only what is there",
+    "version": "wrote the layout that info.json names",
+    "absent_cameras": "left the camera out",
+    "split_leak": "left the episode in one split",
 }
-_KEPT = ("action_range", "state_history", "idle_steps", "digests")
+_KEPT = ("action_range", "state_history", "idle_steps", "digests", "lengths")
 
 
 def repair(
@@ -58,6 +61,8 @@ def repair(
 def _is_mended(finding: Finding) -> bool:
     if finding.check == "structure":
         return finding.episode is None
+    if finding.check == "split_leak":  # one episode in two splits, as against a copy of one
+        return finding.field == "split"
     if finding.check == "video_length":  # one that is too short would borrow the next one's
         return "too few" not in finding.message
     return finding.check in _MENDED and finding.field != "is_terminal"

@@ -1,9 +1,6 @@
-"""One camera's frames in an mp4 file."""
+"""Write one camera's frames to an mp4 file."""
 
-import os
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -13,17 +10,12 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from rollbook.core.dataset import MAX_IMAGE_SIDE
-from rollbook.core.episode import Array, Frames
-from rollbook.core.errors import DataError
+from rollbook.core.episode import Frames
 from rollbook.core.images import encode_jpegs, interleaved
 
 CLIP_FPS = 20
 _CLIP_CRF = 21
 _POSTER_QUALITY = 80
-_MOST_OPEN = 8
-_open: list[tuple[object, ExitStack, Any]] = []  # the last used is last
-_lock = threading.Lock()
 
 
 class VideoWriter:
@@ -75,65 +67,3 @@ def write_clip(path: Path, frames: Iterable[Frames], *, with_last: bool = False)
 def pixel_format(size: tuple[int, int]) -> str:
     """Choose the format that every player reads, unless a side is odd, which it cannot hold."""
     return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
-
-
-def read_video(
-    path: Path, start: float, count: int, fps: float, pixels: str | None = "rgb24"
-) -> Array:
-    """Decode `count` frames from `start` seconds on. Without `pixels`, grey stays as it is."""
-    frames, done = None, 0
-    with _opened(path) as (container, stream, converter):
-        if pixels is None and not stream.format.name.startswith("gray"):
-            pixels = "rgb24"
-        container.seek(int((start + 0.25 / fps) / (stream.time_base or 1)), stream=stream)
-        for frame in container.decode(stream):
-            place = round((frame.time - start) * fps)
-            if place == done:
-                picture = converter.reformat(frame, format=pixels, threads=1).to_ndarray()
-                frames = (
-                    np.empty((count, *picture.shape), picture.dtype) if frames is None else frames
-                )
-                frames[done], done = picture, done + 1
-            if place > done or done == count:
-                break
-    if frames is None or done < count:
-        raise DataError(f"{path} has no frame at {start + done / fps:.3f} s")
-    return frames
-
-
-def count_frames(path: Path) -> int:
-    """Count a video's frames without decoding them."""
-    with _opened(path) as (container, stream, _):
-        container.seek(0)
-        return int(stream.frames or sum(bool(packet.size) for packet in container.demux(stream)))
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any, Any]]:
-    """Lend a video. The last few stay open, since opening one takes longer than a frame does."""
-    try:
-        status = path.stat()
-        name = (path, status.st_ino, status.st_size, status.st_mtime_ns, os.getpid())
-        with _lock:
-            place = next((n for n, (each, *_) in enumerate(_open) if each == name), None)
-            _, files, video = (name, ExitStack(), None) if place is None else _open.pop(place)
-        with files:  # which closes it after any error
-            yield (video := video or _start(path, files))
-            with _lock:
-                _open.append((name, files.pop_all(), video))
-                if len(_open) > _MOST_OPEN:
-                    _open.pop(0)[1].close()
-    except (av.FFmpegError, OSError, ValueError, IndexError, TypeError, AttributeError) as error:
-        raise DataError(f"{path} cannot be read as a video: {error}") from None
-
-
-def _start(path: Path, files: ExitStack) -> tuple[Any, Any, Any]:
-    # As mp4 and nothing else: FFmpeg would follow a playlist to wherever it points.
-    container = files.enter_context(
-        av.open(files.enter_context(path.open("rb", buffering=0)), "r", format="mp4")
-    )
-    stream = container.streams.video[0]
-    if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
-        raise ValueError(f"a side is above the limit of {MAX_IMAGE_SIDE}")
-    stream.thread_count = 1
-    return container, stream, VideoReformatter()

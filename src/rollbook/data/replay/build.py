@@ -104,7 +104,7 @@ def write_chains(out: Path, datasets: Sequence[Dataset], chains: Chains) -> dict
     cameras = None if chains.has_all_cameras else chains.config.cameras
 
     def records() -> Iterator[dict[str, Any]]:
-        episodes = (episode for each in datasets for episode in each.episodes(cameras))
+        episodes = (episode for each in datasets for episode in each.lazy_episodes(cameras))
         with progress("replay", sum(map(len, datasets))) as advance:
             for number, episode in enumerate(episodes):
                 if episode.success is not False and episode.rows > 1:

@@ -10,10 +10,41 @@ from rollbook.core.episode import Array
 _TOP_CODE = 4095
 
 
+def video_info(feature: Mapping[str, Any]) -> dict[str, Any]:
+    """Give what an entry of `info.json` says of its pictures' encoding."""
+    return dict(feature.get("info") or feature.get("video_info") or {})
+
+
 def is_depth(feature: Mapping[str, Any]) -> bool:
     """Tell whether an entry of `info.json` is marked as depth."""
-    about = feature.get("info") or feature.get("video_info") or {}
+    about = video_info(feature)
     return bool(about.get("is_depth_map") or about.get("video.is_depth_map"))
+
+
+def unit_of(feature: Mapping[str, Any]) -> str | None:
+    """Give the unit of a field's decoded depth, if `info.json` lets it be known."""
+    about = video_info(feature)
+    unit = about.get("depth_unit", "mm" if is_quantised(about) else None)
+    return str(unit) if unit else None
+
+
+def pixel_format(stored: str, bits: int, about: Mapping[str, Any]) -> str:
+    """Choose the pixel format in which a video of numbers is decoded, as its writer's reader does.
+
+    Args:
+        stored: The video's own pixel format.
+        bits: In each of its channels.
+        about: The video's `info`.
+
+    """
+    if is_quantised(about):
+        return "gray12le"
+    if stored.startswith("gray"):
+        return stored
+    if bits <= 8:
+        return "rgb24"
+    # BEHAVIOR-1K hands 16-bit grey to a 10-bit YUV encoder, and converts it back.
+    return "gray16le" if stored.startswith("yuv") else "rgb48le"
 
 
 def is_quantised(about: Mapping[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """The numbered files of a LeRobot folder while they are written."""
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +39,21 @@ class TableFiles:
         self._waiting_bytes = 0
         self._writer: pq.ParquetWriter | None = None
 
-    def add(self, table: pa.Table) -> None:
-        """Append the rows of one or more whole episodes."""
+    def add(self, table: pa.Table, *, ends_episode: bool = True) -> None:
+        """Append rows. A file ends only where an episode does."""
         self._waiting.append(table)
         self._waiting_bytes += table.nbytes
         if self._waiting_bytes >= _GROUP_BYTES or len(self._waiting) >= _GROUP_EPISODES:
-            self.flush()
+            self._write_group()
+        if ends_episode:
+            self._close_if_full()
 
     def flush(self) -> None:
         """Write what waits as one row group."""
+        self._write_group()
+        self._close_if_full()
+
+    def _write_group(self) -> None:
         if not self._waiting:
             return
         table = pa.concat_tables(self._waiting)
@@ -57,12 +64,14 @@ class TableFiles:
         self._writer.write_table(table)
         self._bytes, self._groups = self._bytes + self._waiting_bytes, self._groups + 1
         self._waiting, self._waiting_bytes = [], 0
+
+    def _close_if_full(self) -> None:
         if self._bytes > DATA_MB * 10**6 or self._groups >= _GROUPS_PER_FILE:
             self.close()
 
     def close(self) -> None:
         """End the file."""
-        self.flush()
+        self._write_group()
         if self._writer is not None:
             self._writer.close()
             self._writer, self.number, self._bytes, self._groups = None, self.number + 1, 0, 0
@@ -77,8 +86,12 @@ class VideoFiles:
         self._writer: VideoWriter | None = None
         self._copies: dict[Path, int] = {}
 
-    def encode(self, frames: Frames) -> dict[str, Any]:
-        """Append an episode's frames, and give its columns in the list of episodes."""
+    def encode(self, frames: Frames) -> tuple[dict[str, Any], Iterator[Frames]]:
+        """Append an episode's frames.
+
+        Returns its columns in the list of episodes, and an iterator that encodes each frame and
+        then yields it, so that the caller can look at frames that are read only once.
+        """
         video = self._writer
         if (
             video is None
@@ -90,9 +103,14 @@ class VideoFiles:
             video = self._writer = VideoWriter(
                 self._next(), size, self._fps, self._crf, _KEYFRAME_INTERVAL
             )
-        start = video.count / self._fps
-        video.add(frames)
-        return self._columns(self._number, start, video.count / self._fps)
+
+        def encoded() -> Iterator[Frames]:
+            for frame in frames:
+                video.add(frame[None])
+                yield frame
+
+        start, stop = video.count / self._fps, (video.count + len(frames)) / self._fps
+        return self._columns(self._number, start, stop), encoded()
 
     def copy(self, clip: Clip, count: int) -> dict[str, Any]:
         """Do so for an episode in another dataset's video."""

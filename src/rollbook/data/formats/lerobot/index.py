@@ -2,8 +2,11 @@
 
 import functools
 import json
+import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,15 +31,20 @@ class Clip(NamedTuple):
     stop: float | None  # None: the file's end
 
 
+class Place(NamedTuple):
+    """Some rows of a table."""
+
+    path: Path
+    start: int
+    stop: int
+
+
 class Index:
     """The list of episodes, and the texts of the tasks."""
 
     def __init__(self, path: Path, info: dict[str, Any], tables: Tables) -> None:
         self._root, self._info, self._tables = path, info, tables
-        version = str(info["codebase_version"])
-        if not version.startswith(("v2.", "v3.")):
-            raise DataError(f"{path} is LeRobot {shorten(version)}; rollbook reads v2.0 to v3.0")
-        self.is_v2 = version.startswith("v2.")
+        self.is_v2, self.version_fault = _find_layout(path, info)
         self.faults: list[str] = []
         self._file = functools.cache(functools.partial(layout.fill_path, path))
         self.rows = sorted(self._read_rows(), key=lambda row: row["episode_index"])
@@ -46,12 +54,12 @@ class Index:
         self._members: dict[Path, list[int]] = defaultdict(list)
         for number in range(len(self.rows)):
             self._members[self.table(number)].append(number)
-        self._starts: dict[int, int] = {}
+        self._places: dict[int, tuple[Path, int] | None] = {}
         self.tasks = self._read_tasks()
         self._add_unlisted()
 
     def table(self, number: int) -> Path:
-        """Give the file with an episode's rows."""
+        """Give the file under which an episode's rows are listed."""
         return self.rows[number].get("meta/file") or self._path("data_path", number, "data")
 
     def clip(self, number: int, key: str) -> Clip:
@@ -62,32 +70,77 @@ class Index:
             return Clip(path, 0, None)
         return Clip(path, *(float(row[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to")))
 
-    def start(self, number: int) -> int:
-        """Give an episode's first row in its file."""
-        if number not in self._starts:
-            self._starts |= self._find_starts(self.table(number))
-        if self._starts[number] < 0:
-            raise ValueError(f"it lacks the {self.rows[number]['length']} rows of this episode")
-        return self._starts[number]
+    @contextmanager
+    def reading(self, number: int, rows: slice = slice(None)) -> Iterator[Place]:
+        """Yield where some rows of an episode really lie, and name that file in any error."""
+        length = self.rows[number]["length"]
+        with blaming(listed := self.table(number), number):
+            if number not in self._places:
+                self._places |= self._locate(listed)
+            if (found := self._places[number]) is None:
+                raise ValueError(f"it lacks the {length} rows of this episode")
+        (path, first), (start, stop, _) = found, rows.indices(length)
+        with blaming(path, number):
+            yield Place(path, first + start, first + stop)
+
+    def listed_tasks(self, number: int) -> list[str]:
+        """Give the texts that the list has for an episode. Some writers list indices."""
+        listed = self.rows[number].get("tasks") or []
+        tasks = listed if isinstance(listed, list) else [listed]
+        return [str(self.tasks.get(task, task) if type(task) is int else task) for task in tasks]
+
+    def splits(self) -> list[list[str]] | None:
+        """List the splits that `info.json` puts each episode in: ranges of `episode_index`."""
+        ranges = self._info.get("splits") or {}
+        if set(ranges) <= {"train"}:  # which LeRobot writes for every dataset
+            return None
+        spans = {name: _span(name, text) for name, text in ranges.items()}
+        indices = (row["episode_index"] for row in self.rows)
+        return [[name for name, span in spans.items() if index in span] for index in indices]
 
     def about(self, number: int) -> dict[str, Any]:
         """Give what else the list says of an episode."""
         row, own = self.rows[number], ("episode_index", "length", "tasks")
         return {k: v for k, v in row.items() if k not in own and not k.startswith(_STRUCTURE)}
 
-    def _find_starts(self, path: Path) -> dict[int, int]:
-        """Go by the table's own `episode_index` if that gives each its length, or else by order."""
-        labels = self._tables.column(path, "episode_index")
-        starts = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
-        runs = zip(labels[starts].tolist(), np.diff([*starts, len(labels)]).tolist(), strict=True)
-        found = dict(zip(runs, starts.tolist(), strict=True))
+    def _locate(self, path: Path) -> dict[int, tuple[Path, int] | None]:
+        """Find the file and the first row of each episode that is listed under `path`.
+
+        The tables' own `episode_index` decides. A merge or a resumed recording can leave a stale
+        `file_index` in the list, so an episode that is not in its file is sought in the others.
+        Where the labels themselves are wrong, the order in the list decides.
+        """
         rows = {number: self.rows[number] for number in self._members[path]}
-        by_label = {n: found.get((r["episode_index"], r["length"]), -1) for n, r in rows.items()}
-        if min(by_label.values()) >= 0 or sum(r["length"] for r in rows.values()) != len(labels):
-            return by_label
+        own = self._runs(path) if path.exists() else {}
+        places: dict[int, tuple[Path, int] | None] = {}
+        for number, row in rows.items():
+            run = row["episode_index"], row["length"]
+            matches = [(path, own[run])] if run in own else self._all_runs.get(run, [])
+            places[number] = matches[0] if len(matches) == 1 else None
+        if all(places.values()) or (any(places.values()) and not path.exists()):
+            return places
+        if sum(row["length"] for row in rows.values()) != self._tables.footer(path)[1][-1]:
+            return places
         order = sorted(rows, key=lambda number: rows[number].get("dataset_from_index", 0))
-        places = np.cumsum([0, *(rows[number]["length"] for number in order)])
-        return dict(zip(order, places.tolist(), strict=False))
+        starts = np.cumsum([0, *(rows[number]["length"] for number in order)]).tolist()
+        return {number: (path, start) for number, start in zip(order, starts, strict=False)}
+
+    def _runs(self, path: Path) -> dict[tuple[int, int], int]:
+        """Give the first row of each run of one `episode_index`, by that and the run's length."""
+        labels = self._tables.column(path, "episode_index")
+        starts = np.flatnonzero(np.r_[len(labels) > 0, labels[1:] != labels[:-1]])
+        runs = zip(labels[starts].tolist(), np.diff([*starts, len(labels)]).tolist(), strict=True)
+        return dict(zip(runs, starts.tolist(), strict=True))
+
+    @functools.cached_property
+    def _all_runs(self) -> dict[tuple[int, int], list[tuple[Path, int]]]:
+        """The runs of all tables. In v2 a file's name says whose it is, so none are sought."""
+        found = defaultdict(list)
+        for path in () if self.is_v2 else sorted(self._root.glob("data/*/*.parquet")):
+            with suppress(DataError), blaming(path):
+                for run, start in self._runs(path).items():
+                    found[run].append((path, start))
+        return found
 
     def _path(self, template: str, number: int, prefix: str, **more: str) -> Path:
         row = self.rows[number]
@@ -129,6 +182,7 @@ class Index:
         """Add the episodes of tables that no entry names, which an interruption leaves."""
         if len(self.rows) >= self._info["total_episodes"] and not self.faults:
             return
+        listed = {(row["episode_index"], row["length"]) for row in self.rows}
         for path in sorted(set(self._root.glob("data/*/*.parquet")) - self._members.keys()):
             try:
                 with blaming(path):
@@ -138,8 +192,36 @@ class Index:
             except DataError:  # then reading it says why
                 labels, counts = np.array([len(self.rows)]), np.array([1])
             for label, count in zip(labels.tolist(), counts.tolist(), strict=True):
+                if (label, count) in listed:  # under a stale `file_index`
+                    continue
                 self._members[path].append(len(self.rows))
                 self.rows.append({"episode_index": label, "length": count, "meta/file": path})
+
+
+def _find_layout(root: Path, info: dict[str, Any]) -> tuple[bool, str | None]:
+    """Tell whether the files are laid out as v2, and say so if `info.json` disagrees."""
+    version = str(info["codebase_version"])
+    if not version.startswith(("v2.", "v3.")):
+        raise DataError(f"{root} is LeRobot {shorten(version)}; rollbook reads v2.0 to v3.0")
+    says_v2 = version.startswith("v2.")
+    has_v2_paths = "{episode_index" in str(info["data_path"])
+    has_v2_list = (root / "meta/episodes.jsonl").exists()
+    has_v3_list = any(root.glob("meta/episodes/*/*.parquet"))
+    is_v2 = has_v2_paths if has_v2_list == has_v3_list else has_v2_list
+    found = "v2, with meta/episodes.jsonl" if is_v2 else "v3, with tables in meta/episodes/"
+    fault = f"info.json gives the version {shorten(version)}, and the files are laid out as {found}"
+    if is_v2 != has_v2_paths:
+        raise DataError(
+            f"{root}: {fault}, which its data_path does not describe; "
+            "restore the info.json that belongs to these files, or convert the dataset again"
+        )
+    return is_v2, None if is_v2 == says_v2 else fault
+
+
+def _span(name: str, text: Any) -> range:
+    if not (match := re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", str(text))):
+        raise ValueError(f"the split {name} is {shorten(text)}; expected a range such as 0:50")
+    return range(int(match[1] or 0), int(match[2] or sys.maxsize))
 
 
 def read_lines(path: Path, faults: list[str]) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Read a LeRobot folder, from v2.0 to v3.0."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.documents import read_json
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.feature import Feature
-from rollbook.core.images import decode_numbers
+from rollbook.core.images import is_image_file
 from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.names import plain_name
 from rollbook.data.checks.findings import Finding
@@ -22,24 +24,25 @@ from rollbook.data.export.statistics import STATISTICS_FILE
 from rollbook.data.fields import Fields
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.kinds import guess
-from rollbook.data.formats.lerobot import depth, faults, layout
+from rollbook.data.formats.lerobot import depth, faults, gr00t, layout
 from rollbook.data.formats.lerobot.index import Clip, Index, read_lines
+from rollbook.data.formats.lerobot.pictures import Pictures
 from rollbook.data.formats.lerobot.tables import Tables, as_rows, leaf_type
-from rollbook.data.formats.mp4 import read_video
+from rollbook.data.formats.lerobot.videos import why_absent
 from rollbook.data.formats.notes import NOTES_FILE, Notes, as_rate, read_notes
-from rollbook.data.formats.reading import ColumnDataset, Statistics, blaming
+from rollbook.data.formats.reading import ColumnDataset, Statistics, blaming, is_read_in_pieces
 
 _COUNTERS = ("episode_index", "frame_index", "index")
-_OWN_FILES = ("info", "stats", "episodes", "episodes_stats", "tasks")
 _OWN_INFO = ("codebase_version", "robot_type", "fps", "splits", "features", "chunks_size")
 _STATES = ("state", "states", "qpos", "qvel", "proprio")  # as openpi and others name them
+_WIDE = 1024  # numbers in a row, from which a column of several axes is read by itself
 
 
 class LeRobotFolder(ColumnDataset):
     """A dataset as `LeRobotDataset` saves it, with its images in videos or in the tables."""
 
     format = "lerobot"
-    checks = ("indices", "video_length", "shared_video")
+    checks = ("indices", "video_length", "shared_video", "tasks", "version", "absent_cameras")
     fps: float
 
     def __init__(self, path: Path, fields: Fields | None = None) -> None:
@@ -48,6 +51,9 @@ class LeRobotFolder(ColumnDataset):
         notes = read_notes(path / "meta")
         if not notes and (path / "meta" / STATISTICS_FILE).exists():
             notes = Notes(derived=("timestamp", layout.DONE, layout.SUCCESS))
+        self._noted = {column.key: column for column in notes.steps} if notes else {}
+        self._wide_keys: set[str] = set()  # pictures and other columns that are read by themselves
+        self._task_keys = {"task_index"}  # columns of indices into the table of tasks
         with blaming(path / "meta/info.json") as file:
             self._info = info = read_json(file, DataError, MAX_BYTES)
             self._stated: dict[str, Any] = dict(info["features"])
@@ -55,13 +61,16 @@ class LeRobotFolder(ColumnDataset):
                 raise ValueError(f"fps is {shorten(info['fps'])}")
             self.fps, self.robot_type = fps, info.get("robot_type") and str(info["robot_type"])
             self._index = Index(path, info, self._tables)
+            self._media = Pictures(path, self._stated, fps, self._index, self._tables)
             self.damage = [Finding("structure", "error", each) for each in self._find_damage()]
             if not len(self):
                 raise DataError(self.damage[0].message)
-            self.splits = self._read_splits(info.get("splits") or {})
+            self._memberships = self._index.splits()
+            self.splits = self._read_splits()
             self._types = self._read_types()
-            found = [each for key in self._stated if (each := self._column(key))]
             self._read_other_files()
+            self._absent = self._media.absent_videos()
+            found = [each for key in self._stated if (each := self._column(key))]
         self.left_out += [key for key in self._types if key not in self._stated and key[:2] != "__"]
         self._adopt(found, notes, fields)
 
@@ -72,27 +81,43 @@ class LeRobotFolder(ColumnDataset):
         """Name a video's codec too, which all that are copied into one dataset must share."""
         if (about := self.video_info(camera)) is None:
             return super().encoding(camera)
+        is_changed = camera in self._cameras and self._swaps_channels(0, self._cameras[camera])
+        if is_changed or not self._media.is_copyable(self._key_of(camera)):
+            return None
         keys = ("codec", "pix_fmt", "depth_min", "depth_max", "shift", "use_log")
         return f"video {[about.get(f'video.{key}') for key in keys]}"
 
     def video_info(self, name: str) -> dict[str, Any] | None:
         """Give what `info.json` says of a field's video, if it is one."""
-        stated = self._stated.get(self._key_of(name), {})
-        about = stated.get("info") or stated.get("video_info") or {}
-        return dict(about) if stated.get("dtype") == "video" else None
+        key = self._key_of(name)
+        return depth.video_info(self._stated[key]) if self._media.is_video(key) else None
 
     def clip(self, index: int, name: str) -> Clip:
-        """Tell where an episode's video of a field lies."""
-        return self._index.clip(index, self._key_of(name))
+        """Tell where an episode's video of a field lies, from its first row's picture on."""
+        key = self._key_of(name)
+        start = float(self._media.timing(index, key).times[0])
+        return self._index.clip(index, key)._replace(start=start)
 
     def faults(self, index: int, episode: Episode) -> Iterator[Finding]:
-        """Check the counters, and each video's place."""
-        with self._table(index, self._numeric_keys) as table:
-            counters = {key: as_rows(table[key], ()) for key in _COUNTERS if key in self._types}
+        """Check the version, the counters, the tasks, the splits and each video's place."""
+        if index == 0:
+            yield from faults.check_info(self._index, self._absent)
+        with self._table(index) as table:
+            counters = {
+                key: as_rows(table[key], ()) for key in _COUNTERS if key in table.schema.names
+            }
+            has_tasks = self._index.tasks and "task_index" in table.schema.names
+            texts = self._texts("task_index", as_rows(table["task_index"], ())) if has_tasks else ()
         yield from faults.check_indices(self._index, index, counters)
+        yield from faults.check_tasks(self._index, index, texts)
+        if self._memberships:
+            yield from faults.check_splits(index, self._memberships[index])
         with blaming(self.path / "meta", index):
             for key, name in self._videos.items():
-                yield from faults.check_length(self._index, index, key, name, self.fps)
+                if cause := why_absent(self._index.clip(index, key).path):
+                    raise DataError(cause)
+                timing = self._media.timing(index, key)
+                yield from faults.check_length(self._index, index, key, name, self.fps, timing)
             yield from self._overlaps.get(index, ())
 
     def stated_statistics(self, index: int | None) -> Statistics:
@@ -114,78 +139,89 @@ class LeRobotFolder(ColumnDataset):
             }
 
     def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        values = {}
-        with self._table(index, self._numeric_keys) as table:
-            for each in (each for each in columns if not each.is_encoded):
-                values[each.key] = as_rows(table[each.key], each.feature.shape)
-            if "task_index" in values:
-                texts = self._texts(index, values["task_index"].tolist())
-                values["task_index"] = np.array(texts, object)
-        return values | {
-            each.key: self._decoded(index, each.key) for each in columns if each.is_encoded
-        }
+        values, length = {}, self._index.rows[index]["length"]
+        with self._table(index) as table:
+            for column in (column for column in columns if column.key not in self._wide_keys):
+                rows = as_rows(table[column.key], column.feature.shape)
+                is_task = column.key in self._task_keys
+                values[column.key] = self._texts(column.key, rows) if is_task else rows
+        for column in (column for column in columns if column.key in self._wide_keys):
+            shape = (length, *column.feature.shape)
+            if is_read_in_pieces(column, shape):
+                values[column.key] = self._lazy_rows(index, column, shape)
+            else:
+                values[column.key] = self._wide_rows(index, column, slice(None))
+        return values
+
+    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
+        if column.key in self._wide_keys:
+            return self._wide_rows(index, column, rows)
+        return self._values(index, [column])[column.key][rows]
+
+    def _wide_rows(self, index: int, column: Column, rows: slice) -> Array:
+        if self._media.is_video(column.key) or _holds_files(self._types[column.key]):
+            return self._media.numbers(index, column.key, rows)
+        return self._numbers(index, column.key, rows)
+
+    def _numbers(self, index: int, key: str, rows: slice) -> Array:
+        """Read some rows of one column of numbers."""
+        with self._index.reading(index, rows) as place:
+            column = self._tables.wide_rows(place.path, key, place.start, place.stop)
+            return as_rows(column, tuple(self._stated[key]["shape"]))
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
-        if not column.is_encoded:
-            return self._values(index, [column])[column.key][rows]
-        return self._stored(index, column.key, rows, "rgb24")
+        if column.is_encoded:
+            return self._media.colours(index, column.key, rows)
+        return self._numbers(index, column.key, rows)
+
+    def _first_frames(self, camera: str) -> Frames:
+        try:
+            return super()._first_frames(camera)
+        except DataError:
+            # The tables can be read without the videos, whose size `info.json` then gives.
+            key = self._cameras[camera].key
+            with blaming(self.path / "meta/info.json"):
+                size = self._media.stated_size(key) if self._media.is_video(key) else None
+            if size is None or not 0 < min(size) <= max(size) <= MAX_IMAGE_SIDE:
+                raise
+            return np.zeros((1, *size, 3), np.uint8)
 
     def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
         return self._index.rows[index]["length"], False
 
     def _about(self, index: int) -> dict[str, Any]:
-        about = {"instruction": next(iter(self._index.rows[index].get("tasks") or []), "")}
-        if layout.SUCCESS in self._numeric_keys:
-            with self._table(index, self._numeric_keys) as table:
+        about: dict[str, Any] = {"instruction": next(iter(self._index.listed_tasks(index)), "")}
+        if layout.SUCCESS in self._narrow_keys:
+            with self._table(index) as table:
                 marks = as_rows(table[layout.SUCCESS], tuple(self._stated[layout.SUCCESS]["shape"]))
-            is_carried = any(each.key == layout.SUCCESS for each in self._notes.steps)
-            about |= {} if is_carried else {"success": bool(marks.any())}
+            about |= {} if layout.SUCCESS in self._noted else {"success": bool(marks.any())}
         return about | self._index.about(index)
 
-    def _texts(self, index: int, numbers: list[int]) -> list[str]:
-        if not self._index.tasks:
-            return [""] * len(numbers)  # then the list's own `tasks` count
-        if unknown := set(numbers) - self._index.tasks.keys():
-            raise ValueError(f"task_index {min(unknown)} is not in meta/tasks")
-        return [self._index.tasks[number] for number in numbers]
-
-    def _stored(self, index: int, key: str, rows: slice, pixels: str | None) -> Array | list[bytes]:
-        start, stop, _ = rows.indices(self._index.rows[index]["length"])
-        if self._stated[key]["dtype"] != "video":
-            with self._table(index, (key,)) as table:
-                return [self._image(each) for each in table[key][start:stop].to_pylist()]
-        with blaming(self.path / "meta", index):
-            clip = self._index.clip(index, key)
-        return read_video(clip.path, clip.start + start / self.fps, stop - start, self.fps, pixels)
-
-    def _image(self, cell: Any) -> bytes:
-        if isinstance(cell, bytes) or cell["bytes"] is not None:
-            return cell if isinstance(cell, bytes) else bytes(cell["bytes"])
-        return layout.fill_path(self.path, cell["path"]).read_bytes()
-
-    def _decoded(self, index: int, key: str, rows: slice = slice(None)) -> Array:
-        """Read pictures that are not colours."""
-        stored, about = self._stored(index, key, rows, None), self._stated[key].get("info") or {}
-        if isinstance(stored, list):
-            return decode_numbers(stored)
-        return depth.decode_depth(stored, about) if depth.is_quantised(about) else stored
+    def _texts(self, key: str, numbers: Array) -> Array:
+        """Look a column's indices up in the table of tasks."""
+        tasks, listed = self._index.tasks, numbers.ravel().tolist()
+        if tasks and (unknown := set(listed) - tasks.keys()):
+            raise ValueError(f"{key} {min(unknown)} is not in meta/tasks")
+        # Without that table, the texts in the list of episodes count.
+        return np.array([tasks.get(number, "") for number in listed], object).reshape(numbers.shape)
 
     @contextmanager
-    def _table(self, index: int, columns: tuple[str, ...]) -> Iterator[pa.Table]:
-        """Yield an episode's rows, and name their file in any error from reading them."""
-        with blaming(self._index.table(index), index) as path:
-            start = self._index.start(index)
-            yield self._tables.rows(path, columns, start, start + self._index.rows[index]["length"])
+    def _table(self, index: int) -> Iterator[pa.Table]:
+        """Yield an episode's narrow columns, and name their file in any error from reading them."""
+        with self._index.reading(index) as place:
+            yield self._tables.rows(place.path, self._narrow_keys, place.start, place.stop)
 
     @functools.cached_property
-    def _numeric_keys(self) -> tuple[str, ...]:
-        kept = (key for key in self._types if key in self._stated and key not in self.left_out)
-        return tuple(key for key in kept if self._stated[key]["dtype"] not in ("image", "video"))
+    def _narrow_keys(self) -> tuple[str, ...]:
+        skipped = {*self.left_out, *self._wide_keys}
+        return tuple(key for key in self._types if key in self._stated and key not in skipped)
 
     @functools.cached_property
     def _videos(self) -> dict[str, str]:
-        columns = (*self._cameras.values(), *self.columns)
-        return {c.key: c.name for c in columns if self._stated[c.key]["dtype"] == "video"}
+        """The name of each field that is stored as videos, by its key."""
+        names = {column.key: column.name for column in (*self._cameras.values(), *self.columns)}
+        keys = (key for key in self._stated if self._media.is_video(key))
+        return {key: names.get(key, key) for key in keys if key not in self._absent}
 
     @functools.cached_property
     def _overlaps(self) -> dict[int | None, list[Finding]]:
@@ -207,61 +243,85 @@ class LeRobotFolder(ColumnDataset):
         return next((c.key for c in (*self._cameras.values(), *self.columns) if c.name == name), "")
 
     def _column(self, key: str) -> Column | None:
-        stated = self._stated[key]
-        name = key.removeprefix(layout.IMAGES).removeprefix(layout.OBSERVATION)
-        shape, is_observed = tuple(stated.get("shape") or ()), name != key or key in _STATES
+        """Describe one of the features of `info.json`. None for one that episodes do not hold."""
+        stated, name = self._stated[key], layout.field_name(key)
         if key in _COUNTERS:
             return None
         if key == "task_index":
             return Column(key, "instruction", "instruction", Feature("text", str))
-        if stated["dtype"] in ("video", "image"):
-            return self._picture_column(key, name)
-        if key not in self._types:
+        if stated["dtype"] != "video" and key not in self._types:
             raise ValueError(f"it lists {key}, which the tables lack")
-        kind = leaf_type(self._types[key])
+        if key in self._absent:
+            column = None
+        elif stated["dtype"] in ("video", "image") or self._starts_with_image(key):
+            column = self._picture_column(key, name)
+        else:
+            column = self._plain_column(key, name)
+        if column is None:
+            self.left_out = [*self.left_out, key]
+        elif column.is_encoded or (
+            len(shape := column.feature.shape) > 1
+            and math.prod(shape) >= _WIDE
+            and column.feature.kind != "text"
+        ):
+            self._wide_keys.add(key)
+        return column
+
+    def _plain_column(self, key: str, name: str) -> Column | None:
+        stated, kind = self._stated[key], leaf_type(self._types[key])
+        shape = tuple(stated.get("shape") or ())
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             is_single = kind == self._types[key] or pa.types.is_dictionary(self._types[key])
             return Column(key, key, "extra", Feature("text", str, () if is_single else shape))
-        if not (
+        is_number = (
             pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-        ):
-            self.left_out = [*self.left_out, key]
+        )
+        if not is_number or None in shape:  # None: its width differs between episodes
             return None
         if key == "timestamp":
             return Column(key, key, "extra", Feature("vector", kind.to_pandas_dtype(), unit="s"))
-        feature = guess(name, kind.to_pandas_dtype(), shape, lambda: np.full(1, np.nan))
-        role: StepRole = "observation" if is_observed else "extra"
+        if pa.types.is_integer(kind) and self._indexes_tasks(key):
+            self._task_keys.add(key)
+            return Column(key, key, "extra", Feature("text", str, () if shape == (1,) else shape))
+        feature = guess(name, kind.to_pandas_dtype(), shape, lambda: self._sample(key))
+        role: StepRole = "observation" if name != key or key in _STATES else "extra"
         feature = replace(feature, names=_names(stated.get("names"), shape))
         return Column(key, name, "camera" if feature.kind == "image" else role, feature)
 
-    def _picture_column(self, key: str, name: str) -> Column:
-        stated, first = self._stated[key], None
-        if depth.is_depth(stated) or stated["dtype"] == "image":
-            for index in range(min(len(self), 3)):
-                with suppress(DataError), blaming(self.path):
-                    first = self._decoded(index, key, slice(0, 1))[0]
-                    break
-        if first is None and not depth.is_depth(stated):
-            return Column(key, name, "camera", Feature("image", np.uint8), is_encoded=True)
-        first = self._decoded(0, key, slice(0, 1))[0] if first is None else first
-        kind = guess(name, first.dtype, first.shape, lambda: np.full(1, np.nan)).kind
-        is_colour = first.dtype == np.uint8 and first.shape[2:] != (4,)
-        if is_colour and kind in ("image", "vector") and not depth.is_depth(stated):
-            return Column(key, name, "camera", Feature("image", np.uint8), is_encoded=True)
-        if depth.is_depth(stated) or (kind == "vector" and first.dtype != np.uint8):
-            kind = "depth"
-        about = stated.get("info") or {}
-        unit = about.get("depth_unit", "mm" if depth.is_quantised(about) else None)
-        feature = Feature(kind, first.dtype, np.atleast_3d(first).shape, unit=unit and str(unit))
-        return Column(key, name, "observation", feature, is_encoded=True)
+    def _picture_column(self, key: str, name: str) -> Column | None:
+        if (feature := self._media.describe(key, name)) is None:
+            return None
+        role: StepRole = "camera" if feature.kind == "image" else "observation"
+        return Column(key, name, role, feature, is_encoded=True)
+
+    def _sample(self, key: str, rows: slice = slice(0, 16)) -> Array:
+        """Read the first rows of a column of numbers. NaN if they cannot be read."""
+        with suppress(DataError):
+            return self._numbers(0, key, rows)
+        return np.full(1, np.nan)
+
+    def _starts_with_image(self, key: str) -> bool:
+        """Tell whether a column of bytes, whatever `info.json` calls it, holds image files."""
+        if _holds_files(self._types[key]):
+            with suppress(DataError), blaming(self.path):
+                return is_image_file(bytes(self._media.colours(0, key, slice(0, 1))[0]))
+        return False
+
+    def _indexes_tasks(self, key: str) -> bool:
+        """Tell whether a column of whole numbers is one of GR00T's annotations."""
+        if key in self._noted:
+            return self._noted[key].feature.kind == "text"
+        if not gr00t.is_annotation(key, self.metadata):
+            return False
+        return set(self._sample(key, slice(None)).ravel().tolist()) <= self._index.tasks.keys()
 
     def _read_types(self) -> dict[str, pa.DataType]:
         """Take them from the first table that can be read: `info.json` is often wrong."""
         failure = None
         for index in range(len(self)):
             try:
-                with blaming(self._index.table(index), index) as path:
-                    schema = self._tables.footer(path)[0].schema.to_arrow_schema()
+                with self._index.reading(index) as place:
+                    schema = self._tables.footer(place.path)[0].schema.to_arrow_schema()
                 return dict(zip(schema.names, schema.types, strict=True))
             except DataError as error:
                 failure = failure or error
@@ -278,15 +338,16 @@ class LeRobotFolder(ColumnDataset):
             f"info.json gives {info['total_episodes']} of {info['total_frames']}",
         ]
 
-    def _read_splits(self, ranges: dict[str, str]) -> list[str] | None:
+    def _read_splits(self) -> list[str] | None:
+        """An episode in two splits counts as `train`, so that no score takes it for held out."""
         if all(isinstance(row.get("split"), str) for row in self._index.rows):
+            self._memberships = None
             return [row["split"] for row in self._index.rows]
-        if set(ranges) <= {"train"}:  # which LeRobot writes for every dataset
+        if self._memberships is None:
             return None
-        splits = np.full(len(self), "train", object)
-        for name, text in ranges.items():
-            splits[slice(*map(int, text.split(":")))] = name
-        return list(splits)
+        return [
+            names[0] if names and "train" not in names else "train" for names in self._memberships
+        ]
 
     def _read_other_files(self) -> None:
         self.metadata = {
@@ -297,12 +358,19 @@ class LeRobotFolder(ColumnDataset):
             and not key.endswith(("_path", "_mb"))
         }
         for file in sorted((self.path / "meta").glob("[!.]*.*")):
-            if file.stem in _OWN_FILES or file.name in (NOTES_FILE, STATISTICS_FILE):
+            if file.stem in layout.OWN_FILES or file.name in (NOTES_FILE, STATISTICS_FILE):
                 continue
             if file.suffix == ".json":
                 self.metadata = {**self.metadata, file.name: read_json(file, DataError)}
             elif file.suffix in (".jsonl", ".parquet"):
                 self.left_out = [*self.left_out, f"meta/{file.name}"]
+
+
+def _holds_files(kind: pa.DataType) -> bool:
+    """Tell whether a column's cells are bytes, bare or as Hugging Face's `Image` keeps them."""
+    if pa.types.is_struct(kind):
+        return bool(kind.get_field_index("bytes") >= 0)
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
 def _names(names: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:

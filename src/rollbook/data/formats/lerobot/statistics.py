@@ -1,12 +1,15 @@
 """The figures that LeRobot keeps of each field, for each episode and for all."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from rollbook.core.episode import Array, Frames
+from rollbook.core.lazy import pieces
 from rollbook.core.statistics import Moments, RowSpool, summarise
 from rollbook.data.export.statistics import WIDEST_SUMMARISED
 
@@ -29,14 +32,19 @@ class Statistics:
             self._shapes[key] = rows.shape[1:] or (1,)
             self._spools[key].add(rows)
             return self._shaped(key, summarise(rows.reshape(len(rows), -1), _PERCENTS))
-        self._shapes[key], values = (1,) * (rows.ndim - 1), rows.reshape(-1, 1)
-        sample, moments = values[:: max(len(values) // _SAMPLED, 1) | 1], Moments.of(values)
-        self._spools[key].add(sample)
+        self._shapes[key], stride = (1,) * (rows.ndim - 1), max(rows.size // _SAMPLED, 1) | 1
+        samples, parts = [], []
+        for piece in pieces(rows):
+            values = piece.reshape(-1, 1)
+            samples.append(values[::stride].copy())
+            parts.append(Moments.of(values))
+        moments = functools.reduce(Moments.joined, parts)
+        self._spools[key].add(sample := np.concatenate(samples))
         self._wide[key] = moments.joined(self._wide.get(key))
         return self._shaped(key, summarise(sample, _PERCENTS) | moments.figures)
 
-    def add_frames(self, key: str, frames: Frames) -> dict[str, Any]:
-        """Do so for a camera."""
+    def add_frames(self, key: str, frames: Iterable[Frames]) -> dict[str, Any]:
+        """Take in an episode's frames, each (H, W, 3), and give its own figures."""
         counts = np.zeros((3, 256), np.int64)
         for frame in frames:
             counts += np.array(Image.fromarray(frame).histogram()).reshape(3, 256)

@@ -1,6 +1,9 @@
 """Write a LeRobot folder, one episode at a time. It has no place for a final observation."""
 
-from itertools import groupby
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +11,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rollbook.core.catalogue import layout_of
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
-from rollbook.core.images import encode_pngs
+from rollbook.core.feature import Feature
+from rollbook.core.images import as_rgb_file, encode_pngs
+from rollbook.core.lazy import rows_per_piece
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.export.merging import TIMESTAMP
 from rollbook.data.formats.columns import LABELS, Column
-from rollbook.data.formats.lerobot import files, layout
+from rollbook.data.formats.lerobot import files, gr00t, layout
 from rollbook.data.formats.lerobot.statistics import Statistics
-from rollbook.data.formats.notes import is_taken, place
+from rollbook.data.formats.notes import NOTES_FILE, is_taken, place
 
 _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _LISTED_AT_ONCE = 100
@@ -32,14 +38,23 @@ class Writer:
         self._out, self._stream, self._fps = out, stream, fps
         self._keeps_times = stream.merge.is_on_grid and fps == stream.merge.fps
         reserved = layout.INDEX_COLUMNS[self._keeps_times :]
-        self._steps = place(stream.step_columns(with_instruction=False), self._key_of, reserved)
+        columns = stream.step_columns(with_instruction=False)
+        self._known = _known_dimensions(stream, columns)
+        self._steps = place(columns, self._key_of, reserved)
+        self._robot_parts = [
+            Column(layout.OBSERVATION + column.name, column.name, column.role, part)
+            for column in self._steps
+            if (part := _part_of(column.feature, self._known.get(column.name)))
+        ]
         self._has_success = stream.merge.single_values.get(".success") is not None
         whole = stream.episode_columns("task", *["split"] * stream.has_splits)
         free = {*LABELS, *_LIST_COLUMNS} - {each.name for each in whole if each.role == "label"}
         self._whole = place(whole, lambda each: each.name.replace("/", "."), free)
         usual = (TIMESTAMP, layout.DONE, *[layout.SUCCESS] * self._has_success)
         self._derived = [key for key in usual if not is_taken(key, self._steps)]
+        self._derived += [column.key for column in self._robot_parts]
         self._ways = {each.key: self._way(each, crf) for each in self._steps}
+        self._ways |= {column.key: "numbers" for column in self._robot_parts}
         videos = (key for key, way in self._ways.items() if way in ("encode", "copy"))
         self._videos = {key: files.VideoFiles(out, key, fps, crf) for key in videos}
         self._tables, self._list = (
@@ -65,33 +80,31 @@ class Writer:
             **{f"meta/episodes/{k}": v for k, v in files.place_of(self._list.number).items()},
             **{each.key: each.of(episode) for each in self._whole},
         }
-        table: dict[str, Array | list[bytes]] = {}
+        counters = self._counters(episode, texts)
+        table: dict[str, Array] = {}
         stats = {}
-        for each in self._steps:
-            rows, way = each.of(episode)[:count], self._ways[each.key]
+        for column, rows in self._fields(episode):
+            key, way = column.key, self._ways[column.key]
+            frames: Iterable[Array] = rows
             if way == "encode":
-                entry |= self._videos[each.key].encode(rows)
+                clip, frames = self._videos[key].encode(rows)
+                entry |= clip
             elif way == "copy":
                 dataset, index = self._stream.source
-                entry |= self._videos[each.key].copy(dataset.clip(index, each.name), count)
-            elif way == "images":
-                table[each.key] = self._stream.images(each.name, episode)[:count]
+                entry |= self._videos[key].copy(dataset.clip(index, column.name), count)
             else:
-                table[each.key] = encode_pngs(rows) if way == "png" else rows
-            if rows.dtype != object:
-                add = (
-                    self._statistics.add_frames
-                    if each.role == "camera"
-                    else self._statistics.add_numbers
-                )
-                stats[each.key] = add(each.key, rows)
-            self._features[each.key] = self._features.get(each.key) or self._describe(each)
-        for key, rows in self._counters(episode, texts).items():
+                table[key] = rows
+            if column.role == "camera":
+                stats[key] = self._statistics.add_frames(key, frames)
+            elif rows.dtype != object:
+                stats[key] = self._statistics.add_numbers(key, rows)
+            self._features[key] = self._features.get(key) or self._describe(column)
+        for key, rows in counters.items():
             table[key], stats[key] = rows, self._statistics.add_numbers(key, rows)
             self._features[key] = {"dtype": rows.dtype.name, "shape": [1], "names": None}
         for key, figures in stats.items():
             entry |= {f"stats/{key}/{k}": v for k, v in (figures | {"count": [count]}).items()}
-        self._tables.add(pa.table({key: files.as_column(rows) for key, rows in table.items()}))
+        self._add_rows(episode, table)
         self._entries.append(entry)
         if len(self._entries) == _LISTED_AT_ONCE:
             self._list_entries()
@@ -130,7 +143,64 @@ class Writer:
             "features": self._features,
         }
         write_json(meta / "info.json", info, sort_keys=False)  # the cameras' order matters
+        self._write_other_files(meta)
         self._stream.notes(self._steps, self._whole, self._derived).write(meta)
+
+    def _fields(self, episode: Episode) -> Iterator[tuple[Column, Array]]:
+        """Yield each column with the episode's rows, without the final observation."""
+        for column in self._steps:
+            rows = column.of(episode)[: len(episode)]
+            yield column, self._number(rows) if self._ways[column.key] == "tasks" else rows
+        for column in self._robot_parts:
+            yield column, column.of(episode)[: len(episode), self._known[column.name]]
+
+    def _number(self, texts: Array) -> Array:
+        """Give each text's index in the table of tasks, adding those that are new."""
+        indices = [self._tasks.setdefault(text, len(self._tasks)) for text in texts.flat]
+        return np.array(indices, np.int64).reshape(texts.shape)
+
+    def _add_rows(self, episode: Episode, table: dict[str, Array]) -> None:
+        """Append an episode's rows to the tables, a piece of the widest column at a time."""
+        copied = {
+            column.key: self._stream.iter_images(column.name, episode)
+            for column in self._steps
+            if self._ways[column.key] == "images"
+        }
+        step = min(rows_per_piece(rows.shape[1:], rows.dtype) for rows in table.values())
+        for start in range(0, len(episode), step):
+            stop, columns = min(start + step, len(episode)), {}
+            for key, rows in table.items():
+                cells: Array | list[bytes]
+                if key in copied:
+                    cells = [as_rgb_file(file, key) for file in islice(copied[key], stop - start)]
+                elif self._ways.get(key) == "png":
+                    cells = encode_pngs(rows[start:stop])
+                else:
+                    cells = rows[start:stop]
+                columns[key] = files.as_column(cells)
+            self._tables.add(pa.table(columns), ends_episode=stop == len(episode))
+
+    def _write_other_files(self, meta: Path) -> None:
+        """Write the JSON files that the source had in `meta/`, such as GR00T's `modality.json`."""
+        keys = {column.name: column.key for column in self._steps} | {"actions": "action"}
+        for name, content in self._stream.merge.metadata.items():
+            stem = name.removesuffix(".json")
+            is_reserved = stem in layout.OWN_FILES or name == NOTES_FILE
+            is_stale = "stats" in stem or "statistics" in stem
+            if not re.fullmatch(r"[\w-]{1,100}\.json", name) or is_reserved or is_stale:
+                continue
+            written = content
+            if name == gr00t.MODALITY_FILE:
+                written, removed = gr00t.updated_modality(
+                    content, self._features, lambda key: keys.get(layout.field_name(key), "")
+                )
+                if removed:
+                    self._stream.warn(f"{name} loses {', '.join(removed)}, which the data lacks")
+            (meta / name).write_text(json.dumps(written, indent=2, default=str) + "\n", "utf-8")
+        if gr00t.MODALITY_FILE in self._stream.merge.single_values:
+            self._stream.warn(
+                f"the episodes differ in their {gr00t.MODALITY_FILE}, so it is not written"
+            )
 
     def _counters(self, episode: Episode, texts: Array) -> dict[str, Array]:
         step = np.arange(len(episode))
@@ -143,7 +213,7 @@ class Writer:
             "frame_index": step,
             "episode_index": np.full(len(step), len(self._splits)),
             "index": self._frames + step,
-            "task_index": np.array([self._tasks.setdefault(t, len(self._tasks)) for t in texts]),
+            "task_index": self._number(texts),
         }
 
     def _list_entries(self) -> None:
@@ -168,6 +238,8 @@ class Writer:
             return column.name  # LeRobot's key for an only camera
         if column.role == "camera" or _is_depth_image(column):
             return layout.IMAGES + column.name.replace("/", ".")
+        if column.name in self._known:
+            return layout.PRIVILEGED + column.name
         if column.name == TIMESTAMP and column.role == "extra" and not self._keeps_times:
             return "recorded_timestamp"  # LeRobot finds a row's picture by its even time
         prefix = layout.OBSERVATION if column.role == "observation" else ""
@@ -184,11 +256,17 @@ class Writer:
                 if encoding == "images" and not (is_asked or self._stream.is_collected)
                 else "encode"
             )
+        if column.feature.kind == "text" and gr00t.is_annotation(
+            column.key, self._stream.merge.metadata
+        ):
+            return "tasks"
         return "png" if _is_depth_image(column) else "numbers"
 
     def _describe(self, column: Column) -> dict[str, Any]:
         feature, way = column.feature, self._ways[column.key]
         shape = list(feature.shape) or [1]
+        if way == "tasks":
+            return {"dtype": "int64", "shape": shape, "names": None}
         if way == "numbers":
             dtype = "string" if feature.kind == "text" else feature.dtype.name
             return {"dtype": dtype, "shape": shape, "names": feature.names}
@@ -203,6 +281,28 @@ class Writer:
                 {"depth_unit": feature.unit} if feature.unit else {}
             )
         return stated
+
+
+def _known_dimensions(stream: EpisodeStream, columns: Sequence[Column]) -> dict[str, list[int]]:
+    """Give the dimensions that a real robot knows, of each observation that also has others."""
+    known = {}
+    layouts = (layout_of(dataset.lazy_episode(0, cameras=())) for dataset in stream.datasets)
+    state_layout = next(filter(None, layouts), None)
+    for column in columns:
+        if column.role == "observation" and len(column.feature.shape) == 1:
+            dimensions = range(column.feature.shape[0])
+            if column.name == "state" and state_layout:  # as LeRobot's own environments give it
+                known[column.name] = list(dimensions[state_layout.robot])
+            elif hidden := column.feature.privileged:
+                known[column.name] = [index for index in dimensions if index not in hidden]
+    return known
+
+
+def _part_of(feature: Feature, dimensions: list[int] | None) -> Feature | None:
+    if not dimensions:
+        return None
+    names = feature.names and tuple(feature.names[index] for index in dimensions)
+    return Feature("vector", feature.dtype, (len(dimensions),), unit=feature.unit, names=names)
 
 
 def _is_depth_image(column: Column) -> bool:
