@@ -122,7 +122,7 @@ def test_open_x_gets_no_step_without_an_action_and_its_entry(program, dataset, t
     pairs = (each.episodes() for each in map(rollbook.open_dataset, (tmp_path, dataset)))
     for made, source in zip(*pairs, strict=True):
         assert made.rows == len(source)
-        np.testing.assert_array_equal(made.action, source.action)
+        np.testing.assert_array_equal(made.action, source.expert_action)
     module = (tmp_path / f"mine/{program}_mine.py").read_text()
     compile(module, "entry", "exec")
     assert "IMAGES = {'primary': 'rgb', 'secondary': None, 'wrist': 'rgb_wrist'}" in module

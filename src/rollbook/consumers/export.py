@@ -6,17 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import note
 from rollbook.core.episode import Array, Episode
-from rollbook.core.errors import UsageError, shorten
+from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import Feature, features_of
+from rollbook.core.lazy import loaded
 from rollbook.core.options import checked
 from rollbook.core.registry import CONSUMERS, Consumer, resolve
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.columns import to_json
 from rollbook.data.opening import open_dataset
+from rollbook.data.portion import label_of
 from rollbook.data.replay.build import write_chains
 from rollbook.data.splits import splits_of
 from rollbook.data.spool import Spool
@@ -35,7 +39,11 @@ def export_for(
     dataset: str,
     **of_format: Any,
 ) -> dict[str, Any]:
-    """Convert each episode as `consumer` says, and write them under the name `dataset`."""
+    """Convert each episode as `consumer` says, and write them under the name `dataset`.
+
+    The programs imitate what they are given. So failures are left out, and where an episode has the
+    expert's actions, those take the place of the executed ones, which may be noisy.
+    """
     entry, datasets = CONSUMERS.get(consumer), [open_dataset(path) for path in paths]
     options = checked(
         entry.convert, options, f"the consumer {consumer}", skip=entry.format != "yarr"
@@ -78,9 +86,19 @@ def _fill(
         spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
     else:
         left_out.add("what the datasets say of themselves")
+    failures = 0
     for dataset in datasets:
         left_out.update(dataset.losses)
-        for episode, split in zip(dataset.episodes(), splits_of(dataset, val_share), strict=True):
+        for index, split in enumerate(splits_of(dataset, val_share)):
+            if dataset.lazy_episode(index, cameras=()).success is False:
+                failures += 1
+                continue
+            episode = dataset.lazy_episode(index)
+            if CONSUMERS.source_of(consumer):  # a user's code gets numpy arrays
+                episode = loaded(episode)
+            if not np.array_equal(label_of(episode), episode.action, equal_nan=True):
+                left_out.add("the executed actions")
+                episode = replace(episode, action=label_of(episode))
             with _blaming(consumer, dataset):
                 made = resolve(entry.convert)(episode, **options)
             where = f"the consumer {consumer}"
@@ -92,11 +110,19 @@ def _fill(
                 new: _renamed(episode.features[old], new) for new, old in sources.items() if old
             }
             check_rows(made := tidy(made, where), where)
-            made = replace(made, features=features_of(made, {**made.features, **known}))
+            features = features_of(made, {**made.features, **known})
+            made = replace(made, features=features, provenance=episode.provenance)
             if made.has_final and not entry.keeps_final:
                 made = without_final(made)
                 left_out.add("the final observation")
             spool.add(replace(made, split=split if has_splits else None))
+    if not len(spool):
+        raise DataError(
+            f"{datasets[0].path} has only failed episodes, and {consumer} would imitate them; "
+            f"to write them all the same, export with --format {entry.format} in place of --for"
+        )
+    if failures:
+        left_out.add(f"{failures} failed episode{'s' * (failures > 1)}")
     spool.finish()
     return left_out
 
