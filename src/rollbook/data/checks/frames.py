@@ -122,7 +122,7 @@ def _stands_out(scan: FrameScan, run: Run, shown: Array) -> bool:
     changes = (scan.mean_change, scan.two_step_change)
     one_step, two_steps = (float(np.median(np.array(values)[shown])) for values in changes)
     if run.tolerance == _USUAL_NOISE:
-        return not comes_back or scan.mean_change[edge] >= 0.6 * one_step
+        return not comes_back or scan.mean_change[run.stop] >= 0.6 * one_step
     # Even a poor codec gives many of the repeats back nearly exactly.
     if np.quantile(scan.mean_change[run.first + 1 : run.stop], 0.25) > 0.1 * one_step:
         return False
