@@ -38,7 +38,7 @@ def register() -> None:
     )
     register_format(
         "hdf5",
-        lambda path: bool(hdf5_files(path)),
+        _hdf5_dataset,
         "rollbook.data.formats.hdf5.reader:Hdf5Dataset",
         "rollbook.data.formats.hdf5.export:export_hdf5",
     )
@@ -61,6 +61,14 @@ def _minari_folder(path: Path) -> Path | None:
         if has_tables or os.path.lexists(folder / "main_data.hdf5"):
             return path
     return None
+
+
+def _hdf5_dataset(path: Path) -> Path | None:
+    """Take a file or a folder. RoboTwin's `data/` stands for the folder with its instructions."""
+    if not hdf5_files(path):
+        return None
+    is_robotwin = path.name == "data" and (path.parent / "instructions").is_dir()
+    return path.parent if is_robotwin and hdf5_files(path.parent) == hdf5_files(path) else path
 
 
 def _is_zarr(path: Path) -> bool:

@@ -186,6 +186,24 @@ def test_states_of_another_length_are_found(tmp_path, surplus, faulty):
         assert f"states has {LENGTHS[episode] + surplus} rows for {LENGTHS[episode]}" in message
 
 
+def test_observations_that_fit_no_action_are_refused(tmp_path):
+    path = made.robomimic(
+        tmp_path / "a.hdf5", lambda n, steps: {"obs/joints": numbers(n, steps + 3)}
+    )
+    with pytest.raises(rollbook.DataError, match="obs/joints has 9 rows for 6 steps"):
+        rollbook.open_dataset(path)
+
+
+def test_a_next_observation_that_stops_following_is_refused(tmp_path):
+    def more(episode, steps):
+        rows = numbers(episode, steps + 1)
+        return {"obs/joints": rows[:-1], "next_obs/joints": rows[1:] + (episode == 2)}
+
+    ((check, episode, message),) = errors_of(made.robomimic(tmp_path / "a.hdf5", more))
+    assert (check, episode) == ("structure", 2)
+    assert "next_obs/joints is not obs/joints a step later" in message
+
+
 @pytest.mark.parametrize("prefix", ["", "better_"])
 def test_an_episode_in_two_splits_is_found(tmp_path, prefix):
     masks = {f"{prefix}train": ["demo_0", "demo_1"], f"{prefix}valid": ["demo_1", "demo_2"]}

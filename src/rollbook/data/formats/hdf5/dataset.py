@@ -17,7 +17,7 @@ from rollbook.data.fields import Fields
 from rollbook.data.formats.columns import LABELS, Column, plain, to_json
 from rollbook.data.formats.hdf5 import files, instructions
 from rollbook.data.formats.hdf5.layout import Arrays, Layout
-from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, are_equal
+from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, follows
 from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
 
 _SURVEYED, _MOST_TRIED = 8, 20  # episodes
@@ -92,8 +92,8 @@ class LayoutDataset(ColumnDataset):
             present = (column for column in columns if column.key not in strays)
             values = {column.key: self._all_rows(index, arrays, column) for column in present}
             for key, later in self._survey.next_keys.items():
-                is_plain = key in values and key not in self._pictorial and not is_lazy(values[key])
-                if is_plain and not are_equal(values[key][1:], files.read(arrays[later])):
+                is_short = key in values and not is_lazy(values[key])
+                if is_short and not follows(arrays[key], arrays[later]):
                     raise ValueError(f"{later} is not {key} a step later, as it was at first")
         return values | {_STEPS: np.empty((steps, 0))}
 

@@ -58,6 +58,7 @@ class Survey:
         self.left_out += [f"the last row of {key}" for key in cut]
         # Those that should have a row for each step, and usually have another number.
         self.misfits = [*cut, *(key for key in others if self._is_per_step(key, episodes[0][1]))]
+        self._refuse_if_unpaired(episodes[0][1])
 
     def columns(self) -> list[Column]:
         """Describe each array with a row for each step."""
@@ -85,12 +86,21 @@ class Survey:
             feature = replace(feature, kind="vector")
         return Column(key, name, role, self._layout.described(key, feature), is_encoded=is_encoded)
 
+    def _refuse_if_unpaired(self, steps: int) -> None:
+        """Refuse to read on without the action, or without any of the observations."""
+        needed = [*below("actions", self.misfits), *self._layout.action_keys(self.misfits)]
+        if not self.observed:
+            needed += set(self._layout.observed(self.misfits)) - set(below("states", self.misfits))
+        if needed:
+            key = min(needed)
+            raise ValueError(f"{key} has {self._first[key].shape[0]} rows for {steps} steps")
+
     def _find_next_keys(self) -> dict[str, str]:
         pairs = {key: self._layout.next_key(key) or "" for key in self.observed}
         all_follow = all(
             later in self._first
             and not self.surplus[key]
-            and _follows(self._first[key], self._first[later])
+            and follows(self._first[key], self._first[later])
             for key, later in pairs.items()
         )
         return pairs if all_follow else {}
@@ -111,7 +121,16 @@ class Survey:
         return key in self._layout.observed(self.keys) and (is_near or len(shape) > 3)
 
 
-def are_equal(first: Array, second: Array) -> bool:
+def follows(now: StoredArray, later: StoredArray) -> bool:
+    """Tell whether `later` is `now` one step on, in as many rows as are quickly read."""
+    if now.shape != later.shape:
+        return False
+    row_bytes = 2**16 if now.dtype == object else math.prod(now.shape[1:]) * now.dtype.itemsize
+    count = min(now.shape[0] - 1, _BYTES_COMPARED // row_bytes + 1)
+    return _are_equal(files.read(now, slice(1, count + 1)), files.read(later, slice(0, count)))
+
+
+def _are_equal(first: Array, second: Array) -> bool:
     """Compare rows, which may hold NaN or be of varying length."""
     if first.dtype == object:
         return len(first) == len(second) and all(map(np.array_equal, first, second))
@@ -143,15 +162,6 @@ def _fits_all(key: str, episodes: Sequence[tuple[Arrays, int]]) -> bool:
     """Tell whether an array has a row for each step, or one more, wherever it occurs."""
     found = ((arrays[key].shape or (), steps) for arrays, steps in episodes if key in arrays)
     return all(shape[:1] in ((steps,), (steps + 1,)) for shape, steps in found)
-
-
-def _follows(now: StoredArray, later: StoredArray) -> bool:
-    """Tell whether `later` is `now` one step on, in as many rows as are quickly read."""
-    if now.shape != later.shape:
-        return False
-    row_bytes = 2**16 if now.dtype == object else math.prod(now.shape[1:]) * now.dtype.itemsize
-    count = min(now.shape[0] - 1, _BYTES_COMPARED // row_bytes + 1)
-    return are_equal(files.read(now, slice(1, count + 1)), files.read(later, slice(0, count)))
 
 
 def _first_picture(array: StoredArray) -> Array:
