@@ -72,6 +72,11 @@ class Job:
         """All that must exist before the job starts."""
         return self.inputs + self.gates
 
+    @property
+    def runs_commands(self) -> bool:
+        """Whether it trains or plays an agent through a user's shell command."""
+        return self.stage == "train_command" or "serving" in self.params
+
     @functools.cached_property
     def recipe(self) -> Recipe:
         """All that decides what the job makes."""
@@ -212,7 +217,7 @@ class Job:
             if path := inputs.first_changed():  # which is then the likely cause
                 raise DataError(_changed_meanwhile(path)) from None
             raise
-        reads, edited = users.finish()
+        reads, edited = users.finish(runs_commands=self.runs_commands)
         for taken_over in filter(None, (earlier, *parts.values())):
             reads = taken_over.reads | reads
         result = _Result(summary, _versions(stage.libraries), reads)

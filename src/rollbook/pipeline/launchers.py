@@ -34,7 +34,7 @@ _ONE_THREAD = ("OMP", "OPENBLAS", "MKL")  # as Snakemake sets them for a job of 
 def family_of(job: Job) -> str | None:
     """A job with a user's code gets a fresh Python, since that code may set what imports read."""
     stage = job.stage.removesuffix("_part")
-    if job.plugins or job.conda or "serving" in job.params or stage == "train_command":
+    if job.plugins or job.conda or job.runs_commands:
         return None
     if stage.startswith(("train", "evaluate", "rollouts", "record", "meta_test")):
         return "learning"

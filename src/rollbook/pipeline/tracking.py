@@ -88,9 +88,9 @@ class UsersFiles:
             self._file.unlink(missing_ok=True)
         return resume
 
-    def finish(self) -> tuple[dict[str, str], list[Path]]:
+    def finish(self, *, runs_commands: bool) -> tuple[dict[str, str], list[Path]]:
         """Give a manifest's `reads`, and the files that somebody changed while the job ran."""
-        digests, changed = self.journal.reads(of_tasks_alone=not self._plugins)
+        digests, changed = self.journal.reads(of_tasks_alone=not (self._plugins or runs_commands))
         plugins = list(self._plugins)
         for task in self.journal.tasks:
             digests = ledger.of_task(task) | digests

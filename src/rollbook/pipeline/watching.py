@@ -36,7 +36,7 @@ def watch(plan: Plan, stage: str) -> None:
         raise unknown_name("stage", stage, _PREFIXES)
     text, prefix = _DVC_FILE.read_text(encoding="utf-8"), f"{WATCHED}/{_PREFIXES[stage]}"
     count = max(map(int, re.findall(rf"{re.escape(prefix)}(\d+):", text)), default=0)
-    has_plugins = any(job.plugins or job.stage == "train_command" for job in plan.jobs.values())
+    has_plugins = any(job.plugins or job.runs_commands for job in plan.jobs.values())
     if not count or (has_plugins and "rollbook watch agents" not in text):
         raise UsageError(
             f"{_DVC_FILE} does not watch what the jobs read; `rollbook init . --force` renews it"

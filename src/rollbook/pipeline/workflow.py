@@ -86,7 +86,7 @@ class Workflow(Resources):
     def command_for(self, manifest: str) -> str:
         """The same for one job. An agent's commands get its environment, which lacks rollbook."""
         job = self.plan.job_for(Path(manifest))
-        if job.stage != "train_command" and "serving" not in job.params:
+        if not job.runs_commands:
             family = family_of(job)
             return f"{FAMILY}={family} {self.command}" if family else self.command
         own = (

@@ -14,6 +14,7 @@ from typing import IO, Any, NoReturn
 from rollbook.agents.cards import RegisteredCard, RegisteredConfig, read_card
 from rollbook.agents.command import template
 from rollbook.agents.command.config import CommandConfig, Serving
+from rollbook.agents.command.scripts import note_scripts
 from rollbook.agents.registered import write_card
 from rollbook.agents.remote.client import RemotePolicy
 from rollbook.core.display import printable
@@ -82,6 +83,7 @@ class _Command:
 
     def __init__(self, text: str, options: Mapping[str, Any], values: Mapping[str, Any]) -> None:
         script, variables = template.fill(text, {**options, **template.named(options), **values})
+        note_scripts([text, *map(str, template.named(options).values())])
         environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
         if (chosen := environment.pop("ROLLBOOK_GL", None)) is not None:  # see `cli.app.main`
             environment["MUJOCO_GL"] = chosen

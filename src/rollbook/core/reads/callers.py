@@ -37,11 +37,11 @@ class Caller(NamedTuple):
     task: str = ""  # the user's task whose simulator is running
 
 
-def caller_of(frame: FrameType | None, *, is_job_running: bool) -> Caller | None:
+def caller_of(frame: FrameType | None, *, is_thread_of_job: bool) -> Caller | None:
     """Describe the stack from `frame` outwards. None unless rollbook has called a user's code.
 
-    Code that has called rollbook, such as a script, is no part of a job. A thread that rollbook
-    did not start is, as long as a job is running.
+    Code that has called rollbook, such as a script, is no part of a job. A thread that a job's
+    code has started is.
     """
     stack: list[tuple[FrameType, Author]] = []
     while frame is not None:
@@ -49,7 +49,7 @@ def caller_of(frame: FrameType | None, *, is_job_running: bool) -> Caller | None
             stack.append((frame, author_of_frame(frame)))
         frame = frame.f_back
     ours = [place for place, (_, author) in enumerate(stack) if author == "rollbook"]
-    if not ours and not is_job_running:
+    if not ours and not is_thread_of_job:
         return None
     stack = stack[: ours[-1] + 1] if ours else stack
     task = _task_being_made.get() or next(filter(None, (_task_of(each) for each, _ in stack)), "")

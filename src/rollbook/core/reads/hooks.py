@@ -91,7 +91,7 @@ def _users_call() -> Iterator[Caller | None]:
         return
     _inside.is_set = True
     try:
-        caller = caller_of(sys._getframe(), is_job_running=ledger.is_job_running())
+        caller = caller_of(sys._getframe(), is_thread_of_job=ledger.is_thread_of_job())
         with suppress(OSError, ValueError, TypeError):  # a bad path is for the call to refuse
             yield caller
     finally:

@@ -8,6 +8,7 @@ module or the task.
 import json
 import os
 import sys
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,6 +47,7 @@ class Journal:
         self.ignored = tuple({f"{each}{os.sep}" for each in spellings})
         self._file, self._entries = file, dict[Entry, None]()
         self._taken = 0
+        self.earlier_threads = set(threading.enumerate())
         self.found: set[str] = set()  # the paths that this process has read
 
     def add(self, entry: Entry) -> None:
@@ -117,9 +119,9 @@ def keeping(journal: Journal) -> Iterator[Journal]:
         _journals.remove(journal)
 
 
-def is_job_running() -> bool:
-    """Tell whether any journal is being filled."""
-    return bool(_journals)
+def is_thread_of_job() -> bool:
+    """Tell whether this thread has started during a job that is still running."""
+    return any(threading.current_thread() not in each.earlier_threads for each in _journals)
 
 
 def note_read(given: Path, kind: Kind, caller: Caller) -> None:
