@@ -208,6 +208,14 @@ def test_what_keeps_the_meaning_is_learnt_from(replayer, transform, declared):
     assert type(rollbook.load_policy(MODEL)) is Replayer
 
 
+def test_a_field_that_a_users_transform_renamed_is_shown_under_its_new_name(replayer):
+    rollbook.register_transform(
+        "own", lambda e: replace(e, observations={"x": e.observations["state"]})
+    )
+    build("slide", ["own"], replayer, "evaluate_registered")
+    assert set(Replayer.shown[0]) == {"x", "instruction"}
+
+
 @pytest.mark.parametrize(
     ("transform", "agent", "message"),
     [

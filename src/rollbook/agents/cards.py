@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validat
 from rollbook.agents.preparation import Preparation
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError, shorten
-from rollbook.core.manifest import MAX_BYTES, check_format_version
+from rollbook.core.manifest import check_format_version
 from rollbook.core.registry import AGENTS, TASKS
 from rollbook.core.settings import Settings, explain
 from rollbook.rendering.config import RenderConfig
@@ -17,6 +17,7 @@ from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.instructions import instructions_of
 
 FORMAT_VERSION = 1
+MAX_CARD_BYTES = 2**29  # it takes about 200 bytes for each episode of the training
 CARD_FILE = "checkpoint.json"
 REGISTERED_CARD_FILE = "rollbook-agent.json"  # apart from any file that a user's agent saves
 
@@ -103,7 +104,7 @@ def read_description(folder: Path) -> dict[str, Any]:
     path = _card_file(folder)
     if not path.is_file():
         raise UsageError(f"{folder} is not a checkpoint: it has no {CARD_FILE}")
-    document: dict[str, Any] = read_json(path, DataError, MAX_BYTES)
+    document: dict[str, Any] = read_json(path, DataError, MAX_CARD_BYTES)
     check_format_version(document, FORMAT_VERSION, path)
     return document
 

@@ -284,9 +284,11 @@ def serve(
     """Serve a policy over openpi's websocket protocol."""
     from rollbook.agents.remote import server
     from rollbook.agents.remote.config import ServerConfig
+    from rollbook.pipeline import untraced
 
     if device not in (devices := ("auto", "cpu", "cuda")):
         raise unknown_name("device", device, devices)
+    untraced.check_playable(checkpoint)
     server.serve(
         checkpoint,
         port,

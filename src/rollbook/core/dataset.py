@@ -105,7 +105,8 @@ class Dataset(ABC):
         frames = {name: self._lazy_frames(index, name, record.rows) for name in names}
         metadata = dict(record.metadata)
         provenance = self.provenances[index] if self.provenances else record.provenance
-        if stored := metadata.pop(PROVENANCE_KEY, None):
+        stored = metadata.pop(PROVENANCE_KEY, "")
+        if not isinstance(stored, str) or stored:
             provenance = Provenance.from_text(stored, f"{self.path}, episode {index}")
         episode = dataclasses.replace(
             record,

@@ -37,6 +37,14 @@ class Portion(Settings):
         """
         datasets = [open_dataset(path) for path in paths]
         apart = held_out(datasets) if self.holds_out else [[] for _ in datasets]
+        scored = (
+            d.lazy_episode(n, ()) for d, some in zip(datasets, apart, strict=True) for n in some
+        )
+        if self.holds_out and not any(map(is_demonstration, scored)):
+            raise UsageError(
+                f"{', '.join(str(each.path) for each in datasets)} holds out no successful episode "
+                "to score an agent on; add episodes, or give some the split `val`"
+            )
         shares = []
         for number, (path, dataset) in enumerate(zip(paths, datasets, strict=True)):
             count = self.episodes[number] if self.episodes else None

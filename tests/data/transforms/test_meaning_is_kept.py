@@ -67,6 +67,20 @@ def test_trimming_keeps_a_sparse_reward(has_final, rewarded):
 
 
 @pytest.mark.parametrize(
+    ("reward", "kept"),
+    [
+        ([-1] * 9 + [0], [2, 3, 4, 9]),
+        ([*range(1, 10), 50], [2, 3, 4, 9]),
+        (range(1, 11), [2, 3, 4]),
+    ],
+)
+def test_trimming_keeps_a_bonus_and_cuts_a_dense_reward(reward, kept):
+    state = np.float32([0, 0, 0, 1, 2, 3, 3, 3, 3, 3, 3])[:, None]
+    episode = rollbook.Episode({"s": state}, np.arange(10.0)[:, None], reward=np.array(reward))
+    assert trim_idle(episode).action[:, 0].tolist() == kept
+
+
+@pytest.mark.parametrize(
     ("episode", "options"),
     [
         (walk(meaning=("change", "change", "other"), scale=0), ""),

@@ -1,12 +1,12 @@
 """Find out what a user's transform did, by comparing an episode before and after it."""
 
 import zlib
-from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.data.transforms.changes import Change, Dropped, Opaque
+from rollbook.data.transforms.changes import Change, Dropped, Opaque, Renamed
 
 _ACTIONS = ("action", "expert_action")
 
@@ -15,7 +15,7 @@ class Snapshot:
     """A checksum of each row of an episode, taken first since a transform may work in place."""
 
     def __init__(self, episode: Episode) -> None:
-        self._fps, self._steps = episode.fps, len(episode)
+        self._steps = len(episode)
         fields = {**episode.observations, **episode.frames}
         self._observed = {name: _checksums(rows[: len(episode)]) for name, rows in fields.items()}
         actions = episode.per_action
@@ -24,37 +24,45 @@ class Snapshot:
     def changes_to(self, result: Episode, transform: str, *, keeps_meaning: bool) -> list[Change]:
         """List the changes that lead to `result`. Cutting steps off either end is none."""
         after = Snapshot(result)
-        gone = self._observed.keys() - after._observed.keys()
-        added = after._observed.keys() - self._observed.keys()
-        changed: list[str] = []
-        if not keeps_meaning:
-            starts = range(self._steps - after._steps + 1) if result.fps == self._fps else range(0)
-            changed = sorted({"action", *(self._observed.keys() - gone)})
-            for start in starts:
-                if not (changed := min(changed, self._differences(after, start), key=len)):
-                    break
-        changes: list[Change] = [Dropped(fields=tuple(sorted(gone)))] if gone else []
-        if changed or added:
-            changes.append(
-                Opaque(transform=transform, changed=tuple(changed), added=tuple(sorted(added)))
-            )
-        return changes
+        gone = sorted(self._observed.keys() - after._observed.keys())
+        added = sorted(after._observed.keys() - self._observed.keys())
+        changed, first = sorted({"action", *self._observed.keys() - gone}), 0
+        for start in range(self._steps - after._steps + 1):
+            if len(found := self._differences(after, start)) < len(changed):
+                changed, first = found, start
+            if not changed:
+                break
+        renamed: dict[str, str] = {}
+        for old, new in product(gone, added):
+            is_free = old not in renamed and new not in renamed.values()
+            if is_free and _is_part(after._observed[new], self._observed[old], first):
+                renamed[old] = new
+        changes: list[Change] = [Renamed(names=renamed)] if renamed else []
+        if dropped := tuple(name for name in gone if name not in renamed):
+            changes.append(Dropped(fields=dropped))
+        opaque = Opaque(
+            transform=transform,
+            changed=() if keeps_meaning else tuple(changed),
+            added=tuple(name for name in added if name not in renamed.values()),
+        )
+        return [*changes, opaque] if opaque.changed or opaque.added else changes
 
     def _differences(self, after: "Snapshot", start: int) -> list[str]:
         """Name the fields that differ, if the first step `after` is the step `start` here."""
-
-        def is_among(rows: Array, before: Mapping[str, Array]) -> bool:
-            return any(np.array_equal(rows, old[start:][: len(rows)]) for old in before.values())
-
         names = [
             name
             for name, rows in after._observed.items()
-            if name in self._observed and not is_among(rows, {name: self._observed[name]})
+            if name in self._observed and not _is_part(rows, self._observed[name], start)
         ]
         # The expert's action may take the place of the executed one, as both mean the same.
-        if not all(is_among(rows, self._actions) for rows in after._actions.values()):
-            names.append("action")
+        for rows in after._actions.values():
+            if not any(_is_part(rows, old, start) for old in self._actions.values()):
+                return sorted([*names, "action"])
         return sorted(names)
+
+
+def _is_part(rows: Array, whole: Array, start: int) -> bool:
+    return np.array_equal(rows, whole[start : start + len(rows)])
 
 
 def _checksums(rows: Array) -> Array:

@@ -26,7 +26,7 @@ MOST_REPEATS = 100
 def trim_idle(episode: Episode, movement: float = IDLE_MOVEMENT) -> Episode | None:
     """Cut the steps at either end in which no observation changes by `movement` or more.
 
-    An idle step stays if a reward sets in with it, or if it is the last one and is rewarded.
+    An idle step stays if a sparse reward or a bonus comes with it.
     """
     if not (parts := moving_parts(episode)):
         return episode
@@ -36,11 +36,18 @@ def trim_idle(episode: Episode, movement: float = IDLE_MOVEMENT) -> Episode | No
     # Without a final observation, it takes one more step to show where the last motion led.
     steps = np.arange(moving[0], moving[-1] + 1 + (not episode.has_final))
     if episode.reward is not None:
-        is_rewarded = episode.reward.reshape(len(episode), -1).any(axis=1)
-        is_kept = np.r_[False, is_rewarded[1:] & ~is_rewarded[:-1]]
-        is_kept[-1] = is_rewarded[-1]
-        steps = np.union1d(steps, np.flatnonzero(is_kept))
+        steps = np.union1d(steps, _rewarded_steps(episode.reward, steps[-1]))
     return take(episode, np.r_[steps, steps[-1] + 1] if episode.has_final else steps)
+
+
+def _rewarded_steps(reward: Array, last_moving: int) -> Array:
+    """List the steps at which a reward sets in, and the last if one that came late lasts to it."""
+    rows = reward.reshape(len(reward), -1).astype(float)
+    gain = np.abs(rows - rows[0]).sum(axis=1)  # over the usual reward, which may be -1
+    is_from_zero = rows[1:].any(axis=1) & ~rows[:-1].any(axis=1)
+    onsets = 1 + np.flatnonzero(is_from_zero | (np.diff(gain) > gain.max() / 2))
+    is_late = onsets.size and onsets[-1] > last_moving
+    return np.r_[onsets, len(rows) - 1] if is_late and gain[-1] else onsets
 
 
 def resample(
