@@ -279,9 +279,22 @@ def test_dagger_unrolls_and_more_rounds_keep_the_earlier_ones(spy):
     assert models == {"data/models/a/seed-0", "data/models/a/seed-0-round-3"}
 
 
-def test_dagger_cuts_its_episodes_off_at_max_steps(spy):
+def test_dagger_lets_the_expert_take_over_where_it_still_can(spy):
+    rollbook.register_agent("lost", lambda *_: None, lambda out: Straight(-5))
+    run(f"{BASE}agents: {{a: {{kind: lost, dagger: {{episodes: 4}}, {TEST}}}}}")
+    played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
+    assert len(played) == 4
+    for episode in played.episodes():
+        assert episode.success
+        # It takes the expert as long to come back as the agent took to leave, of 40 steps.
+        assert (episode.action != episode.expert_action).any(axis=1).sum() == 10
+
+
+def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     entry = f"dagger: {{episodes: 3, max_steps: 2}}, {TEST}"
     run(f"{BASE}agents: {{a: {{kind: spy, {entry}}}}}")
     played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
-    assert max(map(len, played.episodes())) == 2
+    for episode in played.episodes():
+        is_agents = (episode.action != episode.expert_action).any(axis=1)
+        assert (episode.success, np.flatnonzero(is_agents).tolist()) == (True, [0, 1])
     assert [len(each[0]) for each in spy[-1][:-1]] == [12, 3]

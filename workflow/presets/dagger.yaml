@@ -12,11 +12,8 @@ agents:
     seeds: [0, 1, 2]
     evaluate: {episodes: 100, batch_size: 10, videos: 0}
     sweep: {data.episodes: [50, 75, 100]}
-  dagger: &rounds
+  dagger:
     <<: *policy
     data: {episodes: 50}
     dagger: {episodes: 25}
     sweep: {dagger.rounds: [1, 2]}
-  short_dagger:
-    <<: *rounds
-    dagger: {episodes: 25, max_steps: 150} # a little more than a demonstration takes

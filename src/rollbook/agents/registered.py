@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.agents.cards import REGISTERED_CARD_FILE, RegisteredCard, RegisteredConfig
-from rollbook.agents.training_data import describe
+from rollbook.agents.training_data import describe, training_shares
 from rollbook.core.dataset import Dataset
 from rollbook.core.documents import write_json
 from rollbook.core.registry import AGENTS, resolve
@@ -15,6 +15,7 @@ from rollbook.data.export.config import ExportConfig
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.portion import Portion, Share
+from rollbook.data.splits import already_split
 from rollbook.data.subset import Subset
 
 
@@ -22,8 +23,8 @@ def train_registered(
     out: Path, *paths: DataPath, config: RegisteredConfig, seed: int, portion: Portion | None = None
 ) -> dict[str, Any]:
     """Let the user's function fill `out`, and add a card that says what it was shown."""
-    shares = (portion or Portion()).of(paths)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+    shares = training_shares(paths, portion or Portion(), train_only=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch, already_split():
         datasets = [_handed_over(each, Path(scratch, str(n))) for n, each in enumerate(shares)]
         resolve(AGENTS.get(config.kind).train)(datasets, out, copy.deepcopy(config.options), seed)
     return write_card(out, shares, config, seed)

@@ -78,15 +78,17 @@ def record_rollouts(
     config: RecordConfig,
     task: str,
     played_as: EvaluateConfig,
+    rescues: bool = False,
     serving: Serving | None = None,
     workers: int = 1,
 ) -> dict[str, Any]:
-    """Write its episodes of one task to the store `out`."""
+    """Write its episodes of one task to the store `out`. See `write_rollouts` for `rescues`."""
     card = read_card(checkpoint, DataCard)
     texts = card.instructions_for({task: []}, played_as)
     with _playing(checkpoint, serving, played_as.device) as make_policy:
         evaluation = for_recording(texts, config, played_as, card.views)
-        return write_rollouts(out, play(make_policy, evaluation, 1 if serving else workers))
+        results = play(make_policy, evaluation, 1 if serving else workers)
+    return write_rollouts(out, results, rescues=rescues)
 
 
 def for_recording(

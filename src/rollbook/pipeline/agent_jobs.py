@@ -149,7 +149,10 @@ class AgentJobs(DataJobs):
             config = RecordConfig(**agent.dagger.model_dump(exclude={"rounds"}), seed=starts)
             for task in tasks if number < agent.dagger.rounds else ():
                 run, draws = folder.relative_to(DATA / "models"), agent.inputs != "state"
-                data.append(self._add_rollouts(agent, model, run, task, config, draws=draws)[-1])
+                played = self._add_rollouts(
+                    agent, model, run, task, config, draws=draws, rescues=True
+                )
+                data.append(played[-1])
             counts = portion.episodes and (*portion.episodes, *[None] * len(data))[: len(data)]
             portion = portion.model_copy(update={"episodes": counts, "relabels": True})
         return self._add(
@@ -276,6 +279,7 @@ class AgentJobs(DataJobs):
         config: RecordConfig,
         *,
         draws: bool,
+        rescues: bool = False,
     ) -> list[Validated]:
         """Give its episodes of a task, and then the same with the task's frames, if it has any."""
         folder, params = DATA / "recordings" / run / "tasks" / task, self._of_task(task)
@@ -287,6 +291,8 @@ class AgentJobs(DataJobs):
             self._with_look(agent.evaluate),
             folder / "episodes.zarr",
         )
+        if rescues:
+            job = replace(job, params={**job.params, "rescues": True})
         stores = [self._add_own(agent, job)]
         if draws and params.render.cameras:
             view = (

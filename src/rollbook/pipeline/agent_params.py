@@ -99,7 +99,7 @@ class DaggerParams(Settings):
 
     rounds: int = Field(default=1, ge=0, le=100)
     episodes: int = Field(default=10, ge=1, le=100_000)  # for each task and round
-    max_steps: int = Field(default=MAX_STEPS, ge=1, le=MAX_STEPS)  # at which an episode is cut off
+    max_steps: int = Field(default=MAX_STEPS, ge=1, le=MAX_STEPS)  # after which the expert plays
 
 
 class RolloutParams(Settings):

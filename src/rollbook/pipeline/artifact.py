@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from rollbook.core.content import content_digest
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import KEY_LENGTH, Origin, manifest_path, read_manifest
+from rollbook.core.manifest import KEY_LENGTH, Origin, digest_of, manifest_path, read_manifest
 from rollbook.core.ownership import damage
 from rollbook.data.fields import Described, Fields, described
+from rollbook.data.formats.hdf5.finding import companions
 
 
 class Artifact(NamedTuple):
@@ -22,7 +23,7 @@ class Artifact(NamedTuple):
     @classmethod
     def outside(cls, path: Path) -> "Artifact":
         """Take somebody else's dataset as it is."""
-        return cls(path, content_digest(path)[:KEY_LENGTH], is_outside=True)
+        return cls(path, _outside_digest(path)[:KEY_LENGTH], is_outside=True)
 
     @classmethod
     def at(cls, path: Path) -> "Artifact":
@@ -44,7 +45,7 @@ class Artifact(NamedTuple):
     @property
     def paths(self) -> Sequence[Path]:
         """All that holds its data."""
-        return [self.path]
+        return [self.path, *(companions(self.path) if self.is_outside else ())]
 
     def is_whole(self, *, checks_digests: bool = False) -> bool:
         """Whether it has its manifest, and each file the size or the digest that it had.
@@ -60,7 +61,7 @@ class Artifact(NamedTuple):
         dataset is not read again while its files are untouched.
         """
         if self.is_outside:
-            digest = content_digest(self.path, fresh=fresh)
+            digest = _outside_digest(self.path, fresh=fresh)
             if not digest.startswith(self.key):
                 raise DataError(f"{self.path} changed during the run; start it again")
             return {self.key: Origin.outside(digest)}
@@ -73,3 +74,9 @@ class Artifact(NamedTuple):
                 "restore it, or build it again with `rollbook run --verify`"
             )
         return manifest.chain
+
+
+def _outside_digest(path: Path, *, fresh: bool = False) -> str:
+    """Digest a dataset together with the files beside it that its reader takes labels from."""
+    digests = [content_digest(each, fresh=fresh) for each in (path, *companions(path))]
+    return digest_of(digests) if digests[1:] else digests[0]

@@ -75,7 +75,7 @@ STAGES = {
     ),
     "validate": Stage(
         "sim.validate:gate",
-        2,
+        3,
         _ZARR,
         (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),),
         parallel=True,
@@ -83,40 +83,40 @@ STAGES = {
     ),
     "replay": Stage(
         "data.replay.build:build_replay",
-        1,
+        2,
         ("numpy",),
         (Rule("replay", "data/replay/{task}", "{task}", is_local=True),),
     ),
     "unpack": Stage("data.replay.build:unpack_replay", 1),
     "export": Stage(
         _EXPORT,
-        1,
+        2,
         ("simplejpeg", "protobuf"),
         (Rule("export", "data/rlds/{dataset}", "{dataset}"),),
     ),
     "export_lerobot": Stage(
         _EXPORT,
-        1,
+        2,
         ("av", "pyarrow"),
         (Rule("export_lerobot", "data/lerobot/{dataset}", "{dataset}"),),
         parallel=True,
     ),
     "export_zarr": Stage(
-        _EXPORT, 2, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
+        _EXPORT, 3, _ZARR, (Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),)
     ),
-    "export_hdf5": Stage(_EXPORT, 1, ("h5py",)),
-    "export_minari": Stage(_EXPORT, 1, ("h5py",)),
-    "export_for": Stage("consumers.export:export_for", 1),
+    "export_hdf5": Stage(_EXPORT, 2, ("h5py",)),
+    "export_minari": Stage(_EXPORT, 2, ("h5py",)),
+    "export_for": Stage("consumers.export:export_for", 2),
     "write": Stage("data.export.export:write_episodes", 2, is_precious=True, is_original=True),
-    "repair": Stage("data.repair:repair", 1, checks_inputs=True),
+    "repair": Stage("data.repair:repair", 2, checks_inputs=True),
     "export_registered": Stage(
         _EXPORT,
-        1,
+        2,
         rules=(Rule("export_registered", "data/exports/{format}/{dataset}", "{format}/{dataset}"),),
     ),
     "train": _training(
         "bc",
-        2,
+        3,
         _TORCH,
         (Rule("train", f"data/models/{_RUN}", "{agent}-{seed}"),),
         reads_lineage="views",
@@ -125,22 +125,22 @@ STAGES = {
     ),
     "evaluate": Stage(
         _EVALUATE,
-        2,
+        3,
         _TORCH,
         (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),),
         parallel=True,
     ),
-    "train_registered": _training("agents.registered:train_registered", 1, reads_lineage="views"),
-    "evaluate_registered": Stage(_EVALUATE, 2, parallel=True),
-    "train_command": _training("command", 1, reads_lineage="views", parallel=True),
+    "train_registered": _training("agents.registered:train_registered", 2, reads_lineage="views"),
+    "evaluate_registered": Stage(_EVALUATE, 3, parallel=True),
+    "train_command": _training("command", 2, reads_lineage="views", parallel=True),
     "last_round": Stage("pipeline.building:adopt", 1),
-    "evaluate_offline": Stage("agents.scoring:evaluate_offline", 1),
+    "evaluate_offline": Stage("agents.scoring:evaluate_offline", 2),
     "evaluate_policy": Stage(
-        "sim.evaluation.records:save_played", 2, reads_lineage="all", parallel=True
+        "sim.evaluation.records:save_played", 3, reads_lineage="all", parallel=True
     ),
     "rollouts": Stage(
         "agents.scoring:record_rollouts",
-        2,
+        3,
         _ZARR,
         (
             Rule(
@@ -160,7 +160,7 @@ STAGES = {
         is_original=True,
     ),
     "train_dqn": _training("dqn", 1, _TORCH, parallel=True, resumes=True),
-    "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 2, _TORCH, parallel=True),
+    "evaluate_dqn": Stage("agents.dqn.scoring:evaluate_dqn", 3, _TORCH, parallel=True),
     "record": Stage(
         "agents.dqn.recording:record",
         2,
@@ -173,23 +173,23 @@ STAGES = {
         ),
     ),
     "train_maml": _training("maml", 1, _TORCH, parallel=True, resumes=True),
-    "meta_test": Stage("agents.maml.meta_test:meta_test", 1, _TORCH, parallel=True),
+    "meta_test": Stage("agents.maml.meta_test:meta_test", 2, _TORCH, parallel=True),
     "data_page": _page(
         "reports.data_page:write_data_page",
-        3,
+        4,
         _PAGES,
         (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),),
     ),
     "unchecked_page": _page(
-        "reports.unchecked_page:write_unchecked_page", 3, _PAGES, checks_inputs=True
+        "reports.unchecked_page:write_unchecked_page", 4, _PAGES, checks_inputs=True
     ),
     "agent_page": _page(
         "reports.agent_page:write_agent_page",
-        3,
+        4,
         _PAGES,
         (Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),),
     ),
-    "meta_page": _page("reports.meta_page:write_meta_page", 3, _PAGES),
-    "comparison_page": _page("reports.comparison_page:write_comparison_page", 3, _PAGES),
-    "report": _page("reports.overview:write_overview", 3, ("jinja2",)),
+    "meta_page": _page("reports.meta_page:write_meta_page", 4, _PAGES),
+    "comparison_page": _page("reports.comparison_page:write_comparison_page", 4, _PAGES),
+    "report": _page("reports.overview:write_overview", 4, ("jinja2",)),
 }

@@ -12,7 +12,7 @@ MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
 FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
 PLAIN = "plain"  # the name of no look
 POINT_CLOUD = "point_cloud"
-PICTURE_VERSION = 2  # raised whenever the same pose gives other pixels
+PICTURE_VERSION = 3  # raised whenever the same pose gives other pixels
 MAX_POINTS = 65_536
 
 Modality = Literal["rgb", "depth", "segmentation", "points"]

@@ -17,6 +17,7 @@ from rollbook.agents.command.config import CommandConfig, Serving
 from rollbook.agents.command.scripts import note_scripts
 from rollbook.agents.registered import write_card
 from rollbook.agents.remote.client import RemotePolicy
+from rollbook.agents.training_data import training_shares
 from rollbook.core.display import printable
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.manifest import list_files
@@ -40,6 +41,7 @@ def train_command(
 ) -> dict[str, Any]:
     """Run `train` on the `export` of `sources`, and add a card to what it leaves in `out`."""
     portion = portion or Portion()
+    shares = training_shares(sources, portion)
     values = {"data": str(export.absolute()), "name": export.stem, "out": str(out.absolute())}
     counts = {"seed": seed, "threads": workers, "weights": portion.weights}
     with closing(_Command(config.train, config.options, values | counts)) as command:
@@ -48,7 +50,7 @@ def train_command(
         raise RollbookError(f"`train` exited with {code}{command.ending}")
     if set(list_files(out)) <= {OWNER_MARK}:
         raise RollbookError(f"`train` wrote nothing into {{out}}{command.ending}")
-    return write_card(out, portion.of(sources), config.part(RegisteredConfig), seed)
+    return write_card(out, shares, config.part(RegisteredConfig), seed)
 
 
 @contextmanager
