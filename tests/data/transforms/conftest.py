@@ -8,7 +8,7 @@ from tests.pipeline.running import run
 
 @pytest.fixture
 def derive(tmp_path, monkeypatch):
-    """Writes lists of episodes as sources, and gives the episodes of a dataset derived from them."""
+    """Writes lists of episodes as sources, and gives the episodes that are derived from them."""
     monkeypatch.chdir(tmp_path)
 
     def derived(entry, fps=30, **sources):
