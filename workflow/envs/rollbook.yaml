@@ -14,7 +14,9 @@ dependencies:
       - annotated-doc==0.0.7
       - annotated-types==0.8.0
       - anyio==4.16.0
+      - apsw==3.55.0.0
       - av==18.1.1
+      - backports.zstd==1.9.0
       - click==8.5.1
       - cloudpickle==3.1.3
       - contourpy==1.3.3
@@ -41,9 +43,13 @@ dependencies:
       - kernels==0.19.3
       - kiwisolver==1.5.1
       - llvmlite==0.50.0
+      - lz4==4.4.5
       - markdown-it-py==4.4.0
       - MarkupSafe==3.0.4
       - matplotlib==3.11.2
+      - mcap==1.6.0
+      - mcap-protobuf-support==0.6.0
+      - mcap-ros2-support==0.6.0
       - mdurl==0.1.2
       - metaworld==3.1.2
       - mpmath==1.3.0
@@ -70,6 +76,7 @@ dependencies:
       - PyYAML==6.0.5
       - regex==2026.12.23
       - rich==15.0.0
+      - rosbags==0.11.9
       - ruamel.yaml==0.19.1
       - safetensors==0.8.0
       - scipy==1.17.1
@@ -92,3 +99,4 @@ dependencies:
       - wrapt==2.5.2
       - zarr==3.1.6
       - zipp==4.1.2
+      - zstandard==0.26.0

@@ -46,6 +46,8 @@ def inspect(
         text = f"{printable(str(path))}\n{record_text(facts)}"
     elif (facts := inspection.inspect(path, fields))["format"] == "yarr":
         text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
+    elif "fields_needed" in facts:
+        text = facts["fields_needed"]
     else:
         text = "\n".join(
             f"{label:<14}{printable(words)}" for label, words in _in_words(facts).items() if words
@@ -177,6 +179,7 @@ def _in_words(facts: dict[str, Any]) -> dict[str, str]:
         "dataset": f"{facts['name']} ({facts['format']}), {in_bytes(facts['bytes'])}",
         "robot": facts["robot_type"] or "",
         "fps": f"{facts['fps']:g}" if facts["fps"] else "",
+        "alignment": facts.get("alignment", ""),
         "episodes": str(facts["episodes"]),
         "splits": ", ".join(splits),
         "successes": "" if facts["successes"] is None else str(facts["successes"]),

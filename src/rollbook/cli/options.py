@@ -31,7 +31,8 @@ FieldsFlag = Annotated[
         "--field",
         metavar="PART=NAME",
         help="Which field is the action, a camera, the instruction or the reward, where the "
-        "format does not say: action=joints,gripper. May be repeated.",
+        "format does not say: action=joints,gripper. For MCAP and ROS 2 bags, name topics "
+        "and a rate: action=/cmd_vel,rate=10. May be repeated.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]

@@ -9,6 +9,7 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.registry import register_format
 from rollbook.data.formats.hdf5.finding import hdf5_files
+from rollbook.data.formats.ros.finding import recordings_in
 from rollbook.data.formats.yarr.layout import INFO_FILE, PACK_FILE, SUFFIX
 
 _ZARR_FILES = (".zgroup", ".zattrs", "zarr.json", "meta/episode_ends")
@@ -41,6 +42,9 @@ def register() -> None:
         _hdf5_dataset,
         "rollbook.data.formats.hdf5.reader:Hdf5Dataset",
         "rollbook.data.formats.hdf5.export:export_hdf5",
+    )
+    register_format(
+        "ros", lambda path: bool(recordings_in(path)), "rollbook.data.formats.ros.opening:open_ros"
     )
     register_format("yarr", _is_yarr, _refuse_yarr)
     register_format(

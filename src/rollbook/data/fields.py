@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Settings, as_list
@@ -26,6 +26,11 @@ class Fields(Settings):
     channels: Literal["rgb", "bgr"] | None = None
     # `next`: the action that was chosen on a row's observation is stored in the row after it.
     action_row: Literal["next"] | None = None
+    # Steps a second: at which to sample a recording's topics, or of files that state no rate.
+    rate: Annotated[float, Field(ge=1e-3, le=1e6)] | None = None
+    # Which time of a message counts: when it was logged (the default), or its header's stamp.
+    clock: Literal["log", "header"] | None = None
+    latched: _Names = ()  # topics that are only sent when they change
 
     def __bool__(self) -> bool:
         return any(self.model_dump().values())
@@ -47,11 +52,11 @@ class Fields(Settings):
                 named[key] = f"{named[key]},{part}" if key in named else part
             values = named
         if isinstance(values, Mapping):
-            values = {_PLURALS.get(key, key): value for key, value in values.items()}
+            values = {_SYNONYMS.get(key, key): value for key, value in values.items()}
         return values
 
 
-_PLURALS = {"camera": "cameras", "observation": "observations", "actions": "action"}
+_SYNONYMS = {"camera": "cameras", "observation": "observations", "actions": "action", "fps": "rate"}
 FieldsLike: TypeAlias = Fields | Mapping[str, Any] | Sequence[str] | None
 
 

@@ -11,7 +11,8 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
 from rollbook.core.manifest import size_of
 from rollbook.core.progress import progress
-from rollbook.data.fields import DataPath, FieldsLike
+from rollbook.data.fields import DataPath, FieldsLike, fields_of
+from rollbook.data.formats.choices import FieldsNeededError
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
@@ -21,10 +22,15 @@ _MOST_INSTRUCTIONS = 100
 
 
 def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
-    """Describe a dataset or a replay folder."""
+    """Describe a dataset or a replay folder. Without `fields`, list a recording's topics."""
     if locate(Path(path))[0] == "yarr":
         return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
-    return _describe(open_dataset(path, fields))
+    try:
+        return _describe(open_dataset(path, fields))
+    except FieldsNeededError as error:
+        if fields_of(path, fields):
+            raise
+        return error.facts
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
@@ -60,6 +66,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
         "format": dataset.format,
         "name": dataset.name,
         "fps": dataset.fps,
+        **({"alignment": dataset.alignment} if hasattr(dataset, "alignment") else {}),
         "robot_type": dataset.robot_type,
         "task": dataset.task,
         "episodes": len(dataset),

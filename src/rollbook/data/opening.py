@@ -19,7 +19,7 @@ _MOST_FOLDERS_TRIED = 20
 
 
 def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
-    """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari or a format of your own.
+    """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari, MCAP or your own format.
 
     `fields` says which is the action, a camera or the instruction, where the reader cannot know.
     """
@@ -72,7 +72,7 @@ def locate(path: Path) -> tuple[str, Path]:
         f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
         "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
         "an .hdf5 file or a folder of them, a Minari folder with data/metadata.json, "
-        "or a replay folder with 0.replay"
+        "an .mcap file, a ROS 2 bag or a folder of them, or a replay folder with 0.replay"
     )
 
 

@@ -33,7 +33,7 @@ from rollbook.data.formats.columns import (
     named_apart,
     plain,
 )
-from rollbook.data.formats.notes import Notes
+from rollbook.data.formats.notes import Notes, as_rate
 from rollbook.data.formats.refusals import pointer_message
 
 Statistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
@@ -100,8 +100,23 @@ class ColumnDataset(Dataset):
         self._translucent: dict[str, bool] = {}
         self._spans: dict[str, tuple[tuple[int, int], bool]] = {}
         self.fps = self.fps or notes.fps
+        if fields:
+            self._adopt_rate(fields)
         self.robot_type = self.robot_type or notes.robot_type
         self.metadata = {**self.metadata, **(notes.metadata or {})}
+
+    def _adopt_rate(self, fields: Fields) -> None:
+        """Take the user's rate, unless the files state another."""
+        if fields.clock or fields.latched:
+            raise UsageError(
+                f"fields: {self.path} has rows and no timed messages; leave out clock and latched"
+            )
+        if fields.rate and self.fps and fields.rate != self.fps:
+            raise UsageError(
+                f"fields: {self.path} has {self.fps:g} steps a second, and not {fields.rate:g}; "
+                "to change that, use the transform `resample`"
+            )
+        self.fps = self.fps or as_rate(fields.rate)
 
     @functools.cached_property
     def features(self) -> Features:
