@@ -114,7 +114,7 @@ def write_dataset(
         raise UsageError(f"fps must be a number above 0, found {shorten(fps)}")
     if isinstance(episodes, Dataset):
         robot_type, metadata = robot_type or episodes.robot_type, metadata or episodes.metadata
-        episodes = episodes.episodes()
+        episodes = episodes.lazy_episodes()
     if not isinstance(episodes, Iterable):
         raise UsageError(f"expected a list of rollbook.Episode, found {shorten(episodes)}")
     told = {
@@ -150,7 +150,7 @@ def repair(
     if Path(out).resolve().is_relative_to(Path(path).resolve()):
         raise UsageError(f"{out} lies in the input {path}; write elsewhere")
     source = Artifact.outside(folder)._replace(fields=fields_of(path, fields))
-    format = check_format(format or ("zarr" if kind == "store" else kind))
+    format = check_format(format or (kind if FORMATS.get(kind).write else "zarr"))
     name = usable_name(open_damaged(source.described).name)
     job = recipes.export_job(
         format, name, ExportConfig(val_share=0), _folder(out, format, name), (source,)

@@ -69,7 +69,7 @@ def numbers_of(dataset: Dataset, index: int) -> Episode | None:
         return (
             dataset.numbers(index)
             if isinstance(dataset, Store)
-            else dataset.episode(index, cameras=())
+            else dataset.lazy_episode(index, cameras=())
         )
     except DataError:
         return None
@@ -93,7 +93,7 @@ def read_in_full(
 ) -> tuple[Episode | None, dict[str, Any]]:
     """Give an episode with the player's values, or None with why it cannot be read."""
     try:
-        episode = dataset.episode(index, cameras=())
+        episode = dataset.lazy_episode(index, cameras=())
         return episode, in_full(
             dataset, index, episode, findings, keyframes, has_all_fields=has_all_fields
         )

@@ -63,11 +63,11 @@ def screens_of(dataset: Dataset, index: int, episode: Episode) -> list[dict[str,
 
 
 def frames_of(dataset: Dataset, index: int, episode: Episode, field: str) -> Frames:
-    """Give the pictures of one of `screens_of`."""
+    """Give the pictures of one of `screens_of`. Many are read as they are gone through."""
     coloured = field not in dataset.cameras and as_colours(
         episode.observations[field], dataset.features[field].kind
     )
-    return coloured[0] if coloured else dataset.frames(index, field)
+    return coloured[0] if coloured else dataset.lazy_episode(index, [field]).frames[field]
 
 
 def in_full(

@@ -90,7 +90,7 @@ class DatasetSite:
             return read_in_full(self._dataset, index, findings, has_all_fields=True)[1]
 
     def _encode(self, index: int, number: int) -> bytes:
-        episode = self._dataset.episode(index, cameras=())
+        episode = self._dataset.lazy_episode(index, cameras=())
         if number >= len(screens := screens_of(self._dataset, index, episode)):
             raise NotFound
         frames = frames_of(self._dataset, index, episode, screens[number]["field"])
