@@ -46,8 +46,6 @@ def inspect(
         text = f"{printable(str(path))}\n{record_text(facts)}"
     elif (facts := inspection.inspect(path, fields))["format"] == "yarr":
         text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
-    elif "fields_needed" in facts:
-        text = facts["fields_needed"]
     else:
         text = "\n".join(
             f"{label:<14}{printable(words)}" for label, words in _in_words(facts).items() if words

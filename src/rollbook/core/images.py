@@ -128,7 +128,7 @@ def _decode(image: bytes, out: Frames | None = None) -> Frames:
     with PIL.Image.open(io.BytesIO(image), formats=["PNG"]) as opened:
         _check_size(*opened.size)
         if opened.mode == "I;16":  # which `convert` would clip at 255
-            return (np.asarray(opened) >> 8).astype(np.uint8)[..., None].repeat(3, axis=2)
+            return np.dstack([(np.asarray(opened) >> 8).astype(np.uint8)] * 3)
         return np.asarray(opened.convert("RGB"))
 
 

@@ -11,8 +11,7 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
 from rollbook.core.manifest import size_of
 from rollbook.core.progress import progress
-from rollbook.data.fields import DataPath, FieldsLike, fields_of
-from rollbook.data.formats.choices import FieldsNeededError
+from rollbook.data.fields import DataPath, FieldsLike
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
@@ -22,15 +21,10 @@ _MOST_INSTRUCTIONS = 100
 
 
 def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
-    """Describe a dataset or a replay folder. Without `fields`, list a recording's topics."""
+    """Describe a dataset or a replay folder."""
     if locate(Path(path))[0] == "yarr":
         return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
-    try:
-        return _describe(open_dataset(path, fields))
-    except FieldsNeededError as error:
-        if fields_of(path, fields):
-            raise
-        return error.facts
+    return _describe(open_dataset(path, fields))
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:

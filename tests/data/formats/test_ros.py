@@ -57,10 +57,8 @@ def test_each_step_has_the_latest_message_at_or_before_it(tmp_path, storage):
 
 
 def test_without_fields_the_topics_are_listed(bags):
-    topics = rollbook.inspect(bags)["topics"]
-    assert topics["/joint_states"] == {"type": "sensor_msgs/msg/JointState", "messages": 51 + 61}
     with pytest.raises(rollbook.UsageError, match=r"/cmd_vel +46 messages +geometry_msgs/msg/Twi"):
-        rollbook.open_dataset(bags)
+        rollbook.inspect(bags)
     with pytest.raises(rollbook.UsageError, match="Name the rate"):
         rollbook.inspect(bags, {"action": "/cmd_vel"})
 

@@ -57,7 +57,7 @@ def updated_modality(
         for name, entry in _entries(modality, section).items():
             old = _key_of(section, name, entry)
             new = old if old in features else new_key(old)
-            end = entry.get("end") if isinstance(entry.get("end"), int) else 0
+            end = entry["end"] if isinstance(entry.get("end"), int) else 0
             if new in features and end <= math.prod(features[new]["shape"]):
                 kept[name] = entry if new == old else entry | {"original_key": new}
             else:

@@ -1,6 +1,7 @@
 """Read the frames of an mp4 file by their times."""
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ class _Video:
         self.container.seek(0)
         packets = self.container.demux(self.stream)
         ticks = [packet.pts for packet in packets if packet.size and not packet.is_discard]
-        return np.sort(ticks) * float(self.stream.time_base)
+        return np.asarray(np.sort(ticks) * float(self.stream.time_base or math.nan))
 
     def _seek(self, time: float, tolerance: float) -> None:
         # Where frames are stored out of order, a seek can land on the keyframe after the target.

@@ -69,7 +69,8 @@ class EncodedExample:
             folder: For the temporary file.
 
         """
-        self._values = tempfile.SpooledTemporaryFile(_HELD_BYTES, dir=folder)  # noqa: SIM115
+        place = str(folder) if folder else None
+        self._values = tempfile.SpooledTemporaryFile(_HELD_BYTES, dir=place)  # noqa: SIM115
         self._entries: list[tuple[bytes, int]] = []  # each one's head, and its values' size
         for key, values in sorted(features.items()):
             kind, start = _kind_of(values), self._values.tell()

@@ -41,7 +41,7 @@ def step_times(times: Mapping[str, Array], latched: Collection[str], rate: float
         )
     if (count := int((end - start + _SLACK) * rate / _SECOND) + 1) > MAX_STEPS:
         raise ValueError(f"it would have {count:,} steps, over the limit of {MAX_STEPS:,}")
-    return start + np.rint(np.arange(count) * (_SECOND / rate)).astype(np.int64)
+    return np.asarray(start + np.rint(np.arange(count) * (_SECOND / rate)).astype(np.int64))
 
 
 def latest(times: Array, steps: Array) -> Array:

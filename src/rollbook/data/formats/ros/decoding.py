@@ -60,7 +60,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"a message is nested deeper than the limit of {MAX_DEPTH}")
     if isinstance(value, SimpleNamespace):  # of ROS
-        value = {name: getattr(value, name) for name in value.__slots__}  # type: ignore[attr-defined]
+        value = {name: getattr(value, name) for name in value.__slots__}
     elif hasattr(value, "DESCRIPTOR"):  # of protobuf
         value = {field.name: getattr(value, field.name) for field in value.DESCRIPTOR.fields}
     if hasattr(value, "items"):

@@ -1,34 +1,37 @@
 """List a dataset's topics for a user who has not yet said which to read."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rollbook.core.display import printable
-from rollbook.data.formats.choices import FieldsNeededError
+from rollbook.core.errors import UsageError
 from rollbook.data.formats.ros.recording import Topic
 
 
 def ask_for_fields(
     path: Path, recordings: Sequence[Mapping[str, Topic]], has_topics: bool
-) -> FieldsNeededError:
-    """Make the error that lists all topics of the `recordings`, and says how to name them."""
-    found: dict[str, dict[str, Any]] = {}
+) -> UsageError:
+    """Make the error that lists all topics of the `recordings`, and says how to name them.
+
+    Args:
+        path: The dataset.
+        recordings: The topics of each of its recordings.
+        has_topics: Whether the user has named topics, so that only the rate is missing.
+
+    """
+    counts: Counter[tuple[str, str]] = Counter()
     for topics in recordings:
-        for name, topic in topics.items():
-            entry = found.setdefault(name, {"type": topic.type, "messages": 0})
-            entry["messages"] += topic.messages
-    found = dict(sorted(found.items()))
-    width = max(map(len, found), default=0)
-    lines = (
-        printable(f"  {name:<{width}}  {each['messages']:>9,} messages  {each['type']}")
-        for name, each in found.items()
-    )
+        counts.update({(name, topic.type): topic.messages for name, topic in topics.items()})
+    width = max((len(name) for name, _ in counts), default=0)
     wanted = "the rate, in steps a second, too" if has_topics else "the ones to read, and a rate"
-    advice = (
+    lines = [
+        f"{path} is recorded as MCAP or a ROS bag, with these topics:",
+        *(
+            f"  {name:<{width}}  {count:>9,} messages  {kind}"
+            for (name, kind), count in sorted(counts.items())
+        ),
         f"Name {wanted}, as in: "
-        "--fields action=TOPIC,observations=TOPIC.MEMBER,cameras=TOPIC,rate=10"
-    )
-    text = "\n".join([printable(f"{path} has these topics:"), *lines, advice])
-    facts = {"path": str(path), "format": "ros", "episodes": len(recordings), "topics": found}
-    return FieldsNeededError(text, facts | {"fields_needed": text})
+        "--fields action=TOPIC,observations=TOPIC.MEMBER,cameras=TOPIC,rate=10",
+    ]
+    return UsageError("\n".join(map(printable, lines)))

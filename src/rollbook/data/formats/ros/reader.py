@@ -144,12 +144,15 @@ class RosDataset(ColumnDataset):
         path, topics = self._recordings[index]
         with blaming(path):
             streams = read_streams(path, topics, self._kinds, self._clock)
-            times, latched = {}, set()
+            times: dict[str, Array] = {}
+            latched: set[str] = set()
             for selector, stream in streams.items():
                 if self._kinds[selector] != "text":
-                    parts = {f"{selector} ({label})": each for label, each in stream.parts.items()}
-                    times |= (own := parts or {str(selector): stream.times})
-                    latched |= own.keys() if selector.topic in self._latched else set()
+                    parts = {f"{selector} ({label})": own for label, own in stream.parts.items()}
+                    parts = parts or {str(selector): stream.times}
+                    times |= parts
+                    if selector.topic in self._latched:
+                        latched.update(parts)
             steps = alignment.step_times(times, latched, self._rate)
         sampled = {
             selector: Stream(steps, each.values[alignment.latest(each.times, steps)], each.labels)
