@@ -1,32 +1,5 @@
-include: "workflow/rules/common.smk"
-include: "workflow/rules/stages.smk"
+import rollbook
 
 
-rule datasets:
-    input:
-        project.manifests("datasets"),
-
-
-rule exports:
-    input:
-        project.manifests("exports"),
-
-
-rule agents:
-    input:
-        project.manifests("agents"),
-
-
-rule reports:
-    input:
-        project.manifests("reports"),
-        [str(path) for path in PUBLISHED],
-
-
-rule all:
-    default_target: True
-    input:
-        rules.datasets.input,
-        rules.exports.input,
-        rules.agents.input,
-        rules.reports.input,
+# The rules come with the installed rollbook. Add your own below.
+include: rollbook.RULES

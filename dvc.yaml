@@ -31,7 +31,7 @@ stages:
       - .watched/15: *link
       - .watched/16: *link
   exports:
-    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports && snakemake exports && rollbook watch exports
+    cmd: mkdir -p data/replay data/rlds data/lerobot data/zarr data/exports data/results && snakemake exports && rollbook watch exports
     deps: [.watched/keys, data/episodes, data/datasets, data/validation]
     outs:
       - data/replay: {persist: true}
@@ -39,6 +39,7 @@ stages:
       - data/lerobot: {persist: true}
       - data/zarr: {persist: true}
       - data/exports: {persist: true}
+      - data/results: {persist: true}
       - .watched/exports-1: *link
       - .watched/exports-2: *link
       - .watched/exports-3: *link
@@ -70,6 +71,7 @@ stages:
       - data/datasets
       - data/validation
       - data/replay
+      - data/results
       - data/models
       - data/evaluations
       - data/recordings

@@ -12,8 +12,8 @@ from record import ROOT, build, publish
 import rollbook
 from rollbook.core.episode import Array
 from rollbook.core.tables import read_csv
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from rollbook.sim.evaluation.evaluate import Evaluation, play
 from rollbook.sim.evaluation.intervals import mean_return
 

@@ -20,11 +20,11 @@ import psutil
 from record import ROOT, publish, timed
 
 import rollbook
+from rollbook.core.digests import size_of
 from rollbook.core.documents import read_yaml
-from rollbook.core.manifest import size_of
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.suites.metaworld.catalogue import MT50
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.suites.metaworld.tasks import MT50
 
 RUN = [sys.executable, "-m", "rollbook", "run"]
 PRESETS = ROOT / "workflow/presets"

@@ -4,10 +4,10 @@ import numpy as np
 from record import publish
 
 import rollbook
-from rollbook.data.replay.keyframes import Route, route_of
+from rollbook.replay.keyframes import Route, route_of
 from rollbook.sim.collect import Demonstrator
-from rollbook.suites.metaworld.catalogue import LAYOUT, MAX_STEPS, MT50
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import LAYOUT, MAX_STEPS, MT50
 
 EPISODES = 5
 

@@ -9,9 +9,9 @@ import numpy as np
 from record import ROOT, build, publish, timed
 
 import rollbook
-from rollbook.pipeline.folders import SUMMARY
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.folders import SUMMARY
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 
 
 def by_direction_alone(evaluation: Path) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from record import publish
 
 import rollbook
-from rollbook.suites.metaworld.catalogue import MT50
+from rollbook.suites.metaworld.tasks import MT50
 
 OLD_KERNELS = {"NPY_DISABLE_CPU_FEATURES": "X86_V3", "OPENBLAS_CORETYPE": "Nehalem"}
 CPUS = {

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from record import ROOT, publish, released, timed
 
+from rollbook.core.digests import list_files, size_of
 from rollbook.core.documents import read_yaml
-from rollbook.core.manifest import list_files, size_of
-from rollbook.suites.metaworld.catalogue import MT50
+from rollbook.suites.metaworld.tasks import MT50
 
 TASKS = MT50[2::5]
 ROLLBOOK = [sys.executable, "-m", "rollbook"]

@@ -7,8 +7,8 @@ from record import publish, timed
 
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras
-from rollbook.suites.metaworld.catalogue import MT50
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import MT50
 
 ONE = {"cameras": "corner4", "size": 128}
 CONFIGS = {

@@ -21,8 +21,8 @@ from rollbook.rendering.pose import Pose
 from rollbook.rendering.renderer import make_renderer
 from rollbook.sim.collect import Demonstrator
 from rollbook.sim.collect_config import CollectConfig
-from rollbook.suites.metaworld.catalogue import CAMERAS, MT50
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import CAMERAS, MT50
 
 OTHER_SIZES = ((64, 64), (84, 84), (180, 320), (301, 199), (480, 640))
 TASKS_AT_OTHER_SIZES = MT50[4::15]

@@ -15,7 +15,7 @@ from metaworld.policies import ENV_POLICY_MAP
 from record import close_stock, publish, timed
 
 import rollbook
-from rollbook.suites.metaworld.catalogue import CAMERAS
+from rollbook.suites.metaworld.tasks import CAMERAS
 
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3", "window-open-v3", "hammer-v3", "soccer-v3")
 EPISODES = 20

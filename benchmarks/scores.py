@@ -20,10 +20,10 @@ from record import ROOT, publish
 import rollbook
 from rollbook.core.machine import usable_cpus
 from rollbook.core.tables import read_csv
-from rollbook.pipeline.job import Job
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from rollbook.sim.evaluation.intervals import across_seeds
+from rollbook.stages.job import Job
 
 
 def set_up(name: str, folder: Path) -> None:

@@ -25,15 +25,15 @@ from ruamel.yaml import YAML
 
 import rollbook
 from rollbook.agents.maml.reference import read_reference_config
+from rollbook.artifacts.manifest import Manifest, read_manifest
 from rollbook.core.documents import read_yaml
-from rollbook.core.manifest import Manifest, read_manifest
 from rollbook.data.formats.rlds import tfrecord
 from rollbook.data.formats.rlds.example import EncodedExample
 from rollbook.data.formats.rlds.spec import read_fields
 from rollbook.data.formats.rlds.stored import StoredExample
-from rollbook.pipeline.disk import disk_warning
-from rollbook.pipeline.status import status
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.disk import disk_warning
+from rollbook.project.snakemake import Workflow
+from rollbook.project.status import status
 from tests.folders import REPOSITORY
 
 MEMORY, SECONDS = 2**30, 10  # the first on top of what the program holds

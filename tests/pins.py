@@ -34,12 +34,13 @@ def moved(pinned, found):
 
 
 def build():
+    from rollbook.pipeline.recipes import train_job
+
     import rollbook
     from rollbook.agents.command.config import CommandConfig
-    from rollbook.pipeline.job import Artifact
-    from rollbook.pipeline.params import load_params
-    from rollbook.pipeline.plan import Plan
-    from rollbook.pipeline.recipes import train_job
+    from rollbook.project.params import load_params
+    from rollbook.project.plan import Plan
+    from rollbook.stages.artifact import Artifact
 
     lab, built = FILE.parent / "extending/lab.py", {}
     rollbook.load_plugins(lab)

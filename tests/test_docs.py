@@ -13,7 +13,7 @@ import pytest
 from traitlets.config import Config
 
 import rollbook
-from rollbook.pipeline.params import load_params
+from rollbook.project.params import load_params
 from rollbook.sim.instructions import read_instructions
 from tests.folders import REPOSITORY
 

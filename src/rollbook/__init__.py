@@ -1,37 +1,45 @@
 """Reproducible data for robot learning. Each name below is imported when it is first used."""
 
 import importlib
+from pathlib import Path
 from typing import Any
 
 from rollbook.core.errors import needing_parts
 
 __version__ = "0.1.0"
+# The file of Snakemake rules, which a project's Snakefile includes.
+RULES = str(Path(__file__).with_name("project") / "rules/all.smk")
 
 _NAMES_BY_MODULE = {
     "agents.bc.config": ["BcConfig", "PixelConfig"],
-    "agents.dqn.config": ["DqnConfig", "RecordConfig"],
+    "agents.contract": ["Agent"],
+    "agents.dqn.config": ["DqnConfig"],
     "agents.loading": ["load_policy"],
     "agents.maml.config": ["MamlConfig", "MetaTestConfig"],
     "agents.maml.policy_files": ["meta_test"],
+    "agents.registration": ["register_agent"],
     "agents.remote.client": ["RemotePolicy"],
     "agents.remote.config": ["ServerConfig"],
     "agents.remote.server": ["serve"],
+    "api.datasets": ["export_dataset", "repair", "report", "write_dataset"],
+    "api.episodes": ["collect", "derive", "render", "run_stage"],
+    "api.evaluation": ["evaluate", "evaluate_policy", "record"],
+    "api.training": ["train_agent", "train_bc", "train_dqn", "train_maml"],
+    "api.viewing": ["view"],
+    "artifacts.manifest": ["read_manifest"],
     "core.dataset": ["Dataset"],
     "core.episode": ["Episode"],
     "core.errors": ["DataError", "MissingPartError", "PluginError", "RollbookError", "UsageError"],
-    "core.family_config": ["FamilyConfig"],
     "core.feature": ["Feature"],
-    "core.games": ["AtariConfig"],
-    "core.manifest": ["read_manifest"],
     "core.plugins": ["load_plugins"],
     "core.policy": ["Policy"],
     "core.registry": [
-        "register_agent",
         "register_consumer",
         "register_format",
         "register_suite",
         "register_transform",
     ],
+    "core.settings": ["Settings", "setting"],
     "core.task": ["Simulator", "Task", "Transition"],
     "data.checks.config": ["ValidateConfig"],
     "data.export.config": ["ExportConfig"],
@@ -41,23 +49,21 @@ _NAMES_BY_MODULE = {
     "data.loading.loader": ["Loader"],
     "data.loading.windows": ["Windows"],
     "data.opening": ["open_dataset"],
-    "data.replay.config": ["ReplayConfig"],
     "data.store.reader": ["Store"],
-    "pipeline.api": [
-        *("collect", "render", "train_agent", "train_bc", "train_dqn", "train_maml"),
-    ],
-    "pipeline.playing": ["evaluate", "evaluate_policy", "record"],
-    "pipeline.converting": ["export_dataset", "repair", "report", "write_dataset"],
-    "pipeline.project": ["init_project"],
-    "pipeline.viewing": ["view"],
+    "project.init": ["init_project"],
     "rendering.config": ["RenderConfig"],
     "rendering.stand_in": ["Renderer"],
+    "replay.config": ["ReplayConfig"],
     "reports.comparison": ["compare"],
     "reports.config": ["ReportConfig"],
     "reports.lineage": ["lineage"],
     "sim.collect_config": ["CollectConfig"],
-    "sim.evaluation.config": ["EvaluateConfig"],
+    "sim.evaluation.config": ["EvaluateConfig", "RecordConfig"],
     "sim.validate": ["validate"],
+    "stages.dataset_stage": ["DatasetStage", "register_stage"],
+    "stages.derive": ["DeriveConfig"],
+    "suites.atari.config": ["AtariConfig"],
+    "suites.families.config": ["FamilyConfig", "register_family"],
     "suites.gymnasium.tasks": ["register_task"],
     "suites.metaworld.expert": ["ExpertPolicy"],
 }

@@ -4,7 +4,7 @@ import sys
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["job"]:
-        from rollbook.core.launching import hand_over
+        from rollbook.project.launching import hand_over
 
         hand_over()
     from rollbook.cli.app import main

@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zarr
+from rollbook.pipeline.recipes import view_of
 from scipy.spatial.transform import Rotation
 
 import rollbook
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.recipes import view_of
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 
 RVT_CAMERAS = ("front", "left_shoulder", "right_shoulder", "wrist")
 RVT_SHAPES = {

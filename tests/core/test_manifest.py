@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
+from rollbook.artifacts.manifest import check_format_version, read_manifest
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import check_format_version, read_manifest
 
 
 def edit(folder, **changes):

@@ -1,8 +1,8 @@
 import pytest
 
-from rollbook.core import staging
+from rollbook.artifacts import staging
+from rollbook.artifacts.staging import staged
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.staging import staged
 from tests.folders import contents
 
 

@@ -9,9 +9,9 @@ import pytest
 
 import rollbook
 from rollbook.core.tables import read_csv
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.snakemake import Workflow
 from tests.pipeline.running import run
 
 FEW = rollbook.EvaluateConfig(episodes=4, videos=0)

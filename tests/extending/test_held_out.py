@@ -8,10 +8,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from rollbook.agents.registered import train_registered
 
 import rollbook
-from rollbook.agents.cards import RegisteredConfig
-from rollbook.agents.registered import train_registered
+from rollbook.agents.external import RegisteredConfig
 from rollbook.agents.scoring import evaluate_offline
 from rollbook.core.provenance import PROVENANCE_KEY
 from rollbook.core.tables import read_csv

@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 import rollbook
 from rollbook.agents.command.template import fill
 from rollbook.agents.remote.wire import unpack
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.snakemake import Workflow
 from tests.extending.conftest import LAB, SERVER
 from tests.pipeline.running import run
 

@@ -18,8 +18,8 @@ from collections import Counter
 from pathlib import Path
 
 import rollbook
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from rollbook.rendering.cpu.backend import load_kernels
 
 PARAMS = """\

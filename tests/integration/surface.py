@@ -7,9 +7,10 @@ import pydantic
 import typer
 
 import rollbook
+from rollbook.agents import entries as agent_params
 from rollbook.cli.app import app
 from rollbook.envs.atari import make_env
-from rollbook.pipeline import agent_params, params
+from rollbook.project import params
 
 
 def arguments(name, function):

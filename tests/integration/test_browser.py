@@ -15,10 +15,10 @@ from playwright.sync_api import expect, sync_playwright
 
 import rollbook
 from rollbook.core.tables import read_csv
-from rollbook.pipeline.building import build_artifact
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.building import build_artifact
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.snakemake import Workflow
 from tests.folders import array
 from tests.reports.viewing import viewer
 

@@ -10,7 +10,7 @@ import sysconfig
 import pytest
 from ruamel.yaml import YAML
 
-from rollbook.pipeline.project import SETTINGS, WORKFLOW
+from rollbook.project.init import SETTINGS, WORKFLOW
 from tests.folders import REPOSITORY, contents
 from tests.integration.project import Project
 

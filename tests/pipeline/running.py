@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rollbook.pipeline.building import build_artifact
-from rollbook.pipeline.freshness import Freshness
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.building import build_artifact
+from rollbook.project.freshness import Freshness
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 
 
 def run(params=None, until="report"):

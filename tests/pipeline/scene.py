@@ -6,12 +6,12 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from rollbook.pipeline.building import build_artifact
-from rollbook.pipeline.freshness import Freshness
-from rollbook.pipeline.notes import CONDITIONAL
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.status import status
+from rollbook.project.building import build_artifact
+from rollbook.project.freshness import Freshness
+from rollbook.project.notes import CONDITIONAL
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.status import status
 
 FILES = {
     "scene/puck.xml": """\

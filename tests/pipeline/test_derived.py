@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from tests.pipeline.running import run
 
 PARAMS = """

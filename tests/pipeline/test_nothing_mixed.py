@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 import rollbook
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.status import status
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.status import status
 from tests.buffers import pusht_buffer
 from tests.extending.conftest import forgetful, lab  # noqa: F401
 from tests.folders import array, contents

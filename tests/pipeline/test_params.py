@@ -1,7 +1,7 @@
 import pytest
 
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.pipeline.params import load_params
+from rollbook.project.params import load_params
 from tests.folders import REPOSITORY
 
 ONE_TASK = "tasks: reach-v3\n"

@@ -4,13 +4,13 @@ import pytest
 
 import rollbook
 from rollbook.core.documents import read_yaml
-from rollbook.pipeline.building import build_artifact
-from rollbook.pipeline.costs import cost_of
-from rollbook.pipeline.folders import TARGETS
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.status import status
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.building import build_artifact
+from rollbook.project.folders import TARGETS
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.snakemake import Workflow
+from rollbook.project.status import status
+from rollbook.stages.costs import cost_of
 from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array, contents
 

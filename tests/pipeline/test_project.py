@@ -10,10 +10,10 @@ import pytest
 
 import rollbook
 from rollbook.core.documents import read_yaml
-from rollbook.pipeline.disk import disk_warning
-from rollbook.pipeline.project import SETTINGS, WORKFLOW
-from rollbook.pipeline.watching import watch
-from rollbook.pipeline.workflow import Workflow
+from rollbook.project.disk import disk_warning
+from rollbook.project.dvc import watch
+from rollbook.project.init import SETTINGS, WORKFLOW
+from rollbook.project.snakemake import Workflow
 from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, pins
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rollbook.pipeline.stages import Stage
 
 import rollbook
-from rollbook.pipeline.building import report_refused_data
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
-from rollbook.pipeline.stages import Stage
-from rollbook.pipeline.status import status
+from rollbook.project.building import report_refused_data
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
+from rollbook.project.status import status
 from tests.buffers import pusht_buffer
 from tests.extending.conftest import LAB, forgetful  # noqa: F401
 from tests.folders import array, contents

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rollbook
-from rollbook.core import staging
+from rollbook.artifacts import staging
 from tests.folders import REPOSITORY, contents
 from tests.pipeline.running import run
 

@@ -12,7 +12,7 @@ from tests.folders import contents
 COMPARE_WITH_STOCK = """
 import numpy as np
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
-from rollbook.suites.metaworld.catalogue import CAMERAS
+from rollbook.suites.metaworld.tasks import CAMERAS
 from rollbook.suites.metaworld.simulator import MetaWorld
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.renderer import make_renderer

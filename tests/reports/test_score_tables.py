@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rollbook.cli.meta import describe_steps
 
 import rollbook
-from rollbook.cli.meta import describe_steps
-from rollbook.core.game_scores import score_limits
 from rollbook.core.registry import GAMES
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts, pages
@@ -22,6 +21,7 @@ from rollbook.sim.evaluation.intervals import (
     success_rate,
 )
 from rollbook.sim.evaluation.records import save_scores
+from rollbook.suites.atari.scores import score_limits
 
 
 def ends(scores):

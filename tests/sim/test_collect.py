@@ -5,7 +5,7 @@ import pytest
 
 import rollbook
 from rollbook.sim.collect import Demonstrator
-from rollbook.suites.metaworld.catalogue import MAX_STEPS
+from rollbook.suites.metaworld.tasks import MAX_STEPS
 from tests.folders import array, contents
 
 TASK = "handle-press-v3"

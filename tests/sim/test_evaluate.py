@@ -10,8 +10,8 @@ from rollbook.rendering.cpu.backend import CpuRenderer
 from rollbook.sim.evaluation.evaluate import Evaluation, play, start_fingerprint
 from rollbook.sim.evaluation.intervals import across_seeds
 from rollbook.sim.evaluation.results import EpisodeResult, score
-from rollbook.suites.metaworld.catalogue import TIERS
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import TIERS
 
 TWO = rollbook.EvaluateConfig(episodes=2)
 REACH = {"reach-v3": ["reach"]}

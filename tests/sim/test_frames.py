@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
+from rollbook.pipeline.recipes import export_job
 
 import rollbook
-from rollbook.core.images import decode_images, encode_jpegs
-from rollbook.core.manifest import size_of
-from rollbook.pipeline.job import Artifact, Job
-from rollbook.pipeline.recipes import export_job
+from rollbook.core.digests import size_of
+from rollbook.data.images import decode_images, encode_jpegs
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.sim import on_demand
 from rollbook.sim.render import render as render_stage
 from rollbook.sim.validate import gate
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.job import Job
 from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import array, contents
 

@@ -4,7 +4,7 @@ import pytest
 
 import rollbook
 from rollbook.sim.instructions import instructions_of
-from rollbook.suites.metaworld.catalogue import MT50
+from rollbook.suites.metaworld.tasks import MT50
 
 
 def test_every_task_has_five_instructions_of_its_own():

@@ -8,9 +8,9 @@ import pytest
 import rollbook
 from rollbook.core.registry import TASKS
 from rollbook.data.store import resumable, writer
-from rollbook.pipeline.building import build_artifact
-from rollbook.pipeline.params import load_params
-from rollbook.pipeline.plan import Plan
+from rollbook.project.building import build_artifact
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from rollbook.sim import render
 from rollbook.sim.collect import Demonstrator
 from tests.folders import array, contents
@@ -59,7 +59,7 @@ def project(tmp_path, monkeypatch):
     TASKS.get("handle-press-v3")  # or it would be registered with the short limit
     monkeypatch.setattr(writer, "MAX_CHUNK_ROWS", 50)
     monkeypatch.setattr(writer, "MAX_CHUNK_FRAMES", 20)
-    monkeypatch.setattr("rollbook.suites.metaworld.catalogue.MAX_STEPS", 45)
+    monkeypatch.setattr("rollbook.suites.metaworld.tasks.MAX_STEPS", 45)
     monkeypatch.setattr(resumable, "FIRST_SAVE_SECONDS", 0)
     monkeypatch.setattr(resumable, "WORK_FOR_EACH_SAVE", 0)
     monkeypatch.setattr(

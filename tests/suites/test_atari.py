@@ -8,8 +8,8 @@ from gymnasium.utils.env_checker import check_env
 
 from rollbook import AtariConfig, UsageError
 from rollbook.envs.atari import make_env
-from rollbook.suites.atari.catalogue import roms
 from rollbook.suites.atari.environment import build_env
+from rollbook.suites.atari.tasks import roms
 from rollbook.suites.atari.vector import VectorGames
 
 FIRE = 1

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from metaworld.env_dict import ML10_V3, ML45_V3
 
-from rollbook.core.family_config import FamilyConfig
-from rollbook.suites.metaworld.catalogue import LAYOUT
+from rollbook.suites.families.config import FamilyConfig
+from rollbook.suites.metaworld.tasks import LAYOUT
 
 
 def family(name, **options):

@@ -3,7 +3,7 @@ import pytest
 from metaworld import env_dict
 
 from rollbook.core.errors import DataError
-from rollbook.suites.metaworld import catalogue
+from rollbook.suites.metaworld import tasks as catalogue
 from rollbook.suites.metaworld.simulator import MetaWorld
 
 

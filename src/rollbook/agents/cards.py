@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from rollbook.agents.preparation import Preparation
+from rollbook.artifacts.manifest import check_format_version
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError, shorten
-from rollbook.core.manifest import check_format_version
 from rollbook.core.registry import AGENTS, TASKS
-from rollbook.core.settings import Settings, explain
+from rollbook.core.settings import explain
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.instructions import instructions_of
 
+if TYPE_CHECKING:
+    from rollbook.agents.contract import Agent
+
 FORMAT_VERSION = 1
 MAX_CARD_BYTES = 2**29  # it takes about 200 bytes for each episode of the training
+DEFAULT_KIND = "bc"
 CARD_FILE = "checkpoint.json"
 REGISTERED_CARD_FILE = "rollbook-agent.json"  # apart from any file that a user's agent saves
 
@@ -80,23 +84,16 @@ class Experience(BaseModel):
     preparations: dict[str, Preparation] = Field(default_factory=dict)  # by task
 
 
-class RegisteredConfig(Settings):
-    """An agent of a user's own `kind`."""
-
-    kind: str
-    options: dict[str, JsonValue] = Field(default_factory=dict)  # handed to its `train`
-
-
 class DataCard(TaskCard):
-    """That, and by task how the training frames were drawn, for a policy without a `view`."""
+    """A `TaskCard`, and how to set up the simulators that the policy is played in."""
 
+    # By task, how the training frames were drawn, for a policy without a `view` of its own.
     views: dict[str, RenderConfig] = Field(default_factory=dict)
 
-
-class RegisteredCard(DataCard, Experience):
-    """What rollbook adds to the files that a user's agent saves."""
-
-    config: RegisteredConfig
+    @property
+    def task_options(self) -> Mapping[str, Any]:
+        """The options that the simulators are made with."""
+        return {}
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -117,16 +114,17 @@ def read_card(folder: Path, model: type[AnyCard]) -> AnyCard:
         raise DataError(explain(error, str(_card_file(folder)))) from None
 
 
-def kind_of(folder: Path) -> str:
-    """Give the `kind` of agent that a checkpoint holds, and refuse one that is not registered."""
+def agent_of(folder: Path) -> "Agent":
+    """Give the agent whose checkpoint lies in `folder`, and refuse one that is not registered."""
     config = read_description(folder).get("config")
-    kind = str(config.get("kind", "bc")) if isinstance(config, dict) else "bc"
-    if AGENTS.find(kind) is None:
+    kind = str(config.get("kind", DEFAULT_KIND)) if isinstance(config, dict) else DEFAULT_KIND
+    agent: Agent | None = AGENTS.find(kind)
+    if agent is None:
         raise UsageError(
             f"{folder} holds an agent of the kind {shorten(kind)}, which no plugin registers; "
             "name its file with --plugins"
         )
-    return kind
+    return agent
 
 
 def _card_file(folder: Path) -> Path:

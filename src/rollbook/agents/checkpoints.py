@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from rollbook.agents.cards import CARD_FILE, read_description
+from rollbook.core.digests import digest_of
 from rollbook.core.documents import write_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import digest_of
 
 WEIGHTS_FILE = "model.safetensors"
 

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from rollbook.core.staging import replacing
+from rollbook.artifacts.staging import replacing
 
 SECONDS_BETWEEN = 30.0
 

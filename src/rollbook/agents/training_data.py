@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollbook.agents.preparation import Preparation, common_preparation
+from rollbook.artifacts.manifest import Manifest, Origin, inputs_in, read_manifest
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import undrawn
 from rollbook.core.identity import fingerprints_of, identity_of
-from rollbook.core.manifest import Manifest, Origin, name_in, read_manifest
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import artifact_folder
 from rollbook.data.portion import Portion, Share
@@ -96,6 +95,11 @@ def describe(shares: Sequence[Subset]) -> dict[str, Any]:
     return seen.for_card | {"views": seen.views}
 
 
+def counts_of(shares: Sequence[Subset], described: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the summary of a training on `shares`, from what `describe` says of them."""
+    return {"tasks": list(filter(None, described["tasks"])), "episodes": sum(map(len, shares))}
+
+
 def training_shares(
     paths: Sequence[DataPath], portion: Portion, *, train_only: bool = False
 ) -> list[Share]:
@@ -134,18 +138,17 @@ def drawn_with(
     found = []
     is_resized = not at_stored_size and bool(Preparation.of(share.lazy_episode(0, ())).scaled)
     while waiting:
-        if (recipe := waiting.pop(0)).stage == "render":
+        if (recipe := waiting.pop(0)).role == "rendering":
             config = RenderConfig.parse(recipe.params["config"])
             if (view := _as_stored(config, share, keeps_size=is_resized)) is None:
                 return []
             quality = manifest.params.get("jpeg_quality")
             is_jpeg = recipe.params["config"].get("frames") == "jpeg" and not is_resized
             found.append((view, quality or (JPEG_QUALITY if is_jpeg else None)))
-        elif recipe.stage != "validate":
-            if not recipe.upstream or recipe.stage == "rollouts":
-                return []
-            inputs = zip_longest(recipe.upstream, recipe.upstream_digests)
-            waiting += [manifest.lineage[name_in(manifest.lineage, *pair)] for pair in inputs]
+        elif not recipe.upstream or recipe.role == "rollout":
+            return []
+        else:
+            waiting += [manifest.lineage[name] for name in inputs_in(manifest.lineage, recipe)]
     return found
 
 

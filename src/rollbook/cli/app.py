@@ -1,5 +1,6 @@
 """The table of commands, and the turning of errors into messages and exit codes."""
 
+import argparse
 import atexit
 import gc
 import json
@@ -7,46 +8,88 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from rollbook import __version__
-from rollbook.cli import agents, data, datasets, inspection, meta, playing, project
+from rollbook.cli import datasets, episodes, evaluation, inspection, project, training
+from rollbook.cli.flags import as_command
 from rollbook.cli.options import Plugins
-from rollbook.core import launching
 from rollbook.core.errors import RollbookError, needing_parts
-from rollbook.core.plugins import blaming_plugins
+from rollbook.core.plugins import blaming_plugins, load_plugins
+from rollbook.core.registry import AGENTS
+from rollbook.project import launching
 
 _SECONDS_TO_STOP = 3
+# The commands whose flags come from configs.
+_ON_PATHS: dict[str, Callable[..., None]] = {
+    function.__name__.replace("_", "-"): function
+    for function in (
+        *(episodes.collect, episodes.render, episodes.derive, inspection.inspect),
+        *(datasets.validate, datasets.export, datasets.repair),
+        *(evaluation.evaluate, evaluation.compare, evaluation.serve, evaluation.meta_test),
+        *(evaluation.record, inspection.view, inspection.report, inspection.lineage),
+    )
+}
+
+
+class _Commands(TyperGroup):
+    """Builds a command's flags only when it is called, so that `--help` imports no config."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*super().list_commands(ctx), *_ON_PATHS]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if function := _ON_PATHS.get(cmd_name):
+            return TyperCommand(cmd_name, help=function.__doc__)
+        return super().get_command(ctx, cmd_name)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, function = args[0], _ON_PATHS.get(args[0])
+        if function is None and name not in self.commands:
+            from rollbook.stages.dataset_stage import dataset_stages
+
+            _load_named_plugins(args)
+            if stage := dataset_stages().get(name):
+                function = episodes.command_of(stage)
+        if function is None:
+            return super().resolve_command(ctx, args)
+        return name, as_command(function, name), args[1:]
+
+
+class _Kinds(TyperGroup):
+    """The commands under `rollbook train`: one for each kind of agent."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        agents = AGENTS.all().values()
+        return [each.kind for each in agents if not (each.runs_commands or each.is_elsewhere)]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return as_command(training.command_of(AGENTS.get(cmd_name)), cmd_name)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        _load_named_plugins(args)
+        return super().resolve_command(ctx, args)
+
+
+def _load_named_plugins(args: list[str]) -> None:
+    """Load the files of `--plugins` now, since they may register the command itself."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugins", action="append", default=[])
+    load_plugins(*parser.parse_known_args(args)[0].plugins)
+
 
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-
-class _Kinds(TyperGroup):
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        """Hand any kind that is not built in to the command for registered ones."""
-        is_own = args[0] not in self.commands and not args[0].startswith("-")
-        return super().resolve_command(ctx, ["registered", *args] if is_own else args)
-
-
-train = typer.Typer(
-    cls=_Kinds,
-    help="Train an agent: one of these kinds, or one that a plugin registers.",
-    no_args_is_help=True,
-)
-train.command("registered", hidden=True)(agents.train_registered)
-train.command("bc")(agents.train_bc)
-train.command("dqn")(agents.train_dqn)
-train.command("maml")(meta.train_maml)
-
 app.command()(project.init)
 app.command(
     cls=project.WithParameters,
@@ -58,24 +101,11 @@ app.command(cls=project.WithParameters)(project.prune)
 app.command()(project.doctor)
 app.command(hidden=True)(project.job)
 app.command(hidden=True)(project.watch)
-for command in (
-    data.collect,
-    data.render,
-    inspection.inspect,
-    datasets.validate,
-    datasets.export,
-    datasets.repair,
-    playing.evaluate,
-    playing.compare,
-    playing.serve,
-    meta.meta_test,
-    playing.record,
-    inspection.view,
-    inspection.report,
-    inspection.lineage,
-):
-    app.command()(command)
-app.add_typer(train, name="train")
+app.add_typer(
+    typer.Typer(cls=_Kinds, no_args_is_help=True),
+    name="train",
+    help="Train an agent of any kind. After a kill, run it again to resume.",
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,51 +1,55 @@
 """Commands that take a dataset in any format: a store, zarr, RLDS, LeRobot, HDF5 or Minari."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+import rollbook
+from rollbook.cli.flags import Flags
 from rollbook.cli.options import (
-    ActionLimit,
+    Checks,
     FieldsFlag,
     For,
     Force,
     Json,
-    MaxIdleShare,
     Plugins,
-    Tolerance,
     Workers,
     emit,
+    emit_built,
 )
 from rollbook.core.display import printable
 from rollbook.core.errors import UsageError
 
+if TYPE_CHECKING:
+    from rollbook.data.export.config import ExportConfig
+    from rollbook.replay.config import ReplayConfig
+
 _MOST_LINES = 20
-Accept = Annotated[
-    str | None, Option(help="The checks whose failures only warn, joined by commas.")
-]
 
 
 def validate(
     path: Annotated[Path, Argument(help="A dataset in any format, or any artifact.")],
     *,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    action_limit: ActionLimit = None,
-    accept: Accept = None,
+    config: Checks,
+    out: Annotated[
+        Path | None, Option(help="A folder in which to keep the report, if the dataset passes.")
+    ] = None,
     fields: FieldsFlag = None,
     workers: Workers = 1,
+    force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Check a dataset, and simulate a store's episodes again."""
-    from rollbook.data.checks.config import ValidateConfig
-    from rollbook.sim.validate import validate as run_checks
+    """Check a dataset, and simulate its episodes again."""
+    if out:
+        from rollbook.api.episodes import save_validation
 
-    limits = {"max_idle_share": max_idle_share, "action_limit": action_limit}
-    config = ValidateConfig.parse({"tolerance": tolerance, "accept": accept, **limits})
-    report = run_checks(path, config, workers, fields=fields)
+        manifest = save_validation(path, out, config, fields=fields, workers=workers, force=force)
+        emit_built(as_json, out, manifest, f"{path} is valid")
+        return
+    report = rollbook.validate(path, config, workers, fields=fields)
     lines = [
         *(f"{check:<14} {outcome}" for check, outcome in report.checks.items()),
         report.describe_findings(),
@@ -76,61 +80,10 @@ def export(
         str | None,
         Option(help="The name of an RLDS or Minari dataset.", show_default="the source's"),
     ] = None,
-    val_share: Annotated[
-        float | None,
-        Option(
-            help="The share of episodes in the val split, if the data has no splits.",
-            show_default="0.1",
-        ),
-    ] = None,
-    jpeg_quality: Annotated[
-        int | None, Option(help="The quality of RLDS images, from 1 to 100.", show_default="95")
-    ] = None,
-    video_crf: Annotated[
-        int | None,
-        Option(help="The compression of LeRobot videos, from 1 (best) to 51.", show_default="18"),
-    ] = None,
-    fps: Annotated[
-        float | None,
-        Option(
-            help="Number of steps a second that a LeRobot dataset states.",
-            show_default="the source's, or 10",
-        ),
-    ] = None,
-    cameras: Annotated[
-        str | None,
-        Option(help="The cameras that YARR records hold; '' for none.", show_default="all"),
-    ] = None,
-    keyframes: Annotated[
-        str | None,
-        Option(
-            help="The rule that picks YARR keyframes: grasps or commands.", show_default="grasps"
-        ),
-    ] = None,
-    augment_every: Annotated[
-        int | None,
-        Option(
-            help="Number of frames between the starts of YARR chains; 0 for one chain.",
-            show_default="10",
-        ),
-    ] = None,
-    packed: Annotated[
-        bool, Option("--packed", help="For yarr: keep the records in one zip file.")
-    ] = False,
-    path_tolerance: Annotated[
-        float | None,
-        Option(
-            help="How many metres the hand may stray from the lines between YARR keyframes.",
-            show_default="0.02",
-        ),
-    ] = None,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    accept: Accept = None,
+    config: Annotated["ExportConfig", Flags()],
+    replay: Annotated["ReplayConfig", Flags()],
+    checks: Checks,
     fields: FieldsFlag = None,
-    allow_loss: Annotated[
-        bool, Option("--allow-loss", help="Go on without the fields that cannot be kept.")
-    ] = False,
     strict: Annotated[
         bool, Option("--strict", help="Refuse an outside dataset with faults, as for a store.")
     ] = False,
@@ -139,58 +92,45 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Validate datasets, then write them in another format."""
-    from rollbook.core.registry import CONSUMERS
-    from rollbook.data.checks.config import ValidateConfig
-    from rollbook.data.export.config import ExportConfig
-    from rollbook.data.formats.rlds.writer import VERSION
-    from rollbook.data.replay.config import ReplayConfig
-    from rollbook.pipeline.converting import export_dataset
+    from rollbook.core.registry import CONSUMERS, FORMATS
+    from rollbook.data.formats.registration import DEFAULT_FORMAT
+    from rollbook.data.opening import locate
 
-    config = ExportConfig.parse(
-        {"val_share": val_share, "jpeg_quality": jpeg_quality, "video_crf": video_crf, "fps": fps}
-    )
-    checks = ValidateConfig.parse(
-        {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}
-    )
-    chains = {"cameras": cameras, "augment_every": augment_every, "path_tolerance": path_tolerance}
-    chains |= {"keyframes": keyframes, "packed": packed or None}
-    if (to != "yarr" or consumer) and any(value is not None for value in chains.values()):
+    format = CONSUMERS.get(consumer).format if consumer else to or DEFAULT_FORMAT
+    declared = FORMATS.find(format)
+    if replay.model_fields_set and (consumer or not declared or declared.holds_episodes):
         raise UsageError(
             "--cameras, --keyframes, --augment-every, --path-tolerance and --packed need "
             "--format yarr, without --for"
         )
-    wanted = CONSUMERS.get(consumer).format if consumer else to or "rlds"
-    if to not in (None, wanted):
-        raise UsageError(f"{consumer} reads {wanted}, so leave out --format {to}")
-    to, pairs = wanted, [each.partition("=") for each in option or ()]
-    for key in (key for key, sign, _ in pairs if not sign):
-        raise UsageError(f"--option takes KEY=VALUE, found {key!r}")
-    replay = ReplayConfig.parse(chains)
-    manifest = export_dataset(
+    if to not in (None, format):
+        raise UsageError(f"{consumer} reads {format}, so leave out --format {to}")
+    if malformed := [pair for pair in option or () if "=" not in pair]:
+        raise UsageError(f"--option takes KEY=VALUE, found {malformed[0]!r}")
+    manifest = rollbook.export_dataset(
         paths,
         out,
-        to,
+        format,
         config,
         consumer=consumer,
-        options={key: value for key, _, value in pairs},
+        options=dict(pair.split("=", 1) for pair in option or ()),
         name=name,
         replay=replay,
         validation=checks,
         fields=fields,
-        allow_loss=allow_loss,
         strict=strict,
         force=force,
     )
     summary = manifest.summary
-    folder = out / summary["name"] / VERSION if to == "rlds" else out
-    text = f"{folder}: {summary['episodes']} episodes"
-    if to == "rlds":
+    text = f"{summary['episodes']} episodes"
+    if FORMATS.get(format).is_under_name:
+        out = locate(out / summary["name"])[1]
         text += "".join(f", {count} in {split}" for split, count in summary["splits"].items())
-    if to == "yarr":
+    if not FORMATS.get(format).holds_episodes:
         text += f" in {summary['files']} records"
     if summary["left_out"]:
         text += f"; left out: {', '.join(map(printable, summary['left_out']))}"
-    emit(as_json, {"path": str(folder), "key": manifest.key, **summary}, text)
+    emit_built(as_json, out, manifest, text)
 
 
 def repair(
@@ -200,22 +140,14 @@ def repair(
     to: Annotated[
         str | None, Option("--format", help="The format to write.", show_default="the source's")
     ] = None,
-    accept: Annotated[
-        str | None, Option(help="The checks whose failures drop no episode, joined by commas.")
-    ] = None,
+    checks: Checks,
     fields: FieldsFlag = None,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Write a new dataset from what can be saved, and list what was changed and dropped."""
-    from rollbook.data.checks.config import ValidateConfig
-    from rollbook.pipeline import converting
-
-    checks = ValidateConfig.parse({"accept": accept})
-    summary = converting.repair(
-        path, out, to, validation=checks, fields=fields, force=force
-    ).summary
+    summary = rollbook.repair(path, out, to, validation=checks, fields=fields, force=force).summary
     lines = []
     for outcome, label in {
         "dropped": "dropped",

@@ -2,22 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from rollbook.cli.options import (
-    ActionLimit,
-    FieldsFlag,
-    Force,
-    Json,
-    MaxIdleShare,
-    Plugins,
-    Tolerance,
-    emit,
-)
+import rollbook
+from rollbook.cli.flags import Flags
+from rollbook.cli.options import Checks, FieldsFlag, Force, Json, Plugins, emit
 from rollbook.core.display import in_bytes, printable
 from rollbook.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rollbook.reports.config import ReportConfig
 
 _DATA = "A dataset in any format that rollbook reads, or a replay folder."
 
@@ -36,6 +32,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is in a dataset or a replay folder."""
+    from rollbook.core.registry import FORMATS
     from rollbook.data import inspection
     from rollbook.data.formats.yarr.text import record_text, summary_text
 
@@ -44,7 +41,7 @@ def inspect(
     if view_replay is not None:
         facts = inspection.inspect_record(path, view_replay)
         text = f"{printable(str(path))}\n{record_text(facts)}"
-    elif (facts := inspection.inspect(path, fields))["format"] == "yarr":
+    elif not FORMATS.get((facts := inspection.inspect(path, fields))["format"]).holds_episodes:
         text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
     else:
         text = "\n".join(
@@ -59,52 +56,25 @@ def report(
     out: Annotated[
         Path | None, Option(help="The folder to write.", show_default="<name>-report")
     ] = None,
-    episodes: Annotated[
-        int | None,
-        Option(help="Number of episodes to show with videos and charts.", show_default="3"),
-    ] = None,
-    show: Annotated[
-        list[str] | None,
-        Option(
-            "--episode",
-            metavar="N",
-            help="An episode to show in place of the first ones, counted from 0. "
-            "May be repeated, or joined by commas.",
-        ),
-    ] = None,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    action_limit: ActionLimit = None,
+    config: Annotated["ReportConfig", Flags()],
+    checks: Checks,
     fields: FieldsFlag = None,
     force: Force = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Make the HTML page of a dataset, or the project's whole report."""
+    from rollbook.api.inputs import name_of
     from rollbook.cli.project import build
-    from rollbook.data.checks.config import ValidateConfig
-    from rollbook.pipeline import converting
-    from rollbook.pipeline.inputs import name_of
-    from rollbook.reports.config import ReportConfig
 
-    limits = {
-        "tolerance": tolerance,
-        "max_idle_share": max_idle_share,
-        "action_limit": action_limit,
-    }
     if path is None:
-        if any(
-            each is not None
-            for each in (out, episodes, show or None, fields or None, *limits.values())
-        ):
+        if out or fields or config.model_fields_set or checks.model_fields_set:
             raise UsageError("these options need a PATH; a project's report follows params.yaml")
         build(["reports"], is_quiet=as_json)
         emit(as_json, {"path": "reports/index.html"}, "reports/index.html")
         return
     out = out or Path(f"{name_of(path)}-report")
-    config = ReportConfig.parse({"episodes": episodes, "show": ",".join(show) if show else None})
-    checks = ValidateConfig.parse(limits)
-    summary = converting.report(
+    summary = rollbook.report(
         path, out, config, validation=checks, fields=fields, force=force
     ).summary
     text = "{errors} errors and {warnings} warnings".format(**summary)
@@ -120,29 +90,18 @@ def view(
     port: Annotated[
         int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")
     ] = 8377,
-    tolerance: Tolerance = None,
-    max_idle_share: MaxIdleShare = None,
-    action_limit: ActionLimit = None,
+    checks: Checks,
     fields: FieldsFlag = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Watch any episode in the browser, with what validation finds in it."""
-    from rollbook.data.checks.config import ValidateConfig
-    from rollbook.pipeline import viewing
 
     def announce(address: str) -> None:
         emit(as_json, {"url": address}, f"{address} shows {printable(str(path))}; Ctrl+C stops it")
         sys.stdout.flush()
 
-    limits = {
-        "tolerance": tolerance,
-        "max_idle_share": max_idle_share,
-        "action_limit": action_limit,
-    }
-    viewing.view(
-        path, port, validation=ValidateConfig.parse(limits), fields=fields, on_ready=announce
-    )
+    rollbook.view(path, port, validation=checks, fields=fields, on_ready=announce)
 
 
 def lineage(
@@ -158,7 +117,7 @@ def lineage(
 
 
 def _check_can_save(file: Path, data: Path) -> None:
-    from rollbook.core.ownership import OWNER_MARK
+    from rollbook.artifacts.ownership import OWNER_MARK
 
     if file.is_dir() or not file.parent.is_dir():
         raise UsageError(f"cannot save to {file}: name a file in a folder that exists")

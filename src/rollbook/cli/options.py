@@ -3,9 +3,15 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from rollbook.cli.flags import Flags
+
+if TYPE_CHECKING:
+    from rollbook.artifacts.manifest import Manifest
+    from rollbook.data.checks.config import ValidateConfig
 
 
 def _load(files: list[Path] | None) -> None:
@@ -19,16 +25,17 @@ Plugins = Annotated[
     list[Path] | None,
     typer.Option(
         "--plugins",
+        "--families",
         metavar="FILE",
         callback=_load,
-        help="A Python file that registers your own tasks, formats or agents. May be repeated.",
+        help="A Python file that registers your own tasks, families of tasks, formats, agents "
+        "or stages. May be repeated.",
     ),
 ]
 FieldsFlag = Annotated[
     list[str] | None,
     typer.Option(
         "--fields",
-        "--field",
         metavar="PART=NAME",
         help="Which field is the action, a camera, the instruction or the reward, where the "
         "format does not say: action=joints,gripper. For MCAP and ROS 2 bags, name topics "
@@ -46,28 +53,15 @@ For = Annotated[
     ),
 ]
 Force = Annotated[
-    bool, typer.Option("--force", help="Replace a folder that rollbook did not write.")
+    bool, typer.Option("--force", help="Replace a folder that rollbook cannot build again.")
 ]
 Workers = Annotated[
     int,
     typer.Option(
-        min=1, max=256, help="Number of processes to use. The result is the same for any number."
+        min=1, max=256, help="Number of cores to use. The result is the same for any number."
     ),
 ]
-Tolerance = Annotated[
-    float | None,
-    typer.Option(
-        help="How far a stored value may lie from its simulated one.", show_default="1e-5"
-    ),
-]
-MaxIdleShare = Annotated[
-    float | None,
-    typer.Option(help="The largest share of steps in which nothing moves.", show_default="0.5"),
-]
-ActionLimit = Annotated[
-    float | None,
-    typer.Option(help="The largest absolute value of an action.", show_default="the task's bounds"),
-]
+Checks = Annotated["ValidateConfig", Flags()]
 
 
 def emit(
@@ -78,3 +72,8 @@ def emit(
     if copy_to:
         copy_to.write_text(result + "\n", encoding="utf-8", errors="backslashreplace")
     print(result)
+
+
+def emit_built(as_json: bool, out: Path, manifest: "Manifest", text: str) -> None:
+    """Print the result of a command that has built the artifact `out`."""
+    emit(as_json, {"path": str(out), "key": manifest.key, **manifest.summary}, f"{out}: {text}")

@@ -15,7 +15,7 @@ from rollbook.cli.options import Json, Workers, emit
 from rollbook.core.errors import MissingPartError, RollbookError, UsageError
 
 if TYPE_CHECKING:
-    from rollbook.pipeline.plan import Plan
+    from rollbook.project.plan import Plan
 
 ParamsFiles = Annotated[
     list[Path] | None,
@@ -84,11 +84,11 @@ def build(
     is_quiet: bool,
 ) -> tuple[list[str], int]:
     """Call Snakemake. Give the artifacts that it built, and the number of all that are planned."""
-    from rollbook.core.manifest import manifests_in
-    from rollbook.core.ownership import withdraw
-    from rollbook.pipeline.building import report_refused_data
-    from rollbook.pipeline.notes import BUILT
-    from rollbook.pipeline.runs import call_snakemake, sole_run
+    from rollbook.artifacts.manifest import manifests_in
+    from rollbook.artifacts.ownership import withdraw
+    from rollbook.project.building import report_refused_data
+    from rollbook.project.notes import BUILT
+    from rollbook.project.runs import call_snakemake, sole_run
 
     def written(folder: Path) -> list[tuple[Path, int]]:
         """A job that does any work swaps in a new folder."""
@@ -130,7 +130,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Set up a project: the workflow, params.yaml, git and DVC."""
-    from rollbook.pipeline.project import init_project
+    from rollbook.project.init import init_project
 
     has_commit = init_project(folder, force=force)
     text = f"{folder} is ready: edit params.yaml there, then `rollbook run`"
@@ -147,8 +147,8 @@ def prune(
 ) -> None:
     """List the artifacts that the parameters no longer name, then offer to delete them."""
     from rollbook.core.display import in_bytes, printable
-    from rollbook.pipeline.prune import delete, find_leftovers
-    from rollbook.pipeline.runs import sole_run
+    from rollbook.project.prune import delete, find_leftovers
+    from rollbook.project.runs import sole_run
 
     plan = _plan_of(params, changes)
     with sole_run():
@@ -179,7 +179,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show what is stale, and why."""
-    from rollbook.pipeline.status import status as status_of
+    from rollbook.project.status import status as status_of
 
     artifacts = status_of(plan := _read_plan(params, changes), checks_digests=verify)
     _warn_of_disk(plan)
@@ -193,7 +193,7 @@ def status(
 
 def doctor(*, as_json: Json = False) -> None:
     """Check that this machine can run the pipeline."""
-    from rollbook.pipeline.doctor import examine
+    from rollbook.project.doctor import examine
 
     results = examine()
     ok = all(result.state != "error" for result in results)
@@ -211,30 +211,29 @@ def job(
     retries: int = 0,
 ) -> None:
     """Build the one artifact that `manifest` belongs to. Every Snakemake rule calls this."""
-    from rollbook.pipeline.building import build_artifact
+    from rollbook.project.building import build_artifact
 
     build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
 
 
 def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
     """Show DVC what a stage of dvc.yaml has read. Each calls this when it has run."""
-    from rollbook.pipeline import watching
+    from rollbook.project import dvc as watching
 
     watching.watch(_plan_of(None, None), stage)
 
 
 def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
-    from rollbook.pipeline.params import PARAMS_FILE, load_params
-    from rollbook.pipeline.plan import Plan
+    from rollbook.project.params import PARAMS_FILE, load_params
+    from rollbook.project.plan import Plan
 
     return Plan(load_params(params or PARAMS_FILE, changes or ()))
 
 
 def _plan_of(params: list[Path] | None, changes: list[str] | None) -> "Plan":
-    if not Path("Snakefile").is_file():
-        raise UsageError(
-            f"{Path.cwd()} has no Snakefile; run this in a project, which `rollbook init` makes"
-        )
+    from rollbook.project.init import check_is_project
+
+    check_is_project()
     return _read_plan(params, changes)
 
 
@@ -243,9 +242,9 @@ def _for_snakemake(
 ) -> list[str]:
     """Check the targets and spell them as files. Snakemake takes no dots in a key of --config."""
     from rollbook.core.errors import unknown_name
-    from rollbook.pipeline.folders import TARGETS
-    from rollbook.pipeline.params import PARAMS_FILE, read_change
-    from rollbook.pipeline.targets import manifests_for, rule_names
+    from rollbook.project.folders import TARGETS
+    from rollbook.project.params import PARAMS_FILE, read_change
+    from rollbook.project.targets import manifests_for, rule_names
 
     targets = list(takewhile(lambda word: not word.startswith("-"), arguments))
     spelt = []
@@ -257,19 +256,20 @@ def _for_snakemake(
     nested = [item for change in changes or () for item in read_change(change).items()]
     settings = [f"{key}={json.dumps(value, default=str)}" for key, value in nested]
     files = ["--configfile", *map(str, params or [PARAMS_FILE])]
-    return [*spelt, *arguments[len(targets) :], *files, *["--config"] * bool(settings), *settings]
+    overrides = ["--config", *settings] if settings else []
+    return [*spelt, *arguments[len(targets) :], *files, *overrides]
 
 
 def _warn_of_disk(plan: "Plan") -> None:
-    from rollbook.pipeline.disk import disk_warning
+    from rollbook.project.disk import disk_warning
 
     if warning := disk_warning(plan):
         print(warning, file=sys.stderr)
 
 
 def _warn_of_stale(plan: "Plan") -> None:
-    from rollbook.pipeline.freshness import Freshness
+    from rollbook.project.freshness import Freshness
 
-    freshness = Freshness(plan.jobs)
+    freshness = Freshness()
     if job := next(filter(freshness.fault, plan.jobs.values()), None):
         print(f"warning: {job.out} is stale again: {freshness.fault(job)}", file=sys.stderr)

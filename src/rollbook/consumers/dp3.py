@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from rollbook.consumers.picking import camera, lacking, robot, scan
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import Feature
 from rollbook.core.registry import TASKS, register_consumer
+from rollbook.core.task_lookup import layout_of
 from rollbook.rendering.config import MAX_POINTS, POINT_CLOUD, Points
 
 _CAMERA, _PLACE = "corner2", (0.6, 0.295, 0.8)

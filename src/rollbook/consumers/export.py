@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.consumers.options import checked
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import note
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import Feature, features_of
 from rollbook.core.lazy import loaded
-from rollbook.core.options import checked
 from rollbook.core.registry import CONSUMERS, Consumer, resolve
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.columns import to_json
 from rollbook.data.opening import open_dataset
 from rollbook.data.portion import label_of
-from rollbook.data.replay.build import write_chains
 from rollbook.data.splits import splits_of
 from rollbook.data.spool import Spool
 from rollbook.data.tidying import check_rows, tidy
 from rollbook.data.transforms.rows import without_final
+from rollbook.replay.build import write_chains
 
 # Keys of `render` that change what a picture means, which a store's attributes repeat.
 _CONVENTIONS = ("orientation", "goal_marker")

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollbook.consumers.picking import lacking, robot, world
-from rollbook.core.catalogue import layout_of
 from rollbook.core.display import note
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Episode
@@ -12,6 +11,7 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import Feature
 from rollbook.core.places import outside_input
 from rollbook.core.registry import register_consumer
+from rollbook.core.task_lookup import layout_of
 
 _CAMERA = "corner2"
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import undrawn
+from rollbook.core.task_lookup import layout_of
 
 
 def lacking(what: str, parameter: str, flag: str) -> UsageError:

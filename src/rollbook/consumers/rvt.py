@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from rollbook.consumers.picking import lacking, scan
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.registry import register_consumer
-from rollbook.data.replay.build import Chains, Demo
-from rollbook.data.replay.config import ReplayConfig
+from rollbook.core.task_lookup import layout_of
+from rollbook.replay.build import Chains, Demo
+from rollbook.replay.config import ReplayConfig
 
 _SIZE, _VOXELS, _TOKENS = 128, 100, (77, 512)
 _TABLE = {"target": [0, 0.65, 0.05], "fovy": 55}

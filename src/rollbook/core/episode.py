@@ -1,7 +1,7 @@
 """The one record that every stage reads or writes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Frames = NDArray[np.uint8]
-_SHORTHANDS = ("rand_vec", "attempt", "noisy")
 
 
 class Flags(NamedTuple):
@@ -42,10 +41,6 @@ class Episode:
     reward: Array | None = None  # (T,), or (T, ...) if a step has several
     success: bool | None = None
     seed: int | None = None  # fixes the start
-    # Shorthands for these keys of `metadata`, to give and to read.
-    rand_vec: InitVar[Array | None] = None
-    attempt: InitVar[int | None] = None
-    noisy: InitVar[bool | None] = None
     truncated: bool | None = None  # a limit cut it off; None: `success` says all that is known
     flags: Flags | None = None
     # Values about the whole episode, such as what its suite needs to play it again.
@@ -59,11 +54,6 @@ class Episode:
     features: "Features" = field(default_factory=dict, repr=False)
     # Its identity, which a dataset gives it when it is read. None: it is a new episode.
     provenance: "Provenance | None" = field(default=None, repr=False)
-
-    def __post_init__(self, *shorthands: Any) -> None:
-        given = dict(zip(_SHORTHANDS, shorthands, strict=False))
-        metadata = {**self.metadata, **{k: v for k, v in given.items() if v is not None}}
-        vars(self).update({key: metadata.get(key) for key in _SHORTHANDS}, metadata=metadata)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -102,9 +92,3 @@ class Episode:
         """The fields with a row for each action, by name."""
         named = {"action": self.action, "expert_action": self.expert_action, "reward": self.reward}
         return {name: rows for name, rows in named.items() if rows is not None}
-
-
-# `dataclasses.replace` copies every listed field that it is not given. It would copy the shorthands
-# too, and so put their old values back into new metadata. The constructor still takes them.
-for _shorthand in _SHORTHANDS:
-    del Episode.__dataclass_fields__[_shorthand]

@@ -2,6 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import TypeAlias
+
+PathLike: TypeAlias = Path | str
+PROJECT_CODE = Path("src")  # a project's own modules, which its plugins may import
 
 
 def outside_input(path: Path) -> Path:

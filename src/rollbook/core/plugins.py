@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rollbook.core.errors import PluginError, RollbookError, UsageError
+from rollbook.core.places import PROJECT_CODE
 
 FOLDER = Path("workflow/plugins")
-PROJECT_CODE = Path("src")
 ENTRY_POINTS = "rollbook.plugins"
 
 _OWN_CODE = Path(__file__).parents[1]

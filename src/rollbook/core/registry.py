@@ -14,9 +14,7 @@ from rollbook.core import plugins
 from rollbook.core.errors import UsageError, shorten, unknown_name
 
 if TYPE_CHECKING:
-    from rollbook.core.games import Game
-    from rollbook.core.needs import Needs
-    from rollbook.core.reads.declared import Files
+    from rollbook.core.needs import Rate
     from rollbook.core.task import Task
 
 Entry = TypeVar("Entry")
@@ -81,6 +79,10 @@ class Registry(Generic[Entry]):
         plugins.discover()
         return dict(self._entries)
 
+    def plugins_of(self, names: Iterable[str]) -> tuple[Path, ...]:
+        """List the users' files that registered any of `names`."""
+        return tuple(source.plugin for source in map(self.source_of, names) if source)
+
     def source_of(self, name: str) -> plugins.Source | None:
         """Tell where a user registered `name`. None: it is built in, or unknown."""
         self.find(name)
@@ -98,20 +100,24 @@ class Registry(Generic[Entry]):
 
 
 class Format(NamedTuple):
-    """See `register_format`."""
+    """How a format is read and written, and what it can hold. See `register_format`."""
 
     detect: Function | None
     open: Function | None
-    write: Function | None
-    options: tuple[str, ...]
-
-
-class Agent(NamedTuple):
-    """See `register_agent`."""
-
-    train: Function
-    load: Function
-    needs: "Needs"
+    write: Function | None = None
+    options: tuple[str, ...] = ()
+    version: int = 1  # raised whenever `write` gives other bytes for the same episodes
+    libraries: tuple[str, ...] = ()  # whose versions an export's manifest records
+    rate: "Rate | None" = None  # what an export costs
+    folder: str = "exports/{format}/{name}"  # of an export, in a project's `data/`
+    holds_episodes: bool = True  # and not only some steps of each
+    holds_name: bool = False  # `write` takes the dataset's `name`
+    is_under_name: bool = False  # its readers look for it in a folder of that name
+    is_for_rewards: bool = False  # programs for reinforcement learning read it
+    is_own: bool = False  # only rollbook writes it, so any fault in it is damage
+    draws_in_parallel: bool = False  # an export shares out the drawing of frames on demand
+    # Options with which `write` takes compressed pictures over as they are, if it can.
+    copy_options: Mapping[str, Any] | None = None
 
 
 class Transform(NamedTuple):
@@ -134,18 +140,19 @@ class Consumer(NamedTuple):
 
 REGISTRIES: dict[str, Registry[Any]] = {}
 _LOADED: set[str] = set()
-_METAWORLD = "rollbook.suites.metaworld.catalogue:register"
+_SUITES = "rollbook.suites.registration:register"
 
-TASKS: "Registry[Task]" = Registry("task", _METAWORLD)
-SUITES: Registry[tuple[str, ...]] = Registry("suite", _METAWORLD)
-GAMES: "Registry[Game]" = Registry("game", "rollbook.suites.atari.catalogue:register")
-FAMILIES: Registry[Function] = Registry("family", "rollbook.suites.families.catalogue:register")
-FORMATS: Registry[Format] = Registry("format", "rollbook.data.catalogue:register")
-AGENTS: Registry[Agent] = Registry("agent", "rollbook.agents.catalogue:register")
-CONSUMERS: Registry[Consumer] = Registry("consumer", "rollbook.consumers.catalogue:register")
+TASKS: "Registry[Task]" = Registry("task", _SUITES)
+SUITES: Registry[tuple[str, ...]] = Registry("suite", _SUITES)
+FORMATS: Registry[Format] = Registry("format", "rollbook.data.formats.registration:register")
+CONSUMERS: Registry[Consumer] = Registry("consumer", "rollbook.consumers.registration:register")
 TRANSFORMS: Registry[Transform] = Registry(
-    "transform", "rollbook.data.transforms.catalogue:register"
+    "transform", "rollbook.data.transforms.registration:register"
 )
+# The entries of these are of classes from the layers above: `FamilyMaker`, `Agent` and `Stage`.
+FAMILIES: Registry[Any] = Registry("family", "rollbook.suites.families.registration:register")
+AGENTS: Registry[Any] = Registry("agent", "rollbook.agents.registration:register")
+STAGES: Registry[Any] = Registry("stage", "rollbook.stages.registration:register")
 
 
 def add_task(task: "Task") -> None:
@@ -159,7 +166,13 @@ def add_task(task: "Task") -> None:
 
 
 def register_suite(name: str, tasks: "Iterable[Task | str]") -> None:
-    """Let `name` stand for several tasks: new `Task`s, or the names of registered ones."""
+    """Let one name stand for several tasks.
+
+    Args:
+        name: What the parameters and `--tasks` call the group.
+        tasks: The names of registered tasks, or new `Task`s, which are registered with it.
+
+    """
     names = []
     for task in [tasks] if isinstance(tasks, str) else tasks:
         if not isinstance(task, str):
@@ -178,9 +191,14 @@ def register_format(
 ) -> None:
     """Teach rollbook to read a format, to write it, or both.
 
-    `detect(path)` tells whether `path` is in it, and may give the folder to read in place of True.
-    `open(path)` gives a `Dataset` or a list of episodes. `write(episodes, out)` fills the folder
-    `out`, and also gets the keys of `export` that `options` names.
+    Args:
+        name: What `export.formats` and `--format` call it.
+        detect: A function `(path)` that tells whether a path is in this format. In place of True,
+            it may give the folder to read.
+        open: A function `(path)` that gives a `Dataset` or a list of episodes.
+        write: A function `(episodes, out)` that fills the folder `out`.
+        options: Keys of the section `export` that `write` gets as further arguments.
+
     """
     if (detect is None) != (open is None) or not (open or write):
         raise UsageError(f"the format {name} needs `detect` and `open`, or `write`, or all three")
@@ -188,38 +206,6 @@ def register_format(
         **{k: f for k, f in {"detect": detect, "open": open, "write": write}.items() if f}
     )
     FORMATS.add(name, Format(detect, open, write, tuple(options)))
-
-
-def register_agent(
-    name: str,
-    train: Function,
-    load: Function,
-    *,
-    threads: int | None = None,
-    mem_mb: int | None = None,
-    runtime: int | None = None,
-    gpus: int | None = None,
-    files: "Files" = (),
-) -> None:
-    """Add a `kind` of agent.
-
-    `train(datasets, out, options, seed)` saves what it learns in the folder `out`, and
-    `load(out)` makes a `Policy` of that. `threads`, `mem_mb`, `runtime` (in minutes) and `gpus` are
-    what its jobs ask a cluster for.
-
-    An edit of a file that either function opens makes the agent stale. `files` adds files and
-    folders that rollbook cannot see them open, such as those that another program reads.
-    """
-    from rollbook.core.needs import Needs
-
-    check_functions(train=train, load=load)
-    if files and (source := plugins.caller()):
-        from rollbook.core.reads.declared import DeclaredFiles
-
-        declared = DeclaredFiles(files, f"the agent {name}", source.caller)
-        train, load = declared.noted_by(resolve(train)), declared.noted_by(resolve(load))
-    needs = {"threads": threads, "mem_mb": mem_mb, "runtime": runtime, "gpus": gpus}
-    AGENTS.add(name, Agent(train, load, Needs.parse(needs, f"the agent {name}")))
 
 
 def register_transform(name: str, transform: Function, *, keeps_meaning: bool = False) -> None:
@@ -250,10 +236,15 @@ def register_consumer(
 ) -> None:
     """Describe a program that trains on exported data, for `--for NAME`.
 
-    `convert(episode, **options)` gives the episode as the program wants it, which is then written
-    in `format`, without its final observation unless it `keeps_final`. `render` holds the keys that
-    its pictures need. `finish(out, name, features)` may add files. `files` names the options that
-    are paths, whose content counts for the key.
+    Args:
+        name: What `--for` and `export.for` call it.
+        format: The format that the program reads.
+        convert: A function `(episode, **options)` that gives the episode as the program wants it.
+        render: The keys of the section `render` that its pictures need.
+        finish: A function `(out, name, features)` that may add files to the export.
+        files: The options that are paths. Their content counts for the export's key.
+        keeps_final: Whether the observation after an episode's last action is written too.
+
     """
     check_functions(convert=convert, **({"finish": finish} if finish else {}))
     entry = Consumer(format, convert, dict(render or {}), finish, tuple(files), keeps_final)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from types import EllipsisType
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -28,8 +29,34 @@ _Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 ImageSize = Annotated[tuple[_Side, _Side], BeforeValidator(_read_size)]  # height, width
 
 
+def setting(
+    default: Any,
+    description: str,
+    *,
+    shown: str | None = None,
+    flag: str | EllipsisType | None = ...,
+    **limits: Any,
+) -> Any:
+    """Declare a parameter. The command line, its help and the manual's tables are made from this.
+
+    Args:
+        default: Its value if none is given, or `...` if one must be.
+        description: What it means, in one or two sentences.
+        shown: The default in words, where the value itself does not say it.
+        flag: Its name on the command line, if that is not its dotted key with hyphens. None gives
+            it no flag. For a group of parameters, this is the start of their flags.
+        **limits: Further arguments of `pydantic.Field`, such as `ge=1`.
+
+    """
+    extra: dict[str, Any] = {"shown": shown} | ({} if flag is ... else {"flag": flag})
+    return Field(default, description=description, json_schema_extra=extra, **limits)
+
+
 class Settings(BaseModel):
-    """A group of parameters."""
+    """A group of parameters. It is frozen, and refuses unknown keys."""
+
+    # Flags that set a value further down: each with its dotted key and its help.
+    extra_flags: ClassVar[dict[str, tuple[str, str]]] = {}
 
     model_config = ConfigDict(
         defer_build=True,
@@ -46,6 +73,11 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise UsageError(explain(error, where)) from None
+
+    @classmethod
+    def from_flags(cls, values: dict[str, Any]) -> Self:
+        """Check the values of a command's flags, which are nested like the keys."""
+        return cls.parse(values)
 
     def part(self, kind: type[Part]) -> Part:
         """Give the values that belong to one of the classes that this one extends."""
@@ -100,3 +132,6 @@ def merged(base: Any, override: Any) -> Any:
     if isinstance(base, Mapping) and isinstance(override, Mapping):
         return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
     return base if override is None and isinstance(base, Mapping) else override
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]

@@ -32,6 +32,7 @@ class Simulator(ABC):
     task: str
     features: Features  # of its observations, and of `action`
     fps: int = 10  # steps a second
+    options: Mapping[str, Any] = {}  # that it was made with, for a store to make it again
     is_discrete = False  # actions are whole numbers
     action_shape: tuple[int, ...] | None = None  # its environment's own; they are stored flat
     cameras: Sequence[str] = ()  # the first is the one to show it by
@@ -109,3 +110,12 @@ class Task:
     fps: int | None = None
     max_steps: int = MAX_STEPS
     files: Any = ()  # paths that its simulator reads unseen; see `register_task`
+    has_success: bool = True  # without it, an episode has only a return
+    return_limits: tuple[float, float] = (-np.inf, np.inf)  # of any one episode
+    epsilon: float | None = None  # its protocol's chance of a random action, if it has one
+    # Makes the simulator that is stored and filmed, if a policy sees only a reduced form of it.
+    make_unreduced: Callable[..., Simulator] | None = None
+
+    def make_for_store(self, **options: Any) -> Simulator:
+        """Make the simulator whose observations a store of this task holds."""
+        return (self.make_unreduced or self.make)(**options)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.dataset import Dataset
+from rollbook.core.digests import size_of
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
-from rollbook.core.manifest import size_of
 from rollbook.core.progress import progress
 from rollbook.data.fields import DataPath, FieldsLike
 from rollbook.data.formats.yarr.folder import ReplayFolder

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
+from rollbook.artifacts.manifest import manifests_in
 from rollbook.core.dataset import Dataset, EpisodeList
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError, shorten
-from rollbook.core.manifest import manifests_in
 from rollbook.core.names import plain_name
-from rollbook.core.registry import FORMATS, resolve
+from rollbook.core.registry import FORMATS, Format, resolve
 from rollbook.data import hub
 from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 from rollbook.data.formats.refusals import why_unopened, why_unread
@@ -74,6 +74,11 @@ def locate(path: Path) -> tuple[str, Path]:
         "an .hdf5 file or a folder of them, a Minari folder with data/metadata.json, "
         "an .mcap file, a ROS 2 bag or a folder of them, or a replay folder with 0.replay"
     )
+
+
+def format_at(path: Path) -> Format:
+    """Give what the format of the dataset at `path` declares of itself."""
+    return FORMATS.get(locate(path)[0])
 
 
 def artifact_folder(path: Path) -> Path | None:

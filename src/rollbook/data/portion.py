@@ -57,6 +57,12 @@ class Portion(Settings):
                 raise _too_few(dataset, 0, 1)
         return shares
 
+    def reordered(self, order: Sequence[int]) -> "Portion":
+        """Give the portion for the same datasets, taken in the `order` of these indices."""
+        lists = {key: getattr(self, key) for key in ("episodes", "weights", "names")}
+        moved = {key: tuple(values[n] for n in order) for key, values in lists.items() if values}
+        return self.model_copy(update=moved)
+
     @property
     def as_params(self) -> dict[str, "Portion"]:
         """What it adds to a job's parameters."""

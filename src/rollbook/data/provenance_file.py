@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from rollbook.artifacts.manifest import MAX_BYTES, check_format_version
 from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES, check_format_version
 from rollbook.core.provenance import Provenance
 
 FILE = "rollbook-provenance.json"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from rollbook.core.errors import UsageError, shorten, unknown_name
-from rollbook.core.settings import ImageSize, Seed, Settings, Share, as_list
+from rollbook.core.settings import ImageSize, Names, Seed, Settings, Share, as_list, setting
 
 MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
 FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
@@ -16,7 +16,6 @@ PICTURE_VERSION = 3  # raised whenever the same pose gives other pixels
 MAX_POINTS = 65_536
 
 Modality = Literal["rgb", "depth", "segmentation", "points"]
-_Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 _Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 _Place = Annotated[tuple[_Metres, _Metres, _Metres], BeforeValidator(as_list)]
 _CameraName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
@@ -26,12 +25,16 @@ _MODERATE = {"colours": 0.5, "textures": 0.5, "lights": 0.5, "camera": 0.02, "ca
 class Placement(Settings):
     """A camera of your own, or changes to one of the model's. Places are in the frame of `body`."""
 
-    position: _Place | None = None
-    target: _Place | None = None  # what it looks at
-    up: _Place = (0, 0, 1)
-    fovy: float | None = Field(default=None, gt=0, lt=180)  # degrees from top to bottom
-    size: ImageSize | None = None
-    body: str | None = None  # that it rides on. None: the world, or a model's camera's own
+    position: _Place | None = setting(None, "Where it is, in metres.", shown="the camera's own")
+    target: _Place | None = setting(None, "What it looks at.", shown="the camera's own")
+    up: _Place = setting((0, 0, 1), "The direction that is up in the picture, with a `target`.")
+    fovy: float | None = setting(
+        None, "Degrees from top to bottom.", shown="45, or the camera's own", gt=0, lt=180
+    )
+    size: ImageSize | None = setting(None, "The size of its frames.", shown="`render.size`")
+    body: str | None = setting(
+        None, "The body that it rides on.", shown="the world, or the camera's own"
+    )
 
     @model_validator(mode="after")
     def _check_direction(self) -> Self:
@@ -45,9 +48,13 @@ class Placement(Settings):
 class Points(Settings):
     """The point cloud."""
 
-    count: int = Field(default=1024, ge=1, le=MAX_POINTS)
-    cameras: _Names = ()  # none: all that are drawn
-    crop: tuple[_Place, _Place] | None = None  # the lowest and the highest corner, in the world
+    count: int = setting(1024, "Points in the cloud.", flag="points", ge=1, le=MAX_POINTS)
+    cameras: Names = setting((), "The cameras that the cloud is made from.", shown="all")
+    crop: tuple[_Place, _Place] | None = setting(
+        None,
+        "The box that the cloud keeps: x, y and z of its lowest corner, and then of its highest.",
+        flag="crop",
+    )
 
     @field_validator("crop", mode="before")
     @classmethod
@@ -66,13 +73,17 @@ class Points(Settings):
 class Look(Settings):
     """How far each episode's pictures may stray. If none is named, all change moderately."""
 
-    seed: Seed = 0
-    colours: Share = 0  # of the way to a random colour
-    textures: Share = 0  # the chance of another of the model's textures
-    lights: Share = 0  # at 1, from half to twice as bright, and tilted by about 30 degrees
-    camera: float = Field(default=0, ge=0, le=100)  # metres along each axis
-    camera_degrees: float = Field(default=0, ge=0, le=180)  # about each axis
-    keep: _Names = ()  # bodies or geoms that keep their colours and textures
+    seed: Seed = setting(0, "With an episode's own seed, it fixes that episode's look.")
+    colours: Share = setting(0, "The share of the way to a random colour, for each body.")
+    textures: Share = setting(0, "The chance that a body gets another of the model's textures.")
+    lights: Share = setting(
+        0, "At 1, each light is half to twice as bright, and tilted by up to about 30 degrees."
+    )
+    camera: float = setting(0, "Metres that a camera may move along each axis.", ge=0, le=100)
+    camera_degrees: float = setting(
+        0, "Degrees that a camera may turn about each axis.", ge=0, le=180
+    )
+    keep: Names = setting((), "Bodies or geoms that keep their colours and textures.")
 
     @model_validator(mode="before")
     @classmethod
@@ -90,19 +101,42 @@ class RenderConfig(Settings):
     """Which pictures to take."""
 
     # An entry may also be a `Placement` with a `name`, which then moves to `placements`.
-    cameras: _Names = ("corner4", "gripperPOV")
-    size: ImageSize = (256, 256)
-    backend: Literal["cpu", "mujoco"] = "cpu"
-    quality: Literal["stock", "fast"] = "stock"
-    orientation: Literal["upright", "raw", "flip_vertical"] = "upright"
-    goal_marker: Literal["correct", "hidden", "upstream"] = "correct"
-    layout: Literal["chw", "hwc"] = "chw"
-    frames: Literal["lossless", "jpeg", "on_demand"] = "lossless"  # how pictures are kept
+    cameras: Names = setting(
+        ("corner4", "gripperPOV"),
+        "The cameras to draw. `main` stands for the one that a task is best shown by.",
+        shown="`[corner4, gripperPOV]`, or your task's main camera",
+    )
+    size: ImageSize = setting(
+        (256, 256), "The frames' size in pixels: one side, or as in 180x320.", shown="256"
+    )
+    backend: Literal["cpu", "mujoco"] = setting(
+        "cpu", "The renderer: rollbook's own, or MuJoCo's, which needs OpenGL."
+    )
+    quality: Literal["stock", "fast"] = setting(
+        "stock", "`stock` draws as MuJoCo does; `fast` has coarser shadows and no reflections."
+    )
+    orientation: Literal["upright", "raw", "flip_vertical"] = setting(
+        "upright",
+        "`upright` turns cameras that are mounted upside down, `raw` is what `env.render()` "
+        "gives, and `flip_vertical` flips every camera, which mirrors the scene.",
+    )
+    goal_marker: Literal["correct", "hidden", "upstream"] = setting(
+        "correct", "Draw a task's goal marker on the goal, not at all, or where the task draws it."
+    )
+    layout: Literal["chw", "hwc"] = setting("chw", "The order of a stored frame's axes.")
+    frames: Literal["lossless", "jpeg", "on_demand"] = setting(
+        "lossless",
+        "How frames are kept. `on_demand` keeps only their digests, and draws them when read.",
+    )
     placements: dict[_CameraName, Placement] = Field(default_factory=dict)
-    modalities: tuple[Modality, ...] = ("rgb",)
+    modalities: tuple[Modality, ...] = setting(
+        ("rgb",), "What to store: any of `rgb`, `depth`, `segmentation` and `points`."
+    )
     points: Points = Points()
-    markers_in_depth: bool = False  # and in segmentation and points
-    look: Look | None = None
+    markers_in_depth: bool = setting(
+        False, "Let goal markers show in depth, segmentation and point clouds."
+    )
+    look: Look | None = setting(None, "Random changes of colours, lights and cameras.", flag=None)
 
     @property
     def is_3d(self) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports.agent_runs import Runs
 from rollbook.sim.evaluation.intervals import metric_of

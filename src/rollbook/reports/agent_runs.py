@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.manifest import read_manifest
+from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts
 from rollbook.reports.pages import behind, write_page

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.manifest import manifests_in, read_manifest
+from rollbook.artifacts.manifest import manifests_in, read_manifest
 from rollbook.core.tables import write_csv
 from rollbook.reports import charts, score_tables
 from rollbook.reports.comparison import lines_along, rows_of

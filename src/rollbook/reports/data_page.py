@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import MAX_BYTES, read_manifest
 from rollbook.core.dataset import Dataset
+from rollbook.core.digests import size_of
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES, OUTSIDE, read_manifest, size_of
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
@@ -86,22 +87,22 @@ def compose(
     groups = grouped(findings)
     write_csv(out / "findings.csv", [each for group in groups for each in group.findings], COLUMNS)
     for each in artifacts[:2]:
-        if each["stage"] == OUTSIDE:
+        if each["role"] == "outside":
             each |= {"name": name, "params": {"validate": validation["params"]}}
     derivation = None
     if (
         kind == "zarr"
         and (record := Path(data, RECORD_FILE)).is_file()
-        and (artifacts and any(a["stage"] == "derive" for a in artifacts[:2]))
+        and (artifacts and any(a["role"] == "transform" for a in artifacts[:2]))
     ):
         derivation = read_json(record, DataError, MAX_BYTES)
         write_csv(out / "removed.csv", derivation["removed"], ("source", "episode", "reason"))
     if buffer:
         table = (row | {"records": spans(row["records"])} for row in buffer["table"])
         write_csv(out / "replay.csv", table, ("demo", "initial_frame", "records"))
-    # The key of the nearest artifact of each stage, for the figures to point to.
-    keys = {each["stage"]: each["key"] for each in reversed(artifacts)}
-    stored = [each["key"] for each in artifacts if each["stage"] not in ("validate", "replay")]
+    # The key of the nearest artifact of each role, for the figures to point to.
+    keys = {each["role"]: each["key"] for each in reversed(artifacts)}
+    stored = [each["key"] for each in artifacts if each["role"] not in ("check", "keyframes")]
     keys["data"] = stored[0] if stored else artifacts[0]["key"]
     lengths = [row["steps"] for row in view["rows"] if row["readable"]]
     attempts = attributes.get("attempts")
@@ -117,7 +118,7 @@ def compose(
         "longest": max(lengths, default=None),
         **totals(findings),
         "bytes": size_of(Path(data)),
-        "keys": {"collect": keys["data"]} | keys,
+        "keys": {"collection": keys["data"]} | keys,
     }
     write_page(
         out / "index.html",
@@ -141,7 +142,8 @@ def compose(
 def _path_to_type(key: str, artifacts: list[dict[str, Any]]) -> str:
     """A page holds no path but those within its project."""
     own = next(each for each in artifacts if each["key"] == key)
-    return shlex.quote(own["path"]) if own["path"] and own["stage"] != OUTSIDE else "PATH"
+    is_within = own["path"] and not own["path"].startswith("sources.")
+    return shlex.quote(own["path"]) if is_within else "PATH"
 
 
 def _opened(data: DataPath) -> Dataset | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import Features
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
+from rollbook.core.task_lookup import layout_of
 from rollbook.data.formats.mp4 import write_clip
 from rollbook.data.store.reader import Store
 from rollbook.reports import charts

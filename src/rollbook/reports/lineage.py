@@ -9,10 +9,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import Origin, manifests_in, name_in, read_manifest
+from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.display import printable
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import OUTSIDE, Origin, manifests_in, name_in, read_manifest
-from rollbook.core.ownership import OWNER_MARK
 
 _MOST_NAMED = 3
 _SEARCH_DEPTH = 4
@@ -53,11 +53,11 @@ def _name_of(artifact: Mapping[str, Any], names: Callable[[str], str]) -> str:
     params, parts = artifact["params"], Path(artifact["path"] or "").parts
     if own := params.get("task") or params.get("dataset") or params.get("name"):
         return str(own)
-    if artifact["stage"] == OUTSIDE:
+    if artifact["role"] == "outside":
         return str(artifact["path"] or "a dataset").removeprefix("sources.")
     if parts[:2] in (("data", "models"), ("data", "evaluations")):
         return " ".join(parts[2:])
-    if artifact["stage"] == "derive" and parts:
+    if artifact["role"] == "transform" and parts:
         return parts[-1].removesuffix(".zarr")
     return _listed(filter(None, map(names, artifact["upstream"])))
 

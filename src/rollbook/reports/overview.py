@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.documents import write_json
-from rollbook.core.manifest import read_manifest
 from rollbook.core.tables import write_csv
 from rollbook.reports.pages import write_page
 from rollbook.reports.score_tables import gain_columns
@@ -77,6 +77,7 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         "scores": scores,
         "adapted": adapted,
         "comparisons": comparisons,
+        "results": [each for each in summaries.values() if each["group"] == "results"],
         "failed": [each for each in summaries.values() if each.get("errors")],
         "unbuilt": unbuilt,
         "home": False,

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
+from rollbook.artifacts.manifest import Origin
 from rollbook.core.display import in_bytes
-from rollbook.core.manifest import Origin
 from rollbook.data.formats.mp4 import CLIP_FPS
 from rollbook.reports.lineage import settings_of, trace
 from rollbook.reports.traces import HEIGHT

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.manifest import Origin
+from rollbook.artifacts.manifest import Origin
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import DataPath
 from rollbook.reports.config import ReportConfig

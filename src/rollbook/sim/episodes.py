@@ -53,6 +53,7 @@ def store_attributes(simulator: Simulator, *, has_expert: bool) -> dict[str, Any
     label = {"expert_action": features["action"]} if has_expert else {}
     return {
         "env_name": simulator.task,
+        **({"game": dict(simulator.options)} if simulator.options else {}),
         "fps": simulator.fps,
         "cameras": cameras,
         **({"image_layout": LAYOUT_NAMES["chw"]} if cameras else {}),

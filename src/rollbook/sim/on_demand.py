@@ -13,8 +13,8 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError, needing_parts
-from rollbook.core.images import interleaved
 from rollbook.core.registry import TASKS
+from rollbook.data.images import interleaved
 from rollbook.data.store.layout import DIGEST_BYTES
 from rollbook.data.store.reader import Store
 from rollbook.rendering.config import PICTURE_VERSION, RenderConfig

@@ -1,13 +1,16 @@
 """Keep a policy's episodes as a store, with the expert's action for each step as the label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.episode import Episode
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
+from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.data.portion import ROLLOUT
@@ -15,10 +18,16 @@ from rollbook.data.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.evaluation.results import EpisodeResult
 from rollbook.sim.resimulate import why_it_differs
+from rollbook.sim.rollout import retrace
 
 
 def write_rollouts(
-    out: Path, results: Sequence[EpisodeResult], *, rescues: bool = False, **_: object
+    out: Path,
+    results: Sequence[EpisodeResult],
+    *,
+    rescues: bool = False,
+    task_options: Mapping[str, Any] | None = None,
+    **_: object,
 ) -> dict[str, Any]:
     """Play one task's episodes again into a store, and return its counts.
 
@@ -27,19 +36,45 @@ def write_rollouts(
         results: The policy's episodes.
         rescues: Whether the expert takes over in those that failed, as DAgger needs. Otherwise
             they are stored as they were played.
+        task_options: What the simulator was made with.
 
     """
     task, writer = TASKS.get(results[0].task), StoreWriter(out)
-    with closing(task.make()) as simulator:
+    with closing(task.make_for_store(**task_options or {})) as simulator:
         for result in results:
-            needs_help = rescues and not result.success
-            if episode := (_rescued if needs_help else _replayed)(simulator, result):
+            if not task.has_success:
+                _add_game(writer, simulator, result)
+            elif not rescues or result.success:
+                writer.add(_as_rollout(_replayed(simulator, result), result))
+            elif episode := _rescued(simulator, result):
                 writer.add(_as_rollout(episode, result))
         if not writer.episodes:  # a store cannot be empty
             writer.add(_as_rollout(_replayed(simulator, results[0]), results[0]))
         writer.finish(store_attributes(simulator, has_expert=task.has_expert))
     counts = {"episodes": writer.episodes, "steps": writer.steps}
     return {"task": task.name, **counts, "successes": sum(each.success for each in results)}
+
+
+def _add_game(writer: StoreWriter, simulator: Simulator, result: EpisodeResult) -> None:
+    """Store an episode that has only a return. It may last for hours, so no frame is held."""
+    numbers: dict[str, list[Array]] = {key: [] for key in observed(simulator.features)}
+    rewards = []
+    for step, outcome in enumerate(retrace(simulator, result.seed, result.actions)):
+        for camera in cameras_in(simulator.features):
+            frame = outcome.observation[camera][None]
+            writer.add_frames(camera, frame, final=step == len(result.actions))
+        for key, rows in numbers.items():
+            rows.append(outcome.observation[key])
+        rewards.append(outcome.reward)
+    episode = Episode(
+        observations={key: np.array(rows) for key, rows in numbers.items()},
+        action=result.actions,
+        reward=np.array(rewards[1:], np.float32),
+        truncated=outcome.truncated or not outcome.is_over,
+        seed=result.seed,
+        instruction=result.instruction,
+    )
+    writer.add(episode)
 
 
 def _replayed(simulator: Simulator, result: EpisodeResult) -> Episode:

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import cameras_in
-from rollbook.core.images import encode_jpegs
-from rollbook.core.manifest import read_manifest
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.data.images import encode_jpegs
 from rollbook.data.store.layout import (
     JPEG_QUALITY,
     LAYOUT_NAMES,
@@ -64,7 +64,7 @@ def render(
     if not config.cameras:
         raise UsageError("name at least one camera to render")
     store = Store(episodes)
-    if "game" in store.attributes:
+    if TASKS.get(store.task).make_unreduced:
         raise UsageError(f"{episodes} holds a game, whose screens are stored already")
     same = _shared(store, Store(earlier)) if earlier else 0
     simulator = TASKS.get(store.task).make()
@@ -157,8 +157,10 @@ def _is_from_this_simulator(store: Store) -> bool:
     with suppress(DataError):
         chain = read_manifest(store.path).chain.values()
         now = {name: metadata.version(name) for name in TASKS.get(store.task).packages}
-        made = (each for each in chain if each.stage != "validate")
-        return all(each.stage in ("collect", "render") and each.simulators == now for each in made)
+        made = (each for each in chain if each.role != "check")
+        return all(
+            each.role in ("collection", "rendering") and each.simulators == now for each in made
+        )
     return False
 
 

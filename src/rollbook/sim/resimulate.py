@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Episode
-from rollbook.core.errors import DataError, MissingPartError, needing_parts
+from rollbook.core.errors import DataError, MissingPartError, UsageError, needing_parts
 from rollbook.core.feature import cameras_in
-from rollbook.core.registry import GAMES, TASKS
+from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.data.checks.findings import CannotCheckError, Finding
 from rollbook.data.store.reader import Store
@@ -28,7 +28,7 @@ class Resimulation:
 
     def __init__(self, store: Store, tolerance: float) -> None:
         self._store, self._tolerance = store, tolerance
-        if "game" not in store.attributes and TASKS.find(store.task) is None:
+        if TASKS.find(store.task) is None:
             raise CannotCheckError(
                 f"no plugin registers {store.task}; name its file with --plugins"
             )
@@ -67,14 +67,17 @@ class Proven:
 
 def simulator_of(store: Store) -> Simulator:
     """Start the simulator that a store's episodes came from."""
-    return (
-        GAMES.get(store.game.env_id).raw(store.game) if store.game else TASKS.get(store.task).make()
-    )
+    try:
+        return TASKS.get(store.task).make_for_store(**store.task_options)
+    except (UsageError, TypeError) as error:
+        if not store.task_options:
+            raise
+        raise DataError(f"{store.path}: the attribute game: {error}") from None
 
 
 def why_it_differs(task: str, field: str) -> str:
     """Name the likely cause for a user's task. The built-in ones are known to repeat."""
-    if "/" in task or not TASKS.source_of(task):
+    if not TASKS.source_of(task):
         return ""
     if field in ("action", "expert_action"):
         return f". The expert of {task} does not repeat its actions, or has changed since"

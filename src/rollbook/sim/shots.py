@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.task import Observation, Simulator
+from rollbook.core.task_lookup import layout_of
 from rollbook.sim.cameras import Cameras, Shot
 from rollbook.sim.resimulate import why_it_differs
 from rollbook.sim.rollout import retrace

@@ -4,9 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import read_manifest
+from rollbook.core.digests import digest_files, digest_of, list_files
 from rollbook.core.documents import write_json
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import digest_files, digest_of, list_files, read_manifest
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.findings import Report
 from rollbook.data.checks.run import run_checks

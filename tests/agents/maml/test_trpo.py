@@ -15,7 +15,7 @@ from rollbook.agents.maml.trpo import (
     meta_step,
     policy_gradient,
 )
-from rollbook.core.family import Spaces
+from rollbook.suites.families.family import Spaces
 
 TASKS, ROWS = 3, 12
 CASES = pytest.mark.parametrize(

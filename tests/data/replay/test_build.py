@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.data.replay.keyframes import find_keyframes, route_of
-from rollbook.suites.metaworld.catalogue import LAYOUT
+from rollbook.replay.keyframes import find_keyframes, route_of
+from rollbook.suites.metaworld.tasks import LAYOUT
 from tests.buffers import pusht_buffer
 from tests.folders import contents
 

@@ -8,7 +8,7 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 from rollbook.core.errors import UsageError
-from rollbook.core.kernels import compiler
+from rollbook.kernels import compiler
 from rollbook.rendering import lister
 from rollbook.rendering.cpu import lighting, raster, shading, textures
 from rollbook.suites.metaworld.simulator import MetaWorld

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rollbook.suites.metaworld.catalogue import CAMERAS
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import CAMERAS
 from tests.rendering.cpu.scenes import FLOOR, SUN, draw, model_of, pose_of, psnr
 
 pytestmark = pytest.mark.usefixtures("opengl")

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from rollbook.core.kernels.lanes import load, spread, store
+from rollbook.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures
 from rollbook.rendering.cpu.canvas import Canvas
 from rollbook.rendering.cpu.views import Placement

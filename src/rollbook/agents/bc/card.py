@@ -1,8 +1,8 @@
 """A checkpoint's description: all that it takes to show a policy what it saw in training."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.spaces import Spaces
@@ -12,6 +12,7 @@ from rollbook.core.settings import ImageSize
 from rollbook.core.task import StateLayout
 from rollbook.rendering.config import RenderConfig
 
+_TIMING = ("window", "chunk", "execute")
 _Blocks = Annotated[int, Field(ge=1, le=64)]
 
 
@@ -61,6 +62,20 @@ class BcCard(TaskCard, Experience):
         """Of the tasks of a policy from pixels, which all have the same."""
         task = TASKS.find(self.tasks[0])
         return task.layout if task and self.has_layout else None
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _lift_timing(cls, config: Any) -> Any:
+        """Read a card that has `window`, `chunk` and `execute` under `pixels`, as older ones do."""
+        if not isinstance(config, dict) or not isinstance(config.get("pixels"), dict):
+            return config
+        pixels = dict(config["pixels"])
+        if not (older := {key: pixels.pop(key) for key in _TIMING if key in pixels}):
+            return config
+        timing = {key: config.get(key) or value for key, value in older.items()}
+        if not config.get("execute") and all(type(each) is int for each in timing.values()):
+            timing["execute"] = min(timing.get("execute", 4), timing.get("chunk", 8))
+        return config | timing | {"pixels": pixels}
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:

@@ -2,47 +2,53 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
+from rollbook.agents.entries import SelectConfig
 from rollbook.core.errors import UsageError, shorten
-from rollbook.core.settings import Device, ImageSize, Settings, as_list
+from rollbook.core.settings import Device, ImageSize, Names, Settings, setting
 
 LEARNED, KEYPOINTS = "learned", "keypoints"
 # An observation's name, and perhaps a range of its columns, as in `state[0:2]`.
 PART = r"^([^\[\]]+?)\s*(?:\[\s*([0-9]{0,5})\s*:\s*([0-9]{1,5})\s*\])?$"
 
 
+_LANGUAGE = "How instructions are read: `learned`, or a sentence encoder's name or folder."
+_POSITION_WEIGHT = "The weight of the loss on the object's and the goal's position."
+
+
 class PixelConfig(Settings):
-    """What a policy from pixels sees, and what it predicts."""
+    """The image encoder of a policy from pixels."""
 
-    size: ImageSize = (96, 96)
-    window: int = Field(default=2, ge=1, le=16)  # frames, `execute` steps apart
-    chunk: int = Field(default=8, ge=1, le=100)  # actions predicted at once
-    execute: int = Field(default=4, ge=1)  # of those, before it looks again
-    crop: float = Field(default=0.97, gt=0, le=1)  # the share of a side that a random shift keeps
-    channels: int = Field(default=32, ge=2, le=512)
-    layers: int = Field(default=1, ge=1, le=16)  # convolutions at a quarter of the size
-    position_weight: float = Field(default=1.0, ge=0)  # of the auxiliary loss
-    language: str = Field(default=LEARNED, min_length=1)  # or a sentence encoder's name or folder
-    encoder: str = Field(default=KEYPOINTS, min_length=1)  # or a timm ResNet's name or folder
-
-    @model_validator(mode="after")
-    def _check_execute(self) -> Self:
-        if self.execute > self.chunk:
-            raise UsageError(f"execute ({self.execute}) is more than chunk ({self.chunk})")
-        return self
+    size: ImageSize = setting(
+        (96, 96), "The size that frames are scaled to.", shown="96", flag="size"
+    )
+    crop: float = setting(0.97, "The share of each side that the random shift keeps.", gt=0, le=1)
+    channels: int = setting(
+        32, "Channels of the convolutions, and so keypoints for each camera.", ge=2, le=512
+    )
+    layers: int = setting(1, "Convolutions at a quarter of the frame's size.", ge=1, le=16)
+    position_weight: float = setting(1.0, _POSITION_WEIGHT, ge=0)
+    language: str = setting(LEARNED, _LANGUAGE, flag="language", min_length=1)
+    encoder: str = setting(
+        KEYPOINTS,
+        "`keypoints`, or a pretrained ResNet: its name at timm, such as `resnet18.a1_in1k`, or a "
+        "folder with its `model.safetensors`.",
+        flag="encoder",
+        min_length=1,
+    )
 
 
 class PointsConfig(Settings):
-    """What a policy from point clouds sees."""
+    """The encoder of a policy from point clouds."""
 
-    count: int = Field(default=512, ge=1, le=65_536)  # of more points, it takes every n-th
-    colours: bool = False
-    channels: int = Field(default=128, ge=2, le=1024)
-    position_weight: float = Field(default=1.0, ge=0)  # of the auxiliary loss
-    language: str = Field(default=LEARNED, min_length=1)
+    count: int = setting(512, "The most points of a cloud that are read.", ge=1, le=65_536)
+    colours: bool = setting(False, "Read the points' colours too.")
+    channels: int = setting(128, "Features of each point.", ge=2, le=1024)
+    position_weight: float = setting(1.0, _POSITION_WEIGHT, ge=0)
+    language: str = setting(LEARNED, _LANGUAGE, flag=None, min_length=1)
 
 
 class Timing(NamedTuple):
@@ -54,42 +60,86 @@ class Timing(NamedTuple):
     execute: int
 
 
-class SelectConfig(Settings):
-    """The choice among checkpoints, on starts that are neither in the data nor in a test."""
-
-    checkpoints: int = Field(default=1, ge=1, le=10)  # a tenth of the steps apart; 1: the last
-    episodes: int = Field(default=5, ge=1, le=100_000)  # for each task and checkpoint
-
-
 class BcConfig(Settings):
     """The network and its training."""
 
     kind: Literal["bc"] = "bc"
-    inputs: Literal["state", "pixels", "points"] = "state"
-    head: Literal["l1", "flow"] = "l1"
-    # As under `pixels`. None: those, or 1 each for `l1` from states, or else 2, 8 and 4.
-    window: int | None = Field(default=None, ge=1, le=16)
-    chunk: int | None = Field(default=None, ge=1, le=100)
-    execute: int | None = Field(default=None, ge=1, le=100)
-    relative_to: str | None = None  # the first actions are learnt as offsets from this `PART`
-    average: float | None = Field(default=None, ge=0, lt=1)  # the weights' decay. None: by `head`
-    flow_steps: int = Field(default=10, ge=1, le=1000)
-    temperature: float = Field(default=1.0, ge=0, le=10)  # scales the noise that sampling starts at
-    input_noise: float = Field(default=0, ge=0, le=10)  # in standard deviations of each input
-    # The numbers that it reads. None: all from states, and the robot's own from pixels.
-    observations: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
-    steps: int = Field(default=4000, ge=1, le=10**9)
-    batch_size: int = Field(default=256, ge=1, le=65536)
-    learning_rate: float = Field(default=1e-3, gt=0, le=1)
-    width: int = Field(default=256, ge=1, le=4096)
-    depth: int = Field(default=3, ge=1, le=32)
-    threads: int = Field(default=1, ge=1, le=256)  # a parameter, since it changes the rounding
+    inputs: Literal["state", "pixels", "points"] = setting(
+        "state", "What the policy sees: the state, or pixels or a point cloud with language."
+    )
+    head: Literal["l1", "flow"] = setting(
+        "l1", "`l1` predicts the median action, and `flow` samples actions by flow matching."
+    )
+    window: int | None = setting(
+        None,
+        "Observations that the policy sees at once. Frames and clouds are `execute` steps apart.",
+        shown="2; 1 for `l1` from states",
+        ge=1,
+        le=16,
+    )
+    chunk: int | None = setting(
+        None, "Actions that it predicts at once.", shown="8; 1 for `l1` from states", ge=1, le=100
+    )
+    execute: int | None = setting(
+        None,
+        "Actions executed from each predicted chunk.",
+        shown="4; half of `chunk` for `l1` from states",
+        ge=1,
+        le=100,
+    )
+    relative_to: str | None = setting(
+        None,
+        "An observation or its columns, as in `state[0:2]`. The first dimensions of each action "
+        "are learnt as offsets from it.",
+    )
+    average: float | None = setting(
+        None,
+        "Decay of the weights' moving average (EMA), which is what is kept. A short run lowers it "
+        "to 1 - 20 / `steps`.",
+        shown="0.999 for `flow`; else 0",
+        ge=0,
+        lt=1,
+    )
+    flow_steps: int = setting(10, "Euler steps in sampling actions with `flow`.", ge=1, le=1000)
+    temperature: float = setting(1.0, "The scale of the noise that `flow` starts at.", ge=0, le=10)
+    input_noise: float = setting(
+        0, "Gaussian noise on its inputs in training, in standard deviations of each.", ge=0, le=10
+    )
+    observations: Names | None = setting(
+        None,
+        "The fields of numbers that the policy reads.",
+        shown="all vectors; for pixels, the robot's state",
+    )
+    steps: int = setting(4000, "Gradient steps.", ge=1, le=10**9)
+    batch_size: int = setting(
+        256, "Samples in each gradient step.", shown="256; 32 for pixels and points", ge=1, le=65536
+    )
+    learning_rate: float = setting(1e-3, "The peak of the learning rate's schedule.", gt=0, le=1)
+    width: int = setting(256, "Units in each layer.", ge=1, le=4096)
+    depth: int = setting(3, "Residual blocks.", ge=1, le=32)
+    threads: int = setting(
+        1, "Threads that torch uses. The rounding, and so the weights, depend on it.", ge=1, le=256
+    )
     pixels: PixelConfig | None = None
     points: PointsConfig | None = None
-    precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 for pictures, on a GPU with it
+    precision: Literal["auto", "float32"] = setting(
+        "auto", "`auto` encodes frames and clouds in bfloat16 on a GPU that has it."
+    )
     select: SelectConfig = SelectConfig()
     # Like the host, it is no part of a key.
-    device: Device = Field(default="auto", exclude=True)
+    device: Device = setting(
+        "auto", "Where to train. Under SLURM, `cuda` asks for a GPU.", exclude=True
+    )
+
+    @classmethod
+    def from_flags(cls, values: dict[str, Any]) -> Self:
+        """Let `--language` serve a policy from point clouds too."""
+        if values.get("inputs") == "points" and values.get("pixels", {}).keys() == {"language"}:
+            values = values | {
+                "pixels": None,
+                "points": values.get("points", {}) | values["pixels"],
+            }
+        return cls.parse(values)
 
     @property
     def sight(self) -> PixelConfig | PointsConfig | None:
@@ -98,18 +148,16 @@ class BcConfig(Settings):
 
     @property
     def timing(self) -> Timing:
-        """Give it, with the defaults filled in."""
+        """Its window, chunk and executed actions, with the defaults filled in."""
         is_plain = self.head == "l1" and not self.sight
         usual = (1, 1, 1) if is_plain else (2, 8, 4)
-        if self.pixels:
-            usual = (self.pixels.window, self.pixels.chunk, self.pixels.execute)
         window, chunk = self.window or usual[0], self.chunk or usual[1]
         execute = self.execute or min(max(chunk // 2, 1) if is_plain else usual[2], chunk)
         return Timing(window, execute if self.sight else 1, chunk, execute)
 
     @property
     def decay(self) -> float:
-        """That of the averaged weights, low enough for them to forget the first ones."""
+        """Decay of the weights' moving average, low enough for it to forget the first ones."""
         wanted = 0.999 * (self.head == "flow") if self.average is None else self.average
         return max(min(wanted, 1 - 20 / self.steps), 0)
 

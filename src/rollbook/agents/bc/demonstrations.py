@@ -18,13 +18,13 @@ from rollbook.agents.bc.config import PART, BcConfig
 from rollbook.agents.bc.examples import Examples, labels_of
 from rollbook.agents.bc.spaces import Spaces
 from rollbook.agents.training_data import Seen, check_playable
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.feature import Features, features_of, observed, undrawn
 from rollbook.core.identity import content_digest
 from rollbook.core.names import Aliased, plain_name
 from rollbook.core.registry import TASKS
+from rollbook.core.task_lookup import layout_of
 from rollbook.data.fields import DataPath
 from rollbook.data.portion import Portion, Share, is_demonstration
 from rollbook.data.splits import splits_of

@@ -16,8 +16,8 @@ from rollbook.agents.bc.state_network import StateNetwork
 from rollbook.agents.compute import repeatable
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
-from rollbook.core.images import decode_images, encode_jpegs
 from rollbook.core.registry import TASKS
+from rollbook.data.images import decode_images, encode_jpegs
 
 _CENTRE = (0.5, 0.5)
 

@@ -1,36 +1,31 @@
-"""Behaviour cloning: descend the loss, then keep the checkpoint that plays best."""
+"""Behaviour cloning: take gradient steps on the demonstrations."""
 
+import math
 import shutil
 import sys
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from rollbook.agents.bc.card import BcCard
-from rollbook.agents.bc.config import BcConfig
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
 from rollbook.agents.bc.loading import load_bc
 from rollbook.agents.bc.losses import SightLoss, StateLoss
 from rollbook.agents.bc.stepping import Stepper
+from rollbook.agents.cards import Experience, read_card
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
+from rollbook.agents.contract import Training
 from rollbook.agents.held_out import score_held_out
-from rollbook.agents.loading import load_policy
 from rollbook.agents.snapshot import Snapshot
+from rollbook.artifacts.staging import link_tree
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
-from rollbook.core.seeding import Purpose
 from rollbook.core.tables import write_csv
-from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset
-from rollbook.data.portion import Portion
-from rollbook.sim.evaluation.config import EvaluateConfig
-from rollbook.sim.evaluation.evaluate import Evaluation, play
 
 _STEPS_PER_CURVE_POINT = 100
 _WARM_UP_SHARE = 0.1
@@ -39,52 +34,47 @@ HELD_OUT = "held_out"
 Rows = list[dict[str, Any]]
 
 
-def train_bc(
-    out: Path,
-    *datasets: DataPath,
-    config: BcConfig,
-    seed: int,
-    resume: Path,
-    portion: Portion | None = None,
-    workers: int = 1,
-) -> dict[str, Any]:
-    """Train on the successful episodes of `datasets`, and write a checkpoint to `out`.
+def train_bc(training: Training) -> dict[str, Any]:
+    """Train on the successful episodes, and save the last checkpoints in `out/steps`.
 
-    A run that finds an earlier one's files in `resume` goes on from them, to the same weights.
+    A try that finds an earlier one's snapshot goes on from it, to the same weights.
     """
+    config, out, seed = training.config, training.out, training.seed
     device = choose_device(config.device)
     tenths = range(10, 10 - config.select.checkpoints, -1)
-    candidates = {step: resume / str(step) for n in tenths for step in [-(-config.steps * n // 10)]}
+    steps = (math.ceil(config.steps * tenth / 10) for tenth in tenths)
+    candidates = {step: out / "steps" / str(step) for step in steps}
+    (out / "steps").mkdir(exist_ok=True)
     keep_freed_memory()
     with repeatable(config.threads, device), torch.random.fork_rng(devices=[]):
-        data = read_demonstrations(datasets, portion or Portion(), config, seed)
+        data = read_demonstrations(training.inputs, training.portion, config, seed)
         if len(candidates) > 1 and not all(map(TASKS.find, data.card.tasks)):
             raise UsageError("select.checkpoints needs a simulator for each task of the data")
         torch.manual_seed(seed)
-        curve = _descend(data, device, resume / "snapshot.safetensors", candidates, workers)
-    chosen = config.steps
-    if len(candidates) > 1:
-        rows = [_play(data.card, candidates[step], step, workers) for step in sorted(candidates)]
-        chosen = max(rows, key=lambda row: (row["success"], row["step"]))["step"]
-        write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
-    shutil.copytree(candidates[chosen], out, dirs_exist_ok=True)
+        snapshot = training.scratch / "snapshot.safetensors"
+        curve = _descend(data, device, snapshot, candidates, training.workers)
+    link_tree(candidates[config.steps], out)
     write_csv(out / "curve.csv", curve)
-    counts: dict[str, Any] = {
-        "tasks": data.card.tasks,
-        "samples": int(data.sizes.sum()),
-        "step": chosen,
-    }
-    if portion and portion.holds_out:
-        (out / HELD_OUT).mkdir()
-        counts[HELD_OUT] = score_held_out(
-            out / HELD_OUT,
-            load_bc(out),
-            data.card,
-            [open_dataset(path) for path in datasets],
-            names=portion.names,
-            looks=bool(config.pixels),
-        )
-    return counts | {"loss": curve[-1]["loss"]}
+    return {"tasks": data.card.tasks, "samples": int(data.sizes.sum()), "loss": curve[-1]["loss"]}
+
+
+def keep_step(training: Training, step: int) -> dict[str, Any]:
+    """Keep one checkpoint alone, and measure its error if episodes were held out."""
+    out, portion = training.out, training.portion
+    link_tree(out / "steps" / str(step), out)
+    shutil.rmtree(out / "steps")
+    if not portion.holds_out:
+        return {"step": step}
+    (out / HELD_OUT).mkdir()
+    error = score_held_out(
+        out / HELD_OUT,
+        load_bc(out),
+        read_card(out, Experience),
+        [open_dataset(path) for path in training.inputs],
+        names=portion.names,
+        looks=bool(training.config.pixels),
+    )
+    return {"step": step, HELD_OUT: error}
 
 
 def _descend(
@@ -139,11 +129,3 @@ def _one_cycle(step: int, steps: int) -> float:
     """Rise in a line, then fall along a cosine."""
     rise = min(1.0, step / (_WARM_UP_SHARE * steps))
     return rise * float(1 + np.cos(np.pi * (step - 1) / steps)) / 2
-
-
-def _play(card: BcCard, checkpoint: Path, step: int, workers: int) -> dict[str, Any]:
-    config = EvaluateConfig(episodes=card.config.select.episodes)
-    evaluation = Evaluation(card.instructions, config, card.seen_starts, Purpose.VALIDATION)
-    results = play(partial(load_policy, checkpoint), evaluation, workers)
-    success = round(sum(each.success for each in results) / len(results), 6)
-    return {"step": step, "success": success, "episodes": len(results)}

@@ -1,127 +1,67 @@
-"""Train an agent by one shell command, and play it through the server that another starts."""
+"""An agent that is trained by one shell command, and served by another."""
 
-import os
-import socket
-import subprocess
-import sys
-import threading
-from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
-from rollbook.agents.cards import RegisteredCard, RegisteredConfig, read_card
-from rollbook.agents.command import template
-from rollbook.agents.command.config import CommandConfig, Serving
-from rollbook.agents.command.scripts import note_scripts
-from rollbook.agents.registered import write_card
-from rollbook.agents.remote.client import RemotePolicy
-from rollbook.agents.training_data import training_shares
-from rollbook.core.display import printable
-from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.manifest import list_files
-from rollbook.core.ownership import OWNER_MARK
-from rollbook.data.fields import DataPath
-from rollbook.data.portion import Portion
-
-_HOST = "127.0.0.1"
-_LAST_LINES = 20
-_LONGEST_LINE = 2000
+from rollbook.agents.cards import REGISTERED_CARD_FILE, read_card
+from rollbook.agents.command.config import CommandConfig, CommandEntry, Serving
+from rollbook.agents.contract import Training
+from rollbook.agents.external import ExternalAgent, ExternalCard
+from rollbook.core.errors import UsageError
+from rollbook.core.needs import Cost
+from rollbook.core.policy import Policy
+from rollbook.core.settings import Settings
 
 
-def train_command(
-    out: Path,
-    export: Path,
-    *sources: DataPath,
-    config: CommandConfig,
-    seed: int,
-    portion: Portion | None = None,
-    workers: int = 1,
-) -> dict[str, Any]:
-    """Run `train` on the `export` of `sources`, and add a card to what it leaves in `out`."""
-    portion = portion or Portion()
-    shares = training_shares(sources, portion)
-    values = {"data": str(export.absolute()), "name": export.stem, "out": str(out.absolute())}
-    counts = {"seed": seed, "threads": workers, "weights": portion.weights}
-    with closing(_Command(config.train, config.options, values | counts)) as command:
-        code = command.process.wait()
-    if code:
-        raise RollbookError(f"`train` exited with {code}{command.ending}")
-    if set(list_files(out)) <= {OWNER_MARK}:
-        raise RollbookError(f"`train` wrote nothing into {{out}}{command.ending}")
-    return write_card(out, shares, config.part(RegisteredConfig), seed)
+class CommandAgent(ExternalAgent):
+    """An agent in a repository of its own."""
 
+    config, entry = CommandConfig, CommandEntry
+    runs_commands = True
 
-@contextmanager
-def served(checkpoint: Path, serving: Serving) -> Iterator[RemotePolicy]:
-    """Yield the policy while `serve` runs, on a free port of this machine."""
-    with socket.create_server((_HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    card = read_card(checkpoint, RegisteredCard)
-    values = {"out": str(checkpoint.absolute()), "host": _HOST, "port": port, "seed": card.seed}
-    command = _Command(serving.serve, card.config.options | serving.options, values)
-    try:
-        url = f"ws://{_HOST}:{port}"
-        with closing(RemotePolicy(url, serving, lambda: command.process.poll() is None)) as policy:
-            yield policy
-    except RollbookError as error:
-        command.close()
-        raise type(error)(f"{error}{command.ending}") from None
-    finally:
-        command.close()
+    def resumes(self, config: CommandConfig) -> bool:
+        """Only a command that asks whether it is resumed is handed an earlier try's files."""
+        return "{resumed}" in config.train
 
+    def train(self, training: Training) -> dict[str, Any]:
+        """Run the command, and add a card to what it leaves."""
+        from rollbook.agents.command.running import run_training
+        from rollbook.agents.training_data import counts_of, describe, training_shares
 
-def refuse_to_load(folder: Path, device: str) -> NoReturn:
-    """Stand in for `load`."""
-    raise UsageError(
-        f"{folder} was trained by a command, and only a server of its own can play it: "
-        "give `rollbook evaluate` the command that starts one as --serve"
-    )
+        shares = training_shares(training.inputs[1:], training.portion)
+        run_training(training)
+        self.write_card(training, seen := describe(shares))
+        return counts_of(shares, seen)
 
-
-class _Command:
-    """A running command. Its output goes to stderr, and the end of it is kept."""
-
-    def __init__(self, text: str, options: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-        script, variables = template.fill(text, {**options, **template.named(options), **values})
-        note_scripts([text, *map(str, template.named(options).values())])
-        environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
-        if (chosen := environment.pop("ROLLBOOK_GL", None)) is not None:  # see `cli.app.main`
-            environment["MUJOCO_GL"] = chosen
-            environment = {k: v for k, v in environment.items() if v or k != "MUJOCO_GL"}
-        # In a session of its own, it outlives a kill of the job's group, to end the rest.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("guard.py"), script],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,
-            errors="replace",
-        )
-        self._lines: deque[str] = deque(maxlen=_LAST_LINES)
-        self._copier = threading.Thread(target=self._copy, args=[self.process.stdout], daemon=True)
-        self._copier.start()
-
-    @property
-    def ending(self) -> str:
-        """The end of its output, for a message."""
-        lines = [f"  {printable(line.rstrip())}" for line in self._lines]
-        return (
-            "\n".join(["; the command's output ends with:", *lines])
-            if lines
-            else "; the command printed nothing"
+    def load(self, folder: Path, device: str) -> NoReturn:
+        """Refuse, since only its own server can read its files."""
+        raise UsageError(
+            f"{folder} was trained by a command, and only a server of its own can play it: "
+            "give `rollbook evaluate` the command that starts one as --serve"
         )
 
-    def close(self) -> None:
-        if self.process.stdin:
-            self.process.stdin.close()
-        self.process.wait()
-        self._copier.join(1)
+    def serving_from(self, serve: str | None, server: dict[str, Any]) -> Settings | None:
+        """Take `--serve`, with the options of its server."""
+        if serve is None:
+            return super().serving_from(serve, server)
+        return Serving.parse({"serve": serve, **server})
 
-    def _copy(self, output: IO[str]) -> None:
-        with output:
-            while line := output.readline(_LONGEST_LINE):
-                self._lines.append(line)
-                sys.stderr.write(line)
+    @contextmanager
+    def playing(
+        self, folder: Path, serving: Serving | None, device: str
+    ) -> Iterator[Callable[[], Policy]]:
+        """Start its server, and end it afterwards."""
+        from rollbook.agents.command.running import served
+
+        if serving is None:
+            self.load(folder, device)
+        is_whole = (folder / REGISTERED_CARD_FILE).exists()  # and not one of its `steps`
+        card = read_card(folder if is_whole else folder.parents[1], ExternalCard)
+        with served(folder, card.seed, card.config.options, serving) as policy:
+            yield lambda: policy
+
+    def training_cost(self, config: CommandConfig, datasets: int) -> Cost:
+        """Allow for a large model."""
+        return Cost(8000, 12 * 3600, 1e9)

@@ -9,7 +9,7 @@ from pathlib import Path
 from rollbook.core.errors import UsageError
 from rollbook.core.reads import ledger
 from rollbook.core.reads.callers import Caller
-from rollbook.core.source import code_of
+from rollbook.core.reads.source import code_of
 
 # Not .json or .txt, which a command is as likely to write as to read.
 _SETTINGS = (".sh", ".yaml", ".yml", ".toml", ".gin", ".xml")

@@ -15,9 +15,10 @@ from rollbook.agents.dqn.config import DqnCard
 from rollbook.agents.dqn.memory import ExperienceMemory
 from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
-from rollbook.core.games import Games, Steps, tenth
 from rollbook.core.machine import usable_memory_mb
 from rollbook.core.seeding import generator
+from rollbook.suites.atari.config import tenth
+from rollbook.suites.atari.vector import Steps, VectorGames
 
 STEPS_BETWEEN_SEEDS = 16_000  # over all games. Seeding one takes as long as 300 steps
 _GAMES_AVERAGED = 100
@@ -31,7 +32,7 @@ _SHAPED: dict[str, Callable[[Array], Array]] = {
 class Actor:
     """Keeps the memory, and the raw scores of the last games."""
 
-    def __init__(self, games: Games, card: DqnCard) -> None:
+    def __init__(self, games: VectorGames, card: DqnCard) -> None:
         self._games, self._config, self._seed = games, (config := card.config), card.seed
         first = games.reset(int(generator("games", card.seed).integers(2**30)))
         capacity = min(config.capacity, config.steps)

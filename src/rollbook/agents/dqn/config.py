@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.cards import FORMAT_VERSION
 from rollbook.core.errors import UsageError
-from rollbook.core.games import MAX_FRAMES, AtariConfig
-from rollbook.core.settings import Device, Seed, Settings, Share
+from rollbook.core.settings import Device, Settings, Share, setting
+from rollbook.suites.atari.config import AtariConfig
 
 # Each convolution's channels, kernel and stride, and the width of the layer after them.
 NETWORKS = {
@@ -20,33 +20,41 @@ _LEAST_SIDE = {"nature": 36, "small": 20}
 class EpsilonConfig(Settings):
     """The chance of a random action, which falls in a line."""
 
-    start: Share = 1.0
-    end: Share = 0.01
-    steps: int = Field(default=100_000, ge=1)
+    start: Share = setting(1.0, "The chance of a random action at first.")
+    end: Share = setting(0.01, "That chance at last.")
+    steps: int = setting(100_000, "Steps over which it falls, in a line.", ge=1)
 
 
 class DqnConfig(Settings):
     """The game, the network and its training. A step is one action in one game."""
 
     kind: Literal["dqn"] = "dqn"
-    env: AtariConfig = AtariConfig()
-    steps: int = Field(default=500_000, ge=1, le=10**9)
-    num_envs: int = Field(default=8, ge=1, le=1024)
-    network: Literal["small", "nature"] = "small"
-    dueling: bool = True
-    double: bool = True
-    n_step: int = Field(default=5, ge=1, le=100)
-    gamma: Share = 0.99
-    life_loss_ends_return: bool = True  # the game goes on, but no value is carried past the loss
+    env: AtariConfig = setting(AtariConfig(), "", flag="")
+    steps: int = setting(500_000, "Actions to take, over all games.", ge=1, le=10**9)
+    num_envs: int = setting(8, "Games that are played at once.", ge=1, le=1024)
+    network: Literal["small", "nature"] = setting(
+        "small", "The Q-network: two convolutions and 256 units, or three and 512."
+    )
+    dueling: bool = setting(True, "Use separate heads for value and advantage.")
+    double: bool = setting(True, "Use double Q-learning.")
+    n_step: int = setting(5, "Rewards that are summed before bootstrapping.", ge=1, le=100)
+    gamma: Share = setting(0.99, "The discount.")
+    life_loss_ends_return: bool = setting(
+        True, "Carry no value past a lost life. The game itself goes on."
+    )
     epsilon: EpsilonConfig = EpsilonConfig()
-    capacity: int = Field(default=200_000, ge=1, le=10**8)
-    learning_starts: int = Field(default=10_000, ge=0)
-    train_every: int = Field(default=8, ge=1)  # steps for each update
-    target_every: int = Field(default=4000, ge=1)  # steps for each copy to the target network
-    batch_size: int = Field(default=32, ge=1, le=65536)
-    learning_rate: float = Field(default=3e-4, gt=0, le=1)
-    threads: int = Field(default=1, ge=1, le=256)  # a parameter, since it changes the rounding
-    device: Device = Field(default="auto", exclude=True)
+    capacity: int = setting(
+        200_000, "Steps in the experience memory. A million at 84x84 take 7.1 GB.", ge=1, le=10**8
+    )
+    learning_starts: int = setting(10_000, "Steps before the first update.", ge=0)
+    train_every: int = setting(8, "Steps between updates.", ge=1)
+    target_every: int = setting(4000, "Steps between copies to the target network.", ge=1)
+    batch_size: int = setting(32, "Samples in each update.", ge=1, le=65536)
+    learning_rate: float = setting(3e-4, "The learning rate of Adam.", gt=0, le=1)
+    threads: int = setting(
+        1, "Threads that torch uses. The rounding, and so the weights, depend on it.", ge=1, le=256
+    )
+    device: Device = setting("auto", "Where to train.", exclude=True)
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -64,12 +72,3 @@ class DqnCard(BaseModel):
     seed: int
     frame_shape: tuple[int, ...] = Field(min_length=2, max_length=3)
     actions: int = Field(ge=1, le=18)
-
-
-class RecordConfig(Settings):
-    """Which of a trained agent's games to keep as a dataset."""
-
-    episodes: int = Field(default=2, ge=0, le=100_000)  # 0: none
-    seed: Seed = 0
-    epsilon: Share = 0.01
-    max_steps: int = Field(default=2000, ge=1, le=MAX_FRAMES)  # a step's frame takes 100 kB

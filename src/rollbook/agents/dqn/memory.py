@@ -7,8 +7,8 @@ import numcodecs
 import numpy as np
 from safetensors import numpy as safetensors
 
+from rollbook.artifacts.staging import replacing
 from rollbook.core.episode import Array, Floats, Frames
-from rollbook.core.staging import replacing
 
 _COMPRESSOR = numcodecs.Zstd(level=1)
 

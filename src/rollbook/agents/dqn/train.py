@@ -6,7 +6,6 @@ import sys
 from collections import deque
 from concurrent.futures import Executor
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 
 from rollbook.agents.checkpoints import save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
+from rollbook.agents.contract import Training
 from rollbook.agents.dqn.actor import Actor
 from rollbook.agents.dqn.config import DqnCard, DqnConfig
 from rollbook.agents.dqn.memory import ExperienceMemory, Transitions
@@ -22,28 +22,24 @@ from rollbook.agents.dqn.network import QNetwork
 from rollbook.agents.snapshot import Snapshot
 from rollbook.core.errors import RollbookError
 from rollbook.core.progress import progress
-from rollbook.core.registry import GAMES
 from rollbook.core.seeding import generator
 from rollbook.core.tables import write_csv
+from rollbook.suites.atari.vector import VectorGames
 
 _CURVE_POINTS = 100
 _ADAM_EPSILON = 1.5e-4
 _MAX_GRADIENT_NORM = 10.0
 
 
-def train_dqn(
-    out: Path, *, config: DqnConfig, seed: int, resume: Path, workers: int = 1
-) -> dict[str, Any]:
-    """Train, and write a checkpoint to `out`.
-
-    A run that finds an earlier one's snapshot in `resume` goes on from it, to the same weights.
-    """
+def train_dqn(training: Training) -> dict[str, Any]:
+    """Train, and save a checkpoint. An earlier try's snapshot leads to the same weights."""
+    config, out, seed, resume = training.config, training.out, training.seed, training.scratch
     device, count = choose_device(config.device), config.num_envs
     turns = -(-config.steps // count)
-    has_spare_cores = device.type == "cpu" and workers >= 2 * config.threads
+    has_spare_cores = device.type == "cpu" and training.workers >= 2 * config.threads
     keep_freed_memory()
     with (
-        closing(GAMES.get(config.env.env_id).vector(config.env, count, workers)) as games,
+        closing(VectorGames(config.env, count, training.workers)) as games,
         repeatable(config.threads, device),
         thread_pool(1, config.threads) as spare,
         torch.random.fork_rng(devices=[]),

@@ -1,14 +1,14 @@
 """Parameters of MAML and of its test, and the card of its checkpoints."""
 
 import itertools
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 from rollbook.agents.cards import FORMAT_VERSION
-from rollbook.core.family import Spaces
-from rollbook.core.family_config import FamilyConfig
-from rollbook.core.settings import Device, Seed, Settings, Share, as_list
+from rollbook.core.settings import Device, Seed, Settings, Share, as_list, setting
+from rollbook.suites.families.config import FamilyConfig
+from rollbook.suites.families.family import Spaces
 
 _Width = Annotated[int, Field(ge=1, le=4096)]
 Tasks = Annotated[int, Field(ge=1, le=10_000)]
@@ -20,28 +20,35 @@ Rate = Annotated[float, Field(ge=0, le=1000)]
 class MamlConfig(Settings):
     """The family, the policy, its adaptation to one task, and the TRPO step over many."""
 
+    extra_flags: ClassVar = {
+        "task": ("env.options.task", "The Meta-World task of the family ML1; by default reach-v3.")
+    }
+
     kind: Literal["maml"] = "maml"
-    env: FamilyConfig = FamilyConfig()
-    hidden_sizes: Annotated[tuple[_Width, ...], BeforeValidator(as_list), Field(max_length=32)] = (
-        64,
-        64,
+    env: FamilyConfig = setting(FamilyConfig(), "", flag="")
+    hidden_sizes: Annotated[tuple[_Width, ...], BeforeValidator(as_list)] = setting(
+        (64, 64), "The widths of the policy's hidden layers, up to 32 of them.", max_length=32
     )
-    nonlinearity: Literal["tanh", "relu"] = "tanh"
-    iterations: int = Field(default=200, ge=1, le=10**6)
-    meta_batch_size: Tasks = 20
-    episodes: Episodes = 20  # of a task, before each inner step and after the last
-    inner_steps: InnerSteps = 1  # 0: plain TRPO on all tasks, without meta-learning
-    inner_rate: Rate = 0.1
-    first_order: bool = False
-    gamma: Share = 0.99
-    gae_lambda: Share = 1.0
-    max_kl: float = Field(default=0.01, gt=0, le=10)
-    final_max_kl: float | None = Field(default=None, gt=0, le=10)  # reached in a line, if given
-    cg_iterations: int = Field(default=10, ge=1, le=1000)
-    cg_damping: float = Field(default=1e-5, ge=0, le=1000)
-    line_search_steps: int = Field(default=15, ge=1, le=1000)
-    line_search_ratio: float = Field(default=0.8, gt=0, lt=1)
-    device: Device = Field(default="cpu", exclude=True)
+    nonlinearity: Literal["tanh", "relu"] = setting("tanh", "The policy's activation function.")
+    iterations: int = setting(200, "TRPO steps.", ge=1, le=10**6)
+    meta_batch_size: Tasks = setting(20, "Tasks in each iteration.")
+    episodes: Episodes = setting(20, "Episodes of a task before each inner step, and at the end.")
+    inner_steps: InnerSteps = setting(
+        1, "Adaptation steps. With 0 it is plain TRPO on all tasks, without meta-learning."
+    )
+    inner_rate: Rate = setting(0.1, "The learning rate of adaptation.")
+    first_order: bool = setting(False, "Leave out the second derivatives.")
+    gamma: Share = setting(0.99, "The discount.")
+    gae_lambda: Share = setting(1.0, "The lambda of generalised advantage estimation.")
+    max_kl: float = setting(0.01, "The size of the trust region.", gt=0, le=10)
+    final_max_kl: float | None = setting(
+        None, "The size that it falls to, in a line.", shown="`max_kl`", gt=0, le=10
+    )
+    cg_iterations: int = setting(10, "Iterations of conjugate gradients.", ge=1, le=1000)
+    cg_damping: float = setting(1e-5, "The damping of conjugate gradients.", ge=0, le=1000)
+    line_search_steps: int = setting(15, "The most steps of the line search.", ge=1, le=1000)
+    line_search_ratio: float = setting(0.8, "The factor of each such step.", gt=0, lt=1)
+    device: Device = setting("cpu", "Where to train.", exclude=True)
 
     def max_kl_at(self, iteration: int) -> float:
         """Give the size of the trust region."""
@@ -60,16 +67,26 @@ class MamlConfig(Settings):
 
 
 class MetaTestConfig(Settings):
-    """Which tasks to adapt to, and how. None: as in training."""
+    """Which tasks to adapt to, and how."""
 
-    batches: int = Field(default=10, ge=1, le=10_000)
-    meta_batch_size: Tasks = 40
-    seed: Seed = 0
-    split: Literal["test", "train"] = "test"  # train: new draws of Meta-World's training tasks
-    episodes: Episodes | None = None
-    inner_steps: InnerSteps | None = None  # at least 1 by default
-    inner_rate: Rate | None = None
-    later_rate: Rate | None = None  # of the steps after the first; None: inner_rate
+    batches: int = setting(10, "Batches of tasks.", flag="num-batches", ge=1, le=10_000)
+    meta_batch_size: Tasks = setting(40, "Tasks in each batch.")
+    seed: Seed = setting(0, "The seed of the tasks and their episodes.")
+    split: Literal["test", "train"] = setting(
+        "test", "Adapt to the family's held-out tasks, or to new draws of its training tasks."
+    )
+    episodes: Episodes | None = setting(
+        None, "Episodes for each adaptation step.", shown="as in training"
+    )
+    inner_steps: InnerSteps | None = setting(
+        None, "Adaptation steps.", shown="as in training, and at least 1"
+    )
+    inner_rate: Rate | None = setting(
+        None, "The learning rate of adaptation.", shown="as in training"
+    )
+    later_rate: Rate | None = setting(
+        None, "The learning rate of the steps after the first.", shown="`inner_rate`"
+    )
 
     def rates(self, training: MamlConfig) -> tuple[float, ...]:
         """Give the size of each inner step."""

@@ -26,12 +26,11 @@ def meta_test(
     checkpoint: Path,
     *,
     config: MetaTestConfig,
-    families: Path | None = None,
     workers: int = 1,
 ) -> dict[str, Any]:
     """Test a checkpoint, write the records to `out` and return the scores."""
     training, tensors = read_card(checkpoint, MamlCard).config, read_weights(checkpoint)
-    return save_outcome(out, adapt(training, tensors, config, families=families, workers=workers))
+    return save_outcome(out, adapt(training, tensors, config, workers=workers))
 
 
 def adapt(
@@ -39,13 +38,12 @@ def adapt(
     tensors: Mapping[str, Tensor],
     test: MetaTestConfig,
     *,
-    families: Path | None = None,
     workers: int = 1,
     device: str = "cpu",
 ) -> Outcome:
     """Play each task before every inner step and after the last."""
-    rates, family = test.rates(training), training.env.make(families)
-    setup = Setup(test.applied_to(training), rates, choose_device(device), families)
+    rates, family = test.rates(training), training.env.make()
+    setup = Setup(test.applied_to(training), rates, choose_device(device))
     weights = Network(training, family.spaces).flatten(tensors)
     check_memory(setup.config, family, is_training=False)
     keep_freed_memory()
@@ -62,7 +60,7 @@ def adapt(
             tasks += drawn
             returns += [each.returns for each in results]
             successes += [each.successes for each in results]
-            if training.env.family == "navigation":
+            if family.has_paths:
                 paths += [each.paths for each in results[: _PATHS_KEPT - len(paths)]]
             advance(1)
     known = None if any(each is None for each in successes) else np.array(successes)

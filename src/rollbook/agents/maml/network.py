@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rollbook.agents.maml.config import MamlConfig
 from rollbook.core.errors import UsageError, shorten
-from rollbook.core.family import Spaces
+from rollbook.suites.families.family import Spaces
 
 _MIN_LOG_STD = math.log(1e-6)
 

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from rollbook.agents.cards import CARD_FILE, kind_of, read_card
-from rollbook.agents.maml.config import MamlCard, MetaTestConfig
+from rollbook.agents.cards import CARD_FILE, agent_of, read_card
+from rollbook.agents.maml.config import MamlCard, MamlConfig, MetaTestConfig
 from rollbook.agents.maml.reference import read_reference_config
+from rollbook.artifacts.staging import replacing
 from rollbook.core.errors import UsageError
-from rollbook.core.staging import replacing
-
-PathLike = Path | str
+from rollbook.core.places import PathLike
 
 
 def meta_test(
@@ -18,18 +17,23 @@ def meta_test(
     *,
     config: PathLike | None = None,
     output: PathLike | None = None,
-    families: PathLike | None = None,
     workers: int = 1,
     device: str = "cpu",
 ) -> dict[str, Any]:
     """Adapt a policy to unseen tasks, and give its returns by inner step.
 
-    `policy` is a checkpoint, or pytorch-maml-rl's `policy.th`, whose `config` is by default the
-    `config.json` beside it. With `output`, every episode's return is kept in that npz file.
+    Args:
+        policy: A checkpoint of MAML, or pytorch-maml-rl's `policy.th`.
+        test: Which tasks to adapt to, and how.
+        config: The config of a `policy.th`. By default, the `config.json` beside it.
+        output: An npz file in which to keep every episode's return.
+        workers: Processes or threads to play in. The result is the same for any number.
+        device: Where to compute: `cpu`, `cuda` or `auto`.
+
     """
     weights, described_by = _locate(Path(policy), Path(config) if config else None)
     if described_by.name == CARD_FILE:
-        if kind_of(described_by.parent) != "maml":
+        if agent_of(described_by.parent).config is not MamlConfig:
             raise UsageError(f"{described_by.parent} is not a checkpoint from `train maml`")
         training = read_card(described_by.parent, MamlCard).config
     else:
@@ -46,7 +50,6 @@ def meta_test(
         training,
         read_weights(weights) if weights.is_dir() else read_state_dict(weights),
         test or MetaTestConfig(),
-        families=Path(families) if families else None,
         workers=workers,
         device=device,
     )

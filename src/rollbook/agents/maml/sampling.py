@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,10 @@ from rollbook.agents.maml.network import Network
 from rollbook.agents.maml.trpo import inner_step
 from rollbook.core.episode import Array
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.core.family import Family, Play, Task
 from rollbook.core.machine import usable_memory_mb
 from rollbook.core.seeding import generator
 from rollbook.core.workers import worker_pool
+from rollbook.suites.families.family import Family, Play, Task
 
 Name = tuple[int | str, ...]  # of a random stream
 
@@ -34,7 +33,6 @@ class Setup:
     config: MamlConfig
     rates: tuple[float, ...]  # of the inner steps
     device: torch.device
-    families: Path | None = None
     is_training: bool = False  # so the experience is kept
 
 
@@ -104,7 +102,7 @@ def check_memory(config: MamlConfig, family: Family, *, is_training: bool) -> No
 
 def _in_process(setup: Setup) -> "_Sampler":
     torch.set_num_threads(1)
-    return _Sampler(setup, setup.config.env.make(setup.families))
+    return _Sampler(setup, setup.config.env.make())
 
 
 class _Sampler:

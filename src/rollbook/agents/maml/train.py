@@ -1,7 +1,6 @@
 """Meta-train a policy: draw tasks, adapt to each, and take a TRPO step on the outcome."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from torch import nn
 
 from rollbook.agents.checkpoints import save_weights
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
-from rollbook.agents.maml.config import MamlCard, MamlConfig
+from rollbook.agents.contract import Training
+from rollbook.agents.maml.config import MamlCard
 from rollbook.agents.maml.experience import Experience, groups
 from rollbook.agents.maml.network import Network
 from rollbook.agents.maml.sampling import Setup, check_memory, sampler
@@ -21,21 +21,14 @@ from rollbook.core.seeding import generator
 from rollbook.core.tables import write_csv
 
 
-def train_maml(
-    out: Path,
-    *,
-    config: MamlConfig,
-    seed: int,
-    resume: Path,
-    families: Path | None = None,
-    workers: int = 1,
-) -> dict[str, Any]:
-    """Train, and write a checkpoint to `out`. A snapshot in `resume` leads to the same weights."""
-    device, family = choose_device(config.device), config.env.make(families)
+def train_maml(training: Training) -> dict[str, Any]:
+    """Train, and save a checkpoint. An earlier try's snapshot leads to the same weights."""
+    config, out, seed, workers = training.config, training.out, training.seed, training.workers
+    device, family = choose_device(config.device), config.env.make()
     check_memory(config, family, is_training=True)
     network = Network(config, family.spaces)
     state = nn.ParameterDict({"weights": network.initial(seed).to(device)}).requires_grad_(False)
-    weights, snapshot = state["weights"], Snapshot(resume / "snapshot.safetensors", state)
+    weights, snapshot = state["weights"], Snapshot(training.scratch / "snapshot.safetensors", state)
     curve = (snapshot.restore() or {"curve": []})["curve"]
     if curve:
         print(f"train maml: resuming after iteration {len(curve)}", file=sys.stderr)
@@ -43,9 +36,7 @@ def train_maml(
     together = groups(config.meta_batch_size, family.horizon * config.episodes, device)
     keep_freed_memory()
     with (
-        sampler(
-            Setup(config, rates, device, families, is_training=True), family, workers
-        ) as sample,
+        sampler(Setup(config, rates, device, is_training=True), family, workers) as sample,
         repeatable(torch.get_num_threads(), device),
         thread_pool(workers) as pool,
         progress("train maml", config.iterations) as advance,

@@ -9,15 +9,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
+from rollbook.agents.cards import DataCard
 from rollbook.agents.remote.access import authorization
 from rollbook.agents.remote.config import ServerConfig
 from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, MAX_VALUES, as_array, pack, unpack
 from rollbook.core.display import printable
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError, RollbookError, UsageError, shorten, unknown_name
+from rollbook.core.settings import explain
 
 _RETRY_SECONDS = 0.2
 _LAST_LINES = 10
@@ -39,6 +42,15 @@ class RemotePolicy:
         self._url, self._config, self._task = url, config or ServerConfig(), ""
         self._open, self._connections = ExitStack(), dict[int, ClientConnection]()
         self.metadata = self._wait(is_alive)
+
+    @property
+    def card(self) -> DataCard | None:
+        """What `rollbook serve` tells of the policy's training. Other servers tell nothing."""
+        try:
+            described = self.metadata.get("rollbook")
+            return DataCard.model_validate(described) if described else None
+        except ValidationError as error:
+            raise DataError(explain(error, f"the metadata of {self._url}")) from None
 
     def reset(self, task: str) -> None:
         """End the last episodes' connections."""

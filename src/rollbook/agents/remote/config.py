@@ -4,22 +4,25 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from rollbook.core.errors import UsageError, shorten
-from rollbook.core.settings import Settings
+from rollbook.core.settings import Settings, setting
 
 ACTION, NESTING = "action", ":"
 _COLUMNS = re.compile(r"(.+)\[(\d{0,9}):(\d{0,9})\]")
 
 
 class ServerConfig(Settings):
-    """Times are in seconds."""
+    """How to talk to a policy server."""
 
-    # From our fields to the server's keys. Only those named are sent; with none, all are.
-    map: dict[str, str] = Field(default_factory=dict)
-    wait: float = Field(default=60, gt=0, le=86_400)  # for it to start
-    timeout: float = Field(default=60, gt=0, le=86_400)  # for each answer
+    map: dict[str, str] = setting(
+        {},
+        "The server's key for each field to send, as in state=observation/state. With none, all "
+        "fields are sent under their own names.",
+    )
+    wait: float = setting(60, "Seconds to wait for a server to start.", gt=0, le=86_400)
+    timeout: float = setting(60, "Seconds to wait for each answer of a server.", gt=0, le=86_400)
 
     @property
     def observations(self) -> list[tuple[str, slice, list[str]]]:

@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 from pydantic import BaseModel
 
-from rollbook.agents.cards import kind_of
+from rollbook.agents.cards import agent_of
 from rollbook.agents.loading import load_policy
 from rollbook.core.display import in_bytes
 from rollbook.core.errors import RollbookError
@@ -25,7 +25,7 @@ class PolicyPool:
 
     def __init__(self, checkpoint: Path, device: str) -> None:
         self._checkpoint, self._device = checkpoint, device
-        self._is_plugin = bool(AGENTS.source_of(kind_of(checkpoint)))
+        self._is_plugin = bool(AGENTS.source_of(agent_of(checkpoint).kind))
         self._bytes_each = 0
         self.first = self._load()  # a built-in one is only ever copied, and so stays unused
         self._idle = [self.first] if self._is_plugin else []

@@ -18,7 +18,7 @@ from websockets.http11 import Request, Response
 from websockets.sync.server import ServerConnection
 from websockets.sync.server import serve as listen
 
-from rollbook.agents.cards import DataCard, kind_of, read_card
+from rollbook.agents.cards import DataCard, agent_of, read_card
 from rollbook.agents.remote import access
 from rollbook.agents.remote.config import NESTING, ServerConfig
 from rollbook.agents.remote.pool import PolicyPool
@@ -113,7 +113,7 @@ class _Handler:
         self._slots = threading.Semaphore(slots)
         self._texts: Mapping[str, list[str]] = {"": []}
         about = {}
-        if kind_of(checkpoint) not in ("dqn", "maml"):
+        if agent_of(checkpoint).learns_from_data:
             card = read_card(checkpoint, DataCard)
             if view := getattr(self._policies.first, "view", None):
                 card.views = dict.fromkeys(card.tasks, view)

@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from rollbook.core.content import code_digest, is_by_product, remembered
+from rollbook.core.digests import LITTER, code_digest, digest_of, is_by_product, remembered
 from rollbook.core.errors import UsageError
-from rollbook.core.manifest import LITTER, digest_of
-from rollbook.core.source import syntax_digest
+from rollbook.core.reads.source import syntax_digest
 
 # What counts of a path: its bytes (a folder's are those of all its files), the meaning of its
 # Python source, or the names in a folder.

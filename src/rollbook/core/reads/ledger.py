@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from rollbook.core.reads.callers import Caller, author_of
 from rollbook.core.reads.digests import ABSENT, Kind, digest_now, kind_of
-from rollbook.core.source import imports_of
+from rollbook.core.reads.source import imports_of
 
 Digests = dict[Path, str]
 _WRITTEN = "written"  # in the place of a digest

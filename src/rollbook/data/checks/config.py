@@ -1,11 +1,9 @@
 """Parameters of the validate stage."""
 
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import field_validator
 
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.settings import Settings, Share, as_list
+from rollbook.core.settings import Names, Settings, Share, setting
 
 CHECKS = (
     *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
@@ -23,11 +21,16 @@ MISLEADING = ("shared_video", "lost_chunks")
 class ValidateConfig(Settings):
     """How strict the checks are."""
 
-    # A value passes if |simulated - stored| <= tolerance * (1 + |stored|).
-    tolerance: float = Field(default=1e-5, ge=0)
-    max_idle_share: Share = 0.5
-    action_limit: float | None = Field(default=None, gt=0)  # None: the task's own bounds
-    accept: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()  # checks that only warn
+    tolerance: float = setting(
+        1e-5, "How far a simulated value may lie from the stored x, in units of 1 + abs(x).", ge=0
+    )
+    max_idle_share: Share = setting(0.5, "The largest share of steps in which nothing moves.")
+    action_limit: float | None = setting(
+        None, "The largest absolute value of an action.", shown="the task's bounds, if known", gt=0
+    )
+    accept: Names = setting(
+        (), "Checks whose failures only warn: any but `digests` and `structure`."
+    )
 
     @field_validator("accept")
     @classmethod

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import pieces
 from rollbook.core.registry import TASKS
-from rollbook.core.statistics import Moments
+from rollbook.core.task_lookup import layout_of
 from rollbook.data.checks import conventions, frames, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.findings import CannotCheckError, Finding
@@ -20,6 +19,7 @@ from rollbook.data.checks.statistics import check_statistics, moments_of
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.reading import ColumnDataset, Statistics
 from rollbook.data.opening import open_damaged
+from rollbook.data.statistics import Moments
 
 # Given a store and the tolerance, it makes the check that simulates an episode again.
 Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]

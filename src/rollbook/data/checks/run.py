@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from rollbook.artifacts.manifest import manifests_in, read_manifest
+from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import manifests_in, read_manifest
-from rollbook.core.ownership import OWNER_MARK
 from rollbook.core.progress import progress
-from rollbook.core.statistics import Moments
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
 from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate, stated_statistics
@@ -17,6 +16,7 @@ from rollbook.data.checks.findings import Finding, Report
 from rollbook.data.checks.statistics import check_statistics
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import artifact_folder, locate, open_damaged
+from rollbook.data.statistics import Moments
 
 
 def run_checks(

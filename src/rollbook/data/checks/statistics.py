@@ -8,8 +8,8 @@ import numpy as np
 
 from rollbook.core.episode import Episode
 from rollbook.core.lazy import pieces
-from rollbook.core.statistics import Moments
 from rollbook.data.checks.findings import Finding
+from rollbook.data.statistics import Moments
 
 # Writers sum in float32, and average their episodes' quantiles, which only need to lie in range.
 _OF_SPREAD, _OF_SIZE = 0.05, 2e-3

@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from rollbook.core.errors import unknown_name
 from rollbook.core.registry import CONSUMERS, FORMATS
-from rollbook.core.settings import Settings, as_list
+from rollbook.core.settings import Settings, as_list, setting
+from rollbook.data.formats.registration import DEFAULT_FORMAT
 
 
 def check_format(name: str) -> str:
@@ -43,15 +44,35 @@ def _by_name(given: Any) -> Any:
 class ExportConfig(Settings):
     """Which formats to write, and how to split and encode."""
 
-    formats: _Formats = ("rlds",)
-    merged: _Formats = ()  # formats in which all tasks are also written as one dataset
-    val_share: float = Field(default=0.1, ge=0, le=0.5)
-    jpeg_quality: int = Field(default=95, ge=1, le=100)
-    video_crf: int = Field(default=18, ge=1, le=51)
-    fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = None
-    allow_loss: bool = False  # go on without what cannot be kept
-    consumers: Annotated[dict[str, Request], BeforeValidator(_by_name)] = Field(
-        default_factory=dict, alias="for"
+    formats: _Formats = setting(
+        (DEFAULT_FORMAT,),
+        "Written for each task, source and derived dataset: `rlds`, `lerobot` and `zarr` in "
+        "`data/`; `hdf5`, `minari` and your own in `data/exports/`.",
+        flag=None,
+    )
+    merged: _Formats = setting(
+        (),
+        "Formats in which all tasks are also written as one dataset, named `merged`. "
+        "Their fields must agree.",
+        flag=None,
+    )
+    val_share: float = setting(
+        0.1, "The share of episodes in `val`, up to 0.5, if the data has no splits.", ge=0, le=0.5
+    )
+    jpeg_quality: int = setting(95, "The quality of RLDS images, from 1 to 100.", ge=1, le=100)
+    video_crf: int = setting(
+        18, "The compression of LeRobot videos, from 1 (best) to 51.", ge=1, le=51
+    )
+    fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = setting(
+        None, "The steps a second that a LeRobot dataset states.", shown="the source's, or 10"
+    )
+    allow_loss: bool = setting(False, "Go on without the fields that the format cannot keep.")
+    consumers: Annotated[dict[str, Request], BeforeValidator(_by_name)] = setting(
+        {},
+        "Training programs that get an export of their own, each with its `options`, `render` "
+        "and `merged`.",
+        flag=None,
+        alias="for",
     )
 
     def options_of(self, format_name: str) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Episode
-from rollbook.core.statistics import RowSpool
+from rollbook.data.statistics import RowSpool
 
 STATISTICS_FILE = "dataset_statistics.json"
 WIDEST_SUMMARISED = 256  # past it an observation is an embedding or a picture, not a state

@@ -8,7 +8,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Frames
 from rollbook.core.feature import Feature, Kind
-from rollbook.core.images import interleaved
+from rollbook.data.images import interleaved
 
 _CHANNELS = (1, 3)
 _LEAST_IMAGE_SIDE = 8

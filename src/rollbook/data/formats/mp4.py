@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from rollbook.core.episode import Frames
-from rollbook.core.images import encode_jpegs, interleaved
+from rollbook.data.images import encode_jpegs, interleaved
 
 CLIP_FPS = 20
 _CLIP_CRF = 21

@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from rollbook.artifacts.manifest import MAX_BYTES, check_format_version
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.core.manifest import MAX_BYTES, check_format_version
 from rollbook.core.names import plain_name
 from rollbook.data.formats.columns import Column, EpisodeRole, StepRole, from_json, to_json
 

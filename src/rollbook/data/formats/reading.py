@@ -15,7 +15,6 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature, Features
-from rollbook.core.images import decode_images, decode_numbers
 from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import Aliased
 from rollbook.data.checks.findings import Finding
@@ -35,6 +34,7 @@ from rollbook.data.formats.columns import (
 )
 from rollbook.data.formats.notes import Notes, as_rate
 from rollbook.data.formats.refusals import pointer_message
+from rollbook.data.images import decode_images, decode_numbers
 
 Statistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
 _SAMPLE = slice(0, 16)

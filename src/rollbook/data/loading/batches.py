@@ -13,9 +13,9 @@ from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 from rollbook.data.formats.rlds.schema import instruction_bytes
 from rollbook.data.loading.alignment import Alignment
-from rollbook.data.loading.catalogue import ACTION, REWARD, TARGET, Catalogue, Entry
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.frame_cache import FrameCache
+from rollbook.data.loading.index import ACTION, REWARD, TARGET, Catalogue, Entry
 from rollbook.data.loading.order import POOL_RUNS, Order
 from rollbook.data.loading.recycler import Recycler
 from rollbook.data.loading.resize import crop_and_resize

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from rollbook.core.digests import digest_of
 from rollbook.core.errors import UsageError
-from rollbook.core.manifest import digest_of
 from rollbook.core.seeding import generator
 from rollbook.data.fields import DataPath
 from rollbook.data.loading.batches import Batch

@@ -10,7 +10,7 @@ from collections import deque
 import numpy as np
 
 from rollbook.core.episode import Floats
-from rollbook.core.kernels.lanes import aligned
+from rollbook.kernels.lanes import aligned
 
 
 class Recycler:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.episode import Array, Floats, Frames
-from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import (
+from rollbook.kernels.compiler import inlined, kernel
+from rollbook.kernels.lanes import (
     WIDTH,
     Lanes,
     fence,

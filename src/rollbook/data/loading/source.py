@@ -12,8 +12,8 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.errors import UsageError
 from rollbook.data.fields import DataPath, described, fields_of
 from rollbook.data.loading.batches import BatchMaker
-from rollbook.data.loading.catalogue import ACTION, Catalogue
 from rollbook.data.loading.config import LoaderConfig
+from rollbook.data.loading.index import ACTION, Catalogue
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import default_val_share
 

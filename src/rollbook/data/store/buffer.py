@@ -10,11 +10,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS
 from rollbook.data.checks.chunks import check_chunks

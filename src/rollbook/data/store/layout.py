@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature, Features
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.catalogue import DRAW_AGAIN
+from rollbook.artifacts.manifest import check_format_version
 from rollbook.core.dataset import MAX_EPISODES, Dataset
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
-from rollbook.core.games import FRAMES_PER_SECOND, AtariConfig
-from rollbook.core.images import decode_images
 from rollbook.core.lazy import fits_one_piece, lazy_rows
-from rollbook.core.manifest import check_format_version
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS, resolve
 from rollbook.core.task import MAX_STEPS
+from rollbook.core.task_lookup import DRAW_AGAIN
 from rollbook.data.formats.kinds import channels_last
+from rollbook.data.images import decode_images
 from rollbook.data.store import layout
 from rollbook.data.store.arrays import Rows, StoredArray, read_observed
 from rollbook.data.store.jpegs import JpegArray
@@ -44,8 +43,10 @@ class Store(Dataset):
         stated, labels = self._check_attributes()
         self.task = self.attributes["env_name"]
         self.name = plain_name(self.task)
-        task = None if "game" in self.attributes else TASKS.find(self.task)
-        self.fps = self.attributes.get("fps") or (task.fps if task else self._game_fps())
+        task = TASKS.find(self.task)
+        # The options that its simulator was made with. Only games have any.
+        self.task_options: Any = self.attributes.get("game", {})
+        self.fps = self.attributes.get("fps") or (task and task.fps) or self._game_fps()
         # The pictures that the task itself observes, as against those that `render` drew.
         self.observed_cameras = cameras_in(stated)
         self._channels_first = self.attributes.get("image_layout") == layout.LAYOUT_NAMES["chw"]
@@ -68,14 +69,6 @@ class Store(Dataset):
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
-
-    @functools.cached_property
-    def game(self) -> AtariConfig | None:
-        """The game that it holds, with its settings."""
-        try:
-            return AtariConfig.parse(self.attributes["game"]) if "game" in self.attributes else None
-        except UsageError as error:
-            raise DataError(f"{self.path}: the attribute game: {error}") from None
 
     def _record(self, index: int) -> Episode:
         return self._episode_with(index, observed(self.features))
@@ -164,9 +157,9 @@ class Store(Dataset):
         return fields
 
     def _game_fps(self) -> int | None:
-        game = self.attributes.get("game")
-        skip = game.get("max_skip") if isinstance(game, dict) else None
-        return max(FRAMES_PER_SECOND // skip, 1) if isinstance(skip, int) and skip else None
+        """Give the rate of a recorded game that does not state it. The console has 60 frames."""
+        skip = self.task_options.get("max_skip") if isinstance(self.task_options, dict) else None
+        return max(60 // skip, 1) if isinstance(skip, int) and skip else None
 
     def _check_attributes(self) -> tuple[dict[str, Feature], list[str]]:
         """Give the features and the labels that they state or imply."""

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from rollbook.artifacts.staging import link_tree, replacing, sync_tree
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.core.staging import link_tree, replacing, sync_tree
 from rollbook.data.store.layout import ImageLayout
 from rollbook.data.store.writer import StoreWriter
 

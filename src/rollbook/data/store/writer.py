@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray, remove
 from rollbook.data.store.layout import LABEL_TYPES, ImageLayout, read_attributes, version_of
 

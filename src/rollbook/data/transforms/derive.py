@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
 from rollbook.data.opening import open_dataset

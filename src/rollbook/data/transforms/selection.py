@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
 
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
-from rollbook.core.settings import Settings, as_list
+from rollbook.core.settings import Names, Settings, as_list, setting
 from rollbook.data.checks.config import CHECKS
 from rollbook.data.transforms.condition import MAX_LENGTH, check_condition, holds
 
@@ -37,11 +37,26 @@ _Excluded = Annotated[
 class Selection(Settings):
     """An episode stays if it passes all of these. Indices count within one input, from 0."""
 
-    where: str | None = Field(default=None, max_length=MAX_LENGTH)
-    # The indices to keep, or how many of those that pass the rest; either may go by input.
-    episodes: _Kept | None = None
-    exclude: _Excluded = ()
-    without_findings: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()  # checks, or `any`
+    where: str | None = setting(
+        None, "A condition, such as `success and steps < 100`.", max_length=MAX_LENGTH
+    )
+    episodes: _Kept | None = setting(
+        None,
+        "How many to keep of those that pass, or a list of the indices to keep, from 0. Either "
+        "can go by input, as in `{mon: 20, tue: [1, 4]}`; an input that is not named is kept "
+        "whole.",
+        shown="all",
+    )
+    exclude: _Excluded = setting(
+        (),
+        "Indices to leave out: `{tue: [1, 4]}`. With a single input, a bare list will do, here "
+        "and under `episodes`.",
+    )
+    without_findings: Names = setting(
+        (),
+        "Leave out episodes with a finding of these checks, or of any with `true`. The input's "
+        "validation must `accept` them.",
+    )
 
     @property
     def reads_findings(self) -> bool:

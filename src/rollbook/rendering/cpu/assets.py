@@ -10,7 +10,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
-from rollbook.core.kernels.lanes import WIDTH
+from rollbook.kernels.lanes import WIDTH
 from rollbook.rendering.cpu import detail, geometry
 from rollbook.rendering.cpu.geometry import Triangles
 from rollbook.rendering.cpu.primitive_uvs import PRIMITIVES, primitive_uvs

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.lanes import WIDTH, aligned
+from rollbook.kernels.lanes import WIDTH, aligned
 from rollbook.rendering.cpu import lighting as corners
 from rollbook.rendering.cpu import shading
 from rollbook.rendering.cpu.raster import Rect

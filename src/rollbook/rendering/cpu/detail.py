@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.core.kernels.compiler import inlined, kernel
+from rollbook.kernels.compiler import inlined, kernel
 from rollbook.rendering.cpu.maths import Vector, cross
 
 _ROUNDS = 14  # a round moves no two corners of one triangle

@@ -3,8 +3,8 @@
 from typing import TypeAlias
 
 from rollbook.core.episode import Floats
-from rollbook.core.kernels.compiler import inlined
-from rollbook.core.kernels.lanes import (
+from rollbook.kernels.compiler import inlined
+from rollbook.kernels.lanes import (
     WIDTH,
     Lanes,
     bits_of,

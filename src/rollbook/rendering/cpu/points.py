@@ -7,8 +7,8 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats, Frames
 from rollbook.core.errors import DataError
-from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import (
+from rollbook.kernels.compiler import inlined, kernel
+from rollbook.kernels.lanes import (
     WIDTH,
     Lanes,
     load,

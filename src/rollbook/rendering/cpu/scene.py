@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.lanes import WIDTH, aligned
+from rollbook.kernels.lanes import WIDTH, aligned
 from rollbook.rendering.cpu.assets import RECORD, Assets, Form, TextureMapping, unsupported
 from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, clip_range, is_fixed_body
 from rollbook.rendering.versions import light_kinds

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.compiler import inlined, kernel
-from rollbook.core.kernels.lanes import (
+from rollbook.kernels.compiler import inlined, kernel
+from rollbook.kernels.lanes import (
     ALL_LANES,
     WIDTH,
     Lanes,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rollbook.core.episode import Array
-from rollbook.core.kernels.lanes import WIDTH, aligned
+from rollbook.kernels.lanes import WIDTH, aligned
 from rollbook.rendering.cpu import raster
 from rollbook.rendering.cpu.raster import Rect
 from rollbook.rendering.cpu.scene import Scene

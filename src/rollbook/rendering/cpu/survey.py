@@ -3,7 +3,7 @@
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.compiler import kernel
+from rollbook.kernels.compiler import kernel
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.surface import Surface
 from rollbook.rendering.cpu.views import Placement, View

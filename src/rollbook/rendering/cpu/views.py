@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.core.kernels.compiler import kernel
+from rollbook.kernels.compiler import kernel
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.listing import Listing
 from rollbook.rendering.sight import Sight

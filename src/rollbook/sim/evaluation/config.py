@@ -1,34 +1,67 @@
-"""Parameters of the evaluate stage."""
+"""Parameters of the stages that play a policy: evaluate and record."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
-
-from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.settings import Device, Seed, Settings, Share
+from rollbook.core.errors import UsageError
+from rollbook.core.settings import Device, Seed, Settings, Share, setting
+from rollbook.core.task import MAX_STEPS, Task
 from rollbook.rendering.config import Look, RenderConfig
+
+_AS_IN_TRAINING = "as in training"
 
 
 class EvaluateConfig(Settings):
     """Which test starts to play, and how."""
 
-    episodes: int = Field(default=50, ge=1, le=100_000)  # for each task
-    seed: Seed = 0
-    batch_size: int = Field(default=5, ge=1, le=256)  # episodes played side by side
-    wordings: Literal["seen", "held_out"] = "seen"  # may be given as `instruction_set`
-    backend: Literal["cpu", "mujoco"] | None = None  # None: the one that drew the training data
-    videos: int = Field(default=1, ge=0, le=100)  # of successes, and of failures, for each task
-    execute: int | None = Field(default=None, ge=1, le=10_000)  # of a chunk's actions; None: all
-    render: RenderConfig | None = None  # None: the pictures are drawn as those of the training data
-    look: Look | str | None = None  # or the name of a project's. None: that of all training data
-    device: Device = Field(default="cpu", exclude=True)  # of a built-in agent; no part of a key
-    epsilon: Share | None = None  # a game's chance of a random action; None: 0.01
+    extra_flags: ClassVar = {
+        "cameras": ("render.cameras", "Cameras to show a policy, if not those of its training."),
+        "size": ("render.size", "The size of those cameras' frames; by default 256."),
+    }
+
+    episodes: int = setting(
+        50, "Test episodes of each task. For MAML, the number of tasks.", ge=1, le=100_000
+    )
+    seed: Seed = setting(0, "The seed of the test episodes' initial states.")
+    batch_size: int = setting(
+        5, "Episodes that are played side by side. Each takes about 100 MB.", ge=1, le=256
+    )
+    instruction_set: Literal["seen", "held_out"] = setting(
+        "seen", "Give the policy the instructions of its training, or ones that it has not seen."
+    )
+    backend: Literal["cpu", "mujoco"] | None = setting(
+        None, "The renderer that draws the policy's frames.", shown=_AS_IN_TRAINING
+    )
+    videos: int = setting(
+        1, "Successes, and as many failures, to film for each task.", ge=0, le=100
+    )
+    execute: int | None = setting(
+        None, "Actions executed from each predicted chunk.", shown="all", ge=1, le=10_000
+    )
+    render: RenderConfig | None = setting(
+        None,
+        "Keys of `render`, for a policy whose training frames rollbook did not draw.",
+        shown=_AS_IN_TRAINING,
+        flag=None,
+    )
+    look: Look | str | None = setting(
+        None, "The name of a look, `plain`, or a look's keys.", shown=_AS_IN_TRAINING, flag=None
+    )
+    device: Device = setting("cpu", "Where the policy computes its actions.", exclude=True)
+    epsilon: Share | None = setting(
+        None, "The chance of a random action in an Atari game.", shown="0.01"
+    )
+
+    @classmethod
+    def from_flags(cls, values: dict[str, Any]) -> Self:
+        """Refuse a size that is of no camera."""
+        if values.get("render", {}).keys() == {"size"}:
+            raise UsageError("--size needs --cameras")
+        return cls.parse(values)
 
     @property
     def holds_out(self) -> bool:
         """Whether the policy is told instructions that it did not train on."""
-        return self.wordings == "held_out"
+        return self.instruction_set == "held_out"
 
     @property
     def batches(self) -> list[range]:
@@ -36,27 +69,40 @@ class EvaluateConfig(Settings):
         starts = range(self.episodes)
         return [starts[first:][: self.batch_size] for first in starts[:: self.batch_size]]
 
-    def check_suits(self, inputs: str) -> None:
-        """Refuse what means nothing to a policy that reads `state`, `pixels` or a `game`."""
-        if inputs not in ("pixels", "points") and (
-            self.backend or self.holds_out or self.render or self.look
-        ):
+    def check_suits(self, *, has_cameras: bool) -> None:
+        """Refuse the keys about pictures for a policy that is shown no rendered ones."""
+        if not has_cameras and (self.backend or self.holds_out or self.render or self.look):
             raise UsageError(
                 "`instruction_set`, `render`, `look` and `backend` in an evaluation "
                 "need `inputs: pixels`"
             )
-        if inputs != "game" and self.epsilon is not None:
-            raise UsageError("`epsilon` in an evaluation needs `kind: dqn`")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _read_instruction_set(cls, values: Any) -> Any:
-        if not isinstance(values, Mapping) or "instruction_set" not in values:
-            return values
-        values = dict(values)
-        chosen, other = values.pop("instruction_set"), values.get("wordings")
-        if chosen not in (None, "seen", "held_out"):
-            raise unknown_name("instruction_set", chosen, ("seen", "held_out"))
-        if chosen and other:
-            raise UsageError("`wordings` is another name of `instruction_set`; give only one")
-        return values | {"wordings": chosen or other}
+    def epsilon_for(self, task: Task) -> float:
+        """Give the chance of a random action, and refuse one where the task has no such rule."""
+        if self.epsilon is not None and task.epsilon is None:
+            raise UsageError(f"`epsilon` is only for a game, which {task.name} is not")
+        return (task.epsilon or 0) if self.epsilon is None else self.epsilon
+
+
+class RecordConfig(Settings):
+    """Which of a policy's own episodes to keep as a dataset."""
+
+    episodes: int = setting(2, "Episodes to keep of each task.", ge=0, le=100_000)
+    seed: Seed = setting(0, "The seed of their initial states.")
+    epsilon: Share = setting(0.01, "The chance of a random action in an Atari game.")
+    max_steps: int = setting(
+        2000,  # a step's screen takes 100 kB
+        "Steps after which an episode is cut off.",
+        shown="2000 in a game; else the task's limit",
+        ge=1,
+        le=MAX_STEPS,
+    )
+
+    def for_task(self, task: Task) -> Self:
+        """Take away the defaults that are meant for games, unless `task` is one."""
+        if task.epsilon is not None:
+            return self
+        if "epsilon" in self.model_fields_set:
+            raise UsageError(f"`epsilon` is only for a game, which {task.name} is not")
+        max_steps = self.max_steps if "max_steps" in self.model_fields_set else MAX_STEPS
+        return self.model_copy(update={"epsilon": 0, "max_steps": max_steps})

@@ -1,20 +1,20 @@
-"""Play a policy in closed loop, on tasks or on a game."""
+"""Play a policy in closed loop, on any task."""
 
 import gc
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import observed
-from rollbook.core.games import AtariConfig
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
-from rollbook.core.registry import GAMES, TASKS
+from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.task import Observation, Simulator
 from rollbook.core.workers import map_in_order
@@ -28,7 +28,6 @@ from rollbook.sim.rollout import rollout
 
 _MAX_REDRAWS = 20
 _MOST_BATCHES_A_TURN = 10  # each turn of a worker builds its simulators anew
-_GAME_EPSILON = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,19 +41,8 @@ class Evaluation:
     purpose: Purpose = Purpose.TEST
     # By task: the cameras of a policy that has no `view` of its own.
     views: Mapping[str, RenderConfig] = field(default_factory=dict)
-    game: AtariConfig | None = None
     max_steps: int | None = None
-
-    @classmethod
-    def of_game(
-        cls,
-        game: AtariConfig,
-        config: EvaluateConfig,
-        purpose: Purpose = Purpose.TEST,
-        max_steps: int | None = None,
-    ) -> "Evaluation":
-        """Ask for full games: all lives, raw score."""
-        return cls({game.env_id: [""]}, config, purpose=purpose, game=game, max_steps=max_steps)
+    task_options: Mapping[str, Any] = field(default_factory=dict)  # for making each simulator
 
 
 def play(
@@ -62,6 +50,12 @@ def play(
 ) -> list[EpisodeResult]:
     """Play each task's starts. They form the same batches for any number of workers."""
     tasks, batches = list(evaluation.instructions), evaluation.config.batches
+    scored_by_return = [task for task in tasks if not TASKS.get(task).has_success]
+    if scored_by_return and len(tasks) > 1:
+        raise UsageError(
+            f"{scored_by_return[0]} is scored by its return, which cannot be averaged with "
+            "other tasks' scores; evaluate on it alone"
+        )
     size = min(-(-len(batches) * len(tasks) // workers), _MOST_BATCHES_A_TURN)
     turns = [(t, batches[i : i + size]) for t in tasks for i in range(0, len(batches), size)]
     results = []
@@ -79,30 +73,22 @@ class _Evaluator:
         self._view: RenderConfig | None = evaluation.config.render or getattr(
             self._policy, "view", None
         )
-        inputs = "pixels" if self._view or evaluation.views else "state"
         if isinstance(look := evaluation.config.look, str) and look != PLAIN:
             raise UsageError(f"only a project knows the look {look!r}; give its keys")
-        evaluation.config.check_suits("game" if evaluation.game else inputs)
+        evaluation.config.check_suits(has_cameras=bool(self._view or evaluation.views))
 
     def __call__(self, turn: tuple[str, list[range]]) -> list[EpisodeResult]:
-        (task, batches), game = turn, self._evaluation.game
+        task, batches = turn
         gc.collect()  # the last turn's simulators refer to themselves, and are large
-        make = partial(GAMES.get(task).preprocessed, game) if game else TASKS.get(task).make
+        make = partial(TASKS.get(task).make, **self._evaluation.task_options)
         with ExitStack() as stack:
             simulators = [stack.enter_context(closing(make())) for _ in batches[0]]
             pictures = None
             if view := self._view or self._view_of_data(simulators[0]):
                 config = self._evaluation.config
-                look = (
-                    config.look
-                    if isinstance(config.look, Look)
-                    else None
-                    if config.look
-                    else view.look
-                )
-                view = view.model_copy(
-                    update={"backend": config.backend or view.backend, "look": look}
-                )
+                look = view.look if config.look is None else config.look
+                changes = {"look": look if isinstance(look, Look) else None}
+                view = view.model_copy(update=changes | {"backend": config.backend or view.backend})
                 pictures = stack.enter_context(closing(Pictures(simulators, view)))
             return [each for batch in batches for each in self._play(batch, simulators, pictures)]
 
@@ -122,20 +108,19 @@ class _Evaluator:
         if pictures:
             pictures.episodes = list(zip(seeds, texts, strict=True))
         chances = [generator("epsilon", seed) for seed in seeds]
-        epsilon = _GAME_EPSILON if evaluation.config.epsilon is None else evaluation.config.epsilon
+        epsilon = evaluation.config.epsilon_for(TASKS.get(first.task))
         highest = first.features["action"].high or ()
         shape = first.action_shape or first.features["action"].shape
         chunks = Chunks(self._policy, len(batch), shape, evaluation.config.execute)
 
         def act(step: int, latest: Sequence[Observation], running: Sequence[int]) -> Array:
             known = {key: np.array([each[key] for each in latest]) for key in latest[0]}
-            told = {} if evaluation.game else {"instruction": texts}
-            observations = Observations(known | told, pictures, running)
+            observations = Observations(known | {"instruction": texts}, pictures, running)
             where = f"{first.task}, step {step}"
             actions = _executable(chunks.next(observations, where), first, where)
             observations.is_past = True
-            for row in running if evaluation.game else ():
-                if chances[row].random() < epsilon:
+            for row in running:
+                if epsilon and chances[row].random() < epsilon:
                     actions[row] = chances[row].integers(int(highest[0]) + 1)
             return actions
 
@@ -158,8 +143,6 @@ class _Evaluator:
     def _unseen_start(self, simulator: Simulator, index: int) -> tuple[int, Observation, str]:
         evaluation, task = self._evaluation, simulator.task
         seed_of = partial(start_seed, evaluation.purpose, evaluation.config.seed, task)
-        if evaluation.game:
-            return seed_of(index), simulator.reset(seed_of(index)), ""
         # Data that names no registered task may be of any.
         seen = [
             each

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.core.dataset import Dataset
+from rollbook.core.digests import digest_of
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.identity import identity_of
-from rollbook.core.manifest import digest_of
 from rollbook.core.names import Aliased
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress

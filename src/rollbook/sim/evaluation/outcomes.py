@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollbook.artifacts.manifest import MAX_BYTES, check_format_version, manifests_in, read_manifest
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.manifest import MAX_BYTES, check_format_version, manifests_in, read_manifest
-from rollbook.core.reads.simulators import difference_of
 from rollbook.core.registry import TASKS
 from rollbook.sim.evaluation.intervals import across_seeds, metric_of, paired_difference
+from rollbook.sim.evaluation.simulators import difference_of
 
 FORMAT_VERSION = 1
 TESTED_FILE = "tested.json"
@@ -131,6 +131,8 @@ def _pictures(folder: Path, rows: Sequence[dict[str, str]]) -> dict[str, dict[st
     # Without that file, a policy saw the pictures that its training data had.
     manifest = read_manifest(folder)
     backend = manifest.params["config"].get("backend")
-    views = (each.params["config"] for each in manifest.lineage.values() if each.stage == "render")
+    views = (
+        each.params["config"] for each in manifest.lineage.values() if each.role == "rendering"
+    )
     view = next((each | {"backend": backend or each["backend"]} for each in views), None)
     return {row["task"]: {k: v for k, v in view.items() if k != "layout"} for row in rows if view}

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.documents import write_json
-from rollbook.core.game_scores import score_limits
-from rollbook.core.games import AtariConfig
-from rollbook.core.reads.simulators import describe_simulator
+from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
-from rollbook.sim.evaluation.intervals import mean_return
 from rollbook.sim.evaluation.outcomes import FORMAT_VERSION, TESTED_FILE
 from rollbook.sim.evaluation.results import EpisodeResult, score
+from rollbook.sim.evaluation.simulators import describe_simulator
 from rollbook.sim.evaluation.videos import film_game, film_tasks
 
 
@@ -22,11 +20,21 @@ def save_records(
     videos: int,
     workers: int,
     seen: Collection[str] | None,
+    task_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the records, with each task's first `videos` successes and failures on film.
+    """Write an evaluation's files, and give its scores.
 
-    `seen` are the instructions of the training data, if that is known.
+    Args:
+        out: The folder to write.
+        results: The episodes.
+        videos: How many of each task's first successes, and of its first failures, are filmed.
+        workers: Processes to film with.
+        seen: The instructions of the training data, if that is known.
+        task_options: What the simulators were made with.
+
     """
+    if not TASKS.get(results[0].task).has_success:
+        return _save_returns(out, results, videos, task_options or {})
     counts: Counter[tuple[str, bool]] = Counter()
     names, films = [], dict[str, list[tuple[Path, EpisodeResult]]]()
     for each in results:
@@ -74,22 +82,22 @@ def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> d
     }
 
 
-def save_games(
-    out: Path, games: Sequence[EpisodeResult], env: AtariConfig, videos: int
+def _save_returns(
+    out: Path, games: Sequence[EpisodeResult], videos: int, task_options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Write the records, with the `videos` worst and best games on film."""
+    """Write the records of a task without success, with its worst and best episodes on film."""
     ranked = sorted(games, key=lambda game: (game.total_reward, game.episode))
     filmed = {game.episode for game in ranked[:videos] + ranked[::-1][:videos]}
     rows = []
     for game in games:
         video = f"videos/{game.episode}.mp4" if game.episode in filmed else ""
         if video:
-            film_game(out / video, game, env)
+            film_game(out / video, game, task_options)
+        video = video if (out / video).is_file() else ""
         facts = {"episode": game.episode, "seed": game.seed, "return": game.total_reward}
-        rows.append({"task": env.env_id, **facts, "steps": len(game.actions), "video": video})
+        rows.append({"task": game.task, **facts, "steps": len(game.actions), "video": video})
     write_csv(out / "episodes.csv", rows)
-    returns = [game.total_reward for game in games]
-    return save_scores(out, mean_return(returns, limits=score_limits(env.env_id)))
+    return save_scores(out, score(games))
 
 
 def save_scores(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rollbook.core.episode import Floats
 from rollbook.core.registry import TASKS
 from rollbook.rendering.config import RenderConfig
-from rollbook.sim.evaluation.intervals import success_rate
+from rollbook.sim.evaluation.intervals import mean_return, success_rate
 
 
 class EpisodeResult(NamedTuple):
@@ -31,7 +31,12 @@ class EpisodeResult(NamedTuple):
 
 
 def score(results: Sequence[EpisodeResult]) -> dict[str, Any]:
-    """Give the success rate over all episodes, and under `tasks` and `tiers` that of each."""
+    """Give the success rate over all episodes, and under `tasks` and `tiers` that of each.
+
+    A task without success, such as a game, gets its mean return.
+    """
+    if not (first := TASKS.get(results[0].task)).has_success:
+        return mean_return([each.total_reward for each in results], limits=first.return_limits)
     tasks: dict[str, list[bool]] = {task: [] for task in sorted({each.task for each in results})}
     tiers: dict[str, list[bool]] = {task.tier: [] for task in TASKS.all().values() if task.tier}
     for each in results:

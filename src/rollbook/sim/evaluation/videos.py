@@ -1,14 +1,15 @@
 """Film an evaluation's episodes by playing them again."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from rollbook.core.errors import PluginError, RollbookError
-from rollbook.core.games import SCREEN, AtariConfig
+from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
-from rollbook.core.registry import GAMES, TASKS
+from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.core.workers import map_in_order
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
@@ -31,13 +32,15 @@ def film_tasks(tasks: Sequence[Films], workers: int) -> None:
             advance(1)
 
 
-def film_game(path: Path, game: EpisodeResult, env: AtariConfig) -> None:
-    """Write the video of a game's first minutes."""
+def film_game(path: Path, game: EpisodeResult, task_options: Mapping[str, Any]) -> None:
+    """Write the video of an episode's first minutes, through the camera that its task observes."""
     from rollbook.data.formats.mp4 import write_clip  # an evaluation without videos needs no FFmpeg
 
-    with closing(GAMES.get(env.env_id).raw(env)) as simulator:
+    with closing(TASKS.get(game.task).make_for_store(**task_options)) as simulator:
+        if not (cameras := cameras_in(simulator.features)):
+            return
         outcomes = retrace(simulator, game.seed, game.actions[:_MOST_GAME_STEPS])
-        write_clip(path, (each.observation[SCREEN] for each in outcomes), with_last=True)
+        write_clip(path, (each.observation[cameras[0]] for each in outcomes), with_last=True)
 
 
 def _make_filmer() -> Callable[[Films], None]:

@@ -9,7 +9,7 @@ from gymnasium import wrappers
 
 from rollbook.core.episode import Frames
 from rollbook.core.errors import UsageError
-from rollbook.core.games import MAX_NOOPS, AtariConfig, tenth
+from rollbook.suites.atari.config import MAX_NOOPS, AtariConfig, tenth
 
 gym.register_envs(ale_py)
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # or it prints a banner

@@ -1,14 +1,14 @@
 """One game for the rollout loop: all lives, raw rewards."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rollbook.core.episode import Floats, Frames
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.core.games import FRAMES_PER_SECOND, SCREEN, AtariConfig
 from rollbook.core.task import Observation, Simulator, Transition
+from rollbook.suites.atari.config import FRAMES_PER_SECOND, SCREEN, AtariConfig
 from rollbook.suites.atari.environment import build_env
 
 
@@ -16,10 +16,13 @@ class PreprocessedGame(Simulator):
     """Observes `frames`, as the config says."""
 
     is_discrete = True
+    _overrides: ClassVar[dict[str, Any]] = {}
 
-    def __init__(self, config: AtariConfig) -> None:
+    def __init__(self, **options: Any) -> None:
+        config = AtariConfig.parse(options)
+        self.options = config.model_dump(mode="json")
         self.task, self.fps = config.env_id, max(FRAMES_PER_SECOND // config.max_skip, 1)
-        self._env: Any = build_env(config)
+        self._env: Any = build_env(config.model_copy(update=self._overrides))
         space: Any = self._env.action_space
         self._choices = int(space.n)
         self.features = self._observed() | {
@@ -52,9 +55,7 @@ class PreprocessedGame(Simulator):
 class RawGame(PreprocessedGame):
     """Observes the console's memory, and the screen in full colour and size."""
 
-    def __init__(self, config: AtariConfig) -> None:
-        plain = {"gray_scale": False, "resize": "none", "frame_stack": 1}
-        super().__init__(config.model_copy(update=plain))
+    _overrides: ClassVar = {"gray_scale": False, "resize": "none", "frame_stack": 1}
 
     def _observed(self) -> dict[str, Feature]:
         screen = Feature.image(SCREEN, *self._env.observation_space.shape[:2])

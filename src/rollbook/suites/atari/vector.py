@@ -1,20 +1,33 @@
 """Many games at once, stepped in the background."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AsyncVectorEnv
 
 from rollbook.core.episode import Array, Frames
-from rollbook.core.games import MAX_FRAMES, MAX_NOOPS, AtariConfig, Steps
-from rollbook.suites.atari.catalogue import roms
+from rollbook.suites.atari.config import MAX_FRAMES, MAX_NOOPS, AtariConfig
 from rollbook.suites.atari.environment import build_env
+from rollbook.suites.atari.tasks import roms
+
+
+class Steps(NamedTuple):
+    """What follows an action in each game. Each field is (games, ...)."""
+
+    frames: Frames  # single ones, not stacks
+    rewards: Array  # raw
+    terminated: Array
+    truncated: Array
+    lives: Array
 
 
 class VectorGames:
-    """`Games` on ale-py's own threads, or where those will not do, in processes."""
+    """Games on ale-py's own threads, or where those will not do, in processes.
+
+    The step after a game's end ignores its action, and gives the next game's first frame.
+    """
 
     def __init__(self, config: AtariConfig, count: int, threads: int = 1) -> None:
         config = config.model_copy(update={"frame_stack": 1, "reward_clip": "none"})

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rollbook.core.family import Family, Play, Spaces, Step, Task
-from rollbook.core.family_config import BanditOptions
+from rollbook.suites.families.family import Family, Play, Spaces, Step, Task
+from rollbook.suites.families.registration import BanditOptions
 
 
 class Bandit(Family):

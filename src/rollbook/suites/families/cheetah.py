@@ -8,8 +8,8 @@ import numpy as np
 from mujoco.rollout import Rollout
 
 from rollbook.core.episode import Array
-from rollbook.core.family import Family, Play, Spaces, Step, Task
-from rollbook.core.family_config import DirectionOptions, VelocityOptions
+from rollbook.suites.families.family import Family, Play, Spaces, Step, Task
+from rollbook.suites.families.registration import DirectionOptions, VelocityOptions
 
 _SUBSTEPS = 5
 _START_NOISE = 0.1

@@ -7,11 +7,11 @@ import numpy as np
 from metaworld import env_dict
 
 from rollbook.core.episode import Array
-from rollbook.core.family import Family, Play, Spaces, Step, Task
 from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.task import Observation
-from rollbook.suites.metaworld.catalogue import ACTION_WIDTH, LAYOUT, STATE_WIDTH
+from rollbook.suites.families.family import Family, Play, Spaces, Step, Task
 from rollbook.suites.metaworld.simulator import MetaWorld
+from rollbook.suites.metaworld.tasks import ACTION_WIDTH, LAYOUT, STATE_WIDTH
 
 _SUITES = {"ML10": env_dict.ML10_V3, "ML45": env_dict.ML45_V3}
 

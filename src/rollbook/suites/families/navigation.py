@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rollbook.core.family import Family, Play, Spaces, Step, Task
-from rollbook.core.family_config import NavigationOptions
+from rollbook.suites.families.family import Family, Play, Spaces, Step, Task
+from rollbook.suites.families.registration import NavigationOptions
 
 _STRIDE = 0.1
 _CLOSE_ENOUGH = 0.01
@@ -17,6 +17,8 @@ class Navigation(Family):
     spaces = Spaces(2, 2)
     tasks_at_once = 20
     return_limits = (-np.inf, 0)
+
+    has_paths = True
 
     def __init__(self, horizon: int, options: NavigationOptions) -> None:
         self.horizon, self._options = horizon, options

@@ -16,7 +16,7 @@ from rollbook.core.episode import Floats
 from rollbook.core.errors import DataError
 from rollbook.core.task import Observation, Simulator, Transition
 from rollbook.rendering.pose import Pose, place
-from rollbook.suites.metaworld import catalogue
+from rollbook.suites.metaworld import tasks as catalogue
 
 # Every expert asks for actions outside [-1, 1] and warns of it; we clip as the simulator does.
 warnings.filterwarnings("ignore", r"Constant\(s\) may be too high", module="metaworld")

@@ -10,7 +10,6 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
-from rollbook.core.images import decode_numbers
 from rollbook.core.lazy import is_lazy
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
@@ -19,6 +18,7 @@ from rollbook.data.formats.hdf5 import files, instructions
 from rollbook.data.formats.hdf5.layout import Arrays, Layout
 from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, follows
 from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
+from rollbook.data.images import decode_numbers
 
 _SURVEYED, _MOST_TRIED = 8, 20  # episodes
 _STEPS = ""  # a key that no array has, under which `_values` passes on the number of steps

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.feature import ActionMeaning, Feature
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.finding import maniskill_json
 from rollbook.data.formats.hdf5.layout import (

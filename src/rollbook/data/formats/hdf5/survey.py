@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.core.images import decode_numbers
 from rollbook.data.formats import kinds
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.hdf5 import files, instructions
 from rollbook.data.formats.hdf5.files import StoredArray
 from rollbook.data.formats.hdf5.layout import Arrays, Layout, below
+from rollbook.data.images import decode_numbers
 
 MOST_CONSTANT_VALUES = 10**5  # of an array that is read as a value of its episode
 # Arrays and groups that have a row for each step, besides the observations.

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.parquet as pq
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.errors import DataError, shorten
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.data.formats.lerobot import layout
 from rollbook.data.formats.lerobot.tables import Tables
 from rollbook.data.formats.reading import blaming

@@ -15,13 +15,13 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.core.images import decode_numbers
 from rollbook.data.formats import kinds
 from rollbook.data.formats.lerobot import depth, layout, videos
 from rollbook.data.formats.lerobot.index import Clip, Index
 from rollbook.data.formats.lerobot.tables import Tables, as_rows
 from rollbook.data.formats.lerobot.timing import Timing, find_timing
 from rollbook.data.formats.reading import blaming
+from rollbook.data.images import decode_numbers
 
 _EPISODES_TRIED = 3  # for a field's first picture, since the first may be the damaged one
 _TIMINGS_KEPT = 4096

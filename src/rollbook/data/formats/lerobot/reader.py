@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.feature import Feature
-from rollbook.core.images import is_image_file
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.names import plain_name
 from rollbook.data.checks.findings import Finding
 from rollbook.data.export.statistics import STATISTICS_FILE
@@ -31,6 +30,7 @@ from rollbook.data.formats.lerobot.tables import Tables, as_rows, leaf_type
 from rollbook.data.formats.lerobot.videos import why_absent
 from rollbook.data.formats.notes import NOTES_FILE, Notes, as_rate, read_notes
 from rollbook.data.formats.reading import ColumnDataset, Statistics, blaming, is_read_in_pieces
+from rollbook.data.images import is_image_file
 
 _COUNTERS = ("episode_index", "frame_index", "index")
 _OWN_INFO = ("codebase_version", "robot_type", "fps", "splits", "features", "chunks_size")

@@ -10,8 +10,8 @@ from PIL import Image
 
 from rollbook.core.episode import Array, Frames
 from rollbook.core.lazy import pieces
-from rollbook.core.statistics import Moments, RowSpool, summarise
 from rollbook.data.export.statistics import WIDEST_SUMMARISED
+from rollbook.data.statistics import Moments, RowSpool, summarise
 
 _PERCENTS = (1, 10, 50, 90, 99)
 _SAMPLED = 1000  # values of a wide field in each episode, for its quantiles

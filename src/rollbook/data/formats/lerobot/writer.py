@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rollbook.core.catalogue import layout_of
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature
-from rollbook.core.images import as_rgb_file, encode_pngs
 from rollbook.core.lazy import rows_per_piece
+from rollbook.core.task_lookup import layout_of
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.export.merging import TIMESTAMP
@@ -24,6 +23,7 @@ from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.lerobot import files, gr00t, layout
 from rollbook.data.formats.lerobot.statistics import Statistics
 from rollbook.data.formats.notes import NOTES_FILE, is_taken, place
+from rollbook.data.images import as_rgb_file, encode_pngs
 
 _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _LISTED_AT_ONCE = 100

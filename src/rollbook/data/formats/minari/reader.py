@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, shorten
-from rollbook.core.manifest import MAX_BYTES
 from rollbook.core.names import plain_name
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields

@@ -15,7 +15,6 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array, Episode, Flags
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.core.images import decode_numbers, is_image_file
 from rollbook.core.names import plain_name
 from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
@@ -28,6 +27,7 @@ from rollbook.data.formats.rlds.shards import find_shards, split_names
 from rollbook.data.formats.rlds.spec import read_fields
 from rollbook.data.formats.rlds.stored import RowPlaces, StoredExample
 from rollbook.data.formats.rlds.tfrecord import Record
+from rollbook.data.images import decode_numbers, is_image_file
 
 _STEPS, _OBSERVATION, _METADATA = "steps/", "steps/observation", "episode_metadata/"
 _INSTRUCTIONS = (

@@ -7,13 +7,13 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.feature import Feature
-from rollbook.core.images import encode_jpegs, encode_pngs
 from rollbook.core.lazy import concatenate, pieces
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.notes import Notes, is_taken, place
 from rollbook.data.formats.rlds.entries import STEPS, Entry, image, tensor, text
+from rollbook.data.images import encode_jpegs, encode_pngs
 
 INSTRUCTION_WIDTH = 512
 

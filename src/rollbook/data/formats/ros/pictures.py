@@ -11,7 +11,7 @@ import numpy as np
 from rollbook.core.dataset import MAX_IMAGE_SIDE
 from rollbook.core.episode import Array
 from rollbook.core.errors import shorten
-from rollbook.core.images import decode_images, decode_numbers
+from rollbook.data.images import decode_images, decode_numbers
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
 # By encoding: the type of a value, the channels, and OpenCV's conversion to RGB.

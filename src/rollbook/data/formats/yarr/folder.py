@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.ownership import OWNER_MARK
 from rollbook.core.progress import progress
 from rollbook.data.formats.yarr.layout import (
     FINAL,

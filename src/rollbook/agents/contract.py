@@ -1,0 +1,148 @@
+"""The contract that every kind of agent meets, built in or not."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rollbook.agents.cards import DataCard, read_card
+from rollbook.agents.entries import AgentEntry, LearnerEntry
+from rollbook.core.documents import read_yaml
+from rollbook.core.errors import UsageError
+from rollbook.core.needs import Cost, Needs
+from rollbook.core.policy import Policy
+from rollbook.core.settings import Settings, merged
+from rollbook.data.fields import DataPath
+from rollbook.data.portion import Portion
+from rollbook.sim.evaluation.config import EvaluateConfig
+
+
+@dataclass(frozen=True)
+class Training:
+    """What an agent is given to train."""
+
+    out: Path  # the folder to save in. Each `out/steps/<n>/` is a checkpoint to choose from
+    config: Any  # of the agent's `config` class
+    seed: int
+    inputs: Sequence[DataPath]  # its datasets, after any export that its entry asks for
+    portion: Portion  # which of their episodes it may learn from
+    resumed: bool  # whether `out` holds what an interrupted try of this very job left
+    scratch: Path  # a folder that outlives such a try too, and is no part of the result
+    serving: Any  # how its server is reached, if it has one
+    workers: int
+
+
+class Dependencies(NamedTuple):
+    """What decides a job's result beside its parameters and inputs."""
+
+    simulators: tuple[str, ...] = ()  # packages
+    plugins: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()  # such as pretrained weights
+
+
+class Agent:
+    """A kind of agent. A subclass has at least `config`, `entry`, `train` and `load`.
+
+    Its module is imported whenever parameters are read, so the methods import what is heavy.
+    """
+
+    kind: str  # set when it is registered
+    config: type[Settings]  # the parameters that decide what it learns
+    entry: type[AgentEntry[Any]]  # those, and all other keys of its entry under `agents:`
+    argument: str | None = None  # the key of `config` that `rollbook train` takes as an argument
+    version = 1  # raised whenever the same data and parameters give other weights
+    libraries: tuple[str, ...] = ()  # whose versions a manifest records
+    needs = Needs()
+    page = "rollbook.reports.agent_page:write_agent_page"
+    compared_as: str | None = "imitation"  # agents that share this are set side by side
+    is_baseline = False  # of such comparisons, unless the parameters name another
+    ignores_order = False  # its weights do not depend on the order of its datasets
+    runs_commands = False
+    is_elsewhere = False  # it is trained already, and asked about itself through `serving`
+    trains_in: str | None = None  # `processes` or `threads`, if it can use several cores
+
+    @property
+    def learns_from_data(self) -> bool:
+        """Whether it is given datasets, and does not gather its own experience."""
+        return issubclass(self.entry, LearnerEntry)
+
+    def train(self, training: Training) -> dict[str, Any]:
+        """Fill `training.out` with its weights and its card, and give a summary."""
+        raise NotImplementedError
+
+    def load(self, folder: Path, device: str) -> Policy:
+        """Make a policy of what `train` saved in `folder`."""
+        raise NotImplementedError
+
+    def resumes(self, config: Any) -> bool:
+        """Tell whether `train` can go on from an interrupted try. If not, `out` starts empty."""
+        return True
+
+    def finish(self, training: Training, step: int | None) -> dict[str, Any]:
+        """Make the chosen `step` the checkpoint's own, and give more of the summary."""
+        return {}
+
+    @contextmanager
+    def playing(self, folder: Path, serving: Any, device: str) -> Iterator[Callable[[], Policy]]:
+        """Yield a function that makes the policy, in this process or in a worker.
+
+        Args:
+            folder: The checkpoint, or one of its `steps`.
+            serving: How its server is reached, if it has one.
+            device: Where the policy computes.
+
+        """
+        yield partial(self.load, folder, device)
+
+    def serving_from(self, serve: str | None, server: dict[str, Any]) -> Settings | None:
+        """Make its `serving` of the command `--serve` and the options of a server, if any."""
+        if serve or server:
+            raise UsageError(
+                "only an agent of kind `command` is started by `serve` and played as a server"
+            )
+        return None
+
+    def weights_in(self, checkpoint: Path) -> Path:
+        """Give the folder to `load`."""
+        return checkpoint
+
+    def card(self, checkpoint: Path) -> DataCard:
+        """Tell which tasks a checkpoint knows, and what its training has shown it."""
+        return read_card(checkpoint, DataCard)
+
+    def tasks(self, config: Mapping[str, Any]) -> tuple[str, ...]:
+        """Name the tasks that it trains in, if it gathers its own experience."""
+        return ()
+
+    def test_config(self, config: EvaluateConfig) -> Settings:
+        """Turn the options of `rollbook evaluate` into the parameters of its own test."""
+        return config
+
+    def evaluate(self, out: Path, checkpoint: Path, **params: Any) -> dict[str, Any]:
+        """Write an evaluation's files to `out`, and give its scores."""
+        from rollbook.agents.scoring import evaluate_in_closed_loop
+
+        return evaluate_in_closed_loop(out, checkpoint, **params)
+
+    def dependencies(self, config: Mapping[str, Any], *, in_training: bool) -> Dependencies:
+        """List what its training, or else its play, depends on. `config` is as in its card."""
+        return Dependencies()
+
+    def training_cost(self, config: Any, datasets: int) -> Cost:
+        """Estimate its training. Nothing is known of a user's agent, so this is generous."""
+        return Cost(4000, 4 * 3600, 1e8)
+
+    def evaluation_cost(self, config: Any, test: Any, tasks: int) -> Cost:
+        """Estimate the `test` of an agent that was trained with `config`."""
+        return Cost(2000, 10 * test.episodes * tasks, 1e7)
+
+    def config_from(self, file: Path | None, flags: dict[str, Any]) -> Settings:
+        """Read the parameters of `rollbook train`: a file of keys, and the flags over them."""
+        values = merged(read_yaml(file) or {} if file else {}, flags)
+        return self.config.from_flags(merged(values, {"kind": self.kind}))
+
+    def describe(self, summary: Mapping[str, Any]) -> str:
+        """Put the summary of its training into words."""
+        return f"trained on {summary['episodes']} episodes"

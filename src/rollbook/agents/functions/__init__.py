@@ -1,0 +1,1 @@
+"""Agents that a user registers as two functions, `train` and `load`."""

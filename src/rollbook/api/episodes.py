@@ -1,0 +1,160 @@
+"""Collect, render, validate and derive datasets at plain paths."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rollbook.api.inputs import name_of, run_if_valid
+from rollbook.artifacts.manifest import Manifest
+from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.places import PathLike
+from rollbook.core.registry import TASKS
+from rollbook.core.settings import Settings
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.fields import FieldsLike
+from rollbook.data.opening import format_at, open_dataset
+from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
+from rollbook.sim.collect_config import CollectConfig
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.collect import COLLECT
+from rollbook.stages.dataset_stage import dataset_stages
+from rollbook.stages.derive import DERIVE, DeriveConfig
+from rollbook.stages.render import RENDER, fit_cameras, listed_cameras
+from rollbook.stages.validate import VALIDATE
+
+
+def collect(
+    task: str,
+    out: PathLike,
+    config: CollectConfig | None = None,
+    *,
+    workers: int = 1,
+    force: bool = False,
+) -> Manifest:
+    """Gather an expert's successful episodes.
+
+    Args:
+        task: The name of a task that has an expert.
+        out: The store to write.
+        config: How many episodes to gather, and how.
+        workers: Cores to use. The result is the same for any number.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    return COLLECT.job(task, config or CollectConfig(), Path(out)).run(workers=workers, force=force)
+
+
+def render(
+    store: PathLike,
+    out: PathLike,
+    config: RenderConfig | None = None,
+    *,
+    workers: int = 1,
+    force: bool = False,
+) -> Manifest:
+    """Copy episodes, with camera frames for every step.
+
+    Args:
+        store: The episodes of one task.
+        out: The store to write.
+        config: Which pictures to take.
+        workers: Cores to use. The result is the same for any number.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    config, path = config or RenderConfig(), Path(store)
+    unknown = set(config.cameras) - listed_cameras() - {MAIN_CAMERA, *config.placements}
+    if unknown and not path.exists():
+        fault = unknown_name("camera", min(unknown), listed_cameras())
+        raise UsageError(f"{path} does not exist; for the built-in tasks: {fault}")
+    if not format_at(path).is_own:
+        raise UsageError(f"{path} is not a store from `rollbook collect`, which this stage needs")
+    source, task = Artifact.at(path), open_dataset(path).task
+    if TASKS.find(task) is None:
+        raise UsageError(f"no plugin registers {task}; name its file with --plugins")
+    config = fit_cameras(task, config, is_own_choice="cameras" in config.model_fields_set)
+    return RENDER.job(source, task, config, Path(out)).run(workers=workers, force=force)
+
+
+def save_validation(
+    path: PathLike,
+    out: PathLike,
+    config: ValidateConfig | None = None,
+    *,
+    fields: FieldsLike = None,
+    workers: int = 1,
+    force: bool = False,
+) -> Manifest:
+    """Write the report of a dataset that passes validation, or raise its findings."""
+    job = VALIDATE.job(Artifact.source(path, fields), config or ValidateConfig(), Path(out))
+    return job.run(workers=workers, force=force)
+
+
+def derive(
+    datasets: Sequence[PathLike] | Mapping[str, PathLike],
+    out: PathLike,
+    config: DeriveConfig | None = None,
+    *,
+    validation: ValidateConfig | None = None,
+    fields: FieldsLike = None,
+    force: bool = False,
+) -> Manifest:
+    """Filter, transform and merge datasets, as an entry under `datasets:` does.
+
+    Args:
+        datasets: Their paths, or their paths by the names that `config` knows them by. Without
+            names, each is known by that of its folder.
+        out: The zarr buffer to write.
+        config: Which episodes stay, and what is done to them.
+        validation: The limits of the checks that the datasets must pass.
+        fields: Which of a dataset's fields mean what, where its files do not say.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    if not datasets or isinstance(datasets, PathLike):
+        raise UsageError("give a list of one or more datasets")
+    named = datasets if isinstance(datasets, Mapping) else {name_of(Path(p)): p for p in datasets}
+    if len(named) < len(datasets):
+        raise UsageError("two of the datasets have one name; give each its own, as NAME=PATH")
+    sources = {name: Artifact.source(path, fields) for name, path in named.items()}
+    config = config or DeriveConfig()
+    if not config.reads_findings:
+        return run_if_valid(DERIVE.job(sources, config, Path(out)), validation, force=force)
+    with tempfile.TemporaryDirectory() as scratch:
+        checks = [
+            VALIDATE.job(source, validation or ValidateConfig(), Path(scratch, str(number)))
+            for number, source in enumerate(sources.values())
+        ]
+        for check in checks:
+            check.run()
+        gates = [check.artifact for check in checks]
+        return DERIVE.job(sources, config, Path(out), gates).run(force=force)
+
+
+def run_stage(
+    name: str,
+    dataset: PathLike,
+    out: PathLike,
+    config: Settings | Mapping[str, Any] | None = None,
+    *,
+    validation: ValidateConfig | None = None,
+    fields: FieldsLike = None,
+    force: bool = False,
+) -> Manifest:
+    """Validate a dataset, and run a stage of your own on it.
+
+    Args:
+        name: The name of a stage that was given to `register_stage`.
+        dataset: A dataset in any format.
+        out: The folder to write.
+        config: The stage's parameters.
+        validation: The limits of the checks that the datasets must pass.
+        fields: Which of a dataset's fields mean what, where its files do not say.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    if (stage := dataset_stages().get(name)) is None:
+        raise unknown_name("stage", name, dataset_stages())
+    job = stage.job(Artifact.source(dataset, fields), stage.config.parse(config or {}), Path(out))
+    return run_if_valid(job, validation, force=force)

@@ -1,0 +1,1 @@
+"""Folders that rollbook writes: their manifests, and how they are built aside and swapped in."""

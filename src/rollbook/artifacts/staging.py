@@ -1,0 +1,213 @@
+"""Build a folder out of sight and swap it in whole, so that a failed job loses nothing."""
+
+import ctypes
+import errno
+import hashlib
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from rollbook.artifacts.manifest import manifests_in
+from rollbook.artifacts.ownership import check_replaceable, mark
+from rollbook.core.digests import list_files
+from rollbook.core.errors import RollbookError, UsageError
+
+LOCK_FILE = "lock"
+_RESUME = "resume-"
+_SYNCS_AT_ONCE = 16
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+# filelock then uses marker files, which serve as well.
+warnings.filterwarnings("ignore", "flock not supported on this filesystem")
+
+
+@contextmanager
+def staged(
+    target: Path, *, scratch: Path | None = None, force: bool = False, keeps: bool = False
+) -> Iterator[Path]:
+    """Yield an empty folder that replaces `target` if the block ends without an error.
+
+    The work happens under `scratch` where that is on the target's file system, and otherwise
+    beside the target. Files that rollbook did not write are replaced only with `force`.
+    If it `keeps`, a finished folder that may no longer replace `target` is set aside.
+    """
+    target = target.resolve()
+    check_replaceable(target, force=force)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _working_in(work_folder(target, scratch), target) as work:
+        new, old = work / "new", work / "old"
+        if old.exists() and not target.exists():  # killed between the two renames of `_swap`
+            old.rename(target)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        new.mkdir()
+        mark(new)
+        yield new
+        if not (manifests := manifests_in(new)):
+            finish(new)
+        _sync([*manifests, new])
+        try:  # again, since somebody may have put a file there in the meantime
+            check_replaceable(target, force=force, successor=list_files(new))
+        except UsageError as error:
+            if not keeps:
+                raise
+            raise UsageError(
+                f"{error}. What the job made is kept in {set_aside(new, target)}"
+            ) from None
+        _swap(new, target, old)
+        _sync([target.parent])
+
+
+def set_aside(folder: Path, target: Path) -> Path:
+    """Move a staged folder to a free name beside its target, where no job replaces it."""
+    target = target.resolve() if target.is_symlink() else target
+    names = (target.with_name(f"{target.name}.kept-{number}") for number in count(1))
+    return folder.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def finish(folder: Path, *, is_original: bool = False) -> None:
+    """Note a staged folder's files and bring them to the disk, before its manifest is written."""
+    mark(folder, is_original=is_original)
+    sync_tree(folder)
+
+
+def sync_tree(folder: Path) -> None:
+    """Make all that a folder holds outlive a power cut."""
+    _sync([*folder.rglob("*"), folder])
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """Fill `target` with the files of `source`, as hard links where that can be done."""
+
+    def link_or_copy(file: str, copy: str) -> None:
+        Path(copy).unlink(missing_ok=True)
+        try:
+            os.link(os.path.realpath(file), copy)
+        except OSError:
+            shutil.copyfile(file, copy)
+
+    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `target` if the block ends without an error."""
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def wait_for_writer(target: Path, scratch: Path) -> bool:
+    """Wait if another process is building `target`, and tell whether one was."""
+    if not target.parent.exists():
+        return False
+    file = work_folder(target.resolve(), scratch) / LOCK_FILE
+    if not file.exists():
+        return False
+    with locked(file, f"another process is writing {target}", wait=True) as had_to_wait:
+        with suppress(OSError):
+            file.unlink()
+            file.parent.rmdir()
+        return had_to_wait
+
+
+@contextmanager
+def locked(file: Path, busy: str, *, wait: bool = False) -> Iterator[bool]:
+    """Hold a lock, and yield whether another process had it. `busy` is then said, or raised."""
+    lock, was_held = FileLock(file, thread_local=False), False
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        if not wait:
+            raise RollbookError(busy) from None
+        print(f"{busy}; waiting for it", file=sys.stderr, flush=True)
+        held, was_held = lock.acquire(), True
+    with held:
+        yield was_held
+
+
+def resume_folder(staging: Path, name: str) -> Path:
+    """Give a folder beside a `staged` one that outlives a failure, for the next try at `name`."""
+    for other in staging.parent.glob(f"{_RESUME}*"):
+        if other.name != _RESUME + name:
+            shutil.rmtree(other)
+    folder = staging.parent / (_RESUME + name)
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def work_folder(target: Path, scratch: Path | None) -> Path:
+    """Give the folder in which `target`, a resolved path whose parent exists, is built."""
+    if scratch is not None:
+        scratch.mkdir(parents=True, exist_ok=True)
+        if _can_rename_between(scratch, target.parent):
+            return scratch / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+    return target.with_name(f".{target.name}.staging")
+
+
+def _can_rename_between(first: Path, second: Path) -> bool:
+    """Two mounts of one device allow no rename. Linux says so before it looks for the file."""
+    try:
+        (first / ".no such file").rename(second / ".no such file")
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return False
+    return first.stat().st_dev == second.stat().st_dev
+
+
+@contextmanager
+def _working_in(work: Path, target: Path) -> Iterator[Path]:
+    with locked(work / LOCK_FILE, f"another process is writing {target}"):
+        try:
+            yield work
+        except BaseException:
+            shutil.rmtree(work / "new", ignore_errors=True)
+            is_stranded = (work / "old").exists() and not target.exists()
+            if not is_stranded and not any(work.glob(f"{_RESUME}*/*")):
+                shutil.rmtree(work, ignore_errors=True)
+            raise
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _sync(paths: list[Path]) -> None:
+    def sync(path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    # A file system writes its journal once for all calls that wait together.
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        list(pool.map(sync, filter(Path.exists, paths)))
+
+
+def _swap(new: Path, target: Path, old: Path) -> None:
+    if target.exists():
+        if _exchange(new, target):
+            return
+        target.rename(old)
+    new.rename(target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Trade two folders in one step, where the kernel and the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    arguments = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0

@@ -1,0 +1,128 @@
+"""Commands that make episodes: collect, render, derive, and plugins' own stages."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import rollbook
+from rollbook.cli.flags import Flags
+from rollbook.cli.options import Checks, FieldsFlag, For, Force, Json, Plugins, Workers, emit_built
+from rollbook.core.machine import usable_cpus
+
+if TYPE_CHECKING:
+    from rollbook.rendering.config import RenderConfig
+    from rollbook.sim.collect_config import CollectConfig
+    from rollbook.stages.dataset_stage import DatasetStage
+    from rollbook.stages.derive import DeriveConfig
+
+OutStore = Annotated[Path, Option(help="The store to write.")]
+
+
+def collect(
+    task: Annotated[str, Argument(help="A built-in task, such as reach-v3, or a plugin's.")],
+    *,
+    out: OutStore,
+    config: Annotated["CollectConfig", Flags()],
+    workers: Workers = 1,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Gather successful expert episodes of one task."""
+    manifest = rollbook.collect(task, out, config, workers=workers, force=force)
+    text = "{episodes} episodes, {steps} steps; {successes} of {attempts} attempts succeeded"
+    emit_built(as_json, out, manifest, text.format(**manifest.summary))
+
+
+def render(
+    store: Annotated[Path, Argument(help="The episodes of one task.")],
+    *,
+    out: OutStore,
+    consumer: For = None,
+    flags: Annotated["RenderConfig", Flags(is_raw=True)],
+    settings: Annotated[
+        Path | None,
+        Option(help="A YAML file with keys of `render`, such as your own cameras or a look."),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, max=256, help="Number of cores to use.", show_default="all, up to 8"),
+    ] = None,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Copy episodes, with camera frames for every step."""
+    from rollbook.core.documents import read_yaml
+    from rollbook.core.settings import merged
+    from rollbook.stages.render import config_for_consumer
+
+    from_file = rollbook.RenderConfig.parse(read_yaml(settings) if settings else {}, str(settings))
+    config = rollbook.RenderConfig.parse(merged(from_file.model_dump(exclude_unset=True), flags))
+    if consumer:
+        config = config_for_consumer(consumer, config.model_dump(exclude_unset=True))
+    workers = workers or min(usable_cpus(), 8)
+    manifest = rollbook.render(store, out, config, workers=workers, force=force)
+    pictures = f"{', '.join(manifest.summary['cameras'])} at {config.size[0]}x{config.size[1]}"
+    emit_built(as_json, out, manifest, f"{manifest.summary['episodes']} episodes with {pictures}")
+
+
+def derive(
+    paths: Annotated[list[str], Argument(help="Datasets in any format, as PATH or NAME=PATH.")],
+    *,
+    out: Annotated[Path, Option(help="The zarr buffer to write.")],
+    flags: Annotated["DeriveConfig", Flags(is_raw=True)],
+    settings: Annotated[
+        Path | None, Option(help="A YAML file with the keys of an entry under `datasets:`.")
+    ] = None,
+    checks: Checks,
+    fields: FieldsFlag = None,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Filter, transform and merge datasets."""
+    from rollbook.api.inputs import name_of
+    from rollbook.core.documents import parse_yaml, read_yaml
+    from rollbook.core.errors import UsageError
+    from rollbook.core.settings import merged
+
+    values: Any = flags
+    if "exclude" in values:
+        values["exclude"] = parse_yaml(f"[{values['exclude']}]", "--exclude")
+    config = rollbook.DeriveConfig.parse(merged(read_yaml(settings) if settings else {}, values))
+    named: dict[str, str] = {}
+    for given in paths:
+        name, sign, path = given.partition("=")
+        if not sign or Path(given).exists():
+            name, path = name_of(Path(given)), given
+        if named.setdefault(name, path) != path:
+            raise UsageError(f"two datasets are named {name}; give each its own, as NAME=PATH")
+    manifest = rollbook.derive(named, out, config, validation=checks, fields=fields, force=force)
+    emit_built(as_json, out, manifest, f"{manifest.summary['episodes']} episodes")
+
+
+def command_of(stage: "DatasetStage") -> Callable[..., None]:
+    """Make the command of a plugin's stage."""
+
+    def run(
+        path: Annotated[Path, Argument(help="A dataset in any format.")],
+        *,
+        out: Annotated[Path, Option(help="The folder to write.")],
+        config: Annotated[stage.config, Flags()],  # type: ignore[name-defined]
+        checks: Checks,
+        fields: FieldsFlag = None,
+        force: Force = False,
+        plugins: Plugins = None,
+        as_json: Json = False,
+    ) -> None:
+        manifest = rollbook.run_stage(
+            stage.name, path, out, config, validation=checks, fields=fields, force=force
+        )
+        figures = ", ".join(f"{name} {value}" for name, value in manifest.summary.items())
+        emit_built(as_json, out, manifest, figures or "done")
+
+    run.__doc__ = stage.__doc__
+    return run

@@ -1,0 +1,49 @@
+"""Put scores into words and tables for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def describe_scores(scores: Mapping[str, Any]) -> str:
+    """Lay out any evaluation's scores."""
+    if "steps" in scores and "family" in scores:
+        return _describe_adaptation(scores)
+    if "error" in scores:
+        return describe_error(scores)
+    if "return" in scores:
+        mean = f"{scores['return']:.1f} over {scores['episodes']} games"
+        return f"{mean} (95%: {_interval(scores, '.1f')})"
+    lines = [f"{'task':<29}{'success':>8}  {'95% interval':<17}{'episodes':>9}"]
+    tiers = scores["tiers"] if len(scores["tiers"]) > 1 else {}
+    for name, row in {**scores["tasks"], **tiers, "all": scores}.items():
+        interval = f"{row['ci_low']:.1%} to {row['ci_high']:.1%}"
+        lines.append(f"{name:<29}{row['success']:>8.1%}  {interval:<17}{row['episodes']:>9}")
+    return "\n".join(lines)
+
+
+def describe_error(scores: Mapping[str, Any]) -> str:
+    """Put an action error on held-out episodes into words."""
+    return (
+        f"error {scores['error']:.4g} on {scores['episodes']} held-out episodes "
+        f"(95%: {_interval(scores, '.4g')}); "
+        f"their mean action has {scores['error_of_mean']:.4g}"
+    )
+
+
+def _describe_adaptation(scores: Mapping[str, Any]) -> str:
+    def with_interval(row: Mapping[str, Any]) -> str:
+        return f"{row['return']:9.2f} ({_interval(row, '.2f')})"
+
+    lines = [f"{scores['task_count']} tasks of {scores['family']}, with 95% intervals"]
+    lines.append(f"{'steps':>5}{'return':>9}{'gain':>34}")
+    for step, row in scores["steps"].items():
+        gain = with_interval(row["gain"]) if int(step) else ""
+        solved = f"{row['solved']:.1%} solved" if "solved" in row else ""
+        lines.append(f"{step:>5}{with_interval(row):<34}{gain:<34}{solved}".rstrip())
+    return "\n".join(lines)
+
+
+def _interval(scores: Mapping[str, Any], format: str) -> str:
+    from rollbook.sim.evaluation.intervals import interval_text
+
+    return interval_text(scores, format)

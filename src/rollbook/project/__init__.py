@@ -1,0 +1,1 @@
+"""A project folder: its parameters, its plan, and the bridges to Snakemake and DVC."""

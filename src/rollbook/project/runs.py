@@ -1,0 +1,94 @@
+"""One run at a time in a project, and none held up by a run that died."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock
+
+from rollbook.artifacts.staging import locked
+from rollbook.project.notes import STATE
+
+_SNAKEMAKE = STATE.parent
+_ALIVE = STATE / "alive"  # a lock for each Snakemake
+_HAS_TURN = "ROLLBOOK_HAS_TURN"  # a variable by which `rollbook run` tells its Snakemake
+_BUSY = "another run is at work in this project"
+
+
+def hold_for_snakemake() -> FileLock:
+    """Show that a Snakemake is alive, which its own lock does not tell."""
+    lock = FileLock(_ALIVE / uuid.uuid4().hex, thread_local=False)
+    lock.acquire()
+    return lock
+
+
+def take_over_turn() -> FileLock | None:
+    """Do so at once in a Snakemake that `rollbook run` has started, but in none of its jobs."""
+    return hold_for_snakemake() if os.environ.pop(_HAS_TURN, None) else None
+
+
+def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
+    """Make Snakemake end its jobs on SIGTERM, and not wait for them. The event tells of it."""
+    import psutil  # which jobs never need, and their conda environment lacks
+
+    stopped = threading.Event()
+
+    def end_jobs() -> None:
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.terminate()
+
+    def keep_ending_jobs() -> None:  # one may just have been starting
+        while True:
+            time.sleep(0.2)
+            end_jobs()
+
+    def stop(*_: object) -> None:
+        if not stopped.is_set():
+            stopped.set()
+            end_jobs()
+            if not on_cluster:  # where it is about to call scancel
+                threading.Thread(target=keep_ending_jobs, daemon=True).start()
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, stop)
+    return stopped
+
+
+@contextmanager
+def sole_run() -> Iterator[None]:
+    """Wait until no other run is alive, and clear what a dead one left."""
+    with locked(STATE / "run.lock", _BUSY, wait=True):
+        for file in sorted(_ALIVE.glob("*")):
+            with locked(file, _BUSY, wait=True):
+                file.unlink(missing_ok=True)
+        # From its backups, Snakemake could put an old manifest back into a newer artifact.
+        for leftover in ("locks", "backups"):
+            shutil.rmtree(_SNAKEMAKE / leftover, ignore_errors=True)
+        yield
+
+
+def call_snakemake(arguments: Sequence[str], *, has_turn: bool, is_quiet: bool) -> int:
+    """Run Snakemake, and give its exit code. It keeps the turn even if this process is killed."""
+    child = subprocess.Popen(
+        [sys.executable, "-m", "snakemake", *arguments],
+        stdout=sys.stderr if is_quiet else None,
+        env=os.environ | ({_HAS_TURN: "1"} if has_turn else {}),
+    )
+    try:
+        return child.wait()
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # It needs time to cancel its cluster jobs. Ctrl-C has reached it already.
+        if isinstance(stop, SystemExit):
+            child.send_signal(signal.SIGTERM)
+        with suppress(KeyboardInterrupt):
+            child.wait()
+        raise

@@ -1,0 +1,173 @@
+"""What the Snakemake rules ask of the plan: which rules there are, and each job's inputs."""
+
+import atexit
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rollbook.artifacts.manifest import manifest_path
+from rollbook.core.digests import KEY_LENGTH
+from rollbook.core.errors import unknown_name
+from rollbook.core.registry import NAME, STAGES
+from rollbook.project.building import NOTHING_TO_DO, report_refused_data
+from rollbook.project.disk import disk_warning
+from rollbook.project.folders import PUBLISHED, SUMMARY
+from rollbook.project.freshness import Freshness
+from rollbook.project.launchers import family_of, start_launchers
+from rollbook.project.launching import FAMILY
+from rollbook.project.notes import CONDITIONAL, STATE, stamp
+from rollbook.project.params import AGENT_NAME, load_params
+from rollbook.project.plan import Plan
+from rollbook.project.resources import Resources
+from rollbook.project.runs import hold_for_snakemake, stop_on_sigterm, take_over_turn
+from rollbook.project.sweeps import POINT_NAME
+from rollbook.project.targets import manifests_for
+
+WILDCARDS = {
+    "key": f"[0-9a-f]{{{KEY_LENGTH}}}",
+    **dict.fromkeys(("task", "name", "format"), NAME),
+    "dataset": "[a-z0-9_]+",
+    "store": "episodes|datasets|sources|derived",
+    "agent": f"{AGENT_NAME}({POINT_NAME})?",
+    "seed": "[0-9]+(-round-[0-9]+)?",
+    "stage": "collect|render",
+    "start": "[0-9]+",
+    "run": f"[0-9]+(-{AGENT_NAME})?",
+    "group": "tasks|sources|derived|recordings|results",
+    "page": "[A-Za-z0-9_.+-]+",
+    "piece": r"(episodes|frames)(\.zarr|-validation)",
+    "part": "validation|replay|(?!tasks/)[a-z0-9_]+/[a-z0-9_]+",
+}
+_ENVIRONMENT = Path("workflow/envs/rollbook.yaml")
+# A folder that holds the package alone, for a conda environment to import it from.
+_SOURCE = STATE / "source"
+
+
+class RuleFiles(NamedTuple):
+    """A rule's name, and the patterns of its files."""
+
+    name: str
+    manifest: str
+    log: str
+    is_local: bool
+    copies: tuple[str, ...] = ()  # further outputs
+
+
+class Workflow(Resources):
+    """A project as the rules see it. Making one writes nothing."""
+
+    def __init__(
+        self,
+        params_file: Path | Sequence[Path],
+        changes: Sequence[str] = (),
+        *,
+        on_cluster: bool = False,
+        in_conda: bool = False,
+    ) -> None:
+        files = [params_file] if isinstance(params_file, Path) else params_file
+        super().__init__(Plan(load_params(files, changes)), on_cluster=on_cluster)
+        options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
+        self._job = shlex.join(["-m", "rollbook", "job", *options])
+        self._in_conda = in_conda
+        self._freshness = Freshness()
+        self._lock = take_over_turn()
+
+    def command_for(self, manifest: str) -> str:
+        """Give the start of the shell command that runs a job."""
+        job, python = self.plan.job_for(Path(manifest)), shlex.quote(sys.executable)
+        if job.runs_commands and self._in_conda:  # in the agent's environment, without rollbook
+            return f"{python} {self._job}"
+        if job.runs_commands:
+            folder = shlex.quote(str(Path(sys.executable).parent))
+            return f'PATH={folder}:"$PATH" {python} {self._job}'
+        if self._in_conda:
+            return f"PYTHONPATH={_SOURCE} python {self._job}"
+        family = family_of(job)
+        return f"{FAMILY}={family} {python} {self._job}" if family else f"{python} {self._job}"
+
+    def conda(self, manifest: str) -> str:
+        """Name a job's environment: that of its agent's commands, or else the project's."""
+        return self.plan.job_for(Path(manifest)).conda or str(_ENVIRONMENT.absolute())
+
+    def rules(self) -> list[RuleFiles]:
+        """List the rules of all stages, and the one that writes the report."""
+        summary = str(self.plan.jobs[SUMMARY].artifact.manifest)
+        return [
+            RuleFiles(
+                name,
+                str(manifest_path(Path(folder), "{key}")),
+                f"logs/{name}/{log}-{{key}}.log",
+                local,
+            )
+            for stage in STAGES.all().values()
+            for name, folder, log, local in stage.rules
+        ] + [RuleFiles("report", summary, "logs/report.log", True, tuple(map(str, PUBLISHED)))]
+
+    def start(self, manifests: list[str]) -> None:
+        """Get ready for a real run, of the jobs that write `manifests`."""
+        self._lock = self._lock or hold_for_snakemake()
+        self._stopped = stop_on_sigterm(on_cluster=self.on_cluster)
+        folders = {Path(each).parent for each in manifests}
+        jobs = [job for job in self.plan.jobs.values() if job.out in folders]
+        CONDITIONAL.clear()
+        waiting = [
+            job.artifact
+            for job in jobs
+            if self._freshness.waits_for(job) and not self._freshness.fault(job)
+        ]
+        CONDITIONAL.add(each.manifest for each in waiting)
+        atexit.register(_drop_empty_logs, [each.key for each in waiting])
+        if warning := disk_warning(self.plan, jobs):
+            print(warning, file=sys.stderr)
+        if not (self._in_conda or self.on_cluster):
+            start_launchers([each for job in jobs for each in (job, *job.parts)])
+        if self._in_conda:
+            _SOURCE.mkdir(parents=True, exist_ok=True)
+            (_SOURCE / "rollbook").unlink(missing_ok=True)
+            (_SOURCE / "rollbook").symlink_to(Path(__file__).parents[1])
+
+    def fail(self) -> None:
+        """End a run that has failed."""
+        if not self._stopped.is_set():
+            report_refused_data(self.plan)
+
+    def aliases(self, targets: Iterable[str]) -> dict[str, list[str]]:
+        """Give the manifests of those targets that are names or folders."""
+        found = {str(target): manifests_for(self.plan, str(target)) for target in targets}
+        return {target: manifests for target, manifests in found.items() if manifests}
+
+    def artifact(self, folder: str | Path) -> list[str]:
+        """List the inputs by which a user's rule waits for an artifact, and runs if it changes."""
+        if (job := self.plan.jobs.get(Path(os.path.relpath(folder)))) is None:
+            raise unknown_name("artifact", str(folder), map(str, self.plan.jobs))
+        # Snakemake does not ask for a missing input unless another one is newer than the output.
+        return [str(job.artifact.manifest), str(stamp(f"key of {job.out}", job.artifact.key))]
+
+    def rebuild_triggers(self, manifest: str) -> list[str]:
+        """Give an input that is newer than a manifest that is there, and is not current."""
+        path = Path(manifest)
+        if not path.exists() or self._freshness.is_current(self.plan.job_for(path)):
+            return []
+        return [str(stamp(f"damage of {path.parent}", str(path.stat().st_mtime_ns)))]
+
+    def manifests(self, target: str) -> list[str]:
+        """List what a target rule asks for."""
+        return [str(job.artifact.manifest) for job in self.plan.under(target)]
+
+    def inputs(self, manifest: str) -> list[str]:
+        """List the manifests that a job waits for."""
+        job = self.plan.job_for(Path(manifest))
+        upstream = [artifact for artifact in job.upstream if not artifact.is_outside]
+        parts = [] if self._freshness.is_current(job) else self.plan.parts_needed(job)
+        return [str(each.manifest) for each in (*upstream, *(part.artifact for part in parts))]
+
+
+def _drop_empty_logs(keys: Sequence[str]) -> None:
+    """Let `logs/` show only the jobs that did any work."""
+    for log in Path("logs").rglob("*.log") if keys else ():
+        is_candidate = log.stem.endswith((*keys, "report"))
+        if is_candidate and log.read_bytes().strip().endswith(NOTHING_TO_DO.encode()):
+            log.unlink()

@@ -1,0 +1,70 @@
+"""Which artifacts a run would build, and why."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from rollbook.artifacts.manifest import Manifest, read_manifest
+from rollbook.core.errors import DataError, shorten
+from rollbook.project.folders import PUBLISHED, SUMMARY
+from rollbook.project.freshness import Freshness
+from rollbook.project.plan import Plan
+from rollbook.stages.job import Job
+
+
+class Status(NamedTuple):
+    """The state of one artifact."""
+
+    path: str
+    stage: str
+    key: str
+    state: Literal["fresh", "stale", "missing"]
+    reasons: list[str]
+
+
+def status(plan: Plan, *, checks_digests: bool = False) -> list[Status]:
+    """Compare each planned artifact with what is on disk."""
+    freshness = Freshness(checks_digests=checks_digests)
+    return [_status_of(job, freshness) for job in plan.jobs.values()]
+
+
+def _status_of(job: Job, freshness: Freshness) -> Status:
+    names = (str(job.out), job.stage.name, job.artifact.key)
+    if job.artifact.manifest.exists():
+        if fault := freshness.fault(job):
+            return Status(*names, "stale", [fault])
+        if inputs := freshness.waits_for(job):
+            more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
+            return Status(*names, "stale", [f"upstream is not current: {inputs[0]}{more}"])
+        lost = [f"{path} is missing" for path in PUBLISHED if not path.exists()]
+        if job.out == SUMMARY and lost:
+            return Status(*names, "stale", lost)
+        return Status(*names, "fresh", [])
+    if not job.out.is_dir() or not any(job.out.iterdir()):
+        return Status(*names, "missing", ["not built yet"])
+    try:
+        reasons = list(_reasons(job, read_manifest(job.out)))
+    except DataError as error:
+        reasons = [str(error)]
+    return Status(*names, "stale", reasons)
+
+
+def _reasons(job: Job, built: Manifest) -> Iterator[str]:
+    yield from _changes(built.params, job.recipe.params)
+    yield from _changes(built.simulators, job.recipe.simulators)
+    if built.source != job.recipe.source:
+        is_users = built.source.partition("+")[0] == job.recipe.source.partition("+")[0]
+        yield f"{'your code or files' if is_users else 'the version'} of {job.stage.name} changed"
+    if fault := job.outdated_read(built):
+        yield fault
+    if built.inputs != job.recipe.inputs:
+        changed = [str(each.path) for each in job.inputs if each.key not in built.inputs]
+        more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+        yield f"upstream changed: {changed[0]}{more}" if changed else "an input was removed"
+
+
+def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from _changes(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+    elif old != new:
+        yield f"{name.removeprefix('config.')}: {shorten(old, 40)} -> {shorten(new, 40)}"

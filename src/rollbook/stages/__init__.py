@@ -1,0 +1,1 @@
+"""The stages, one class each, and the jobs that run them."""

@@ -1,0 +1,64 @@
+"""The stage that gathers an expert's episodes."""
+
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.errors import UsageError
+from rollbook.core.needs import Cost, Rate
+from rollbook.core.registry import TASKS
+from rollbook.sim.collect_config import CollectConfig
+from rollbook.sim.instructions import instructions_of
+from rollbook.stages.costs import Volume, cost_at
+from rollbook.stages.job import Job
+from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
+
+
+class Collect(Stage):
+    """A job with the parameter `span` plays only those attempts, as one part of a larger job."""
+
+    name, version, config, role = "collect", 2, CollectConfig, "collection"
+    libraries = ZARR_LIBRARIES
+    rules = (
+        Rule("collect", "data/episodes/{task}.zarr", "{task}"),
+        Rule("part", "data/.parts/{stage}/{task}/{start}", "{stage}/{task}-{start}"),
+    )
+    takes_workers = resumes = is_incremental = True
+
+    def job(self, task: str, config: CollectConfig, out: Path) -> Job:
+        """Build the job. Its key holds the task's instructions, and not their file's path."""
+        if not TASKS.get(task).has_expert:
+            raise UsageError(f"{task} has no expert, so it can only be evaluated on")
+        texts = instructions_of(task, config.instructions.file)
+        kept = len(texts) - config.instructions.hold_out
+        if kept < 1:
+            raise UsageError(
+                f"instructions.hold_out leaves {task} none of its {len(texts)} instructions"
+            )
+        params = {"task": task, "config": config, "instructions": texts[:kept]}
+        return Job(self, out, params).simulating([task])
+
+    def run(self, out: Path, *inputs: Any, **params: Any) -> dict[str, Any]:
+        """Collect a store, or a part of one."""
+        from rollbook.sim.collect import collect, collect_part
+
+        return (collect_part if "span" in params else collect)(out, **params)
+
+    def volume(self, job: Job) -> Volume:
+        """Count its episodes."""
+        first, end = job.params.get("span", (0, job.params["config"].episodes))
+        return Volume(end - first)
+
+    def cost(self, job: Job) -> Cost:
+        """Go by its episodes."""
+        return cost_at(Rate(400, 4e-3, 160), [self.volume(job)])
+
+    def group(self, job: Job) -> str | None:
+        """A task's episodes are collected and validated in one submission."""
+        return None if "span" in job.params else "episodes"
+
+    def imports(self, job: Job) -> Libraries:
+        """It needs the simulator."""
+        return "simulation"
+
+
+COLLECT = Collect()

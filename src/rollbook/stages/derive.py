@@ -1,0 +1,85 @@
+"""The stage that filters, transforms and merges datasets."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, JsonValue
+
+from rollbook.core.errors import UsageError, shorten
+from rollbook.core.needs import Cost, Rate
+from rollbook.core.registry import TRANSFORMS
+from rollbook.core.settings import as_list, setting
+from rollbook.data.transforms.selection import Selection
+from rollbook.data.transforms.steps import options_of
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.costs import Volume, cost_at, volume_of
+from rollbook.stages.job import Job
+from rollbook.stages.stage import ZARR_LIBRARIES, Rule, Stage
+
+
+def _read_step(step: Any) -> Any:
+    if isinstance(step, str):
+        step = {step: None}
+    if not isinstance(step, Mapping) or len(step) != 1:
+        raise UsageError(f"expected `name` or `name: {{options}}`, found {shorten(step)}")
+    ((name, options),) = step.items()
+    return name, options_of(str(name), options)
+
+
+_Step = Annotated[tuple[str, dict[str, JsonValue]], BeforeValidator(_read_step)]
+
+
+class DeriveConfig(Selection):
+    """Which episodes a derived dataset keeps, and what is done to them."""
+
+    transforms: Annotated[tuple[_Step, ...], BeforeValidator(as_list)] = setting(
+        (), "Applied to each episode in turn: a transform's name, or `name: {options}`."
+    )
+    allow_loss: bool = setting(False, "Go on without the fields that not all inputs have.")
+
+
+class Derive(Stage):
+    """It writes a zarr buffer, with a record of what was left out and why."""
+
+    name, version, config, role = "derive", 2, DeriveConfig, "transform"
+    function = "rollbook.data.transforms.derive:derive"
+    libraries = ZARR_LIBRARIES
+    rules = (Rule("derive", "data/datasets/derived/{dataset}.zarr", "{dataset}"),)
+
+    def job(
+        self,
+        datasets: Mapping[str, Artifact],
+        config: DeriveConfig,
+        out: Path,
+        gates: Sequence[Artifact] = (),
+    ) -> Job:
+        """Build the job for datasets by name. A selection by findings reads their `gates`."""
+        selection = config.part(Selection)
+        selection.check_names(list(datasets))
+        params = {
+            "names": list(datasets),
+            "transforms": config.transforms,
+            "selection": selection,
+            "allow_loss": config.allow_loss,
+        }
+        inputs = (*datasets.values(), *(gates if selection.reads_findings else ()))
+        plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
+        return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
+
+    def volume(self, job: Job) -> Volume:
+        """Allow for all episodes of its inputs, at the largest size of frames."""
+        volumes = _volumes_read(job)
+        largest = max(volumes, key=lambda volume: volume.pixels)
+        return largest._replace(episodes=sum(volume.episodes for volume in volumes))
+
+    def cost(self, job: Job) -> Cost:
+        """Go by the size of its inputs."""
+        return cost_at(Rate(500, 1e-2, 160, 0.1, 1.05), _volumes_read(job))
+
+
+DERIVE = Derive()
+
+
+def _volumes_read(job: Job) -> list[Volume]:
+    return [volume_of(each) for each in job.inputs[: len(job.params["names"])]]

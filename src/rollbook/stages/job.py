@@ -1,0 +1,353 @@
+"""One run of one stage: its key, and the building of its artifact."""
+
+import dataclasses
+import functools
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from pydantic_core import to_jsonable_python
+
+from rollbook.artifacts.manifest import (
+    FORMAT_VERSION,
+    Manifest,
+    Origin,
+    Recipe,
+    manifest_path,
+    merged,
+    read_manifest,
+)
+from rollbook.artifacts.ownership import check_holds_no_last_copy, damage
+from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
+from rollbook.core import plugins
+from rollbook.core.digests import KEY_LENGTH, code_digest, content_digest, digest_files, digest_of
+from rollbook.core.errors import DataError, UsageError, needing_parts
+from rollbook.core.needs import Needs
+from rollbook.core.reads import ledger
+from rollbook.core.reads.digests import changed
+from rollbook.core.reads.source import code_of
+from rollbook.core.registry import FORMATS, TASKS
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.stage import Stage
+from rollbook.stages.tracking import Inputs, UsersFiles
+
+_COUNTS = ("episodes", "max_attempts")
+
+
+class _Result(NamedTuple):
+    summary: dict[str, Any]
+    libraries: dict[str, str]
+    reads: dict[str, str]
+    files: dict[str, str] | None = None  # their digests, if those are known already
+
+
+@dataclass(frozen=True)
+class Job:
+    """A stage with its parameters and inputs."""
+
+    stage: Stage
+    out: Path
+    params: Mapping[str, Any]
+    inputs: tuple[Artifact, ...] = ()  # read by the stage
+    gates: tuple[Artifact, ...] = ()  # validation reports that must have passed before it starts
+    # Arguments that stay out of the key, since the rest of the recipe settles them.
+    hints: Mapping[str, Any] = field(default_factory=dict)
+    version: int | None = None  # of the format or the agent that does its work
+    libraries: tuple[str, ...] = ()  # likewise
+    tasks: tuple[str, ...] = ()  # whose simulators it runs
+    simulators: tuple[str, ...] = ()  # packages whose versions are part of the key
+    plugins: tuple[Path, ...] = ()  # users' code that it runs
+    folders: tuple[Path, ...] = ()  # users' files that it reads, such as a model's weights
+    runs_commands: bool = False  # it trains or plays an agent through a user's shell command
+    code: tuple[Path, ...] = ()  # users' files and folders that its commands run
+    conda: str | None = None  # the environment of its commands
+    needs: Needs = Needs()  # noqa: RUF009 - it is frozen
+    parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
+
+    def __post_init__(self) -> None:
+        """Any job that reads a source in a user's format runs that user's code."""
+        formats = (each.format for each in self.inputs)
+        plugins = dict.fromkeys((*self.plugins, *FORMATS.plugins_of(formats)))
+        object.__setattr__(self, "plugins", tuple(plugins))
+
+    @property
+    def upstream(self) -> tuple[Artifact, ...]:
+        """All that must exist before the job starts."""
+        return self.inputs + self.gates
+
+    def ancestors(self) -> Iterator["Job"]:
+        """Yield the project's jobs that its inputs come from, however far."""
+        for maker in filter(None, (each.maker for each in self.inputs)):
+            yield maker
+            yield from maker.ancestors()
+
+    def simulating(self, tasks: Sequence[str]) -> "Job":
+        """Give the job with the simulators of `tasks`, and the code of users' own, in its key."""
+        packages = {name for task in filter(None, map(TASKS.find, tasks)) for name in task.packages}
+        return dataclasses.replace(
+            self,
+            tasks=tuple(tasks),
+            simulators=tuple(sorted(packages.union(self.simulators))),
+            plugins=(*self.plugins, *TASKS.plugins_of(tasks)),
+        )
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        """All that decides what the job makes."""
+        code = code_of(self.plugins)
+        version = f"{self.stage.version}.{self.version}" if self.version else self.stage.version
+        files = list(self._declared.values())
+        users = digest_of([code.digest, *files])[:KEY_LENGTH]
+        fields = [each.fields.model_dump(exclude_defaults=True) for each in self.inputs]
+        return Recipe(
+            stage=self.stage.name,
+            role=self.stage.role,
+            gates=len(self.gates),
+            params=to_jsonable_python(
+                {**self.params, **({"fields": fields} if any(fields) else {})}
+            ),
+            upstream=[artifact.key for artifact in self.upstream],
+            source=f"v{version}+{users}" if self.plugins or files else f"v{version}",
+            simulators=code.packages | _versions(self.simulators),
+        )
+
+    @functools.cached_property
+    def artifact(self) -> Artifact:
+        """What the job makes."""
+        return Artifact(self.out, self.recipe.key, tasks=self.tasks, maker=self)
+
+    def run(
+        self,
+        *,
+        workers: int = 1,
+        scratch: Path | None = None,
+        force: bool = False,
+        is_idle: bool = False,
+    ) -> Manifest:
+        """Build the artifact and swap it in. On any failure, what was there stays.
+
+        Args:
+            workers: Processes or threads, for a stage that can use several.
+            scratch: The folder to build in, for a project's job. By default, beside `out`.
+            force: Replace a folder even if it holds what cannot be built again.
+            is_idle: Leave only a manifest, for a part that its whole will not need.
+
+        """
+        self._check_out_is_apart()
+        stage = self.stage
+        with staged(self.out, scratch=scratch, force=force, keeps=stage.is_precious) as folder:
+            inputs = Inputs(self.upstream, checks_files=not stage.checks_inputs)
+            if stage.role != "check":  # whose gate is the proof of an earlier dataset
+                self._check_gates(inputs.digests)
+            if not (force or scratch):
+                check_holds_no_last_copy(self.out, self.recipe, merged(inputs.chains))
+            if (kept := self.reusable()) and not kept.faults(self.out):
+                link_tree(self.out, folder)
+                manifest_path(folder, kept.key).unlink()
+                result = _Result(kept.summary, kept.libraries, kept.reads, kept.files)
+            elif is_idle:
+                result = _Result({}, {}, {})
+            else:
+                result = self._compute(folder, inputs, workers)
+            return self._finish(folder, inputs, result, self.recipe)
+
+    def outdated_read(self, built: Manifest) -> str | None:
+        """Say which of the users' files that went into an artifact is no longer as it was."""
+        if self.plugins and built.format_version < 2:
+            return "the files that your code read were not recorded"
+        return next((f"{name} has changed" for name in changed(built.reads)), None)
+
+    def reusable(self, *, even_if_current: bool = False) -> Manifest | None:
+        """Give the manifest at `out`, if the job would read the same bytes as that one did.
+
+        An artifact that is current is only run for because somebody wants it computed again. So
+        it does not count, unless `even_if_current`.
+        """
+        reads, recipe = self.stage.reads_lineage, self.recipe
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            if (
+                built.model_copy(update={"upstream": recipe.upstream, "gates": recipe.gates}).key
+                != recipe.key
+            ):
+                return None
+            chains = [each.chain(checks_files=False, fresh=False) for each in self.upstream]
+            digests = [c[each.key].digest for c, each in zip(chains, self.upstream, strict=True)]
+            if built.upstream == recipe.upstream and built.lineage == merged(chains):
+                is_alike = even_if_current
+            else:
+                count = len(self.inputs)  # the bytes of a gate go into no artifact
+                is_alike = (
+                    reads != "all"
+                    and len(built.inputs) == count
+                    and built.upstream_digests[:count] == digests[:count]
+                    and (reads != "views" or _views([built.lineage]) == _views(chains))
+                )
+            if is_alike and self._has_same_reads(built) and not damage(self.out):
+                return built
+        return None
+
+    def earlier(self) -> Manifest | None:
+        """Give the manifest at `out`, if it is this job's but for the number of episodes."""
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            is_alike = built.libraries == self._library_versions
+            # With an equal key, somebody wants it computed again.
+            is_alike &= built.key != self.recipe.key and is_same_series(built, self.recipe)
+            if is_alike and self._has_same_reads(built):
+                return built
+        return None
+
+    @functools.cached_property
+    def _declared(self) -> dict[Path, str]:
+        """The digests of the users' files that are in the key."""
+        return self._digest_declared()
+
+    @property
+    def _library_versions(self) -> dict[str, str]:
+        return _versions((*self.stage.libraries, *self.libraries))
+
+    def _digest_declared(self) -> dict[Path, str]:
+        folders = {path: content_digest(path) for path in self.folders}
+        return folders | {path: code_digest(path) for path in self.code}
+
+    def _has_same_reads(self, built: Manifest) -> bool:
+        """What a script or a notebook has read before it called rollbook cannot be known."""
+        return not (any(map(plugins.is_script, self.plugins)) or self.outdated_read(built))
+
+    def _compute(self, folder: Path, inputs: Inputs, workers: int) -> _Result:
+        """Call the stage, and fail if anything that it read has changed meanwhile."""
+        stage, earlier, parts = self.stage, None, dict[Path, Manifest]()
+        known = (each.path for each in self.upstream)
+        users = UsersFiles(folder, self.plugins, [self.out, *known, *self._declared])
+        resume = users.start(digest_of([self.recipe.key, inputs.stamp]) if stage.resumes else None)
+        options = {**self.hints, **({"workers": workers} if stage.takes_workers else {})}
+        if resume:
+            options["resume"] = resume
+        if stage.is_incremental and "span" not in self.params:
+            if (earlier := self.earlier()) and earlier.faults(self.out):
+                earlier = None
+            parts = {p.out: built for p in self.parts if (built := p._made_of(inputs.digests))}
+            options |= {"earlier": self.out if earlier else None, "parts": list(parts)}
+        paths = [artifact.described for artifact in self.inputs]
+        try:
+            with (
+                needing_parts(),
+                self._ending_processes(),
+                ledger.keeping(users.journal),
+                plugins.blaming_plugins(),
+            ):
+                summary = stage.run(folder, *paths, **self.params, **options)
+        except Exception:
+            if path := inputs.first_changed():  # which is then the likely cause
+                raise DataError(_changed_meanwhile(path)) from None
+            raise
+        reads, edited = users.finish(runs_commands=self.runs_commands)
+        for taken_over in filter(None, (earlier, *parts.values())):
+            reads = taken_over.reads | reads
+        result = _Result(summary, self._library_versions, reads)
+        edited += [
+            p for p, digest in self._digest_declared().items() if digest != self._declared[p]
+        ]
+        if (changed_input := inputs.first_changed()) or edited:
+            if resume:
+                shutil.rmtree(resume, ignore_errors=True)
+            self._refuse(folder, inputs, result, changed_input or edited[0], not changed_input)
+        return result
+
+    def _ending_processes(self) -> AbstractContextManager[None]:
+        """Only users' code starts processes that could outlive the job."""
+        if not self.plugins:
+            return nullcontext()
+        from rollbook.core.processes import ending_new_processes
+
+        return ending_new_processes()
+
+    def _refuse(
+        self, folder: Path, inputs: Inputs, result: _Result, path: Path, has_true_lineage: bool
+    ) -> NoReturn:
+        """Fail a job whose `path` has changed. What took long to make is kept beside `out`."""
+        message = _changed_meanwhile(path)
+        if path in self.code:
+            message += ". If its own commands write there, let them write into {out}"
+        if self.stage.is_precious:
+            if has_true_lineage:  # with a manifest it can be evaluated, under a key of its own
+                source = f"{self.recipe.source}+edited"
+                self._finish(
+                    folder, inputs, result, self.recipe.model_copy(update={"source": source})
+                )
+            message += f". What the job made is kept in {set_aside(folder, self.out)}"
+        raise DataError(message)
+
+    def _finish(self, folder: Path, inputs: Inputs, result: _Result, recipe: Recipe) -> Manifest:
+        """Write the manifest."""
+        is_original = self.stage.role == "original"
+        finish(folder, is_original=is_original)
+        files = result.files or digest_files(folder)
+        if is_original:  # no recipe tells two of these apart
+            content = {"content": digest_of(files)[:KEY_LENGTH]}
+            recipe = recipe.model_copy(update={"params": recipe.params | content})
+        manifest = Manifest(
+            **recipe.model_dump(),
+            **result._replace(files=files)._asdict(),
+            format_version=FORMAT_VERSION,
+            upstream_digests=inputs.digests,
+            lineage=merged(inputs.chains),
+        )
+        manifest.write(folder)
+        return manifest
+
+    def _made_of(self, digests: list[str]) -> Manifest | None:
+        """Give the manifest of a part that holds episodes, and is current."""
+        with suppress(DataError):
+            built = read_manifest(self.out)
+            is_current = (built.key, built.upstream_digests) == (self.recipe.key, digests)
+            if is_current and built.summary and not self.outdated_read(built):
+                return None if built.faults(self.out) else built
+        return None
+
+    def _check_out_is_apart(self) -> None:
+        out = self.out.resolve()
+        for artifact in self.upstream:
+            source = artifact.path.resolve()
+            if out.is_relative_to(source) or source.is_relative_to(out):
+                raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
+
+    def _check_gates(self, digests: list[str]) -> None:
+        for gate in self.gates:
+            if not set(digests).issuperset(read_manifest(gate.path).upstream_digests[:1]):
+                raise DataError(
+                    f"{gate.path} vouches for other bytes than are stored now; start the run again"
+                )
+
+
+def _changed_meanwhile(path: Path) -> str:
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return f"{shown} changed while the job ran, so nothing was replaced; run it again"
+
+
+def is_same_series(first: Recipe, second: Recipe) -> bool:
+    """Whether two recipes differ only in their inputs, and in how many episodes they ask for."""
+
+    def without_counts(recipe: Recipe) -> object:
+        config = recipe.params.get("config")
+        uncounted = config | dict.fromkeys(_COUNTS) if isinstance(config, dict) else config
+        return recipe.stage, recipe.source, recipe.simulators, recipe.params | {"config": uncounted}
+
+    return without_counts(first) == without_counts(second)
+
+
+def _views(chains: list[dict[str, Origin]]) -> set[str]:
+    """Name the ways in which the data was drawn and transformed."""
+    origins = (origin for chain in chains for origin in chain.values())
+    return {digest_of(each.params) for each in origins if each.role in ("rendering", "transform")}
+
+
+@functools.cache
+def _versions(packages: tuple[str, ...]) -> dict[str, str]:
+    with needing_parts():
+        return {package: metadata.version(package) for package in packages}

@@ -1,0 +1,50 @@
+"""The stage that checks a dataset, and simulates its episodes again."""
+
+from pathlib import Path
+
+from rollbook.core.needs import Cost, Rate
+from rollbook.data.checks.config import ValidateConfig
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.costs import cost_at, volume_of
+from rollbook.stages.job import Job
+from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
+
+
+class Validate(Stage):
+    """Its report is a gate: the job fails, and writes none, unless the dataset passes."""
+
+    name, version, config, role = "validate", 3, ValidateConfig, "check"
+    function = "rollbook.sim.validate:gate"
+    libraries = ZARR_LIBRARIES
+    rules = (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),)
+    takes_workers = checks_inputs = True
+
+    def job(
+        self, dataset: Artifact, config: ValidateConfig, out: Path, proof: Artifact | None = None
+    ) -> Job:
+        """Build the job. `proof` is a report that may have simulated the same episodes already."""
+        job = Job(
+            self,
+            out,
+            {"config": config},
+            (dataset,),
+            (proof,) if proof else (),
+            hints={"earlier": proof.path} if proof else {},
+        )
+        return job.simulating(dataset.tasks)
+
+    def cost(self, job: Job) -> Cost:
+        """Go by the dataset's size."""
+        return cost_at(Rate(400, 4e-3, 0, 0.03, 0), [volume_of(job.inputs[0])])
+
+    def group(self, job: Job) -> str | None:
+        """It joins the job that makes its dataset."""
+        maker = job.inputs[0].maker
+        return maker.stage.group(maker) if maker else None
+
+    def imports(self, job: Job) -> Libraries:
+        """It needs the simulator unless the episodes are proven."""
+        return "simulation" if job.simulators and not job.gates else "data"
+
+
+VALIDATE = Validate()

@@ -1,0 +1,10 @@
+"""The built-in suites of tasks."""
+
+from rollbook.suites.atari import tasks as atari
+from rollbook.suites.metaworld import tasks as metaworld
+
+
+def register() -> None:
+    """Add their tasks, without importing any simulator."""
+    metaworld.register()
+    atari.register()
