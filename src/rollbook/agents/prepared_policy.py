@@ -111,7 +111,7 @@ class _ConvertingPolicy(PreparedPolicy):
         self._rate = rate
         self._chunks: Chunks | None = None
         self._step = self._asked = 0  # the environment's steps so far, and the policy's
-        self._held: Floats = np.zeros((0, 0), np.float32)
+        self._held = np.zeros((0, 0), np.float32)
 
     def _start_of(self, step: int) -> int:
         """Give the environment's step at which a step of the policy starts."""
@@ -168,7 +168,7 @@ class _Shown(Mapping[str, Array]):
             resize = pictures.resize_frames if scaling.kind == "image" else pictures.resize_maps
             rows = np.asarray(rows)
             is_picture = rows.ndim >= 3 and (
-                scaling.kind != "image" or (rows.dtype, rows.shape[3:]) == (np.uint8, (3,))
+                scaling.kind != "image" or (rows.dtype, rows.shape[3:]) == (np.dtype(np.uint8), (3,))
             )
             if not is_picture:
                 raise UsageError(

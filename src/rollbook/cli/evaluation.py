@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import rollbook
 from rollbook.cli.flags import Flags
-from rollbook.cli.options import FieldsFlag, Force, Json, Plugins, Workers, emit, emit_built
+from rollbook.cli.options import FieldsFlag, Force, Json, Plugins, PluginsOrFamilies, Workers, emit, emit_built
 from rollbook.cli.scores import describe_scores
 from rollbook.core.errors import unknown_name
 from rollbook.core.machine import usable_cpus
@@ -98,7 +98,7 @@ def evaluate(
     serve: Serve = None,
     workers: Workers = 1,
     force: Force = False,
-    plugins: Plugins = None,
+    plugins: PluginsOrFamilies = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy in closed loop, on unseen initial states."""
@@ -143,7 +143,7 @@ def meta_test(
     ] = None,
     output: Annotated[Path, Option(help="The npz file to write.")] = Path("output/results.npz"),
     use_cuda: Annotated[bool, Option("--use-cuda", help="Use a GPU if there is one.")] = False,
-    plugins: Plugins = None,
+    plugins: PluginsOrFamilies = None,
     as_json: Json = False,
 ) -> None:
     """Adapt a meta-trained policy to unseen tasks."""

@@ -70,11 +70,12 @@ def _options_of(config: Any, flags: Flags, prefix: str) -> dict[str, inspect.Par
         spelling = f"--{each.flag}"
         if kind is bool:
             spelling += f"/--no-{each.flag}" if each.default == "true" else ""
+        default = f"  [default: {each.default}]" if each.default not in ("", "false") else ""
         option = typer.Option(
             spelling,
-            help=each.description.replace("`", ""),
-            metavar="|".join(each.choices) or ("TEXT" if each.kind is list else None),
-            show_default=each.default.replace("`", "") or False,
+            help=f"{each.description}{default}".replace("`", ""),
+            metavar="|".join(each.choices) or ("<list>" if each.kind is list else None),
+            show_default=False,
         )
         kind = list[str] if each.kind is list else kind
         annotation: Any = Annotated[kind | None, option]

@@ -21,16 +21,16 @@ def _load(files: list[Path] | None) -> None:
         load_plugins(*files)
 
 
+_PLUGINS = (
+    "A Python file that registers your own tasks, families of tasks, formats, agents or stages. "
+    "May be repeated."
+)
 Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugins", metavar="FILE", callback=_load, help=_PLUGINS)
+]
+PluginsOrFamilies = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--plugins",
-        "--families",
-        metavar="FILE",
-        callback=_load,
-        help="A Python file that registers your own tasks, families of tasks, formats, agents "
-        "or stages. May be repeated.",
-    ),
+    typer.Option("--plugins", "--families", metavar="FILE", callback=_load, help=_PLUGINS),
 ]
 FieldsFlag = Annotated[
     list[str] | None,

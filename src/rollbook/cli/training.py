@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from rollbook.cli.flags import Flags, nested
-from rollbook.cli.options import Checks, FieldsFlag, Force, Json, Plugins, Workers, emit_built
+from rollbook.cli.options import Checks, FieldsFlag, Force, Json, Plugins, PluginsOrFamilies, Workers, emit_built
 from rollbook.cli.scores import describe_error
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def command_of(agent: "Agent") -> Callable[..., None]:
         file: ConfigFile = None,
         workers: Workers = 1,
         force: Force = False,
-        plugins: Plugins = None,
+        plugins: PluginsOrFamilies = None,
         as_json: Json = False,
     ) -> None:
         if name and agent.argument:

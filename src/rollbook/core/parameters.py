@@ -34,14 +34,17 @@ def parameters_of(
             is_choice = all(isinstance(each, str | None) for each in kinds)
             choices = tuple(filter(None, kinds)) if is_choice else ()
             default = stated.get("shown") or _shown(field)
-            found.append(Parameter(key, field.description, flag, default, _kind(kinds), choices))
+            kind = _kind(name, kinds)
+            found.append(Parameter(key, field.description, flag, default, kind, choices))
         elif isinstance(kinds[0], type) and issubclass(kinds[0], Settings):
             found += parameters_of(kinds[0], f"{key}.", flag and f"{flag}-")
     return found
 
 
-def _kind(kinds: list[Any]) -> type:
+def _kind(name: str, kinds: list[Any]) -> type:
     """Choose the type that a flag's text is read as, from those that its field allows."""
+    if name in ("size", "resize", "options"):  # one value each: a size, or a file's path
+        return str
     if kinds[0] in (tuple, dict):
         return list
     return next((each for each in (bool, float, int, Path) if each in kinds), str)
@@ -67,4 +70,4 @@ def _shown(field: FieldInfo) -> str:
         return str(default).lower()
     if isinstance(default, tuple):
         return f"`[{', '.join(map(str, default))}]`"
-    return f"`{default}`" if isinstance(default, str) else f"{default:,g}"
+    return f"`{default}`" if isinstance(default, str) else f"{default:g}"
