@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -79,8 +78,9 @@ def write_json(path: Path, document: object, *, sort_keys: bool = True) -> None:
 def _read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
     try:
         with path.open("rb") as file:
-            # `read` sets aside as many bytes as it is asked for. A pipe has no size.
-            raw = file.read(min(os.fstat(file.fileno()).st_size or max_bytes, max_bytes) + 1)
+            # `read` sets aside all the bytes that it is asked for, so ask for the size if known.
+            size = path.stat().st_size if isinstance(path, Path) else 0
+            raw = file.read(min(size or max_bytes, max_bytes) + 1)
     except OSError as error:
         raise fault(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > max_bytes:

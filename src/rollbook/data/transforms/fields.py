@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 from rollbook.core import lazy
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.feature import PER_ACTION, Feature, Features, features_of
+from rollbook.core.feature import PER_ACTION, ActionMeaning, Feature, Features, features_of
 from rollbook.core.settings import ImageSize, as_list
 from rollbook.data.pictures import (
     is_intrinsics,
@@ -145,7 +145,7 @@ def relative_actions(
     own: dict[str, Any] = {
         k: rows - origin for k, rows in episode.per_action.items() if k != "reward"
     }
-    meaning = tuple(
+    meaning: tuple[ActionMeaning, ...] = tuple(
         "place" if place in moved else old
         for place, old in enumerate(action.meaning or ("other",) * action.shape[0])
     )

@@ -67,7 +67,8 @@ def _from_name(name: str) -> ActionMeaning | None:
 
 def _tables(episodes: list[Episode]) -> tuple[Array, Array, Array]:
     """Give the actions (N, A), the states that they were chosen in (N, S), and their changes."""
-    actions, states, changes = [], [], []
+    actions, changes = [], []
+    states: list[Array] = []
     for episode in episodes:
         parts = [rows.reshape(len(rows), -1) for _, rows in sorted(undrawn(episode).items())]
         parts = [rows for rows in parts if rows.shape[1] <= _WIDEST_STATE]
