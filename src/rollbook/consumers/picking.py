@@ -1,5 +1,7 @@
 """Take from an episode what a consumer needs, or say which parameter would give it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rollbook.core.catalogue import layout_of
@@ -34,18 +36,37 @@ def scan(episode: Episode, name: str) -> tuple[Array, Array, Array, Array]:
 
 
 def robot(episode: Episode) -> Array:
-    """Give what the robot knows of itself. Where no column is known to be that, give all."""
+    """Give what the robot knows of itself: `state`, or else all vectors, less what is privileged.
+
+    An episode without cameras whose vectors are all privileged gives those.
+    """
     if layout := layout_of(episode):
         return episode.observations["state"][:, layout.robot]
-    parts = undrawn(episode)
-    if not parts:
+    if not (vectors := undrawn(episode)):
         raise UsageError("it observes no state, only pictures")
-    chosen = [parts["state"]] if "state" in parts else parts.values()
-    return np.concatenate([rows.reshape(episode.rows, -1) for rows in chosen], axis=1)
+    names = ["state"] if "state" in vectors else list(vectors)
+    known, privileged = _parted(episode, names)
+    if not known.size and episode.frames:
+        raise UsageError(f"it observes only what a real robot could not know: {', '.join(names)}")
+    return known if known.size else privileged
 
 
 def world(episode: Episode) -> Array:
     """Give the rest of the state: objects and goals. Where that is not known, give all."""
     if layout := layout_of(episode):
         return np.delete(episode.observations["state"], layout.robot, axis=1)
-    return robot(episode)
+    own = robot(episode)
+    _, privileged = _parted(episode, list(undrawn(episode)))
+    return privileged if privileged.size else own
+
+
+def _parted(episode: Episode, names: Sequence[str]) -> tuple[Array, Array]:
+    """Join observations, and give the dimensions that a real robot knows, then the others."""
+    known, privileged = [], []
+    for name in names:
+        rows = np.asarray(episode.observations[name]).reshape(episode.rows, -1)
+        feature = episode.features.get(name)
+        hidden = list(feature.privileged or ()) if feature else []
+        known.append(np.delete(rows, hidden, axis=1))
+        privileged.append(rows[:, hidden])
+    return np.concatenate(known, axis=1), np.concatenate(privileged, axis=1)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +51,18 @@ def test_a_consumer_gets_successes_with_the_experts_actions(dataset, tmp_path, c
     for found, expected in zip(copy.episodes(()), (noisy, last), strict=True):
         np.testing.assert_array_equal(found.action, expected.expert_action)
     assert {"1 failed episode", "the executed actions"} <= set(left_out)
+
+
+def test_a_consumers_state_leaves_out_robomimics_objects(tmp_path):
+    rng = np.random.default_rng(0)
+    hand, things = rng.random((2, 6, 3))
+    with h5py.File(tmp_path / "demo.hdf5", "w") as file:
+        for key, rows in {"obs/eef_pos": hand, "obs/object": things, "actions": hand}.items():
+            file[f"data/demo_0/{key}"] = rows
+    rollbook.export_dataset(tmp_path / "demo.hdf5", tmp_path / "out", consumer="lerobot")
+    table = pd.read_parquet(tmp_path / "out/data")
+    np.testing.assert_array_equal(np.stack(table["observation.state"]), hand)
+    np.testing.assert_array_equal(np.stack(table["observation.environment_state"]), things)
 
 
 def test_a_consumer_refuses_data_without_a_success(episodes, tmp_path):

@@ -71,10 +71,11 @@ class RobomimicLayout(GroupLayout):
         return NEXT + key
 
     def described(self, key: str, guessed: Feature) -> Feature:
-        """Say what the actions of robosuite's operational space controllers mean."""
+        """Mark the simulator's and the objects' state as privileged, and say what actions mean."""
         if self.notes:
             return guessed
-        if below("states", [key]) and key in self.observed(self.arrays(0)):
+        is_simulators = below("states", [key]) and key in self.observed(self.arrays(0))
+        if is_simulators or key == "obs/object":
             return as_privileged(guessed)
         with suppress(*_UNUSABLE):
             if key == "actions":
