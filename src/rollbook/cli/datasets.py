@@ -86,6 +86,13 @@ def export(
     jpeg_quality: Annotated[
         int | None, Option(help="The quality of RLDS images, from 1 to 100.", show_default="95")
     ] = None,
+    expose_privileged: Annotated[
+        bool,
+        Option(
+            "--expose-privileged",
+            help="LeRobot: leave objects and goals in observation.state, which policies read.",
+        ),
+    ] = False,
     video_crf: Annotated[
         int | None,
         Option(help="The compression of LeRobot videos, from 1 (best) to 51.", show_default="18"),
@@ -147,7 +154,13 @@ def export(
     from rollbook.pipeline.converting import export_dataset
 
     config = ExportConfig.parse(
-        {"val_share": val_share, "jpeg_quality": jpeg_quality, "video_crf": video_crf, "fps": fps}
+        {
+            "val_share": val_share,
+            "jpeg_quality": jpeg_quality,
+            "video_crf": video_crf,
+            "fps": fps,
+            "expose_privileged": expose_privileged,
+        }
     )
     checks = ValidateConfig.parse(
         {"tolerance": tolerance, "max_idle_share": max_idle_share, "accept": accept}

@@ -23,7 +23,7 @@ def register() -> None:
         lambda path: (path / "meta/info.json").is_file(),
         "rollbook.data.formats.lerobot.reader:LeRobotFolder",
         "rollbook.data.formats.lerobot.export:export_lerobot",
-        options=("video_crf", "fps"),
+        options=("video_crf", "fps", "expose_privileged"),
     )
     register_format(
         "zarr",

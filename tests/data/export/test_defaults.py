@@ -29,6 +29,14 @@ def test_lerobot_policies_get_only_what_the_robot_knows(dataset, exports):
     assert copy.features["state"] == store.features["state"]
 
 
+def test_privileged_dimensions_are_exposed_on_request(episodes, tmp_path):
+    config = rollbook.ExportConfig(expose_privileged=True)
+    rollbook.export_dataset(episodes, tmp_path / "out", "lerobot", config)
+    table = pd.read_parquet(tmp_path / "out/data")
+    assert np.stack(table["observation.state"]).shape[1] == 39
+    assert "privileged.state" not in table
+
+
 def test_a_feature_names_its_own_privileged_dimensions(tmp_path):
     state = np.random.default_rng(0).random((5, 3), np.float32)
     feature = rollbook.Feature("vector", np.float32, (3,), names=("x", "cube", "y"), privileged=[1])

@@ -49,6 +49,8 @@ class ExportConfig(Settings):
     jpeg_quality: int = Field(default=95, ge=1, le=100)
     video_crf: int = Field(default=18, ge=1, le=51)
     fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = None
+    # LeRobot: leave what a real robot could not know in `observation.*`, where policies read it.
+    expose_privileged: bool = False
     allow_loss: bool = False  # go on without what cannot be kept
     consumers: Annotated[dict[str, Request], BeforeValidator(_by_name)] = Field(
         default_factory=dict, alias="for"
@@ -57,4 +59,5 @@ class ExportConfig(Settings):
     def options_of(self, format_name: str) -> dict[str, object]:
         """Give the arguments of a format's stage: those that its bytes depend on."""
         keys = ("val_share", *FORMATS.get(check_format(format_name)).options)
-        return {key: getattr(self, key) for key in (*keys, *["allow_loss"] * self.allow_loss)}
+        options = {key: getattr(self, key) for key in (*keys, "allow_loss")}
+        return {key: value for key, value in options.items() if value is not False}

@@ -11,7 +11,12 @@ _FPS_IF_UNKNOWN = 10
 
 
 def export_lerobot(
-    episodes: EpisodeStream, out: Path, *, video_crf: int, fps: float | None
+    episodes: EpisodeStream,
+    out: Path,
+    *,
+    video_crf: int,
+    fps: float | None,
+    expose_privileged: bool = False,
 ) -> dict[str, Any]:
     """Write the episodes to `out`."""
     episodes.is_for_mixing = True
@@ -20,7 +25,7 @@ def export_lerobot(
         episodes.warn(f"the data states no rate, so this states {fps} fps; --fps sets another")
     if True in episodes.merge.endings and not episodes.is_collected:
         episodes.left_out.append("the final observation")
-    writer = Writer(out, episodes, fps, video_crf)
+    writer = Writer(out, episodes, fps, video_crf, expose_privileged=expose_privileged)
     for episode in episodes:
         writer.add(episode)
         del episode  # or it would stay in memory while the next is read

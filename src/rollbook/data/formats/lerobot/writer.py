@@ -34,12 +34,14 @@ _AXES = ["height", "width", "channels"]
 class Writer:
     """Pictures that are compressed already are copied: images into the tables, videos whole."""
 
-    def __init__(self, out: Path, stream: EpisodeStream, fps: float, crf: int) -> None:
+    def __init__(
+        self, out: Path, stream: EpisodeStream, fps: float, crf: int, *, expose_privileged: bool
+    ) -> None:
         self._out, self._stream, self._fps = out, stream, fps
         self._keeps_times = stream.merge.is_on_grid and fps == stream.merge.fps
         reserved = layout.INDEX_COLUMNS[self._keeps_times :]
         columns = stream.step_columns(with_instruction=False)
-        self._known = _known_dimensions(stream, columns)
+        self._known = {} if expose_privileged else _known_dimensions(stream, columns)
         self._steps = place(columns, self._key_of, reserved)
         self._robot_parts = [
             Column(layout.OBSERVATION + column.name, column.name, column.role, part)
