@@ -145,9 +145,9 @@ def relative_actions(
     own: dict[str, Any] = {
         k: rows - origin for k, rows in episode.per_action.items() if k != "reward"
     }
+    unknown: tuple[ActionMeaning, ...] = tuple("other" for _ in range(action.shape[0]))
     meaning: tuple[ActionMeaning, ...] = tuple(
-        "place" if place in moved else old
-        for place, old in enumerate(action.meaning or ("other",) * action.shape[0])
+        "place" if place in moved else old for place, old in enumerate(action.meaning or unknown)
     )
     for name in own:
         features[name] = replace(
