@@ -183,6 +183,11 @@ class LearnerEntry(AgentEntry[EvaluateConfig]):
         return None
 
     @property
+    def reads_privileged_state(self) -> bool:
+        """Whether it asks for the whole state in its export, with objects and goals."""
+        return self.inputs == "state"
+
+    @property
     def needs_data(self) -> bool:
         """Whether it learns from the project's tasks if `data.from` names nothing."""
         return True

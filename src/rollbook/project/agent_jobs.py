@@ -150,19 +150,21 @@ class AgentJobs(DataJobs):
         entry, config = point.params, point.params.training(point.kind.config)
         datasets, gates = [each.data for each in data], [each.gate for each in data]
         if isinstance(entry, LearnerEntry) and entry.export_format:
-            datasets.insert(0, self._add_export_of(datasets, gates, entry.export_format, portion))
+            datasets.insert(0, self._add_export_of(datasets, gates, entry, portion))
         job = TRAIN.job(config, seed, out, datasets, portion, gates, entry.serving)
         return Model(point.kind, self._add_own(point, job), config.model_dump(), entry.serving)
 
     def _add_export_of(
-        self, datasets: list[Artifact], gates: list[Artifact], format: str, portion: Portion
+        self, datasets: list[Artifact], gates: list[Artifact], entry: LearnerEntry, portion: Portion
     ) -> Artifact:
         """Give the project's own export of just that data, or one that all who want it share."""
         portion = portion.model_copy(update={"weights": (), "task": "", "names": ()})
-        config = self._params.shared.export
+        config, format = self._params.shared.export, str(entry.export_format)
+        if entry.reads_privileged_state:
+            config = config.model_copy(update={"expose_privileged": True})
         config = config.model_copy(update={"val_share": 0}) if portion.episodes else config
         paths = [str(dataset.path) for dataset in datasets]
-        name = f"part_{digest_of([paths, portion.model_dump()])[:12]}"
+        name = f"part_{digest_of([paths, portion.model_dump(), config.expose_privileged])[:12]}"
         out = DATA / "exports" / format / name
         wanted = EXPORT.job(datasets, format, name, config, out, gates, portion)
         for job in self.jobs.values():

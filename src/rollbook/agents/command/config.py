@@ -50,6 +50,11 @@ class CommandEntry(CommandConfig, Serving, ExternalEntry):
         return self.data.format
 
     @property
+    def reads_privileged_state(self) -> bool:
+        """Its server must be sent the very state that it trained on."""
+        return self.inputs == "state" or self.map.get("state") == "observation.state"
+
+    @property
     def serving(self) -> Serving:
         """How its server is started and reached."""
         return self.part(Serving)

@@ -66,6 +66,11 @@ class ExportConfig(Settings):
     fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = setting(
         None, "The steps a second that a LeRobot dataset states.", shown="the source's, or 10"
     )
+    expose_privileged: bool = setting(
+        False,
+        "For LeRobot: leave what a real robot could not know, such as the goal's position, in "
+        "`observation.state`, which policies read.",
+    )
     allow_loss: bool = setting(False, "Go on without the fields that the format cannot keep.")
     consumers: Annotated[dict[str, Request], BeforeValidator(_by_name)] = setting(
         {},
@@ -78,4 +83,5 @@ class ExportConfig(Settings):
     def options_of(self, format_name: str) -> dict[str, object]:
         """Give the arguments of a format's stage: those that its bytes depend on."""
         keys = ("val_share", *FORMATS.get(check_format(format_name)).options)
-        return {key: getattr(self, key) for key in (*keys, *["allow_loss"] * self.allow_loss)}
+        options = {key: getattr(self, key) for key in (*keys, "allow_loss")}
+        return {key: value for key, value in options.items() if value is not False}

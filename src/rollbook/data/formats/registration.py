@@ -26,7 +26,7 @@ def register() -> None:
             lambda path: (path / "meta/info.json").is_file(),
             f"{__package__}.lerobot.reader:LeRobotFolder",
             f"{__package__}.lerobot.export:export_lerobot",
-            options=("video_crf", "fps"),
+            options=("video_crf", "fps", "expose_privileged"),
             version=2,
             libraries=("av", "pyarrow"),
             rate=Rate(500, 1e-3, 400, 0.2, 0.05),
