@@ -72,15 +72,15 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
             idle = timed(lambda: subprocess.run(RUN, stdout=log, stderr=log, check=True))[1]
         stages: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         for path, job in plan.jobs.items():
-            is_gate = job.stage == "validate"
-            stage = stages[f"validate {path.parent.name}" if is_gate else job.stage]
+            is_gate = job.stage.name == "validate"
+            stage = stages[f"validate {path.parent.name}" if is_gate else job.stage.name]
             manifest, seen = rollbook.read_manifest(path), jobs[job.artifact.key]
             stage["jobs"] += 1
             stage["cpu_seconds"] = round(stage["cpu_seconds"] + seen["seconds"], 1)
             stage["peak_mb"] = max(stage["peak_mb"], round(seen["mb"]))
             stage["bytes"] += size_of(path)
             stage["files"] += len(manifest.files) + 1
-            if job.stage == "collect":
+            if job.stage.name == "collect":
                 stage["steps"] += manifest.summary["steps"]
     return {
         "minutes": round(minutes, 1),

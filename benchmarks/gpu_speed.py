@@ -15,11 +15,11 @@ from record import publish
 
 import rollbook
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
-from rollbook.agents.bc.losses import SightLoss
+from rollbook.agents.bc.losses import VisionLoss
 from rollbook.agents.bc.pixel_network import PixelNetwork
 from rollbook.agents.bc.stepping import Stepper
 from rollbook.agents.compute import choose_device, repeatable
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 
 STEPS, WARM_UP, WORKERS = 150, 20, 8
 CASES = {
@@ -85,7 +85,7 @@ def plain_steps(data: Demonstrations) -> Iterator[float]:
 
 def our_steps(data: Demonstrations) -> Iterator[torch.Tensor]:
     with repeatable(device=(device := choose_device("cuda"))):
-        stepper = Stepper(objective := SightLoss(data, device, WORKERS), device)
+        stepper = Stepper(objective := VisionLoss(data, device, WORKERS), device)
         yield from (stepper.step(drawn, 1e-3) for drawn in objective.draws(0))
 
 
@@ -104,7 +104,7 @@ if __name__ == "__main__":
     figures: dict[str, object] = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}
     for name, options in CASES.items():
         config = rollbook.BcConfig(inputs="pixels", **options)
-        data = read_demonstrations([*map(Path, sys.argv[1:])], Portion(), config, 0)
+        data = read_demonstrations([*map(Path, sys.argv[1:])], DataMix(), config, 0)
         plain, ours = (
             config.batch_size * steps_a_second(each(data)) for each in (plain_steps, our_steps)
         )

@@ -33,7 +33,7 @@ def build(plan: Any, path: Path) -> float:
     if not job.artifact.manifest.exists():
         for artifact in job.upstream:
             build(plan, artifact.path)
-        workers = usable_cpus() if job.stage.startswith(("train", "evaluate")) else 1
+        workers = usable_cpus() if job.stage.name.startswith(("train", "evaluate")) else 1
         _, seconds = timed(lambda: job.run(workers=workers))
         note.parent.mkdir(exist_ok=True)
         note.write_text(f"{seconds / 60:.1f}")

@@ -90,9 +90,9 @@ def main(name: str, arguments: list[str]) -> None:
     evaluations: dict[str, list[Path]] = {}
     minutes = {}
     for job in Plan(load_params()).under("agents"):
-        if job.stage == "train":
+        if job.stage.name == "train":
             minutes[f"{job.out.parent.name}/{job.out.name}"] = minutes_of(job.artifact.key)
-        elif job.stage == "evaluate":
+        elif job.stage.name == "evaluate":
             label = f"{job.out.parent.name} {re.sub(r'seed-[0-9]+-?', '', job.out.name)}"
             evaluations.setdefault(label.strip(), []).append(job.out)
             if name == "mt50":

@@ -34,13 +34,12 @@ def moved(pinned, found):
 
 
 def build():
-    from rollbook.pipeline.recipes import train_job
-
     import rollbook
     from rollbook.agents.command.config import CommandConfig
     from rollbook.project.params import load_params
     from rollbook.project.plan import Plan
     from rollbook.stages.artifact import Artifact
+    from rollbook.stages.train import TRAIN
 
     lab, built = FILE.parent / "extending/lab.py", {}
     rollbook.load_plugins(lab)
@@ -63,14 +62,14 @@ def build():
     built["scores"] = rollbook.read_manifest("scores")
     built["played"] = rollbook.record(expert, "played", task="handle-press-v3")
     command = CommandConfig(kind="command", train="cat {data}/.zgroup > {out}/listing")
-    built["command"] = train_job(command, 0, Path("command"), (Artifact.at(Path(store)),) * 2).run()
+    built["command"] = TRAIN.job(command, 0, Path("command"), (Artifact.at(Path(store)),) * 2).run()
     return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}
 
 
 def renew():
     found = measure()
     if stages := moved(json.loads(FILE.read_text()), found):
-        sys.exit(f"the bytes of {', '.join(stages)} moved: raise the version in stages.py first")
+        sys.exit(f"the bytes of {', '.join(stages)} moved: raise the version of each first")
     FILE.write_text(json.dumps(found, indent=1) + "\n")
 
 

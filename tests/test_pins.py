@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rollbook.pipeline.stages import STAGES
+from rollbook.core.registry import STAGES
 from tests import pins
 
 PINNED = json.loads(pins.FILE.read_text())
@@ -23,7 +23,9 @@ def test_each_stage_gives_the_bytes_that_are_pinned_for_its_version():
 
 
 def test_every_stage_is_pinned():
-    assert {pin["stage"] for pin in PINNED.values()} == set(STAGES)
+    assert {pin["stage"] for pin in PINNED.values()} == {
+        name for name in STAGES.all() if not STAGES.source_of(name)
+    }
 
 
 def test_new_bytes_need_a_new_key():

@@ -18,8 +18,10 @@ agents:
     width: 16
     depth: 1
     batch_size: 4
-    pixels: {size: 16, channels: 4, chunk: 50, execute: 50}
-    evaluate: {episodes: 1, videos: 0, wordings: held_out}
+    chunk: 50
+    execute: 50
+    pixels: {size: 16, channels: 4}
+    evaluate: {episodes: 1, videos: 0, instruction_set: held_out}
   game:
     kind: dqn
     env: {max_frames: 300}

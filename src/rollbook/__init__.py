@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from rollbook.core.errors import needing_parts
+from rollbook.core.errors import explain_missing_dependency
 
 __version__ = "0.1.0"
 # The file of Snakemake rules, which a project's Snakefile includes.
@@ -74,7 +74,7 @@ __all__ = sorted(_MODULE_OF)  # noqa: PLE0605
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'rollbook' has no attribute {name!r}")
-    with needing_parts():
+    with explain_missing_dependency():
         return getattr(importlib.import_module(f"rollbook.{_MODULE_OF[name]}"), name)
 
 

@@ -36,7 +36,7 @@ def first_action(policy, observations):
 
 
 def test_it_learns_its_task_and_is_scored_on_wordings_that_it_never_saw(trained, tmp_path):
-    held_out = rollbook.EvaluateConfig(episodes=4, wordings="held_out", videos=0)
+    held_out = rollbook.EvaluateConfig(episodes=4, instruction_set="held_out", videos=0)
     assert rollbook.evaluate(trained, held_out, out=tmp_path)["success"] >= 0.5
     (seen,) = json.loads((trained / "checkpoint.json").read_text())["instructions"].values()
     told = {row["instruction"] for row in read_csv(tmp_path / "episodes.csv")}

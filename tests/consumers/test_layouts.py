@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zarr
-from rollbook.pipeline.recipes import view_of
 from scipy.spatial.transform import Rotation
 
 import rollbook
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
+from rollbook.stages.render import config_for_consumer
 
 RVT_CAMERAS = ("front", "left_shoulder", "right_shoulder", "wrist")
 RVT_SHAPES = {
@@ -44,7 +44,7 @@ RVT_SHAPES = {
 @pytest.fixture(scope="module")
 def for_rvt(episodes):
     path = episodes.with_name("for-rvt.zarr")
-    rollbook.render(episodes, path, view_of("rvt"))
+    rollbook.render(episodes, path, config_for_consumer("rvt"))
     text = rollbook.Store(path).episode(0, ()).instruction
     np.savez(path.with_suffix(".npz"), **{text: np.arange(77 * 512).reshape(77, 512)})
     return path, {"language": str(path.with_suffix(".npz"))}
@@ -92,7 +92,7 @@ def test_bad_options_are_named(for_rvt, tmp_path, options, message):
 def test_dp3s_cloud_lies_in_its_frame_whichever_way_up_it_was_drawn(episodes, tmp_path):
     clouds = []
     for orientation in ("flip_vertical", "upright"):
-        view = view_of("dp3", {"orientation": orientation, "size": 32})
+        view = config_for_consumer("dp3", {"orientation": orientation, "size": 32})
         rollbook.render(episodes, tmp_path / "drawn.zarr", view)
         options = {"points": 1024}  # all that it sees
         rollbook.export_dataset(

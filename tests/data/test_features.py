@@ -43,8 +43,7 @@ def test_what_a_suite_needs_to_play_again_is_metadata(episodes):
     episode = rollbook.Store(episodes).episode(1)
     assert episode.metadata.keys() == {"rand_vec", "attempt", "noisy"}
     assert not episode.metadata.keys() & {field.name for field in dataclasses.fields(episode)}
-    assert (episode.attempt, episode.noisy) == (1, True)
-    assert dataclasses.replace(episode, attempt=7).metadata["attempt"] == 7
+    assert (episode.metadata["attempt"], episode.metadata["noisy"]) == (1, True)
 
 
 @pytest.mark.parametrize("has_final", [True, False])

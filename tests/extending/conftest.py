@@ -16,7 +16,7 @@ def forgetful(monkeypatch, tmp_path):
         each.all()
         for name in ("_entries", "_sources"):
             monkeypatch.setattr(each, name, getattr(each, name).copy())
-    for name in ("_files", "_users_code", "_searched"):
+    for name in ("_files", "_users_code", "_scripts", "_searched"):
         monkeypatch.setattr(plugins, name, getattr(plugins, name).copy())
     monkeypatch.syspath_prepend(tmp_path / "nothing")  # so that sys.path is put back too
     monkeypatch.chdir(tmp_path)

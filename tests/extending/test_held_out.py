@@ -8,15 +8,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from rollbook.agents.registered import train_registered
 
 import rollbook
-from rollbook.agents.external import RegisteredConfig
+from rollbook.agents.external import ExternalConfig
 from rollbook.agents.scoring import evaluate_offline
+from rollbook.agents.training import train
 from rollbook.core.provenance import PROVENANCE_KEY
 from rollbook.core.tables import read_csv
 from rollbook.data.export.export import export
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.data.splits import splits_of
 from rollbook.data.transforms.derive import derive
 from rollbook.data.transforms.selection import Selection
@@ -66,7 +66,7 @@ class Spy:
 
 
 def rebuilt(episode):
-    """Build a new episode, which shares no action, no length and no label with the old one."""
+    """Build a new episode, which components no action, no length and no label with the old one."""
     state = episode.observations["state"][: len(episode)].copy()
     state[:, :2] += 0.01
     state, action = np.r_[state[:1], state], 0.9 * np.r_[episode.action[:1], episode.action]
@@ -153,8 +153,8 @@ def test_no_chain_of_steps_leads_a_trained_episode_into_a_score(store, seed):
     for number in range(2):
         inputs, model = chain.some(3), Path(f"model-{number}")
         model.mkdir()
-        config, portion = RegisteredConfig(kind="spy"), Portion(holds_out=True)
-        train_registered(model, *inputs, config=config, seed=0, portion=portion)
+        config, mix = ExternalConfig(kind="spy"), DataMix(holds_out=True)
+        train(model, *inputs, config=config, seed=0, resume=Path("resume"), mix=mix)
         for episodes, data in {"held_out": inputs, "all": chain.paths}.items():
             spy.scored.clear()
             (out := Path(f"scores-{number}-{episodes}")).mkdir()

@@ -53,7 +53,9 @@ def command(line, **variables):
 
 def stages_changed_by(edit):
     def keys():
-        return {job.out: (job.stage, job.artifact.key) for job in Plan(load_params()).jobs.values()}
+        return {
+            job.out: (job.stage.name, job.artifact.key) for job in Plan(load_params()).jobs.values()
+        }
 
     before = keys()
     edit()

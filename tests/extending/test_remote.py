@@ -143,7 +143,9 @@ def test_a_command_gets_its_portion_is_scored_and_leaves_no_server(lab, tmp_path
 
     def stale():
         return {
-            job.stage for job in Plan(load_params()).jobs.values() if not job.artifact.is_whole()
+            job.stage.name
+            for job in Plan(load_params()).jobs.values()
+            if not job.artifact.is_whole()
         }
 
     assert stale() == set()

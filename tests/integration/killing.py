@@ -72,15 +72,15 @@ def main():
     Path("params.yaml").write_text(PARAMS)
     rng, kills = random.Random(0), Counter()
     for each in Plan(load_params()).jobs.values():
-        if each.stage in ("replay", "data_page"):
+        if each.stage.name in ("replay", "data_page"):
             continue
         artifact = each.artifact
         attempt(artifact)  # which may compile or import
         start = time.monotonic()
         attempt(artifact)
         seconds, wanted = time.monotonic() - start, artifact.manifest.read_bytes()
-        for number in (signal.SIGKILL, signal.SIGTERM) if each.stage != "validate" else ():
-            name = f"{each.stage} {number.name}"
+        for number in (signal.SIGKILL, signal.SIGTERM) if each.stage.name != "validate" else ():
+            name = f"{each.stage.name} {number.name}"
             while kills[name] < KILLS:
                 if artifact.manifest.exists() and rng.random() < 0.5:  # else it is replaced
                     shutil.rmtree(each.out)
@@ -93,7 +93,7 @@ def main():
                     assert rollbook.read_manifest(each.out).faults(each.out) == []
             attempt(artifact)
             assert artifact.manifest.read_bytes() == wanted
-        if each.stage == "train":
+        if each.stage.name == "train":
             break
     print(json.dumps(kills))
 

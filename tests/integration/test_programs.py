@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.pipeline.recipes import view_of
+from rollbook.stages.render import config_for_consumer
 from tests.folders import REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ def run(command, folder):
 
 
 def exported(consumer, episodes, folder, **options):
-    rollbook.render(episodes, folder / "drawn.zarr", view_of(consumer))
+    rollbook.render(episodes, folder / "drawn.zarr", config_for_consumer(consumer))
     rollbook.export_dataset(
         folder / "drawn.zarr", folder / "data", consumer=consumer, options=options
     )
@@ -46,7 +46,9 @@ def test_lerobot_trains_on_what_its_environment_shows_and_is_scored_there(episod
     (texts,) = THEIRS.glob("lib/python3.12/site-packages/lerobot/**/metaworld_config.json")
     ours = exported("lerobot", episodes, tmp_path, texts=str(texts)).episode(0)
     drawn = rollbook.Store(tmp_path / "drawn.zarr").episode(0)
-    np.savez(tmp_path / "start.npz", rand_vec=drawn.rand_vec, actions=ours.action[:STEP])
+    np.savez(
+        tmp_path / "start.npz", rand_vec=drawn.metadata["rand_vec"], actions=ours.action[:STEP]
+    )
     script = shlex.quote(str(REPOSITORY / "tests/integration/readers/lerobot_picture.py"))
     run(f"python {script} {TASK} start.npz seen.npz", tmp_path)
     theirs = np.load(tmp_path / "seen.npz")

@@ -30,7 +30,7 @@ def test_a_new_task_runs_itself_and_the_aggregates(project):
 def test_a_stages_version_runs_that_stage_and_what_follows_and_its_source_nothing(project):
     project.edit("src/rollbook/sim/shots.py", "_MAX_DRIFT = 1e-3", "_MAX_DRIFT = 2e-3")
     assert project.jobs_run_by(SNAKEMAKE) == set()
-    project.edit("src/rollbook/pipeline/stages.py", 'render", PICTURE_VERSION', 'render", 1000')
+    project.edit("src/rollbook/stages/render.py", 'render", PICTURE_VERSION', 'render", 1000')
     jobs = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3")
     spared = ("collect", "validate/episodes", "replay")
     expected = {job for job in jobs if not job.startswith(spared)} | {"report"}

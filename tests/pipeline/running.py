@@ -14,9 +14,9 @@ def run(params=None, until="report"):
         Path("params.yaml").write_text(params)
     plan = Plan(load_params())
     for job in plan.jobs.values():
-        if not Freshness(plan.jobs).is_current(job):
+        if not Freshness().is_current(job):
             for each in (*plan.parts_needed(job), job):
                 build_artifact(plan, each.artifact.manifest, workers=1)
-        if job.stage == until:
+        if job.stage.name == until:
             break
     return plan

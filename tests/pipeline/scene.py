@@ -176,13 +176,13 @@ def _call(folder, function, *arguments):
 
 def _schedule(until):
     plan = Plan(load_params())
-    freshness, due = Freshness(plan.jobs), []
+    freshness, due = Freshness(), []
     CONDITIONAL.clear()
     for job in plan.jobs.values():
         if not freshness.is_current(job):
             due += [each.artifact.manifest for each in (*plan.parts_needed(job), job)]
             CONDITIONAL.add([] if freshness.fault(job) else due[-1:])
-        if job.stage == until:
+        if job.stage.name == until:
             break
     return due
 

@@ -98,7 +98,10 @@ def test_a_size_is_height_then_width(load, size):
         (ONE_TASK + "agents: {a: {pixels: {chunk: 4}}}", "need `inputs: pixels`"),
         (ONE_TASK + "agents: {a: {evaluate: {backend: mujoco}}}", "need `inputs: pixels`"),
         (ONE_TASK + "render: {cameras: []}\nagents: {a: {inputs: pixels}}", "with cameras"),
-        (ONE_TASK + "agents: {a: {inputs: pixels, evaluate: {wordings: held_out}}}", "hold_out"),
+        (
+            ONE_TASK + "agents: {a: {inputs: pixels, evaluate: {instruction_set: held_out}}}",
+            "hold_out",
+        ),
         (ONE_TASK + "agents: {a: {more_evaluations: {../up: {}}}}", "cannot be a name"),
         ("agents: {a: {kind: dqm}}", "did you mean 'dqn'"),
         ("agents: {a: {kind: dqn, env: {env_id: Brekout}}}", "did you mean 'ALE/Breakout-v5'"),

@@ -10,7 +10,6 @@ from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
 from rollbook.project.snakemake import Workflow
 from rollbook.project.status import status
-from rollbook.stages.costs import cost_of
 from tests.buffers import pusht_buffer
 from tests.folders import REPOSITORY, array, contents
 
@@ -35,13 +34,13 @@ def project(tmp_path, monkeypatch):
 
 def build(workflow, *stages):
     for stage in stages:
-        job = next(job for job in workflow.plan.jobs.values() if job.stage == stage)
+        job = next(job for job in workflow.plan.jobs.values() if job.stage.name == stage)
         build_artifact(workflow.plan, job.artifact.manifest, workers=1)
 
 
 def changed_stages(before, after):
     old = {job.artifact for job in before.plan.jobs.values()}
-    return [job.stage for job in after.plan.jobs.values() if job.artifact not in old]
+    return [job.stage.name for job in after.plan.jobs.values() if job.artifact not in old]
 
 
 def test_a_camera_change_collects_and_trains_nothing(project):
@@ -134,7 +133,7 @@ def test_data_that_changed_after_its_validation_is_not_read(project):
 @pytest.mark.parametrize("params", ["params.yaml", "workflow/presets/atari_10m.yaml"])
 def test_every_job_asks_for_memory_and_a_replay_memory_counts(params):
     plan = Plan(load_params(REPOSITORY / params))
-    most = max(cost_of(job, plan).memory_mb for job in plan.jobs.values())
+    most = max(job.stage.cost(job).memory_mb for job in plan.jobs.values())
     assert (most > 7000) == ("10m" in params)
 
 

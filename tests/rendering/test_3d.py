@@ -243,7 +243,9 @@ agents:
     evaluate: {episodes: 1, videos: 0}
     more_evaluations: {new: {look: unseen}}
 """)
-    assert [job.out.stem for job in plan.jobs.values() if job.stage in ("collect", "render")] == [
+    assert [
+        job.out.stem for job in plan.jobs.values() if job.stage.name in ("collect", "render")
+    ] == [
         *["handle-press-v3"] * 2,
         "handle-press-v3-varied",
     ]

@@ -167,7 +167,7 @@ def test_stored_frames_and_those_drawn_on_demand_are_each_steps_own(monkeypatch)
     stored, lazy = rollbook.Store("stored"), rollbook.Store("lazy")
     for index in (1, 0):
         frames = stored.frames(index, "corner")
-        assert min(map(psnr, frames, stock_episode(stored.numbers(index).seed))) > 36
+        assert min(map(psnr, frames, stock_episode(stored.episode_without_images(index).seed))) > 36
         np.testing.assert_array_equal(lazy.frames(index, "corner"), frames)
 
 

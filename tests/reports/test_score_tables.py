@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rollbook.cli.meta import describe_steps
 
 import rollbook
-from rollbook.core.registry import GAMES
+from rollbook.cli.scores import describe_scores
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts, pages
 from rollbook.reports.comparison_page import write_comparison_page
@@ -22,6 +21,7 @@ from rollbook.sim.evaluation.intervals import (
 )
 from rollbook.sim.evaluation.records import save_scores
 from rollbook.suites.atari.scores import score_limits
+from rollbook.suites.atari.tasks import roms
 
 
 def ends(scores):
@@ -58,7 +58,7 @@ def test_intervals_stay_within_the_range_of_their_figure(seeds):
 
 
 def test_the_limits_of_scores_are_kept_under_the_games_real_names():
-    assert sum(np.isfinite(score_limits(game)).any() for game in GAMES.all()) == 51
+    assert sum(np.isfinite(score_limits(game)).any() for game in roms()) == 51
     assert score_limits("ALE/SpaceInvaders-v5") == (0, np.inf)
 
 
@@ -70,7 +70,7 @@ def test_an_impossible_interval_that_was_stored_is_not_shown():
 def test_a_meta_test_of_one_task_is_shown_without_intervals():
     returns = np.array([[[-9.0, -7], [-3, -1]]])
     scores = score_outcome(Outcome("navigation", 1, [{}], returns, None, []))
-    assert describe_steps(scores).count("(no interval)") == 3
+    assert describe_scores(scores).count("(no interval)") == 3
     other_seed = score_outcome(Outcome("navigation", 1, [{}], 2 * returns, None, []))
     assert across_seeds([scores, other_seed])["steps"]["1"]["gain"]["ci_low"] is None
     macros = pages._templates.get_template("parts.html").module

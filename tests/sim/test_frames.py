@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from rollbook.pipeline.recipes import export_job
 
 import rollbook
 from rollbook.core.digests import size_of
@@ -19,6 +18,7 @@ from rollbook.sim import on_demand
 from rollbook.sim.render import render as render_stage
 from rollbook.sim.validate import gate
 from rollbook.stages.artifact import Artifact
+from rollbook.stages.export import EXPORT
 from rollbook.stages.job import Job
 from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import array, contents
@@ -88,8 +88,8 @@ def test_it_is_an_ordinary_dataset(dataset, kept, way, tmp_path):
 
 def test_rlds_takes_jpeg_files_over_without_decoding_them(exports, kept, tmp_path, monkeypatch):
     config = rollbook.ExportConfig(val_share=0.3)
-    job = export_job(
-        "rlds", "handle_press_v3", config, tmp_path / "out", (Artifact.at(kept["jpeg"]),)
+    job = EXPORT.job(
+        [Artifact.at(kept["jpeg"])], "rlds", "handle_press_v3", config, tmp_path / "out"
     )
     monkeypatch.setattr("rollbook.data.store.reader.decode_images", None)
     job.run()

@@ -42,7 +42,7 @@ class Project:
         Path("params.yaml").write_text(PARAMS.format(episodes=episodes, per_job=per_job, keep=keep))
         plan = Plan(load_params())
         for job in plan.jobs.values():
-            if job.stage in ("collect", "render") and not job.artifact.manifest.exists():
+            if job.stage.name in ("collect", "render") and not job.artifact.manifest.exists():
                 for each in (*plan.parts_needed(job), job):
                     build_artifact(plan, each.artifact.manifest, workers=1)
         return contents(Path("data"))
@@ -69,7 +69,8 @@ def project(tmp_path, monkeypatch):
         render,
         "shots_of",
         lambda episode, *rest, **options: (
-            project.note(project.drawn, episode.attempt) or shots(episode, *rest, **options)
+            project.note(project.drawn, episode.metadata["attempt"])
+            or shots(episode, *rest, **options)
         ),
     )
     return project

@@ -15,7 +15,7 @@ from rollbook.core.needs import Cost, Needs
 from rollbook.core.policy import Policy
 from rollbook.core.settings import Settings, merged
 from rollbook.data.fields import DataPath
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.sim.evaluation.config import EvaluateConfig
 
 
@@ -27,7 +27,7 @@ class Training:
     config: Any  # of the agent's `config` class
     seed: int
     inputs: Sequence[DataPath]  # its datasets, after any export that its entry asks for
-    portion: Portion  # which of their episodes it may learn from
+    mix: DataMix  # which of their episodes it may learn from
     resumed: bool  # whether `out` holds what an interrupted try of this very job left
     scratch: Path  # a folder that outlives such a try too, and is no part of the result
     serving: Any  # how its server is reached, if it has one

@@ -12,7 +12,7 @@ from rollbook.core.registry import TASKS
 from rollbook.core.settings import Names, Seed, Settings, as_list, setting
 from rollbook.core.task import MAX_STEPS
 from rollbook.core.task_lookup import Tasks
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 
 _Count = Annotated[int, Field(ge=1, strict=True)]
@@ -116,7 +116,7 @@ class DataParams(Settings):
         flag=None,
     )
 
-    def portion(self, names: Sequence[str]) -> Portion:
+    def mix(self, names: Sequence[str]) -> DataMix:
         """Give the values for each of these datasets. A look or an agent stands for several."""
         owners = [name if name in (self.inputs or ()) else name.partition("/")[0] for name in names]
         listed, counts, weights = list(dict.fromkeys(owners)), self.episodes, self.weights
@@ -129,15 +129,17 @@ class DataParams(Settings):
         for key, given in {"episodes": counts, "weights": weights}.items():
             if isinstance(given, dict) and (unknown := sorted(given.keys() - set(listed))):
                 raise UsageError(f"data.{key}: {unknown_name('dataset', unknown[0], listed)}")
-        shares = (
+        components = (
             tuple(weights.get(each, 1.0) / owners.count(each) for each in owners) if weights else ()
         )
-        if shares and not any(shares):
+        if components and not any(components):
             raise UsageError("data.weights: at least one must be above 0")
         episodes = tuple(
             counts.get(each) if isinstance(counts, dict) else counts for each in owners
         )
-        return Portion(episodes=episodes if counts else (), weights=shares, cameras=self.cameras)
+        return DataMix(
+            episodes=episodes if counts else (), weights=components, cameras=self.cameras
+        )
 
 
 class DaggerParams(Settings):

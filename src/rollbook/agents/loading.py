@@ -5,7 +5,7 @@ from pathlib import Path
 from rollbook.agents.cards import Experience, agent_of, read_card
 from rollbook.agents.prepared_policy import prepared
 from rollbook.core.display import note
-from rollbook.core.errors import needing_parts
+from rollbook.core.errors import explain_missing_dependency
 from rollbook.core.policy import Policy
 
 
@@ -20,7 +20,7 @@ def load_policy(folder: Path | str, device: str = "cpu") -> Policy:
 
     """
     agent = agent_of(folder := Path(folder))
-    with needing_parts():
+    with explain_missing_dependency():
         policy = agent.load(agent.weights_in(folder), device)
     preparations = read_card(folder, Experience).preparations
     for name in sorted({name for each in preparations.values() for name in each.obstacles}):

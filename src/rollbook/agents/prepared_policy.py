@@ -168,7 +168,8 @@ class _Shown(Mapping[str, Array]):
             resize = pictures.resize_frames if scaling.kind == "image" else pictures.resize_maps
             rows = np.asarray(rows)
             is_picture = rows.ndim >= 3 and (
-                scaling.kind != "image" or (rows.dtype, rows.shape[3:]) == (np.dtype(np.uint8), (3,))
+                scaling.kind != "image"
+                or (rows.dtype, rows.shape[3:]) == (np.dtype(np.uint8), (3,))
             )
             if not is_picture:
                 raise UsageError(

@@ -12,7 +12,7 @@ from rollbook.core.registry import AGENTS, TASKS
 from rollbook.core.seeding import Purpose
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.sim.evaluation.config import EvaluateConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
 
@@ -23,7 +23,7 @@ def train(
     config: Any,
     seed: int,
     resume: Path,
-    portion: Portion | None = None,
+    mix: DataMix | None = None,
     serving: Any = None,
     workers: int = 1,
 ) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def train(
     resumed = folder != out and any(folder.glob("*"))
     folder.mkdir(exist_ok=True)
     training = Training(
-        folder, config, seed, inputs, portion or Portion(), resumed, resume, serving, workers
+        folder, config, seed, inputs, mix or DataMix(), resumed, resume, serving, workers
     )
     try:
         summary = agent.train(training)

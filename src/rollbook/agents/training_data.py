@@ -12,11 +12,11 @@ from rollbook.agents.preparation import Preparation, common_preparation
 from rollbook.artifacts.manifest import Manifest, Origin, inputs_in, read_manifest
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import undrawn
+from rollbook.core.feature import non_camera_observations
 from rollbook.core.identity import fingerprints_of, identity_of
 from rollbook.data.fields import DataPath
+from rollbook.data.mix import DataMix, MixComponent
 from rollbook.data.opening import artifact_folder
-from rollbook.data.portion import Portion, Share
 from rollbook.data.store.layout import JPEG_QUALITY
 from rollbook.data.subset import Subset
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
@@ -26,8 +26,8 @@ from rollbook.sim.evaluation.starts import stored_fingerprints
 class Seen:
     """Each task's starts, which a test avoids, its instructions, pictures and episodes."""
 
-    def __init__(self, shares: Sequence[Subset]) -> None:
-        """The starts are those of the whole datasets, so that all portions get the same test."""
+    def __init__(self, components: Sequence[Subset]) -> None:
+        """The starts are those of the whole datasets, so that all mixes get the same test."""
         self.starts: dict[str, list[str]] = defaultdict(list)
         self.views: dict[str, RenderConfig] = {}
         self._texts: dict[str, set[str]] = defaultdict(set)
@@ -35,12 +35,14 @@ class Seen:
         self._fingerprints: set[str] = set()
         # By task, one episode of each kind of preparation.
         self._prepared: dict[str, dict[object, tuple[Episode, Preparation]]] = defaultdict(dict)
-        for share in shares:
-            drawn = drawn_with(share)
-            for episode in share.whole.lazy_episodes(cameras=()):
-                task = episode.task or share.task
-                if first := {key: rows[0] for key, rows in undrawn(episode).items()}:
-                    is_collected = share.format == "store"
+        for component in components:
+            drawn = drawn_with(component)
+            for episode in component.whole.lazy_episodes(cameras=()):
+                task = episode.task or component.task
+                if first := {
+                    key: rows[0] for key, rows in non_camera_observations(episode).items()
+                }:
+                    is_collected = component.format == "store"
                     self.starts[task] += stored_fingerprints(task, first, is_collected=is_collected)
                 for view, _ in drawn:
                     if (
@@ -48,18 +50,20 @@ class Seen:
                     ):  # then it is tested plain
                         self.views[task] = self.views[task].model_copy(update={"look": None})
 
-    def learn(self, share: Subset, index: int) -> Episode:
-        """Note that the agent learns from an episode of `share`, and give it without frames."""
-        episode = share.lazy_episode(index, cameras=())
+    def learn(self, component: Subset, index: int) -> Episode:
+        """Note that the agent learns from an episode of `component`, and give it without frames."""
+        episode = component.lazy_episode(index, cameras=())
         self._texts[episode.task].update(episode.instructions or [episode.instruction])
         self._identities.add(identity_of(episode))
         self._fingerprints |= fingerprints_of(episode)
         changes = episode.provenance.changes if episode.provenance else ()
-        if (kind := (id(share), repr(changes))) not in self._prepared[episode.task]:
-            stored = share.whole.lazy_episode(
-                share.indices[index], cameras=()
+        if (kind := (id(component), repr(changes))) not in self._prepared[episode.task]:
+            stored = component.whole.lazy_episode(
+                component.indices[index], cameras=()
             )  # which may name no task
-            sample = replace(episode, frames=dict.fromkeys(share.cameras, np.empty(0, np.uint8)))
+            sample = replace(
+                episode, frames=dict.fromkeys(component.cameras, np.empty(0, np.uint8))
+            )
             self._prepared[episode.task][kind] = (sample, Preparation.of(stored))
         return episode
 
@@ -86,32 +90,32 @@ class Seen:
         }
 
 
-def describe(shares: Sequence[Subset]) -> dict[str, Any]:
+def describe(components: Sequence[Subset]) -> dict[str, Any]:
     """Give the fields of a `DataCard` and an `Experience`, if it may learn from every episode."""
-    seen = Seen(shares)
-    for share in shares:
-        for index in range(len(share)):
-            seen.learn(share, index)
+    seen = Seen(components)
+    for component in components:
+        for index in range(len(component)):
+            seen.learn(component, index)
     return seen.for_card | {"views": seen.views}
 
 
-def counts_of(shares: Sequence[Subset], described: Mapping[str, Any]) -> dict[str, Any]:
-    """Give the summary of a training on `shares`, from what `describe` says of them."""
-    return {"tasks": list(filter(None, described["tasks"])), "episodes": sum(map(len, shares))}
+def counts_of(components: Sequence[Subset], described: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the summary of a training on `components`, from what `describe` says of them."""
+    return {"tasks": list(filter(None, described["tasks"])), "episodes": sum(map(len, components))}
 
 
-def training_shares(
-    paths: Sequence[DataPath], portion: Portion, *, train_only: bool = False
-) -> list[Share]:
+def training_components(
+    paths: Sequence[DataPath], mix: DataMix, *, train_only: bool = False
+) -> list[MixComponent]:
     """Open a user's agent's part of its datasets, and refuse it if the agent could not be played.
 
-    The arguments are those of `Portion.of`.
+    The arguments are those of `DataMix.of`.
     """
-    shares = portion.of(paths, train_only=train_only)
-    preparations = describe(shares)["preparations"]
-    if not portion.holds_out:
+    components = mix.of(paths, train_only=train_only)
+    preparations = describe(components)["preparations"]
+    if not mix.holds_out:
         check_playable(preparations)
-    return shares
+    return components
 
 
 def check_playable(preparations: Mapping[str, Preparation]) -> None:
@@ -122,25 +126,25 @@ def check_playable(preparations: Mapping[str, Preparation]) -> None:
 
 
 def drawn_with(
-    share: Subset, *, at_stored_size: bool = False
+    component: Subset, *, at_stored_size: bool = False
 ) -> list[tuple[RenderConfig, int | None]]:
     """Find in the lineage how each source's frames were drawn, and their JPEG quality.
 
     Empty unless rollbook drew them all, and they still have their cameras' names. Frames that were
     resized afterwards have the size that they were drawn at, unless `at_stored_size`.
     """
-    if not any(each.is_drawn for each in share.features.values()):
+    if not any(each.is_drawn for each in component.features.values()):
         return []
-    if (folder := artifact_folder(Path(share.whole.path))) is None:
+    if (folder := artifact_folder(Path(component.whole.path))) is None:
         return []
     manifest = read_manifest(folder)
     waiting: list[Manifest | Origin] = [manifest]
     found = []
-    is_resized = not at_stored_size and bool(Preparation.of(share.lazy_episode(0, ())).scaled)
+    is_resized = not at_stored_size and bool(Preparation.of(component.lazy_episode(0, ())).scaled)
     while waiting:
         if (recipe := waiting.pop(0)).role == "rendering":
             config = RenderConfig.parse(recipe.params["config"])
-            if (view := _as_stored(config, share, keeps_size=is_resized)) is None:
+            if (view := _as_stored(config, component, keeps_size=is_resized)) is None:
                 return []
             quality = manifest.params.get("jpeg_quality")
             is_jpeg = recipe.params["config"].get("frames") == "jpeg" and not is_resized
@@ -152,23 +156,26 @@ def drawn_with(
     return found
 
 
-def _as_stored(config: RenderConfig, share: Subset, *, keeps_size: bool) -> RenderConfig | None:
+def _as_stored(config: RenderConfig, component: Subset, *, keeps_size: bool) -> RenderConfig | None:
     """Leave out the cameras that the data has lost, and follow its size unless it `keeps_size`."""
     drawn = list(config.cameras)
     if MAIN_CAMERA in drawn:
-        sources = (each.camera for each in share.whole.features.values() if each.camera)
+        sources = (each.camera for each in component.whole.features.values() if each.camera)
         drawn = list(
             dict.fromkeys(
-                [*(share.whole.features[n].camera or n for n in share.whole.cameras), *sources]
+                [
+                    *(component.whole.features[n].camera or n for n in component.whole.cameras),
+                    *sources,
+                ]
             )
         )[: len(drawn)]
     renamed = {"rgb": drawn[0]} | {f"rgb_{each}": each for each in drawn}  # by the first RLDS
-    stored = [share.features[name] for name in share.cameras] or share.features.values()
+    stored = [component.features[name] for name in component.cameras] or component.features.values()
     sizes: dict[str, tuple[int, ...]] = {}
     for each in (each for each in stored if each.camera):
         if name := each.camera if each.camera in drawn else renamed.get(each.camera or ""):
             sizes.setdefault(name, each.shape[:2] if each.kind == "image" else config.size_of(name))
-    if not sizes and POINT_CLOUD not in share.features:
+    if not sizes and POINT_CLOUD not in component.features:
         return None
     changes: dict[str, Any] = {
         "cameras": tuple(sizes or drawn),

@@ -14,14 +14,14 @@ from rollbook.api import untraced
 from rollbook.api.inputs import distinct_sources
 from rollbook.artifacts.manifest import Manifest, read_manifest
 from rollbook.artifacts.ownership import check_replaceable
-from rollbook.core.errors import UsageError, needing_parts
+from rollbook.core.errors import UsageError, explain_missing_dependency
 from rollbook.core.places import PathLike
 from rollbook.core.policy import Policy
 from rollbook.core.registry import TASKS
 from rollbook.core.task_lookup import expand_tasks
 from rollbook.data.fields import FieldsLike
+from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
-from rollbook.data.portion import Portion
 from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 from rollbook.sim.instructions import instructions_of
 from rollbook.stages.artifact import Artifact
@@ -207,7 +207,7 @@ def _score(
     workers: int,
     force: bool,
 ) -> dict[str, Any]:
-    with needing_parts():
+    with explain_missing_dependency():
         from rollbook.sim.evaluation.evaluate import Evaluation, play
         from rollbook.sim.evaluation.results import score
 
@@ -242,7 +242,7 @@ def _record(
     out: Path,
     force: bool,
 ) -> Manifest:
-    with needing_parts():
+    with explain_missing_dependency():
         from rollbook.agents.scoring import plan_recording
         from rollbook.sim.evaluation.evaluate import play
 
@@ -267,8 +267,8 @@ def _described(paths: Sequence[PathLike], fields: FieldsLike = None) -> _Trainin
 
     if not paths:
         return None
-    shares = Portion().of([each.described for each in distinct_sources(paths, fields)])
-    return _Training(seed=0, **describe(shares))
+    components = DataMix().of([each.described for each in distinct_sources(paths, fields)])
+    return _Training(seed=0, **describe(components))
 
 
 def _prepared(policy: Policy, training: _Training | None) -> Policy:
@@ -303,7 +303,7 @@ def _one_task(task: str | None, card: DataCard | None) -> str:
 @contextmanager
 def _remote(url: str, config: ServerConfig | None) -> Iterator[tuple[Policy, DataCard | None]]:
     """Yield the policy, with its card if rollbook serves it."""
-    with needing_parts():
+    with explain_missing_dependency():
         from rollbook.agents.remote.client import RemotePolicy
 
     with closing(RemotePolicy(url, config)) as policy:

@@ -19,8 +19,8 @@ from rollbook.core.registry import AGENTS
 from rollbook.core.task_lookup import can_score_data_of
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike
+from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
-from rollbook.data.portion import Portion
 from rollbook.data.splits import held_out
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.train import TRAIN
@@ -41,8 +41,8 @@ def train(
     """Train the agent of `config.kind`. The functions below describe the arguments."""
     agent: Agent = AGENTS.get(config.kind)
     sources = distinct_sources(datasets, fields) if agent.learns_from_data else []
-    portion = _portion(sources, data or DataParams()) if sources else None
-    job = TRAIN.job(config, seed, Path(out), sources, portion)
+    mix = _mix(sources, data or DataParams()) if sources else None
+    job = TRAIN.job(config, seed, Path(out), sources, mix)
     return run_if_valid(job, validation, workers=workers, force=force)
 
 
@@ -169,14 +169,14 @@ def train_maml(
     return train(config or MamlConfig(), (), out, seed, workers=workers, force=force)
 
 
-def _portion(sources: Sequence[Artifact], data: DataParams) -> Portion:
+def _mix(sources: Sequence[Artifact], data: DataParams) -> DataMix:
     """Choose what to learn from. Where no simulator could score the agent, some is held out."""
-    portion = data.portion([str(number) for number in range(len(sources))])
+    mix = data.mix([str(number) for number in range(len(sources))])
     with suppress(DataError):  # which validation is about to report in full
         datasets = [open_dataset(source.described) for source in sources]
         tasks = (each.task or each.lazy_episode(0, cameras=()).task for each in datasets)
         if not any(map(can_score_data_of, tasks)) and any(held_out(datasets)):
             names = tuple(dataset.name for dataset in datasets)
-            portion = portion.model_copy(update={"holds_out": True, "names": names})
-    untraced.check_training_data(sources, holds_out=portion.holds_out)
-    return portion
+            mix = mix.model_copy(update={"holds_out": True, "names": names})
+    untraced.check_training_data(sources, holds_out=mix.holds_out)
+    return mix

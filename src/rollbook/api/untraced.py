@@ -19,7 +19,7 @@ from rollbook.artifacts.manifest import (
     read_manifest,
 )
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import undrawn
+from rollbook.core.feature import non_camera_observations
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import held_out
 from rollbook.data.transforms.registration import CHANGE_ACTIONS, KEEP_NUMBERS
@@ -130,7 +130,9 @@ def _unseen_by_manifest(
         return [
             index
             for index, episode in enumerate(dataset.lazy_episodes(cameras=()))
-            if not (first := {key: rows[0] for key, rows in undrawn(episode).items()})
+            if not (
+                first := {key: rows[0] for key, rows in non_camera_observations(episode).items()}
+            )
             or seen.isdisjoint(stored_fingerprints(episode.task, first, is_collected=False))
         ]
     if history.digest not in {other.digest for other in trained} or not _is_own_score_sound(

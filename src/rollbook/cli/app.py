@@ -18,7 +18,7 @@ from rollbook import __version__
 from rollbook.cli import datasets, episodes, evaluation, inspection, project, training
 from rollbook.cli.flags import as_command
 from rollbook.cli.options import Plugins
-from rollbook.core.errors import RollbookError, needing_parts
+from rollbook.core.errors import RollbookError, explain_missing_dependency
 from rollbook.core.plugins import blaming_plugins, load_plugins
 from rollbook.core.registry import AGENTS
 from rollbook.project import launching
@@ -141,7 +141,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with needing_parts(), blaming_plugins():
+        with explain_missing_dependency(), blaming_plugins():
             app(prog_name="rollbook")
     except RollbookError as error:
         _fail(str(error), error.exit_code)

@@ -8,7 +8,16 @@ from typer import Argument, Option
 
 import rollbook
 from rollbook.cli.flags import Flags
-from rollbook.cli.options import FieldsFlag, Force, Json, Plugins, PluginsOrFamilies, Workers, emit, emit_built
+from rollbook.cli.options import (
+    FieldsFlag,
+    Force,
+    Json,
+    Plugins,
+    PluginsOrFamilies,
+    Workers,
+    emit,
+    emit_built,
+)
 from rollbook.cli.scores import describe_scores
 from rollbook.core.errors import unknown_name
 from rollbook.core.machine import usable_cpus

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from rollbook.cli.flags import Flags, nested
-from rollbook.cli.options import Checks, FieldsFlag, Force, Json, Plugins, PluginsOrFamilies, Workers, emit_built
+from rollbook.cli.options import (
+    Checks,
+    FieldsFlag,
+    Force,
+    Json,
+    Plugins,
+    PluginsOrFamilies,
+    Workers,
+    emit_built,
+)
 from rollbook.cli.scores import describe_error
 
 if TYPE_CHECKING:

@@ -19,8 +19,8 @@ from rollbook.core.registry import CONSUMERS, Consumer, resolve
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.columns import to_json
+from rollbook.data.mix import label_of
 from rollbook.data.opening import open_dataset
-from rollbook.data.portion import label_of
 from rollbook.data.splits import splits_of
 from rollbook.data.spool import Spool
 from rollbook.data.tidying import check_rows, tidy

@@ -6,7 +6,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import undrawn
+from rollbook.core.feature import non_camera_observations
 from rollbook.core.task_lookup import layout_of
 
 
@@ -42,7 +42,7 @@ def robot(episode: Episode) -> Array:
     """
     if layout := layout_of(episode):
         return episode.observations["state"][:, layout.robot]
-    if not (vectors := undrawn(episode)):
+    if not (vectors := non_camera_observations(episode)):
         raise UsageError("it observes no state, only pictures")
     names = ["state"] if "state" in vectors else list(vectors)
     known, privileged = _parted(episode, names)
@@ -56,7 +56,7 @@ def world(episode: Episode) -> Array:
     if layout := layout_of(episode):
         return np.delete(episode.observations["state"], layout.robot, axis=1)
     own = robot(episode)
-    _, privileged = _parted(episode, list(undrawn(episode)))
+    _, privileged = _parted(episode, list(non_camera_observations(episode)))
     return privileged if privileged.size else own
 
 

@@ -42,7 +42,7 @@ class MissingPartError(RollbookError, ImportError):
 
 
 @contextmanager
-def needing_parts() -> Iterator[None]:
+def explain_missing_dependency() -> Iterator[None]:
     """Turn a failed import into a `MissingPartError`."""
     try:
         yield

@@ -114,7 +114,7 @@ def observed(features: Features) -> dict[str, Feature]:
     }
 
 
-def undrawn(episode: Episode) -> dict[str, Array]:
+def non_camera_observations(episode: Episode) -> dict[str, Array]:
     """Pick an episode's observations that come from no camera."""
     known = episode.features
     return {k: rows for k, rows in episode.observations.items() if not known.get(k, TEXT).is_drawn}

@@ -10,14 +10,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.feature import undrawn
+from rollbook.core.feature import non_camera_observations
 
 _LENGTH = 16  # hex digits
 
 
 def content_digest(episode: Episode) -> str:
     """Hash an episode's actions, and the observations that come from no camera or else its seed."""
-    observed = sorted(_bytes_of(rows[: len(episode)]) for rows in undrawn(episode).values())
+    observed = sorted(
+        _bytes_of(rows[: len(episode)]) for rows in non_camera_observations(episode).values()
+    )
     return _digest([_bytes_of(episode.action), *(observed or [str(episode.seed).encode()])])
 
 
@@ -33,7 +35,7 @@ def fingerprints_of(episode: Episode) -> set[str]:
     covers the actions and one more thing, since different episodes can have equal actions.
     """
     actions = _bytes_of(episode.action)
-    observed = [rows[: len(episode)] for rows in undrawn(episode).values()]
+    observed = [rows[: len(episode)] for rows in non_camera_observations(episode).values()]
     # A constant such as a goal, or a single column such as a clock, does not tell episodes apart.
     telling = [rows for rows in observed if rows[:1].size > 1 and (rows != rows[:1]).any()]
     return {content_digest(episode), *(_digest([actions, _bytes_of(rows)]) for rows in telling)}

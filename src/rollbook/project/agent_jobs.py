@@ -11,7 +11,7 @@ from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.registry import FORMATS, TASKS
 from rollbook.core.seeding import generator
 from rollbook.data.formats.registration import DEFAULT_FORMAT
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.data.transforms.registration import CHANGE_ACTIONS
 from rollbook.project.data_jobs import DataJobs, Validated
 from rollbook.project.folders import DATA
@@ -104,10 +104,10 @@ class AgentJobs(DataJobs):
     def _add_model(self, point: Point, seed: int) -> Model:
         entry, out = point.params, DATA / "models" / point.model_name / f"seed-{seed}"
         if not isinstance(entry, LearnerEntry):
-            return self._add_training(point, seed, out, [], Portion())
+            return self._add_training(point, seed, out, [], DataMix())
         names, tasks = self._data_of(entry), self._scored_on(entry)
         is_unnamed = len(tasks) == 1 and not all(map(self._tasks_in.get, names))
-        portion = entry.data.portion(names).model_copy(
+        mix = entry.data.mix(names).model_copy(
             update={
                 "holds_out": not tasks,
                 "task": tasks[0] if is_unnamed else "",
@@ -116,11 +116,11 @@ class AgentJobs(DataJobs):
         )
         data = self._validated(entry, names)
         if entry.dagger is None:
-            return self._add_training(point, seed, out, data, portion)
+            return self._add_training(point, seed, out, data, mix)
         self._check_dagger(names, tasks)
         for number in range(entry.dagger.rounds + 1):
             folder = out.with_name(f"{out.name}-round-{number}")
-            model = self._add_training(point, seed, folder, data, portion)
+            model = self._add_training(point, seed, folder, data, mix)
             if number == entry.dagger.rounds:
                 break
             starts = int(generator("dagger", seed, number).integers(2**62))
@@ -128,8 +128,8 @@ class AgentJobs(DataJobs):
             for task in tasks:
                 run = folder.relative_to(DATA / "models")
                 data.append(self._add_rollouts(point, model, run, task, config, rescues=True)[-1])
-            counts = portion.episodes and (*portion.episodes, *[None] * len(tasks))
-            portion = portion.model_copy(update={"episodes": counts, "relabels": True})
+            counts = mix.episodes and (*mix.episodes, *[None] * len(tasks))
+            mix = mix.model_copy(update={"episodes": counts, "relabels": True})
         last = LAST_ROUND.job(model.checkpoint, seed, DATA / "models" / point.name / out.name)
         return model._replace(checkpoint=self._add(last))
 
@@ -145,28 +145,28 @@ class AgentJobs(DataJobs):
             raise UsageError(f"`dagger` needs tasks with an expert, and {lacking[0]} has none")
 
     def _add_training(
-        self, point: Point, seed: int, out: Path, data: Sequence[Validated], portion: Portion
+        self, point: Point, seed: int, out: Path, data: Sequence[Validated], mix: DataMix
     ) -> Model:
         entry, config = point.params, point.params.training(point.kind.config)
         datasets, gates = [each.data for each in data], [each.gate for each in data]
         if isinstance(entry, LearnerEntry) and entry.export_format:
-            datasets.insert(0, self._add_export_of(datasets, gates, entry, portion))
-        job = TRAIN.job(config, seed, out, datasets, portion, gates, entry.serving)
+            datasets.insert(0, self._add_export_of(datasets, gates, entry, mix))
+        job = TRAIN.job(config, seed, out, datasets, mix, gates, entry.serving)
         return Model(point.kind, self._add_own(point, job), config.model_dump(), entry.serving)
 
     def _add_export_of(
-        self, datasets: list[Artifact], gates: list[Artifact], entry: LearnerEntry, portion: Portion
+        self, datasets: list[Artifact], gates: list[Artifact], entry: LearnerEntry, mix: DataMix
     ) -> Artifact:
-        """Give the project's own export of just that data, or one that all who want it share."""
-        portion = portion.model_copy(update={"weights": (), "task": "", "names": ()})
+        """Give the project's own export of just that data, or one that all who want it component."""
+        mix = mix.model_copy(update={"weights": (), "task": "", "names": ()})
         config, format = self._params.shared.export, str(entry.export_format)
         if entry.reads_privileged_state:
             config = config.model_copy(update={"expose_privileged": True})
-        config = config.model_copy(update={"val_share": 0}) if portion.episodes else config
+        config = config.model_copy(update={"val_share": 0}) if mix.episodes else config
         paths = [str(dataset.path) for dataset in datasets]
-        name = f"part_{digest_of([paths, portion.model_dump(), config.expose_privileged])[:12]}"
+        name = f"part_{digest_of([paths, mix.model_dump(), config.expose_privileged])[:12]}"
         out = DATA / "exports" / format / name
-        wanted = EXPORT.job(datasets, format, name, config, out, gates, portion)
+        wanted = EXPORT.job(datasets, format, name, config, out, gates, mix)
         for job in self.jobs.values():
             is_alike = {**job.params, "name": name} == {**wanted.params, "name": name}
             if is_alike and job.stage is EXPORT and job.inputs == wanted.inputs:

@@ -67,7 +67,7 @@ def numbers_of(dataset: Dataset, index: int) -> Episode | None:
     """Read an episode without its pictures. None if it cannot be, which validation reports."""
     try:
         return (
-            dataset.numbers(index)
+            dataset.episode_without_images(index)
             if isinstance(dataset, Store)
             else dataset.lazy_episode(index, cameras=())
         )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.core.errors import DataError, UsageError, needing_parts
+from rollbook.core.errors import DataError, UsageError, explain_missing_dependency
 from rollbook.core.registry import TASKS
 from rollbook.data.images import interleaved
 from rollbook.data.store.layout import DIGEST_BYTES
@@ -61,7 +61,7 @@ def draw_again(store: Store, index: int, key: str, rows: range) -> Array:
 
 
 def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
-    where, episode = f"{store.path}, episode {index}", store.numbers(index)
+    where, episode = f"{store.path}, episode {index}", store.episode_without_images(index)
     with _studio(store) as studio:
         features = studio.cameras.fields
         if {k: each.shape for k, each in features.items()} != store.drawn_shapes:
@@ -104,7 +104,7 @@ def _studio(store: Store) -> Iterator[_Studio]:
                 f"{store.path} draws its frames when they are read, and no plugin registers "
                 f"{store.task}; name its file with --plugins"
             )
-        with needing_parts():
+        with explain_missing_dependency():
             studio = _Studio(store.task, config, store.threads)
     try:
         yield studio

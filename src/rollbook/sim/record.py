@@ -13,12 +13,12 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.data.portion import ROLLOUT
+from rollbook.data.mix import ROLLOUT
 from rollbook.data.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.evaluation.results import EpisodeResult
 from rollbook.sim.resimulate import why_it_differs
-from rollbook.sim.rollout import retrace
+from rollbook.sim.rollout import replay_actions
 
 
 def write_rollouts(
@@ -59,7 +59,7 @@ def _add_game(writer: StoreWriter, simulator: Simulator, result: EpisodeResult) 
     """Store an episode that has only a return. It may last for hours, so no frame is held."""
     numbers: dict[str, list[Array]] = {key: [] for key in observed(simulator.features)}
     rewards = []
-    for step, outcome in enumerate(retrace(simulator, result.seed, result.actions)):
+    for step, outcome in enumerate(replay_actions(simulator, result.seed, result.actions)):
         for camera in cameras_in(simulator.features):
             frame = outcome.observation[camera][None]
             writer.add_frames(camera, frame, final=step == len(result.actions))

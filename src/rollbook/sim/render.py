@@ -94,7 +94,10 @@ def _shared(store: Store, earlier: Store) -> int:
         yield from (*episode.observations.values(), *episode.per_action.values(), episode.task)
         yield from (episode.instruction, episode.seed, episode.success, *episode.metadata.values())
 
-    pairs = zip(*(map(each.numbers, range(len(each))) for each in (store, earlier)), strict=False)
+    pairs = zip(
+        *(map(each.episode_without_images, range(len(each))) for each in (store, earlier)),
+        strict=False,
+    )
     alike = (all(map(np.array_equal, fields(new), fields(old))) for new, old in pairs)
     return sum(takewhile(bool, alike))
 
@@ -167,7 +170,7 @@ def _is_from_this_simulator(store: Store) -> bool:
 def _simulated(store: Store, index: int) -> Episode:
     """Read all that the simulator gave of an episode, which may have been rendered since."""
     return replace(
-        store.numbers(index),
+        store.episode_without_images(index),
         frames={name: store.frames(index, name) for name in store.observed_cameras},
     )
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Episode
-from rollbook.core.errors import DataError, MissingPartError, UsageError, needing_parts
+from rollbook.core.errors import DataError, MissingPartError, UsageError, explain_missing_dependency
 from rollbook.core.feature import cameras_in
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.data.checks.findings import CannotCheckError, Finding
 from rollbook.data.store.reader import Store
-from rollbook.sim.rollout import retrace
+from rollbook.sim.rollout import replay_actions
 
 
 class _Pair(NamedTuple):
@@ -33,7 +33,7 @@ class Resimulation:
                 f"no plugin registers {store.task}; name its file with --plugins"
             )
         try:
-            with needing_parts():
+            with explain_missing_dependency():
                 self._simulator = simulator_of(store)
         except MissingPartError as error:
             raise CannotCheckError(str(error)) from None
@@ -90,7 +90,7 @@ def why_it_differs(task: str, field: str) -> str:
 def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
     """Yield each stored value beside the simulator's, in the order in which they arise."""
     observed, last = {**episode.observations, **episode.frames}, len(episode)
-    for step, outcome in enumerate(retrace(simulator, episode.seed or 0, episode.action)):
+    for step, outcome in enumerate(replay_actions(simulator, episode.seed or 0, episode.action)):
         for key, value in () if step else simulator.metadata.items():
             yield _Pair(0, key, episode.metadata.get(key), value)
         for key, values in outcome.observation.items():

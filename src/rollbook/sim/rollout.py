@@ -44,7 +44,7 @@ def rollout(
             return
 
 
-def retrace(simulator: Simulator, seed: int, actions: Array) -> Iterator[Transition]:
+def replay_actions(simulator: Simulator, seed: int, actions: Array) -> Iterator[Transition]:
     """Yield the start, then what follows each of `actions`, (T, A), until the episode is over."""
     start = simulator.reset(seed)
     yield Transition(start, 0.0, None, False)

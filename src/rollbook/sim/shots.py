@@ -10,7 +10,7 @@ from rollbook.core.task import Observation, Simulator
 from rollbook.core.task_lookup import layout_of
 from rollbook.sim.cameras import Cameras, Shot
 from rollbook.sim.resimulate import why_it_differs
-from rollbook.sim.rollout import retrace
+from rollbook.sim.rollout import replay_actions
 
 # About a millimetre, under a pixel: frames from further off would not show the stored states.
 _MAX_DRIFT = 1e-3
@@ -32,7 +32,7 @@ def shots_of(
     # Where a layout says so, `state` shows all that a picture does. Speeds drift further.
     keys = ["state"] if layout_of(episode) else list(episode.observations)
     restores = simulator.restores and cameras.view.goal_marker != "upstream"
-    outcomes = retrace(simulator, episode.seed or 0, episode.action)
+    outcomes = replay_actions(simulator, episode.seed or 0, episode.action)
     for step in range(rows.stop):
         stored: Observation = {key: each[step] for key, each in episode.observations.items()}
         if not (step and restores and is_proven):

@@ -11,7 +11,7 @@ from rollbook.core.places import outside_input
 from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.formats.registration import DEFAULT_FORMAT
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.costs import cost_at, volume_of
 from rollbook.stages.job import Job
@@ -39,11 +39,11 @@ class Export(Stage):
         config: ExportConfig,
         out: Path,
         gates: Sequence[Artifact] = (),
-        portion: Portion | None = None,
+        mix: DataMix | None = None,
     ) -> Job:
         """Build the job. Its key holds only those parameters that its format uses."""
         job = _writing(self, format, name, config, out)
-        params = {**job.params, **(portion.as_params if portion else {})}
+        params = {**job.params, **(mix.as_params if mix else {})}
         return replace(job, params=params, inputs=tuple(datasets), gates=tuple(gates))
 
     def cost(self, job: Job) -> Cost:

@@ -25,7 +25,7 @@ from rollbook.artifacts.ownership import check_holds_no_last_copy, damage
 from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
 from rollbook.core import plugins
 from rollbook.core.digests import KEY_LENGTH, code_digest, content_digest, digest_files, digest_of
-from rollbook.core.errors import DataError, UsageError, needing_parts
+from rollbook.core.errors import DataError, UsageError, explain_missing_dependency
 from rollbook.core.needs import Needs
 from rollbook.core.reads import ledger
 from rollbook.core.reads.digests import changed
@@ -236,7 +236,7 @@ class Job:
         paths = [artifact.described for artifact in self.inputs]
         try:
             with (
-                needing_parts(),
+                explain_missing_dependency(),
                 self._ending_processes(),
                 ledger.keeping(users.journal),
                 plugins.blaming_plugins(),
@@ -349,5 +349,5 @@ def _views(chains: list[dict[str, Origin]]) -> set[str]:
 
 @functools.cache
 def _versions(packages: tuple[str, ...]) -> dict[str, str]:
-    with needing_parts():
+    with explain_missing_dependency():
         return {package: metadata.version(package) for package in packages}

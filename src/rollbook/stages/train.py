@@ -9,7 +9,7 @@ from rollbook.artifacts.manifest import manifest_path, read_manifest
 from rollbook.artifacts.staging import link_tree
 from rollbook.core.needs import Cost
 from rollbook.core.registry import AGENTS
-from rollbook.data.portion import Portion
+from rollbook.data.mix import DataMix
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
 from rollbook.stages.render import has_opengl_upstream
@@ -30,7 +30,7 @@ class Train(Stage):
         seed: int,
         out: Path,
         datasets: Sequence[Artifact] = (),
-        portion: Portion | None = None,
+        mix: DataMix | None = None,
         gates: Sequence[Artifact] = (),
         serving: Any = None,
     ) -> Job:
@@ -41,19 +41,19 @@ class Train(Stage):
             seed: The seed of the training.
             out: The checkpoint's folder.
             datasets: What it learns from, after any export of them that it is handed.
-            portion: Which of their episodes it learns from.
+            mix: Which of their episodes it learns from.
             gates: The datasets' validation reports.
             serving: How its server is reached, if it has one.
 
         """
         agent: Agent = AGENTS.get(config.kind)
-        portion = portion or Portion()
+        mix = mix or DataMix()
         if agent.ignores_order:  # then the order is kept out of the key too
             order = sorted(range(len(datasets)), key=lambda index: datasets[index].key)
-            datasets, portion = [datasets[index] for index in order], portion.reordered(order)
-        if not portion.holds_out:  # no record would show them
-            portion = portion.model_copy(update={"names": ()})
-        params = {"config": config, "seed": seed, **portion.as_params}
+            datasets, mix = [datasets[index] for index in order], mix.reordered(order)
+        if not mix.holds_out:  # no record would show them
+            mix = mix.model_copy(update={"names": ()})
+        params = {"config": config, "seed": seed, **mix.as_params}
         if serving and (agent.is_elsewhere or _selects(config)):
             params["serving"] = serving
         depends_on = agent.dependencies(config.model_dump(), in_training=True)

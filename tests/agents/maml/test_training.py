@@ -97,12 +97,13 @@ def test_training_goes_on_after_a_kill_to_the_same_bytes(tmp_path, capsys):
 def test_a_users_family_trains_and_its_code_is_in_the_key(tmp_path):
     file, model = tmp_path / "families.py", tmp_path / "policy"
     file.write_text(FAMILIES)
+    rollbook.load_plugins(file)
     config = MamlConfig(**SMALL, env={"family": "Corridor-v0", "options": {"prize": 3}})
-    first = rollbook.train_maml(model, config, families=file)
+    first = rollbook.train_maml(model, config)
     test = MetaTestConfig(batches=1, meta_batch_size=6)
     for workers in (1, 2):
         output = tmp_path / f"{workers}.npz"
-        rollbook.meta_test(model, test, families=file, output=output, workers=workers)
+        rollbook.meta_test(model, test, output=output, workers=workers)
     assert (tmp_path / "1.npz").read_bytes() == output.read_bytes()
     results = np.load(output)
     assert set(results["tasks"]["door"]) == {-2, 2}
@@ -113,7 +114,8 @@ def test_a_users_family_trains_and_its_code_is_in_the_key(tmp_path):
         [*command, "--families", file], text=True
     )
     file.write_text(FAMILIES.replace("prize=1.0", "prize=2.0"))
-    assert rollbook.train_maml(model, config, families=file).key != first.key
+    rollbook.load_plugins(file)
+    assert rollbook.train_maml(model, config).key != first.key
 
 
 @pytest.mark.parametrize(
@@ -133,3 +135,14 @@ def test_a_run_that_cannot_work_is_refused(tmp_path, options, message):
         rollbook.train_maml(tmp_path / "policy", MamlConfig.parse(options))
     assert "this" not in sys.modules
     assert not any(tmp_path.iterdir())
+
+
+def test_a_plugin_registers_a_family_under_a_name_of_its_own(tmp_path):
+    file = tmp_path / "plugin.py"
+    registration = "import rollbook\nrollbook.register_family('corridor', Corridor, horizon=2)"
+    file.write_text(f"{FAMILIES[: FAMILIES.index('gym.register')]}{registration}")
+    rollbook.load_plugins(file)
+    config = MamlConfig(**SMALL, env={"family": "corridor", "options": {"prize": 3}})
+    assert "+" in rollbook.train_maml(tmp_path / "policy", config).source
+    test = MetaTestConfig(batches=1, meta_batch_size=2)
+    assert rollbook.meta_test(tmp_path / "policy", test)["family"] == "corridor"

@@ -142,7 +142,10 @@ def test_frozen_frames(dataset_copy):
 def test_a_duplicate_episode(episodes, tmp_path):
     source, copy = rollbook.Store(episodes), StoreWriter(tmp_path)
     for index in (0, 1, 0):
-        copy.add(dataclasses.replace(source.episode(index), attempt=copy.episodes))
+        episode = source.episode(index)
+        copy.add(
+            dataclasses.replace(episode, metadata=episode.metadata | {"attempt": copy.episodes})
+        )
     copy.finish(source.attributes)
     (finding,) = errors(tmp_path, "duplicates")
     assert (finding.episode, finding.message[-9:]) == (2, "episode 0")

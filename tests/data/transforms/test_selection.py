@@ -19,12 +19,10 @@ def passes(condition, **metadata):
     return holds(check_condition(condition), episode(0, **metadata), about, ["lab", "home"])
 
 
-def test_new_metadata_replaces_the_shorthands_too():
-    old = replace(episode(0), attempt=3, noisy=True, rand_vec=np.ones(2))
-    new = replace(old, metadata={"attempt": 9})
-    assert (new.metadata, new.attempt, new.noisy, new.rand_vec) == ({"attempt": 9}, 9, None, None)
+def test_new_metadata_replaces_all_of_the_old():
+    old = replace(episode(0), metadata={"attempt": 3, "noisy": True, "rand_vec": np.ones(2)})
+    assert replace(old, metadata={"attempt": 9}).metadata == {"attempt": 9}
     assert replace(old, seed=1).metadata.keys() == {"attempt", "noisy", "rand_vec"}
-    assert replace(old, metadata={}, attempt=3).metadata == {"attempt": 3}
 
 
 def test_where_reads_the_metadata_as_it_was_written(derive):

@@ -72,7 +72,7 @@ class BehaviourCloning(Agent):
 
     def evaluation_cost(self, config: BcConfig, test: Any, tasks: int) -> Cost:
         """Rendering takes most of the time, where there is any."""
-        seconds = (20 if config.sight else 1) * (10 if test.backend == "mujoco" else 1)
+        seconds = (20 if config.vision else 1) * (10 if test.backend == "mujoco" else 1)
         return Cost(1200, seconds * test.episodes * tasks, 1e7)
 
     def describe(self, summary: Mapping[str, Any]) -> str:

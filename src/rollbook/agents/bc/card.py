@@ -48,7 +48,7 @@ class BcCard(TaskCard, Experience):
     @property
     def cameras(self) -> list[str]:
         """Those that a policy from pixels reads, or the point cloud of one from points."""
-        return self.inputs[: self.inputs.index("instruction")] if self.config.sight else []
+        return self.inputs[: self.inputs.index("instruction")] if self.config.vision else []
 
     @property
     def robot_width(self) -> int:
@@ -83,7 +83,7 @@ class BcCard(TaskCard, Experience):
             if not (spaces := self.spaces.get(task) or Spaces.of_layout(TASKS.get(task))):
                 raise ValueError(f"spaces lacks {task}")
             self.spaces[task] = spaces
-        if self.config.sight and "instruction" not in self.inputs[1:]:
+        if self.config.vision and "instruction" not in self.inputs[1:]:
             raise ValueError("the inputs of a policy from pixels are cameras, then the instruction")
         if (
             self.view

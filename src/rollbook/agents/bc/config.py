@@ -142,18 +142,18 @@ class BcConfig(Settings):
         return cls.parse(values)
 
     @property
-    def sight(self) -> PixelConfig | PointsConfig | None:
+    def vision(self) -> PixelConfig | PointsConfig | None:
         """The settings of a policy that looks."""
         return self.pixels or self.points
 
     @property
     def timing(self) -> Timing:
         """Its window, chunk and executed actions, with the defaults filled in."""
-        is_plain = self.head == "l1" and not self.sight
+        is_plain = self.head == "l1" and not self.vision
         usual = (1, 1, 1) if is_plain else (2, 8, 4)
         window, chunk = self.window or usual[0], self.chunk or usual[1]
         execute = self.execute or min(max(chunk // 2, 1) if is_plain else usual[2], chunk)
-        return Timing(window, execute if self.sight else 1, chunk, execute)
+        return Timing(window, execute if self.vision else 1, chunk, execute)
 
     @property
     def decay(self) -> float:

@@ -20,20 +20,20 @@ from rollbook.agents.bc.spaces import Spaces
 from rollbook.agents.training_data import Seen, check_playable
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
-from rollbook.core.feature import Features, features_of, observed, undrawn
+from rollbook.core.feature import Features, features_of, non_camera_observations, observed
 from rollbook.core.identity import content_digest
 from rollbook.core.names import Aliased, plain_name
 from rollbook.core.registry import TASKS
 from rollbook.core.task_lookup import layout_of
 from rollbook.data.fields import DataPath
-from rollbook.data.portion import Portion, Share, is_demonstration
+from rollbook.data.mix import DataMix, MixComponent, is_demonstration
 from rollbook.data.splits import splits_of
 
 
 class Demonstrations(NamedTuple):
     """The numbers of the episodes to imitate. Frames stay on disk."""
 
-    shares: list[Share]
+    components: list[MixComponent]
     episodes: list[list[int]]  # by their indices in each whole dataset
     examples: Examples
     starts: list[list[int]]  # each episode's first row in `examples`
@@ -43,19 +43,19 @@ class Demonstrations(NamedTuple):
 
 
 def read_demonstrations(
-    paths: Sequence[DataPath], portion: Portion, config: BcConfig, seed: int
+    paths: Sequence[DataPath], mix: DataMix, config: BcConfig, seed: int
 ) -> Demonstrations:
     """Read datasets of any format. The order in which they are named changes nothing."""
-    shares = sorted(portion.of(paths), key=lambda share: _by_content(share, config))
-    seen = Seen(shares)
-    chosen = [_to_imitate(share, config, seen) for share in shares]
+    components = sorted(mix.of(paths), key=lambda component: _by_content(component, config))
+    seen = Seen(components)
+    chosen = [_to_imitate(component, config, seen) for component in components]
     episodes = [episode for some in chosen for episode in some.values()]
     described = seen.for_card
     has_layout = not config.observations and all(map(_fits_layout, episodes))
     spaces = _spaces(episodes, config, has_layout)
     if any(preparation.changes_actions for preparation in described["preparations"].values()):
         spaces = _with_range_of_data(spaces, episodes)
-    cameras, pictures = pictures_of(shares, config) if config.sight else ([], {})
+    cameras, pictures = pictures_of(components, config) if config.vision else ([], {})
     numbers = list(dict.fromkeys(key for each in spaces.values() for key, _ in each.observations))
     if cameras and not config.observations:
         layout = layout_of(episodes[0]) if has_layout else None
@@ -70,38 +70,38 @@ def read_demonstrations(
         **pictures,
     )
     _keep_what_it_reads(card)
-    if not portion.holds_out:
+    if not mix.holds_out:
         check_playable(card.preparations)
         _check_added_fields(card)
     examples = Examples.of(episodes, card, has_numbers=bool(numbers))
     rows = accumulate((each.rows for each in episodes), initial=0)
     starts = [list(islice(rows, len(some))) for some in chosen]
     sizes = np.array([sum(map(len, some.values())) for some in chosen])
-    weights = np.array([share.weight for share in shares], float)
-    chances = weights / weights.sum() if portion.weights else None
-    return Demonstrations(shares, [*map(list, chosen)], examples, starts, sizes, chances, card)
+    weights = np.array([component.weight for component in components], float)
+    chances = weights / weights.sum() if mix.weights else None
+    return Demonstrations(components, [*map(list, chosen)], examples, starts, sizes, chances, card)
 
 
-def _by_content(share: Share, config: BcConfig) -> tuple[object, ...]:
+def _by_content(component: MixComponent, config: BcConfig) -> tuple[object, ...]:
     """Give a key to sort datasets by, which follows from neither their paths nor their order."""
     digest = hashlib.sha256()
-    for episode in share.lazy_episodes(cameras=()):
+    for episode in component.lazy_episodes(cameras=()):
         digest.update(f"{content_digest(episode)} {episode.instruction}".encode())
-    for camera in share.cameras if config.pixels else ():  # looks differ in nothing else
-        digest.update(share.frames(0, camera, 0, 1).tobytes())
-    return plain_name(share.lazy_episode(0, ()).task), digest.hexdigest(), share.weight or 0
+    for camera in component.cameras if config.pixels else ():  # looks differ in nothing else
+        digest.update(component.frames(0, camera, 0, 1).tobytes())
+    return plain_name(component.lazy_episode(0, ()).task), digest.hexdigest(), component.weight or 0
 
 
-def _to_imitate(share: Share, config: BcConfig, seen: Seen) -> dict[int, Episode]:
-    if "action" not in share.features:
-        raise UsageError(f"{share.path} has no actions to imitate; name them with `fields`")
+def _to_imitate(component: MixComponent, config: BcConfig, seen: Seen) -> dict[int, Episode]:
+    if "action" not in component.features:
+        raise UsageError(f"{component.path} has no actions to imitate; name them with `fields`")
     found = {
-        share.indices[index]: _light(seen.learn(share, index), config)
-        for index, split in enumerate(splits_of(share, 0))
-        if split == "train" and is_demonstration(share.lazy_episode(index, cameras=()))
+        component.indices[index]: _light(seen.learn(component, index), config)
+        for index, split in enumerate(splits_of(component, 0))
+        if split == "train" and is_demonstration(component.lazy_episode(index, cameras=()))
     }
     if not found:
-        raise DataError(f"{share.path} has no successful episode in the split `train`")
+        raise DataError(f"{component.path} has no successful episode in the split `train`")
     return found
 
 
@@ -148,7 +148,7 @@ def _with_range_of_data(
 def _light(episode: Episode, config: BcConfig) -> Episode:
     """Let go of depth and the like, unless it is read."""
     kept = {
-        *undrawn(episode),
+        *non_camera_observations(episode),
         *(config.observations or ()),
         *clouds_in(features_of(episode))[: bool(config.points)],
     }
@@ -186,7 +186,7 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
                 f"and others {kind}; name the `observations` that all have"
             )
         kinds[kind].append(episode)
-    if len(kinds) > 1 and config.sight:
+    if len(kinds) > 1 and config.vision:
         first, second, *_ = (alike[0].task for alike in kinds.values())
         raise UsageError(
             f"{first} and {second} differ in their observations or actions; "
@@ -197,7 +197,7 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
         spaces = (kind is True and Spaces.of_layout(TASKS.get(alike[0].task))) or Spaces.of_data(
             _read(alike[0], config), [*map(labels_of, alike)], is_discrete=_is_discrete(alike[0])
         )
-        if not (spaces.observations or config.sight):
+        if not (spaces.observations or config.vision):
             raise UsageError(
                 f"{alike[0].task or 'the data'} observes only pictures; use `inputs: pixels`"
             )
@@ -214,7 +214,7 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
 def _read(episode: Episode, config: BcConfig) -> Features:
     found = observed(features_of(episode))
     if config.observations is None:
-        return {k: each for k, each in found.items() if not (each.is_drawn or config.sight)}
+        return {k: each for k, each in found.items() if not (each.is_drawn or config.vision)}
     for name in set(config.observations) - found.keys():
         raise UsageError(f"observations: {unknown_name('observation', name, found)}")
     return {name: found[name] for name in config.observations}

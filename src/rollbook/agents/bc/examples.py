@@ -11,7 +11,7 @@ from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import Timing
 from rollbook.core.episode import Array, Episode, Floats
 from rollbook.core.errors import UsageError
-from rollbook.data.portion import label_of
+from rollbook.data.mix import label_of
 
 
 class Examples(NamedTuple):

@@ -27,7 +27,7 @@ _SHARE_OF_THE_DEVICE = 0.6  # that frames may take
 def at_random(data: Demonstrations, first_step: int) -> Iterator[Drawn]:
     """Draw rows, each as likely as its dataset's weight says."""
     config, examples = data.card.config, data.examples
-    rows = np.arange(len(examples.first)) if config.sight else examples.acting.numpy()
+    rows = np.arange(len(examples.first)) if config.vision else examples.acting.numpy()
     ladder = None
     if data.chances is not None:
         sizes = np.diff(

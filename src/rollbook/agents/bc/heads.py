@@ -40,7 +40,7 @@ class Head(nn.Module):
         """Draw what `loss` needs for so many examples."""
         if not self.velocity:
             return {}
-        draws = (count, _DRAWS_IF_SIGHTED if self._config.sight else 1)
+        draws = (count, _DRAWS_IF_SIGHTED if self._config.vision else 1)
         return {
             "noise": rng.standard_normal((*draws, math.prod(self.shape)), np.float32),
             "time": rng.random((*draws, 1), np.float32),

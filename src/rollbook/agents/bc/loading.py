@@ -22,15 +22,15 @@ def load_bc(folder: Path, device: str = "cpu") -> StatePolicy | PixelPolicy:
     """Load the policy that `rollbook train bc` saved in `folder`."""
     card, weights = read_card(folder, BcCard), read_weights(folder)
     config, place = card.config, choose_device(device)
-    if config.sight is None:
+    if config.vision is None:
         with torch.device("meta"):
             from_states = StateNetwork(card)
         return StatePolicy(filled(from_states, weights, folder).to(place), card)
-    reader = make_reader(config.sight.language, card.all_instructions)
+    reader = make_reader(config.vision.language, card.all_instructions)
     probe = reader(card.all_instructions[:1])[0]
     stored = weights.get("text_probe", torch.empty(0))
     if probe.shape != stored.shape or (probe - stored).abs().max() > _ENCODER_TOLERANCE:
-        raise DataError(f"{config.sight.language} is not the encoder that {folder} trained with")
+        raise DataError(f"{config.vision.language} is not the encoder that {folder} trained with")
     with torch.device("meta"):
         from_pixels = PixelNetwork(card, len(probe))
     return PixelPolicy(filled(from_pixels, weights, folder).to(place), card, reader)

@@ -61,15 +61,15 @@ class StateLoss:
         return {"loss": self.network.head.loss(given, *examples.chunk(rows, self._timing), drawn)}
 
 
-class SightLoss:
+class VisionLoss:
     """The head's loss on pixels or points, with those on the task's end and the objects' places."""
 
     def __init__(self, data: Demonstrations, device: torch.device, workers: int) -> None:
         card, config, examples = data.card, data.card.config, data.examples
-        if config.batch_size < 2 or not config.sight:
+        if config.batch_size < 2 or not config.vision:
             raise UsageError(f"batch_size must be at least 2 with `inputs: {config.inputs}`")
-        self._data, self._sight, self._timing = data, config.sight, config.timing
-        texts = make_reader(config.sight.language, card.all_instructions)(card.all_instructions)
+        self._data, self._sight, self._timing = data, config.vision, config.timing
+        texts = make_reader(config.vision.language, card.all_instructions)(card.all_instructions)
         pretrained: dict[str, Tensor] = {}
         if config.pixels and config.pixels.encoder != KEYPOINTS:
             shape, pretrained = read_pretrained(config.pixels.encoder)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from rollbook.agents.bc.feeding import Drawn
-from rollbook.agents.bc.losses import SightLoss, StateLoss
+from rollbook.agents.bc.losses import StateLoss, VisionLoss
 
 _STEPS_BEFORE_RECORDING = 3  # in which the libraries set themselves up
 
@@ -15,7 +15,7 @@ _STEPS_BEFORE_RECORDING = 3  # in which the libraries set themselves up
 class Stepper(nn.Module):
     """All that a snapshot holds: the network, and its averaged weights if there are any."""
 
-    def __init__(self, objective: StateLoss | SightLoss, device: torch.device) -> None:
+    def __init__(self, objective: StateLoss | VisionLoss, device: torch.device) -> None:
         super().__init__()
         self._objective, self._device, self.network = objective, device, objective.network
         decay, is_cuda = objective.card.config.decay, device.type == "cuda"

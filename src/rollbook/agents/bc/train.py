@@ -12,7 +12,7 @@ import torch
 
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
 from rollbook.agents.bc.loading import load_bc
-from rollbook.agents.bc.losses import SightLoss, StateLoss
+from rollbook.agents.bc.losses import StateLoss, VisionLoss
 from rollbook.agents.bc.stepping import Stepper
 from rollbook.agents.cards import Experience, read_card
 from rollbook.agents.checkpoints import save_checkpoint
@@ -47,7 +47,7 @@ def train_bc(training: Training) -> dict[str, Any]:
     (out / "steps").mkdir(exist_ok=True)
     keep_freed_memory()
     with repeatable(config.threads, device), torch.random.fork_rng(devices=[]):
-        data = read_demonstrations(training.inputs, training.portion, config, seed)
+        data = read_demonstrations(training.inputs, training.mix, config, seed)
         if len(candidates) > 1 and not all(map(TASKS.find, data.card.tasks)):
             raise UsageError("select.checkpoints needs a simulator for each task of the data")
         torch.manual_seed(seed)
@@ -60,10 +60,10 @@ def train_bc(training: Training) -> dict[str, Any]:
 
 def keep_step(training: Training, step: int) -> dict[str, Any]:
     """Keep one checkpoint alone, and measure its error if episodes were held out."""
-    out, portion = training.out, training.portion
+    out, mix = training.out, training.mix
     link_tree(out / "steps" / str(step), out)
     shutil.rmtree(out / "steps")
-    if not portion.holds_out:
+    if not mix.holds_out:
         return {"step": step}
     (out / HELD_OUT).mkdir()
     error = score_held_out(
@@ -71,7 +71,7 @@ def keep_step(training: Training, step: int) -> dict[str, Any]:
         load_bc(out),
         read_card(out, Experience),
         [open_dataset(path) for path in training.inputs],
-        names=portion.names,
+        names=mix.names,
         looks=bool(training.config.pixels),
     )
     return {"step": step, HELD_OUT: error}
@@ -86,7 +86,7 @@ def _descend(
 ) -> Rows:
     """Take the gradient steps, saving the candidates. Give the mean losses of every hundred."""
     config = data.card.config
-    objective = SightLoss(data, device, workers) if config.sight else StateLoss(data, device)
+    objective = VisionLoss(data, device, workers) if config.vision else StateLoss(data, device)
     stepper = Stepper(objective, device)
     snapshot = Snapshot(file, stepper, stepper.optimiser)
     notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}

@@ -28,12 +28,12 @@ class CommandAgent(ExternalAgent):
     def train(self, training: Training) -> dict[str, Any]:
         """Run the command, and add a card to what it leaves."""
         from rollbook.agents.command.running import run_training
-        from rollbook.agents.training_data import counts_of, describe, training_shares
+        from rollbook.agents.training_data import counts_of, describe, training_components
 
-        shares = training_shares(training.inputs[1:], training.portion)
+        components = training_components(training.inputs[1:], training.mix)
         run_training(training)
-        self.write_card(training, seen := describe(shares))
-        return counts_of(shares, seen)
+        self.write_card(training, seen := describe(components))
+        return counts_of(components, seen)
 
     def load(self, folder: Path, device: str) -> NoReturn:
         """Refuse, since only its own server can read its files."""

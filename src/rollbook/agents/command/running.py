@@ -35,7 +35,7 @@ def run_training(training: Training) -> None:
         "out": str(out.absolute()),
         "seed": training.seed,
         "threads": training.workers,
-        "weights": training.portion.weights,
+        "weights": training.mix.weights,
         "resumed": training.resumed,
     }
     with closing(_Command(config.train, config.options, values)) as command:

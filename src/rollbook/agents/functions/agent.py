@@ -39,12 +39,12 @@ class FunctionAgent(ExternalAgent):
     def train(self, training: Training) -> dict[str, Any]:
         """Call the user's function on the training episodes, and add a card."""
         from rollbook.agents.functions.training import call_train
-        from rollbook.agents.training_data import counts_of, describe, training_shares
+        from rollbook.agents.training_data import counts_of, describe, training_components
 
-        shares = training_shares(training.inputs, training.portion, train_only=True)
-        call_train(self._train, _optional_arguments(self._train, 4), shares, training)
-        self.write_card(training, seen := describe(shares))
-        return counts_of(shares, seen)
+        components = training_components(training.inputs, training.mix, train_only=True)
+        call_train(self._train, _optional_arguments(self._train, 4), components, training)
+        self.write_card(training, seen := describe(components))
+        return counts_of(components, seen)
 
     def load(self, folder: Path, device: str) -> Policy:
         """Call the user's function, and check that it gives a policy."""

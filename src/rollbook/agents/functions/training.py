@@ -14,13 +14,16 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.registry import FORMATS
 from rollbook.data.export.export import write
 from rollbook.data.formats.registration import LOSSLESS_FORMAT
-from rollbook.data.portion import Share
+from rollbook.data.mix import MixComponent
 from rollbook.data.splits import already_split
 from rollbook.data.subset import Subset
 
 
 def call_train(
-    train: Callable[..., Any], wanted: Collection[str], shares: Sequence[Share], training: Training
+    train: Callable[..., Any],
+    wanted: Collection[str],
+    components: Sequence[MixComponent],
+    training: Training,
 ) -> None:
     """Let `train` fill `training.out`. `wanted` names the further arguments that it takes."""
     config = training.config
@@ -30,7 +33,7 @@ def call_train(
         offered["device"] = device_name(config.device)
     further = {name: value for name, value in offered.items() if name in wanted}
     with tempfile.TemporaryDirectory(dir=training.scratch.parent) as scratch, already_split():
-        datasets = [_handed_over(each, Path(scratch, str(n))) for n, each in enumerate(shares)]
+        datasets = [_handed_over(each, Path(scratch, str(n))) for n, each in enumerate(components)]
         train(datasets, training.out, copy.deepcopy(config.options), training.seed, **further)
     log.save_as_curve(training.out / "curve.csv")
 
@@ -46,17 +49,17 @@ def device_name(wanted: str) -> str:
     return choose_device(wanted).type
 
 
-def _handed_over(share: Share, folder: Path) -> Dataset:
-    dataset: Dataset = share.whole if share.is_whole else _Copied(share, folder)
-    dataset.weight = share.weight
+def _handed_over(component: MixComponent, folder: Path) -> Dataset:
+    dataset: Dataset = component.whole if component.is_whole else _Copied(component, folder)
+    dataset.weight = component.weight
     return dataset
 
 
 class _Copied(Subset):
     """Its `path` leads to its own episodes alone, which are written if anybody asks for it."""
 
-    def __init__(self, share: Share, folder: Path) -> None:
-        super().__init__(share, range(len(share)))
+    def __init__(self, component: MixComponent, folder: Path) -> None:
+        super().__init__(component, range(len(component)))
         self._folder = folder
 
     @functools.cached_property

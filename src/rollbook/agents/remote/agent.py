@@ -75,9 +75,9 @@ class ServerAgent(ExternalAgent):
     def train(self, training: Training) -> dict[str, Any]:
         """Write a card of its training data: that which is named, or which the server tells of."""
         from rollbook.agents.remote.client import RemotePolicy
-        from rollbook.agents.training_data import describe, training_shares
+        from rollbook.agents.training_data import describe, training_components
 
-        seen = describe(training_shares(training.inputs, training.portion))
+        seen = describe(training_components(training.inputs, training.mix))
         with closing(RemotePolicy(training.serving.url, training.serving)) as policy:
             if card := policy.card:  # `rollbook serve` undoes its transforms itself
                 seen |= (

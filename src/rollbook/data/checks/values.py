@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.feature import undrawn
+from rollbook.core.feature import non_camera_observations
 from rollbook.core.lazy import pieces
 from rollbook.data.checks.findings import Finding
 
@@ -28,7 +28,7 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
 
 def moving_parts(episode: Episode) -> list[Array]:
     """List the observations that show whether the robot moves: no depth, clouds or segmentation."""
-    return [rows for rows in undrawn(episode).values() if rows.size]
+    return [rows for rows in non_camera_observations(episode).values() if rows.size]
 
 
 def _is_vector(episode: Episode, name: str) -> bool:

@@ -12,8 +12,8 @@ from rollbook.core.errors import UsageError, shorten
 from rollbook.core.registry import FORMATS, resolve
 from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
+from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
-from rollbook.data.portion import Portion
 from rollbook.data.provenance_file import write_provenance
 from rollbook.data.spool import Spool
 from rollbook.data.store.reader import Store
@@ -21,10 +21,10 @@ from rollbook.data.tidying import check_rows, tidy
 
 
 def export(
-    out: Path, *datasets: DataPath, portion: Portion | None = None, workers: int = 1, **options: Any
+    out: Path, *datasets: DataPath, mix: DataMix | None = None, workers: int = 1, **options: Any
 ) -> dict[str, Any]:
-    """Write the episodes of `datasets`, or a portion of them, to `out`. Return their counts."""
-    opened = portion.of(datasets) if portion else [*map(open_dataset, datasets)]
+    """Write the episodes of `datasets`, or a mix of them, to `out`. Return their counts."""
+    opened = mix.of(datasets) if mix else [*map(open_dataset, datasets)]
     for each in opened:
         if isinstance(whole := getattr(each, "whole", each), Store):
             whole.threads = workers

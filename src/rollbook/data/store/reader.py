@@ -122,7 +122,7 @@ class Store(Dataset):
         """Give some `rows` of an episode's JPEG files, as they are stored."""
         return list(self.stored(camera, index, rows))
 
-    def numbers(self, index: int) -> Episode:
+    def episode_without_images(self, index: int) -> Episode:
         """Read an episode without anything that `render` drew."""
         return self._episode_with(
             index, [k for k, each in observed(self.features).items() if not each.is_drawn]

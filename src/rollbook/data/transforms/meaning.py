@@ -8,7 +8,7 @@ import numpy as np
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import ActionMeaning, undrawn
+from rollbook.core.feature import ActionMeaning, non_camera_observations
 from rollbook.core.registry import TASKS
 
 _EPISODES_READ = 20
@@ -70,7 +70,10 @@ def _tables(episodes: list[Episode]) -> tuple[Array, Array, Array]:
     actions, changes = [], []
     states: list[Array] = []
     for episode in episodes:
-        parts = [rows.reshape(len(rows), -1) for _, rows in sorted(undrawn(episode).items())]
+        parts = [
+            rows.reshape(len(rows), -1)
+            for _, rows in sorted(non_camera_observations(episode).items())
+        ]
         parts = [rows for rows in parts if rows.shape[1] <= _WIDEST_STATE]
         state = np.hstack([np.zeros((episode.rows, 0)), *parts])
         if not states or state.shape[1] == states[0].shape[1]:

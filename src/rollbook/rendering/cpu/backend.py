@@ -15,7 +15,7 @@ from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, Listing
 from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.vision import Sight
 
 _FAST_SHADOW_SIDE = 1024
 _MOST_LOOKS_KEPT = 8
@@ -82,8 +82,8 @@ class CpuRenderer:
             )
         for name, viewer in viewers.items() if self._config.is_3d else ():
             painter.survey(viewer, self._label, out[f"{name}_depth"], out[f"{name}_segmentation"])
-            out[f"{name}_intrinsics"][:] = viewer.sight.intrinsics
-            out[f"{name}_extrinsics"][:] = viewer.sight.extrinsics
+            out[f"{name}_intrinsics"][:] = viewer.vision.intrinsics
+            out[f"{name}_extrinsics"][:] = viewer.vision.extrinsics
 
     def _label(self, geoms: Array) -> tuple[Array, Array]:
         is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)

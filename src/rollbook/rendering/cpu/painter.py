@@ -12,7 +12,7 @@ from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.survey import Survey
 from rollbook.rendering.cpu.views import Placement
 from rollbook.rendering.listing import Listing
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.vision import Sight
 
 
 class Viewer(NamedTuple):
@@ -81,6 +81,6 @@ class Painter:
         if viewer.name not in surveys:
             names, is_hidden = label(self._placement.listing.geoms)
             surveys[viewer.name] = Survey(
-                scene, viewer.sight.size, names, is_hidden, is_fixed=viewer.is_fixed
+                scene, viewer.vision.size, names, is_hidden, is_fixed=viewer.is_fixed
             )
-        surveys[viewer.name].take(self._placement, viewer.sight, depth, labels)
+        surveys[viewer.name].take(self._placement, viewer.vision, depth, labels)

@@ -16,7 +16,7 @@ from rollbook.core.names import Aliased
 from rollbook.core.policy import Policy
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
-from rollbook.data.portion import is_demonstration, label_of
+from rollbook.data.mix import is_demonstration, label_of
 from rollbook.sim.evaluation.chunks import Chunks
 from rollbook.sim.evaluation.intervals import mean_return
 from rollbook.sim.evaluation.records import save_scores

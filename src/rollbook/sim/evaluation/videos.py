@@ -15,7 +15,7 @@ from rollbook.core.workers import map_in_order
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.cameras import Cameras
 from rollbook.sim.evaluation.results import EpisodeResult
-from rollbook.sim.rollout import retrace
+from rollbook.sim.rollout import replay_actions
 
 Films = Sequence[tuple[Path, EpisodeResult]]  # of one task
 
@@ -39,7 +39,7 @@ def film_game(path: Path, game: EpisodeResult, task_options: Mapping[str, Any]) 
     with closing(TASKS.get(game.task).make_for_store(**task_options)) as simulator:
         if not (cameras := cameras_in(simulator.features)):
             return
-        outcomes = retrace(simulator, game.seed, game.actions[:_MOST_GAME_STEPS])
+        outcomes = replay_actions(simulator, game.seed, game.actions[:_MOST_GAME_STEPS])
         write_clip(path, (each.observation[cameras[0]] for each in outcomes), with_last=True)
 
 
@@ -66,7 +66,8 @@ def _film(films: Films, simulator: Simulator, view: RenderConfig) -> None:
     with closing(Cameras(simulator, view)) as cameras:
         for path, result in films:
             shots = [
-                cameras.shoot(simulator) for _ in retrace(simulator, result.seed, result.actions)
+                cameras.shoot(simulator)
+                for _ in replay_actions(simulator, result.seed, result.actions)
             ]
             batches = (cameras.draw(shots[n : n + _BATCH]) for n in range(0, len(shots), _BATCH))
             frames = (frame for each in batches for frame in next(iter(each.values())))

@@ -16,7 +16,7 @@ from rollbook.data.subset import Subset
 ROLLOUT = "rollout"  # the key of the metadata that marks a policy's own episode
 
 
-class Portion(Settings):
+class DataMix(Settings):
     """`episodes` and `weights` have a value for each dataset, or none."""
 
     episodes: tuple[int | None, ...] = ()  # its first so many demonstrations
@@ -27,7 +27,7 @@ class Portion(Settings):
     task: str = ""  # of the episodes that name none
     names: tuple[str, ...] = ()  # of the datasets, for the records of the held-out error
 
-    def of(self, paths: Sequence[DataPath], *, train_only: bool = False) -> list["Share"]:
+    def of(self, paths: Sequence[DataPath], *, train_only: bool = False) -> list["MixComponent"]:
         """Open the datasets, and choose each one's part.
 
         Args:
@@ -45,42 +45,42 @@ class Portion(Settings):
                 f"{', '.join(str(each.path) for each in datasets)} holds out no successful episode "
                 "to score an agent on; add episodes, or give some the split `val`"
             )
-        shares = []
+        components = []
         for number, (path, dataset) in enumerate(zip(paths, datasets, strict=True)):
             count = self.episodes[number] if self.episodes else None
             chosen: Sequence[int] = range(len(dataset))
             if count or self.holds_out or train_only:
                 chosen = _chosen(dataset, count, set(apart[number]))
             if chosen:
-                shares.append(Share(path, dataset, chosen, self, number))
-            elif not apart[number] or (number == len(paths) - 1 and not shares):
+                components.append(MixComponent(path, dataset, chosen, self, number))
+            elif not apart[number] or (number == len(paths) - 1 and not components):
                 raise _too_few(dataset, 0, 1)
-        return shares
+        return components
 
-    def reordered(self, order: Sequence[int]) -> "Portion":
-        """Give the portion for the same datasets, taken in the `order` of these indices."""
+    def reordered(self, order: Sequence[int]) -> "DataMix":
+        """Give the mix for the same datasets, taken in the `order` of these indices."""
         lists = {key: getattr(self, key) for key in ("episodes", "weights", "names")}
         moved = {key: tuple(values[n] for n in order) for key, values in lists.items() if values}
         return self.model_copy(update=moved)
 
     @property
-    def as_params(self) -> dict[str, "Portion"]:
+    def as_params(self) -> dict[str, "DataMix"]:
         """What it adds to a job's parameters."""
-        return {} if self == Portion() else {"portion": self}
+        return {} if self == DataMix() else {"mix": self}
 
 
-class Share(Subset):
-    """One dataset's part of a `Portion`."""
+class MixComponent(Subset):
+    """One dataset's part of a `DataMix`."""
 
     def __init__(
-        self, source: DataPath, whole: Dataset, chosen: Sequence[int], portion: Portion, number: int
+        self, source: DataPath, whole: Dataset, chosen: Sequence[int], mix: DataMix, number: int
     ) -> None:
-        """Take the `chosen` episodes of `whole`, which is the portion's dataset `number`."""
-        self.source, self._portion = source, portion
-        super().__init__(whole, chosen, portion.cameras)
-        self.weight = portion.weights[number] if portion.weights else None
-        self.task = self.task or portion.task
-        self.is_relabelled = portion.relabels and ROLLOUT in whole.lazy_episode(0, ()).metadata
+        """Take the `chosen` episodes of `whole`, which is the mix's dataset `number`."""
+        self.source, self._mix = source, mix
+        super().__init__(whole, chosen, mix.cameras)
+        self.weight = mix.weights[number] if mix.weights else None
+        self.task = self.task or mix.task
+        self.is_relabelled = mix.relabels and ROLLOUT in whole.lazy_episode(0, ()).metadata
 
     @property
     def is_whole(self) -> bool:
@@ -91,7 +91,7 @@ class Share(Subset):
     def _record(self, index: int) -> Episode:
         episode = super()._record(index)
         action = label_of(episode) if self.is_relabelled else episode.action
-        return replace(episode, task=episode.task or self._portion.task, action=action)
+        return replace(episode, task=episode.task or self._mix.task, action=action)
 
 
 def is_demonstration(episode: Episode) -> bool:
