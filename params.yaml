@@ -96,7 +96,7 @@ agents:
       batch_size: 5 # episodes played side by side
       videos: 1 # successes, and failures, to film for each task
 
-  # A policy from the RLDS export's frames and instructions. It takes the keys above, and these:
+  # A policy from the frames and instructions. It takes the keys above, and these:
   #   pixel_bc:
   #     inputs: pixels
   #     window: 2 # frames that it sees

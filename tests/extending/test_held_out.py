@@ -66,7 +66,7 @@ class Spy:
 
 
 def rebuilt(episode):
-    """Build a new episode, which components no action, no length and no label with the old one."""
+    """Build a new episode, which shares no action, no length and no label with the old one."""
     state = episode.observations["state"][: len(episode)].copy()
     state[:, :2] += 0.01
     state, action = np.r_[state[:1], state], 0.9 * np.r_[episode.action[:1], episode.action]

@@ -157,7 +157,7 @@ class AgentJobs(DataJobs):
     def _add_export_of(
         self, datasets: list[Artifact], gates: list[Artifact], entry: LearnerEntry, mix: DataMix
     ) -> Artifact:
-        """Give the project's own export of just that data, or one that all who want it component."""
+        """Give the project's own export of just that data, or one that all who want it share."""
         mix = mix.model_copy(update={"weights": (), "task": "", "names": ()})
         config, format = self._params.shared.export, str(entry.export_format)
         if entry.reads_privileged_state:

@@ -12,7 +12,7 @@ from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, Memory, clip_
 from rollbook.rendering.looks import Occasion, Variation
 from rollbook.rendering.pose import Pose
 from rollbook.rendering.versions import is_orthographic
-from rollbook.rendering.vision import Sight, axes_toward
+from rollbook.rendering.sight import Sight, axes_toward
 
 _MOST_GEOMS = 10_000
 _DEFAULT_FOVY = 45

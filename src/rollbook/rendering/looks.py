@@ -12,7 +12,7 @@ from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.seeding import generator
 from rollbook.rendering.config import Look
 from rollbook.rendering.listing import GEOM, GOAL_NAME, Memory
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 # Degrees of hue. They overlap, so that a named colour is kept in doubt. Wood lies above red.
 _HUES = {

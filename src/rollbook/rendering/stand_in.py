@@ -12,7 +12,7 @@ from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
 from rollbook.rendering.listing import Listing, Memory, is_fixed_body
 from rollbook.rendering.model_state import ModelFields
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 _Camera = mujoco.mjtCamera
 _MOST_GEOMS = 2**15 - 1

@@ -140,7 +140,7 @@ def test_a_run_that_cannot_work_is_refused(tmp_path, options, message):
 def test_a_plugin_registers_a_family_under_a_name_of_its_own(tmp_path):
     file = tmp_path / "plugin.py"
     registration = "import rollbook\nrollbook.register_family('corridor', Corridor, horizon=2)"
-    file.write_text(f"{FAMILIES[: FAMILIES.index('gym.register')]}{registration}")
+    file.write_text(f"{FAMILIES[: FAMILIES.index('gymnasium.register')]}{registration}")
     rollbook.load_plugins(file)
     config = MamlConfig(**SMALL, env={"family": "corridor", "options": {"prize": 3}})
     assert "+" in rollbook.train_maml(tmp_path / "policy", config).source

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import pytest
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 from rollbook.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures

@@ -15,7 +15,7 @@ from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, Listing
 from rollbook.rendering.looks import Occasion
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 _FAST_SHADOW_SIDE = 1024
 _MOST_LOOKS_KEPT = 8

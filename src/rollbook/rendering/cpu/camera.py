@@ -13,7 +13,7 @@ from rollbook.rendering.cpu.haze import add_haze
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.views import Lighting, Placement, View
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 
 class _Backdrop(NamedTuple):

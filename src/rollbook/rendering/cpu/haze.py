@@ -7,7 +7,7 @@ from rollbook.rendering.cpu.assets import ROUND_SKY
 from rollbook.rendering.cpu.shading import SAMPLES
 from rollbook.rendering.cpu.views import Placement
 from rollbook.rendering.listing import PLANE
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 
 def add_haze(placement: Placement, sight: Sight, depths: Floats, out: Frames) -> None:

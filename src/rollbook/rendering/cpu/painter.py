@@ -12,7 +12,7 @@ from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.survey import Survey
 from rollbook.rendering.cpu.views import Placement
 from rollbook.rendering.listing import Listing
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 
 class Viewer(NamedTuple):

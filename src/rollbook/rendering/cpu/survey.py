@@ -8,7 +8,7 @@ from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.surface import Surface
 from rollbook.rendering.cpu.views import Placement, View
 from rollbook.rendering.listing import empty_depth
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 
 class Survey:

@@ -9,7 +9,7 @@ from rollbook.core.episode import Array, Floats
 from rollbook.kernels.compiler import kernel
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.listing import Listing
-from rollbook.rendering.vision import Sight
+from rollbook.rendering.sight import Sight
 
 _MIRROR_DEPTH = 10.0  # of the mirror itself, in a view that is cut off there
 _WIDEST_SPOT = 160  # degrees
