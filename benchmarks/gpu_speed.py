@@ -42,7 +42,7 @@ class Plain(torch.utils.data.Dataset):
                 np.concatenate(
                     [
                         s.whole.frames(n, camera)
-                        for s, some in zip(data.shares, data.episodes, strict=True)
+                        for s, some in zip(data.components, data.episodes, strict=True)
                         for n in some
                     ]
                 )

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,8 @@ class _ParamsFile(TaskParams):
     compare: CompareParams = CompareParams()
 
 
-class Params(Settings):
+@dataclass(frozen=True)
+class Params:
     """A project's parameters, with each task's overrides applied."""
 
     tasks: dict[str, TaskParams]

@@ -56,14 +56,14 @@ class Frames:
         # By position where that is known, since the first release's RLDS kept no other trace.
         places = {
             tuple(each.whole.cameras.index(c) for c in each.cameras[: len(card.cameras)])
-            for each in data.shares
+            for each in data.components
         }
         self._cameras: tuple[int | str, ...] = (
             places.pop() if len(places) == 1 else tuple(card.cameras)
         )
         shapes = {
             tuple(each.features[c].shape for c in each.cameras[: len(card.cameras)])
-            for each in data.shares
+            for each in data.components
         }
         free = _free_bytes(device)
         self._crops_itself = free is not None and len(shapes) == 1
@@ -102,8 +102,8 @@ class Frames:
         ]
 
         def read(number: int) -> None:
-            whole = data.shares[number].whole
-            names = data.shares[number].cameras[: len(shapes)]
+            whole = data.components[number].whole
+            names = data.components[number].cameras[: len(shapes)]
             for index, start in zip(data.episodes[number], data.starts[number], strict=True):
                 for table, name in zip(self._held, names, strict=True):
                     frames = torch.from_numpy(
@@ -112,7 +112,7 @@ class Frames:
                     table[start : start + len(frames)] = frames
 
         with ThreadPoolExecutor(self._workers) as threads:
-            list(threads.map(read, range(len(data.shares))))
+            list(threads.map(read, range(len(data.components))))
 
     def _loaded(self, first_step: int) -> Iterator[Drawn]:
         from rollbook.data.loading.loader import Loader  # a state policy need not load numba
@@ -132,13 +132,13 @@ class Frames:
             "cameras": cameras,
             "split": "all",
             "episodes": data.episodes,
-            "weights": None if data.chances is None else [each.weight or 0 for each in data.shares],
+            "weights": None if data.chances is None else [each.weight or 0 for each in data.components],
             "seed": data.card.seed,
             "workers": workers,
             "memory_mb": _loader_mb(data, pixels) + 40 * workers,
         }
         loader = Loader(
-            [each.source for each in data.shares], LoaderConfig.parse(settings | cropping)
+            [each.source for each in data.components], LoaderConfig.parse(settings | cropping)
         )
         starts = [
             dict(zip(*each, strict=True)) for each in zip(data.episodes, data.starts, strict=True)
@@ -174,7 +174,7 @@ def cropped(frames: Tensor, places: Tensor, pixels: PixelConfig) -> Tensor:
 def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:
     """Allow for the batches, the episodes' numbers, and the frames of the runs being dealt out."""
     config, timing = data.card.config, data.card.config.timing
-    frame = max(math.prod(each.features[c].shape) for each in data.shares for c in each.cameras)
+    frame = max(math.prod(each.features[c].shape) for each in data.components for c in each.cameras)
     batches = 3 * config.batch_size * timing.window * max(12 * math.prod(pixels.size), frame)
     runs = POOL_RUNS * (LoaderConfig().run_length + timing.window * timing.stride)
     frames = len(data.card.cameras) * (batches + runs * frame)

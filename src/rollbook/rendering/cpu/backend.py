@@ -82,8 +82,8 @@ class CpuRenderer:
             )
         for name, viewer in viewers.items() if self._config.is_3d else ():
             painter.survey(viewer, self._label, out[f"{name}_depth"], out[f"{name}_segmentation"])
-            out[f"{name}_intrinsics"][:] = viewer.vision.intrinsics
-            out[f"{name}_extrinsics"][:] = viewer.vision.extrinsics
+            out[f"{name}_intrinsics"][:] = viewer.sight.intrinsics
+            out[f"{name}_extrinsics"][:] = viewer.sight.extrinsics
 
     def _label(self, geoms: Array) -> tuple[Array, Array]:
         is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)

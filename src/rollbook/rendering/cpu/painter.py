@@ -81,6 +81,6 @@ class Painter:
         if viewer.name not in surveys:
             names, is_hidden = label(self._placement.listing.geoms)
             surveys[viewer.name] = Survey(
-                scene, viewer.vision.size, names, is_hidden, is_fixed=viewer.is_fixed
+                scene, viewer.sight.size, names, is_hidden, is_fixed=viewer.is_fixed
             )
-        surveys[viewer.name].take(self._placement, viewer.vision, depth, labels)
+        surveys[viewer.name].take(self._placement, viewer.sight, depth, labels)

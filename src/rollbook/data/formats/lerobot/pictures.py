@@ -67,7 +67,7 @@ class Pictures:
         path, times = self._clip(number, key).path, self.timing(number, key).times
         return videos.read_video(path, times[rows], self._fps)
 
-    def episode_without_images(self, number: int, key: str, rows: slice) -> Array:
+    def numbers(self, number: int, key: str, rows: slice) -> Array:
         """Read some rows of a field, such as depth, with all the bits that it has."""
         if not self.is_video(key):
             return decode_numbers(self._files(number, key, rows))

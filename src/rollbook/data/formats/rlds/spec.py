@@ -24,7 +24,7 @@ class Field(NamedTuple):
     dtype: str = ""
     encoding: str = "none"
 
-    def episode_without_images(self, values: Values) -> Array:
+    def numbers(self, values: Values) -> Array:
         """Turn stored values into rows. Raises `ValueError` if they do not divide into rows."""
         dtype = np.dtype(self.dtype)
         if self.encoding != "none":
