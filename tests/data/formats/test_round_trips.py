@@ -27,7 +27,7 @@ class Drawer:
     def pick(self, options):
         return options[self.rng.integers(len(options))]
 
-    def episode_without_images(self, dtype, shape):
+    def numbers(self, dtype, shape):
         """Values from the whole range of a type."""
         if (dtype := np.dtype(dtype)).kind == "f":
             return (self.rng.standard_normal(shape) * 100).astype(dtype)
