@@ -1,16 +1,27 @@
 """Print all that a program can rely on in the rollbook that is imported, one fact a line."""
 
 import dataclasses
+import importlib
 import inspect
+from pathlib import Path
 
 import pydantic
 import typer
 
 import rollbook
-from rollbook.agents import entries as agent_params
 from rollbook.cli.app import app
 from rollbook.envs.atari import make_env
-from rollbook.project import params
+
+IS_RELEASE = (Path(rollbook.__file__).parent / "pipeline").is_dir()
+params = importlib.import_module(f"rollbook.{'pipeline' if IS_RELEASE else 'project'}.params")
+
+
+def entries():
+    """Give the class of an entry under `agents:`, by its kind."""
+    if IS_RELEASE:
+        return importlib.import_module("rollbook.pipeline.agent_params")._KINDS
+    agents = importlib.import_module("rollbook.core.registry").AGENTS.all()
+    return {kind: agent.entry for kind, agent in agents.items()}
 
 
 def arguments(name, function):
@@ -26,22 +37,26 @@ def keys(name, model):
         yield f"{name} has the key {field.alias or key}"
         if isinstance(field.default, pydantic.BaseModel):
             yield from keys(f"{name}.{key}", type(field.default))
-        elif not field.is_required() and field.default_factory is None:
+        elif not field.is_required() and field.default_factory is None and field.default != {}:
             yield f"{name}.{key} is by default {field.default!r}"
 
 
 def flags(name, command):
     for each in command.params:
         yield from (f"{name} takes {flag}" for flag in each.opts)
-    for word, below in getattr(command, "commands", {}).items():
-        yield from flags(f"{name} {word}", below)
+    if hasattr(command, "commands"):
+        context = typer.Context(command)
+        for word in set(command.list_commands(context)) - {"registered"}:
+            yield from flags(f"{name} {word}", command.resolve_command(context, [word])[1])
 
 
 def facts():
     yield from flags("rollbook", typer.main.get_command(app))
     yield from arguments("make_env", make_env)
-    for model in (params._ParamsFile, params.SourceParams, *agent_params._KINDS.values()):
+    for model in (params._ParamsFile, params.SourceParams):
         yield from keys(model.__name__, model)
+    for kind, model in entries().items():
+        yield from keys(kind, model)
     for name in rollbook.__all__:
         value = getattr(rollbook, name)
         if inspect.isclass(value) and issubclass(value, pydantic.BaseModel):

@@ -61,7 +61,7 @@ def test_config_and_several_files_reach_the_jobs_and_a_users_rule_follows_its_ar
 
     project = with_plugin(tmp_path, SLIDE)
     project.edit(
-        "Snakefile", "rule datasets:", 'include: "workflow/examples/lengths.smk"\nrule datasets:'
+        "Snakefile", "rollbook.RULES", 'rollbook.RULES\ninclude: "workflow/examples/lengths.smk"'
     )
     (tmp_path / "more.yaml").write_text("collect: {episodes: 3, seed: 1}")
     assert episodes_after("") == 2

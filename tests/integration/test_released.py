@@ -18,7 +18,7 @@ from tests.integration.project import Project
 
 pytestmark = pytest.mark.slow
 
-RELEASES = ["5e7625c"]
+FIRST, LATEST = RELEASES = ["5e7625c", "a01b399"]
 TASK = "handle-press-v3"
 FAMILIES = """\
 import gymnasium as gym
@@ -50,6 +50,19 @@ from rollbook.pipeline.plan import Plan
 for job in Plan(load_params()).jobs.values():
     job.run()
 """
+BUILD_MORE = """\
+import rollbook
+store = "data/episodes/handle-press-v3.zarr"
+for way in ("jpeg", "on_demand"):
+    rollbook.render(store, f"more/{way}", rollbook.RenderConfig(size=32, frames=way))
+rollbook.export_dataset(store, "more/packed", "yarr", replay=rollbook.ReplayConfig(packed=True))
+"""
+# What CHANGELOG.md gives an upgrade step for.
+REMOVED = re.compile(
+    r"wordings|takes --field$|record takes --tasks|(takes|without) families|"
+    r"^Episode .* (rand_vec|attempt|noisy)\b|^PixelConfig.*(window|chunk|execute)|"
+    r"^Task .*layout"
+)
 ACT = """\
 import rollbook
 episode = rollbook.Store("data/datasets/handle-press-v3.zarr").episode(0)
@@ -78,19 +91,28 @@ def old(request, tmp_path_factory):
     project = Released(base / "project")
     assert str(base) in project.run("python -c 'import rollbook; print(rollbook.__file__)'")
     project.run("python -m rollbook init .")
-    text = (REPOSITORY / "tests/tiny.yaml").read_text().replace(", hdf5, minari", "")
+    text = subprocess.check_output(["git", "show", f"{LATEST}:tests/tiny.yaml"], cwd=REPOSITORY)
+    text = text.decode().replace(", hdf5, minari", "") if request.param == FIRST else text.decode()
     own = text.replace("env: {horizon: 10}", "env: {family: Line-v0}")
     (project.root / "params.yaml").write_text(own)
     (project.root / "workflow/families.py").write_text(FAMILIES)
     project.run(f"python -c {shlex.quote(BUILD)}")
+    project.release = request.param
+    if request.param == LATEST:
+        project.run(f"python -c {shlex.quote(BUILD_MORE)}")
     return project
 
 
 @pytest.fixture(scope="module")
 def upgraded(old):
-    """The same project after its own Snakefile has run on today's code."""
+    """The same project after the steps of CHANGELOG.md, and a run on today's code."""
     project = Project(shutil.copytree(old.root, old.root.with_name("upgraded")))
-    assert f"collect/{TASK}" in project.jobs_run_by("rollbook run")
+    assert "rollbook init . --force" in project.attempt("rollbook run").stderr
+    project.run("rollbook init . --force")
+    project.run("mv workflow/families.py workflow/plugins/")
+    project.edit("params.yaml", "wordings", "instruction_set")
+    project.edit("params.yaml", ", chunk: 50, execute: 50}", "}\n    chunk: 50\n    execute: 50")
+    assert f"render/{TASK}" in project.jobs_run_by("rollbook run")
     return project
 
 
@@ -112,7 +134,7 @@ def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
     assert len(before) > 900
-    assert before - now == set()
+    assert {fact for fact in before - now if not REMOVED.search(fact)} == set()
 
 
 def test_every_artifact_is_whole_and_every_store_is_proven(old):
@@ -164,7 +186,8 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
         )
         assert json.loads(found)["steps"] == then.summary["steps"]
     else:
-        config = rollbook.EvaluateConfig(**then.params["config"])
+        settings = dict(then.params["config"])
+        config = rollbook.EvaluateConfig(instruction_set=settings.pop("wordings"), **settings)
         assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
         if (
             agent != "pixels"
@@ -179,7 +202,7 @@ def test_its_policy_from_pixels_gives_the_same_actions_for_the_same_frames(old):
     assert then == now
 
 
-def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
+def test_its_upgraded_project_rebuilds_once_and_to_the_same_values(old, upgraded):
     assert upgraded.jobs_run_by("snakemake") == set()
     before, after = (contents(each.root / "data") for each in (old, upgraded))
     # These describe the values, and say more than they did.
@@ -233,10 +256,26 @@ def test_its_own_snakefile_rebuilds_once_and_to_the_same_values(old, upgraded):
             assert after[name] == content, name
 
 
+def test_what_the_latest_release_first_wrote_opens_whole(old):
+    if old.release == FIRST:
+        assert not (old.root / "more").exists()
+        return
+    stored = rollbook.Store(old.root / f"data/datasets/{TASK}.zarr")
+    names = [f"data/exports/{each}/handle_press_v3" for each in ("hdf5", "minari")]
+    for name in (*names, "more/jpeg", "more/on_demand"):
+        assert rollbook.validate(old.root / name).ok
+        opened = rollbook.open_dataset(old.root / name)
+        for ours, theirs in zip(stored.episodes(), opened.episodes(), strict=True):
+            np.testing.assert_equal(ours.action, theirs.action)
+            error = ours.frames["corner4"].astype(float) - theirs.frames["corner4"]
+            assert np.abs(error).mean() <= (8 if name.endswith("jpeg") else 0)
+    assert rollbook.inspect(old.root / "more/packed")["demos"] == 3
+
+
 def test_its_rule_for_keyframes_still_gives_its_records(old, tmp_path):
     folder = old.root / f"data/replay/{TASK}"
     config = rollbook.ReplayConfig(
-        **rollbook.read_manifest(folder).params["config"], keyframes="commands"
+        **{"keyframes": "commands"} | rollbook.read_manifest(folder).params["config"]
     )
     rollbook.export_dataset(
         old.root / f"data/datasets/{TASK}.zarr", tmp_path, "yarr", replay=config

@@ -96,7 +96,8 @@ def test_whatever_draws_with_the_mujoco_back_end_asks_for_a_gpu(project):
     assert asking == {"data/datasets/reach-v3.zarr", "data/evaluations/b/seed-0"}
 
 
-def test_dvc_gets_more_links_when_a_project_has_more_inputs(project):
+def test_dvc_gets_more_links_when_a_project_has_more_inputs(project, monkeypatch):
+    monkeypatch.setattr("rollbook.project.dvc.Freshness.is_current", lambda *_: True)
     for number in range(20):
         pusht_buffer(Path(f"source{number}"))
     Path("params.yaml").write_text(

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rollbook.pipeline.stages import Stage
 
 import rollbook
 from rollbook.project.building import report_refused_data
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
 from rollbook.project.status import status
+from rollbook.stages.job import Job
 from tests.buffers import pusht_buffer
 from tests.extending.conftest import LAB, forgetful  # noqa: F401
 from tests.folders import array, contents
@@ -50,24 +50,28 @@ def built():
 
 @pytest.fixture
 def computed(monkeypatch):
-    """Set up a project, and note the function of each stage that is then called."""
+    """Set up a project, and note each stage that is then run, apart from the pages."""
     Path("workflow/plugins").mkdir(parents=True)
     shutil.copy(LAB, "workflow/plugins")
     Path("words.json").write_text(WORDS)
     Path("params.yaml").write_text(PARAMS)
-    calls, function = [], Stage.function
-    monkeypatch.setattr(
-        Stage, "function", lambda s: calls.append(function(s).__name__) or function(s)
-    )
+    calls, compute = [], Job._compute
+
+    def noting(job, *arguments):
+        if not job.out.is_relative_to("reports"):
+            calls.append(job.stage.name + " part" * ("span" in job.params))
+        return compute(job, *arguments)
+
+    monkeypatch.setattr(Job, "_compute", noting)
     return calls
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "stages"),
     [
-        ("params.yaml", "accept: []", "accept: [flags]", {"gate"}),
+        ("params.yaml", "accept: []", "accept: [flags]", {"validate"}),
         ("params.yaml", "max_attempts: 30", "max_attempts: 31", {"collect"}),
-        ("words.json", "unused", "still unused", {"collect", "collect_part"}),
+        ("words.json", "unused", "still unused", {"collect", "collect part"}),
     ],
 )
 def test_a_change_that_leaves_the_data_as_it_was_costs_nothing_downstream(
@@ -77,7 +81,7 @@ def test_a_change_that_leaves_the_data_as_it_was_costs_nothing_downstream(
     computed.clear()
     edit(file, old, new)
     run()
-    assert {name for name in computed if not name.startswith("write_")} == stages
+    assert set(computed) == stages
     renewed = built()
     for folder in ("data", "reports"):
         shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """No command loses a file or an edit of the user's."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -106,35 +107,50 @@ def test_init_spares_a_folder_and_with_force_restores_only_what_is_not_the_users
         Path(name).write_text("mine")
     before = contents(Path())
     assert command("init", ".").returncode == 2
-    Path("workflow/rules/stages.smk").unlink()
+    Path("workflow/envs/rollbook.yaml").unlink()
     result = command("init", ".", "--force")
     assert (result.returncode, result.stderr) == (0, "kept your Snakefile\nkept your dvc.yaml\n")
     assert contents(Path()) == before
 
 
-@pytest.mark.parametrize(
-    ("edited", "kept"),
-    [
-        ([], []),
-        (["dvc.yaml"], ["dvc.yaml"]),
-        (["workflow/rules/data.smk"], ["workflow/rules/data.smk", "Snakefile"]),
-    ],
-)
-def test_init_renews_a_released_project_around_its_edits(tmp_path, capsys, edited, kept):
-    archive = ["git", "-C", REPOSITORY, "archive", "--output", tmp_path / "old.tar", "5e7625c"]
+def released_project(tmp_path, release):
+    archive = ["git", "-C", REPOSITORY, "archive", "--output", tmp_path / "old.tar", release]
     subprocess.run([*archive, "Snakefile", "dvc.yaml", "workflow", "params.yaml"], check=True)
     with tarfile.open(tmp_path / "old.tar") as old:
         old.extractall(root := tmp_path / "project", filter="data")
-    for name in edited:
-        (root / name).write_text((root / name).read_text() + RULE)
+    return root
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_init_renews_a_project_that_has_copied_rules(tmp_path, monkeypatch, is_edited):
+    root = released_project(tmp_path, "a01b399")
+    record = {
+        name: hashlib.sha256(content).hexdigest()[:16] for name, content in contents(root).items()
+    }
+    (root / ".rollbook-init.json").write_text(json.dumps(record))
+    monkeypatch.chdir(root)
+    if is_edited:
+        Path("Snakefile").write_text(edited := Path("Snakefile").read_text() + RULE)
+    refused = command("run", "-n")
+    assert (refused.returncode, "rollbook init . --force" in refused.stderr) == (2, True)
+    rollbook.init_project(".", force=True)
+    if is_edited:
+        assert Path("Snakefile").read_text() == edited
+        Path("Snakefile.new").replace("Snakefile")
+    assert not list(Path("workflow").glob("rules/*"))
+    assert Path("Snakefile").read_bytes() == (REPOSITORY / "Snakefile").read_bytes()
+
+
+def test_init_keeps_the_files_of_a_project_whose_edits_cannot_be_told(tmp_path, capsys):
+    root = released_project(tmp_path, "5e7625c")
     before = contents(root)
     rollbook.init_project(root, force=True)
-    after, said = contents(root), capsys.readouterr().err
-    for name in kept:
-        assert after[name] == before[name]
-        assert f"kept your {root / name}" in said
-    for name in ("Snakefile", "dvc.yaml", "workflow/rules/common.smk"):
-        assert after[f"{name}.new" if name in kept else name] == (REPOSITORY / name).read_bytes()
-    assert ("workflow/rules/agents.smk" in after) == ("Snakefile" in kept)
+    after = contents(root)
+    for name in ("Snakefile", "dvc.yaml"):
+        assert (after[name], after[f"{name}.old"]) == (
+            (REPOSITORY / name).read_bytes(),
+            before[name],
+        )
+    assert "as Snakefile.old" in capsys.readouterr().err
     dry = subprocess.run([sys.executable, "-m", "snakemake", "-n"], cwd=root, capture_output=True)
     assert dry.returncode == 0, dry.stderr

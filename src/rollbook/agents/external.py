@@ -30,7 +30,7 @@ class ExternalConfig(Settings):
 
 
 class ExternalEntry(ExternalConfig, LearnerEntry):
-    """Its entry under `agents:`."""
+    """An entry under `agents:` whose code is not rollbook's."""
 
     inputs: Literal["state", "pixels"] = "pixels"
 
@@ -43,7 +43,7 @@ class ExternalCard(DataCard, Experience):
 
 
 class ExternalAgent(Agent):
-    """It saves files of its own, and may save checkpoints as `out/steps/<n>/`."""
+    """An agent that saves files of its own, and may save checkpoints as `out/steps/<n>/`."""
 
     version = 2
 

@@ -106,9 +106,9 @@ def plan_recording(
     if card is None:
         texts = {task: instructions_of(task)[:1]}
         return Evaluation(texts, played, purpose=Purpose.DATA, max_steps=config.max_steps)
-    told = card.instructions_for({task: []}, played_as)
+    texts = card.instructions_for({task: []}, played_as)
     return Evaluation(
-        told, played, {}, Purpose.DATA, card.views, config.max_steps, card.task_options
+        texts, played, {}, Purpose.DATA, card.views, config.max_steps, card.task_options
     )
 
 

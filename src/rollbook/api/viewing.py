@@ -87,8 +87,8 @@ def _about(path: Path, fields: FieldsLike) -> dict[str, str]:
     if known is None:
         place = json.dumps(str(path.absolute()), ensure_ascii=False)
         source = f"sources:\n  {json.dumps(name)}:\n    path: {place}\n"
-        if said := fields_of(path, fields).model_dump(mode="json", exclude_defaults=True):
-            source += f"    fields: {json.dumps(said, ensure_ascii=False)}\n"
+        if stated := fields_of(path, fields).model_dump(mode="json", exclude_defaults=True):
+            source += f"    fields: {json.dumps(stated, ensure_ascii=False)}\n"
     entry = f"datasets:\n  {name[:50]}_selection:\n    from: [{json.dumps(known or name)}]\n"
     return {"name": name_of(path), "source": source, "entry": entry}
 

@@ -157,7 +157,12 @@ def manifests_in(folder: Path) -> list[Path]:
 
 
 def read_manifest(folder: Path | str) -> Manifest:
-    """Read an artifact's manifest, and refuse one that is absent, damaged or too new."""
+    """Read an artifact's manifest, and refuse one that is absent, damaged or too new.
+
+    Args:
+        folder: A folder that rollbook wrote, such as a store, an export or a checkpoint.
+
+    """
     folder = Path(folder)
     paths = manifests_in(folder)
     if len(paths) != 1:

@@ -84,7 +84,8 @@ def check_replaceable(
         raise UsageError(f"{target} exists and rollbook did not write it; {_ADVICE}")
     own = successor if own is None else own
     if own is not None and (added := sorted(found.difference(own, [OWNER_MARK]))):
-        more = f" (nor {', '.join(added[1:10])}{', ...' * (len(added) > 10)})" * (len(added) > 1)
+        others = ", ".join(added[1:10]) + (", ..." if added[10:] else "")
+        more = f" (nor {others})" if others else ""
         raise UsageError(f"rollbook did not write {target / added[0]}{more}; {_ADVICE}")
 
 

@@ -161,8 +161,9 @@ def prune(
         total = f"{len(ours)} folders, {in_bytes(sum(each.size for each in ours))}"
         can_ask = bool(ours) and sys.stdin.isatty() and not as_json
         is_agreed = yes or (can_ask and typer.confirm(f"Delete {total}?"))
-        for each in ours if is_agreed else ():
-            delete(each)
+        if is_agreed:
+            for leftover in ours:
+                delete(leftover)
     document = {
         "leftovers": [str(each.path) for each in found],
         "deleted": [str(each.path) for each in ours if is_agreed],

@@ -26,7 +26,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(text: str, path: Path | str) -> Any:
-    """Do so for a text, which comes from `path`."""
+    """Parse a YAML text. Errors name `path` as its source."""
     try:
         _check_yaml_extent(YAML(typ="safe", pure=True).parse(text))
         return YAML(typ="safe", pure=True).load(text)

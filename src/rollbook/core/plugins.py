@@ -42,7 +42,12 @@ _searched: set[object] = set()
 
 
 def load_plugins(*files: Path | str) -> None:
-    """Run Python files that register tasks, formats, agents or transforms."""
+    """Run Python files that register tasks, families, formats, agents, transforms or stages.
+
+    Args:
+        *files: Their paths. A file that has run, and has not changed since, is not run again.
+
+    """
     batch = next(_batches)
     for file in map(Path, files):
         if not file.is_file():

@@ -33,7 +33,7 @@ class Provenance:
         return replace(self, changes=(*self.changes, change))
 
     def as_text(self) -> str:
-        """Give it as JSON."""
+        """Give the provenance as JSON text."""
         document: dict[str, Any] = {"identity": self.identity, "index": self.index}
         if self.changes:
             document["changes"] = self.changes

@@ -121,14 +121,14 @@ class Format(NamedTuple):
 
 
 class Transform(NamedTuple):
-    """See `register_transform`."""
+    """A registered transform of episodes. `register_transform` describes the fields."""
 
     function: Function
     keeps_meaning: bool
 
 
 class Consumer(NamedTuple):
-    """See `register_consumer`."""
+    """A registered training program. `register_consumer` describes the fields."""
 
     format: str
     convert: Function

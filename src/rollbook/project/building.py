@@ -84,6 +84,8 @@ def _build(job: Job, workers: int = 1, *, is_idle: bool = False) -> None:
 
 
 def _publish(job: Job) -> None:
-    for public, built in PUBLISHED.items() if job.out == SUMMARY else ():
+    if job.out != SUMMARY:
+        return
+    for public, built in PUBLISHED.items():
         with replacing(public) as file:
             file.write(built.read_bytes())

@@ -105,7 +105,7 @@ def load_params(files: Path | Sequence[Path] = PARAMS_FILE, changes: Sequence[st
         *(layer for layer in map(read_yaml, paths) if layer is not None),
         *map(read_change, changes),
     ]
-    path = " + ".join([*map(str, paths), *["--config"] * bool(changes)])
+    path = " + ".join([*map(str, paths), *(["--config"] if changes else [])])
     for layer in layers:
         if not isinstance(layer, Mapping):
             raise UsageError(f"{path}: expected `key: value` pairs, found {shorten(layer)}")

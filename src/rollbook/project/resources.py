@@ -14,7 +14,7 @@ _START_MINUTES = 5  # a first import from a shared file system can take that lon
 
 
 class Resources:
-    """Of a plan's jobs, each named by the manifest that it writes."""
+    """The resources of a plan's jobs. A job is named by the manifest that it writes."""
 
     def __init__(self, plan: Plan, *, on_cluster: bool) -> None:
         self.plan, self.on_cluster = plan, on_cluster

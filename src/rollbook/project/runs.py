@@ -30,7 +30,7 @@ def hold_for_snakemake() -> FileLock:
 
 
 def take_over_turn() -> FileLock | None:
-    """Do so at once in a Snakemake that `rollbook run` has started, but in none of its jobs."""
+    """Show at once that a Snakemake is alive if `rollbook run` started it, but not in its jobs."""
     return hold_for_snakemake() if os.environ.pop(_HAS_TURN, None) else None
 
 

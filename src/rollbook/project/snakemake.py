@@ -167,7 +167,9 @@ class Workflow(Resources):
 
 def _drop_empty_logs(keys: Sequence[str]) -> None:
     """Let `logs/` show only the jobs that did any work."""
-    for log in Path("logs").rglob("*.log") if keys else ():
+    if not keys:
+        return
+    for log in Path("logs").rglob("*.log"):
         is_candidate = log.stem.endswith((*keys, "report"))
         if is_candidate and log.read_bytes().strip().endswith(NOTHING_TO_DO.encode()):
             log.unlink()

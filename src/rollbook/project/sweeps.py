@@ -39,17 +39,17 @@ class Point(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Its values in words."""
+        """The point's swept values, in words."""
         return ", ".join(f"{key}={_shown(value)}" for key, value in self.values.items())
 
     @property
     def name(self) -> str:
-        """Of its folders. It does not depend on the sweep's other points."""
+        """The name of the point's folders. It does not depend on the sweep's other points."""
         return self._name(self.values)
 
     @property
     def model_name(self) -> str:
-        """Of its models' folder."""
+        """The name of its models' folder, which points that only test differently share."""
         later = tuple(f"{key}." for key in _AFTER_TRAINING)
         return self._name({k: v for k, v in self.values.items() if not f"{k}.".startswith(later)})
 

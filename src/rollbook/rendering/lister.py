@@ -11,8 +11,8 @@ from rollbook.rendering.config import Placement, RenderConfig
 from rollbook.rendering.listing import GEOM, PLANE, SITE, Listing, Memory, clip_range, is_fixed_body
 from rollbook.rendering.looks import Occasion, Variation
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.versions import is_orthographic
 from rollbook.rendering.sight import Sight, axes_toward
+from rollbook.rendering.versions import is_orthographic
 
 _MOST_GEOMS = 10_000
 _DEFAULT_FOVY = 45

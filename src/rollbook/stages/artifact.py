@@ -62,12 +62,12 @@ class Artifact:
 
     @property
     def described(self) -> Path | Described:
-        """Its path, to be opened with its fields."""
+        """The dataset's path, carrying the `fields` that its user stated."""
         return described(self.path, self.fields)
 
     @property
     def paths(self) -> Sequence[Path]:
-        """All that holds its data."""
+        """The artifact's folder, and any files beside it that its reader opens."""
         return [self.path, *(companions(self.path) if self.is_outside else ())]
 
     def is_whole(self, *, checks_digests: bool = False) -> bool:

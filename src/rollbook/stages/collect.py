@@ -10,14 +10,15 @@ from rollbook.sim.collect_config import CollectConfig
 from rollbook.sim.instructions import instructions_of
 from rollbook.stages.costs import Volume, cost_at
 from rollbook.stages.job import Job
-from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
+from rollbook.stages.stage import ZARR_LIBRARIES, Rule, Stage
 
 
 class Collect(Stage):
-    """A job with the parameter `span` plays only those attempts, as one part of a larger job."""
+    """Gathers an expert's episodes. With the parameter `span`, a job plays only those attempts."""
 
     name, version, config, role = "collect", 2, CollectConfig, "collection"
     libraries = ZARR_LIBRARIES
+    preloads = "simulation"
     rules = (
         Rule("collect", "data/episodes/{task}.zarr", "{task}"),
         Rule("part", "data/.parts/{stage}/{task}/{start}", "{stage}/{task}-{start}"),
@@ -25,7 +26,7 @@ class Collect(Stage):
     takes_workers = resumes = is_incremental = True
 
     def job(self, task: str, config: CollectConfig, out: Path) -> Job:
-        """Build the job. Its key holds the task's instructions, and not their file's path."""
+        """Build a task's job. Its key holds the instructions, and not their file's path."""
         if not TASKS.get(task).has_expert:
             raise UsageError(f"{task} has no expert, so it can only be evaluated on")
         texts = instructions_of(task, config.instructions.file)
@@ -44,21 +45,17 @@ class Collect(Stage):
         return (collect_part if "span" in params else collect)(out, **params)
 
     def volume(self, job: Job) -> Volume:
-        """Count its episodes."""
+        """Count the episodes that the job gathers."""
         first, end = job.params.get("span", (0, job.params["config"].episodes))
         return Volume(end - first)
 
     def cost(self, job: Job) -> Cost:
-        """Go by its episodes."""
+        """Estimate the cost from the number of episodes."""
         return cost_at(Rate(400, 4e-3, 160), [self.volume(job)])
 
     def group(self, job: Job) -> str | None:
         """A task's episodes are collected and validated in one submission."""
         return None if "span" in job.params else "episodes"
-
-    def imports(self, job: Job) -> Libraries:
-        """It needs the simulator."""
-        return "simulation"
 
 
 COLLECT = Collect()

@@ -35,7 +35,7 @@ class DatasetStage(Stage):
     def job(
         self, dataset: Artifact, config: Settings, out: Path, gates: Sequence[Artifact] = ()
     ) -> Job:
-        """Build the job."""
+        """Build the job that runs the stage on one dataset."""
         return Job(
             self,
             out,
@@ -60,7 +60,7 @@ class DatasetStage(Stage):
         return summary
 
     def cost(self, job: Job) -> Cost:
-        """Guess by the dataset's size."""
+        """Estimate the cost from the dataset's size."""
         return cost_at(Rate(), [volume_of(job.inputs[0])])
 
 

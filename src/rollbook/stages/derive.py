@@ -40,7 +40,7 @@ class DeriveConfig(Selection):
 
 
 class Derive(Stage):
-    """It writes a zarr buffer, with a record of what was left out and why."""
+    """Writes the chosen episodes as a zarr buffer, with a record of what was left out and why."""
 
     name, version, config, role = "derive", 2, DeriveConfig, "transform"
     function = "rollbook.data.transforms.derive:derive"
@@ -68,13 +68,13 @@ class Derive(Stage):
         return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
 
     def volume(self, job: Job) -> Volume:
-        """Allow for all episodes of its inputs, at the largest size of frames."""
+        """Assume that all input episodes stay, at the largest size of frames among them."""
         volumes = _volumes_read(job)
         largest = max(volumes, key=lambda volume: volume.pixels)
         return largest._replace(episodes=sum(volume.episodes for volume in volumes))
 
     def cost(self, job: Job) -> Cost:
-        """Go by the size of its inputs."""
+        """Estimate the cost from the size of the inputs."""
         return cost_at(Rate(500, 1e-2, 160, 0.1, 1.05), _volumes_read(job))
 
 

@@ -13,7 +13,7 @@ from rollbook.sim.instructions import instructions_of
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
 from rollbook.stages.render import has_opengl_upstream
-from rollbook.stages.stage import Libraries, Rule, Stage
+from rollbook.stages.stage import Rule, Stage
 from rollbook.stages.train import agent_in, training_behind
 
 
@@ -43,8 +43,10 @@ class Model(NamedTuple):
 class Playing(Stage):
     """A stage that runs a policy."""
 
+    preloads = "learning"
+
     def needs_gpu(self, job: Job) -> bool:
-        """It does with `device: cuda`, or if the policy's frames are drawn with OpenGL."""
+        """Ask for a GPU with `device: cuda`, or if the policy's frames are drawn with OpenGL."""
         config = job.params.get("played_as") or job.params.get("config")
         if not isinstance(config, EvaluateConfig):
             return False
@@ -52,13 +54,9 @@ class Playing(Stage):
         uses_opengl = backend == "mujoco" if backend else has_opengl_upstream(job)
         return config.device == "cuda" or uses_opengl
 
-    def imports(self, job: Job) -> Libraries:
-        """It needs torch."""
-        return "learning"
-
 
 class Evaluate(Playing):
-    """It scores a checkpoint in closed loop, or by its agent's own test."""
+    """Scores a checkpoint in closed loop, or by its agent's own test."""
 
     name, version, config = "evaluate", 3, EvaluateConfig
     rules = (Rule("evaluate", "data/evaluations/{agent}/seed-{run}", "{agent}-{run}"),)
@@ -72,7 +70,7 @@ class Evaluate(Playing):
         trained_tasks: Collection[str],
         out: Path,
     ) -> Job:
-        """Build the job.
+        """Build an evaluation's job.
 
         Args:
             model: What is scored.
@@ -97,13 +95,13 @@ class Evaluate(Playing):
         return agent_of(inputs[0]).evaluate(out, inputs[0], **params)
 
     def cost(self, job: Job) -> Cost:
-        """Ask the agent."""
+        """Let the agent estimate its own test."""
         trained_with = training_behind(job).params["config"]
         return agent_in(job).evaluation_cost(trained_with, job.params["config"], len(job.tasks))
 
 
 class EvaluateOffline(Playing):
-    """It measures a checkpoint's action error on episodes that it did not learn from."""
+    """Measures a checkpoint's action error on episodes that it did not learn from."""
 
     name, version, function = "evaluate_offline", 2, "rollbook.agents.scoring:evaluate_offline"
 
@@ -116,17 +114,17 @@ class EvaluateOffline(Playing):
         out: Path,
         episodes: str | Sequence[Sequence[int]] = "held_out",
     ) -> Job:
-        """Build the job. It chooses among `episodes`: `held_out`, `all`, or lists of indices."""
+        """Build the job. The `episodes` to score are `held_out`, `all`, or lists of indices."""
         params = {"execute": config.execute, "names": list(names), "episodes": episodes}
         return model.job(self, out, params, *datasets)
 
     def cost(self, job: Job) -> Cost:
-        """Guess."""
+        """Allow half an hour, since the policy's speed is not known."""
         return Cost(2000, 1800, 1e6)
 
 
 class EvaluatePolicy(Stage):
-    """It saves the episodes of a policy without a checkpoint, which has been played already."""
+    """Saves the episodes of a policy without a checkpoint, which has been played already."""
 
     name, version, config = "evaluate_policy", 3, EvaluateConfig
     function = "rollbook.sim.evaluation.records:save_played"

@@ -19,7 +19,7 @@ from rollbook.stages.stage import Rule, Stage
 
 
 class Export(Stage):
-    """It merges datasets into one of any format."""
+    """Writes one or more datasets as one dataset, in any format."""
 
     name, version, config = "export", 2, ExportConfig
     function = "rollbook.data.export.export:export"
@@ -29,7 +29,7 @@ class Export(Stage):
         Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),
         Rule("export_registered", "data/exports/{format}/{dataset}", "{format}/{dataset}"),
     )
-    takes_workers = True
+    takes_workers = works_on_threads = True
 
     def job(
         self,
@@ -41,24 +41,20 @@ class Export(Stage):
         gates: Sequence[Artifact] = (),
         mix: DataMix | None = None,
     ) -> Job:
-        """Build the job. Its key holds only those parameters that its format uses."""
+        """Build an export's job. Its key holds only the parameters that the format uses."""
         job = _writing(self, format, name, config, out)
         params = {**job.params, **(mix.as_params if mix else {})}
         return replace(job, params=params, inputs=tuple(datasets), gates=tuple(gates))
 
     def cost(self, job: Job) -> Cost:
-        """Go by the datasets' size, at the format's own rate."""
+        """Estimate the cost from the datasets' size, at the format's own rate."""
         rate = FORMATS.get(job.params["format"]).rate or Rate()
         return cost_at(rate, map(volume_of, job.inputs))
 
     def gains_from_workers(self, job: Job) -> bool:
-        """Only the drawing of frames on demand is shared out."""
+        """Further cores help only where frames on demand have to be drawn."""
         is_drawing = any(volume_of(each).is_drawn_on_demand for each in job.inputs if each.maker)
         return is_drawing and FORMATS.get(job.params["format"]).draws_in_parallel
-
-    def workers_are_processes(self, job: Job) -> bool:
-        """It draws on threads."""
-        return False
 
     def group(self, job: Job) -> str | None:
         """One dataset's export in the default format joins the job that makes that dataset."""
@@ -68,7 +64,7 @@ class Export(Stage):
 
 
 class ExportFor(Stage):
-    """It converts episodes as one training program wants them."""
+    """Converts episodes as one training program wants them."""
 
     name, version, config = "export_for", 2, ExportConfig
     function = "rollbook.consumers.export:export_for"
@@ -102,12 +98,12 @@ class ExportFor(Stage):
         )
 
     def cost(self, job: Job) -> Cost:
-        """Guess generously, since a program may want point clouds."""
+        """Estimate the cost generously, since a program may want point clouds."""
         return cost_at(Rate(2000, 2e-2, 1000, 0.5, 4), map(volume_of, job.inputs))
 
 
 class Write(Stage):
-    """It saves the episodes that a user's program hands over."""
+    """Saves the episodes that a user's program hands over."""
 
     name, version, config, role = "write", 2, ExportConfig, "original"
     function = "rollbook.data.export.export:write_episodes"
@@ -119,7 +115,7 @@ class Write(Stage):
 
 
 class Repair(Stage):
-    """It writes what can be saved of a damaged dataset."""
+    """Writes what can be saved of a damaged dataset."""
 
     name, version, function = "repair", 2, "rollbook.data.repair:repair"
     checks_inputs = True

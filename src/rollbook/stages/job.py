@@ -76,7 +76,7 @@ class Job:
 
     @property
     def upstream(self) -> tuple[Artifact, ...]:
-        """All that must exist before the job starts."""
+        """The inputs and the validation reports, which must exist before the job starts."""
         return self.inputs + self.gates
 
     def ancestors(self) -> Iterator["Job"]:
@@ -97,7 +97,7 @@ class Job:
 
     @functools.cached_property
     def recipe(self) -> Recipe:
-        """All that decides what the job makes."""
+        """The values that decide what the job makes, and so its key."""
         code = code_of(self.plugins)
         version = f"{self.stage.version}.{self.version}" if self.version else self.stage.version
         files = list(self._declared.values())

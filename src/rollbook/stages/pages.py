@@ -11,19 +11,19 @@ from rollbook.reports.config import ReportConfig
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.costs import cost_at, volume_of
 from rollbook.stages.job import Job
-from rollbook.stages.stage import Libraries, Rule, Stage
+from rollbook.stages.stage import Rule, Stage
 
 _LIBRARIES = ("av", "jinja2", "matplotlib")
 
 
 class Page(Stage):
-    """It writes the page of an agent, of a comparison, or of a plugin's stage."""
+    """Writes the page of an agent, of a comparison, or of a plugin's stage."""
 
     name, version, libraries = "page", 4, _LIBRARIES
     rules: tuple[Rule, ...] = (
         Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),
     )
-    reads_lineage = "all"
+    reads_lineage, preloads = "all", "pages"
 
     def job(
         self,
@@ -42,25 +42,21 @@ class Page(Stage):
         summary: dict[str, Any] = resolve(params.pop("function"))(out, *inputs, **params)
         return summary
 
-    def imports(self, job: Job) -> Libraries:
-        """It needs matplotlib."""
-        return "pages"
-
 
 class DataPage(Page):
-    """It writes the page of a dataset that has passed validation."""
+    """Writes the page of a dataset that has passed validation."""
 
     name, config = "data_page", ReportConfig
     function = "rollbook.reports.data_page:write_data_page"
     rules = (Rule("data_page", "reports/pages/{group}/{page}", "{group}/{page}", is_local=True),)
 
     def cost(self, job: Job) -> Cost:
-        """Go by the dataset's size."""
+        """Estimate the cost from the dataset's size."""
         return cost_at(Rate(400, 2e-3, 200, 0.01, 0), [volume_of(job.inputs[0])])
 
 
 class UncheckedPage(Stage):
-    """It validates a dataset and writes its page, whatever it finds."""
+    """Validates a dataset and writes its page, whatever it finds."""
 
     name, version, config, libraries = "unchecked_page", 4, ReportConfig, _LIBRARIES
     function = "rollbook.reports.unchecked_page:write_unchecked_page"
@@ -80,21 +76,17 @@ class UncheckedPage(Stage):
 
 
 class Overview(Stage):
-    """It gathers the other pages' figures, for `reports/index.html` and for DVC."""
+    """Gathers the other pages' figures, for `reports/index.html` and for DVC."""
 
     name, version, function = "report", 4, "rollbook.reports.overview:write_overview"
     libraries = ("jinja2",)
-    reads_lineage = "all"
+    reads_lineage, preloads = "all", "pages"
 
     def job(
         self, pages: Sequence[Artifact], out: Path, unbuilt: Sequence[str] | None = None
     ) -> Job:
         """Build the job. After a failed run, `unbuilt` names the pages that are missing."""
         return Job(self, out, {} if unbuilt is None else {"unbuilt": unbuilt}, tuple(pages))
-
-    def imports(self, job: Job) -> Libraries:
-        """It needs the templates."""
-        return "pages"
 
 
 PAGE, DATA_PAGE, UNCHECKED_PAGE, OVERVIEW = Page(), DataPage(), UncheckedPage(), Overview()

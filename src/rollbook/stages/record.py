@@ -18,7 +18,7 @@ _KEYS_OF_PLAYING = ("execute", "render", "backend", "look", "device")
 
 
 class Record(Playing):
-    """It plays a checkpoint on one task. Where that has an expert, each step gets its label."""
+    """Records a checkpoint on one task, with the expert's action for each step if it has one."""
 
     name, version, config, role = "record", 3, RecordConfig, "rollout"
     function = "rollbook.agents.scoring:record_rollouts"
@@ -47,7 +47,7 @@ class Record(Playing):
         return job.simulating([task])
 
     def volume(self, job: Job) -> Volume:
-        """A game's screens are stored too. Their flat colours take a fiftieth of the room."""
+        """Count the episodes, and a game's screens, whose flat colours compress 50 to 1."""
         config = job.params["config"]
         if TASKS.get(job.params["task"]).make_unreduced is None:
             return Volume(config.episodes)
@@ -56,14 +56,14 @@ class Record(Playing):
         return Volume(config.episodes, _PIXELS_OF_A_SCREEN, steps / 50, steps, held_mb)
 
     def cost(self, job: Job) -> Cost:
-        """Go by the number of episodes."""
+        """Estimate the cost from the number of episodes."""
         episodes = job.params["config"].episodes
         seconds = max(20, 0.01 * self.volume(job).slow_steps)
         return Cost(2000, seconds * episodes, 1e5 * episodes)
 
 
 class RecordPolicy(Stage):
-    """It saves the episodes of a policy without a checkpoint, which has been played already."""
+    """Saves the episodes of a policy without a checkpoint, which has been played already."""
 
     name, version, config, role = "rollouts_of_policy", 3, RecordConfig, "original"
     function = "rollbook.sim.record:write_rollouts"

@@ -14,7 +14,7 @@ from rollbook.stages.validate import VALIDATE
 
 
 def register() -> None:
-    """Add them."""
+    """Register the built-in stages."""
     of_data = (COLLECT, RENDER, DERIVE, VALIDATE, REPLAY, UNPACK, EXPORT, EXPORT_FOR, WRITE, REPAIR)
     of_agents = (TRAIN, LAST_ROUND, EVALUATE, EVALUATE_OFFLINE, EVALUATE_POLICY, RECORD)
     for stage in (*of_data, *of_agents, RECORD_POLICY, DATA_PAGE, UNCHECKED_PAGE, PAGE, OVERVIEW):

@@ -12,17 +12,18 @@ from rollbook.rendering.config import MAIN_CAMERA, PICTURE_VERSION, RenderConfig
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.costs import LONGEST_EPISODE, RENDERING, Volume, cost_at, volume_of
 from rollbook.stages.job import Job
-from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
+from rollbook.stages.stage import ZARR_LIBRARIES, Rule, Stage
 
 _SHARE_OF_LOSSLESS = {"lossless": 1, "jpeg": 0.6, "on_demand": 0}
 
 
 class Render(Stage):
-    """A job with the parameter `span` draws only those episodes, as one part of a larger job."""
+    """Adds camera frames. With the parameter `span`, a job draws only those episodes."""
 
     name, version, config, role = "render", PICTURE_VERSION, RenderConfig, "rendering"
     function = "rollbook.sim.render:render"
     libraries = (*ZARR_LIBRARIES, "numba")
+    preloads, works_on_threads = "rendering", True
     rules = (Rule("render", "data/datasets/{task}.zarr", "{task}"),)
     takes_workers = resumes = is_incremental = True
 
@@ -31,7 +32,7 @@ class Render(Stage):
         return Job(self, out, {"config": config}, (episodes,)).simulating([task])
 
     def volume(self, job: Job) -> Volume:
-        """Count its episodes and pixels. Depth and segmentation take twice as much as colour."""
+        """Count the episodes and pixels. Depth and segmentation take twice as much as colour."""
         config: RenderConfig = job.params["config"]
         first, end = job.params.get("span", (0, volume_of(job.inputs[0]).episodes))
         frame = max(map(math.prod, map(config.size_of, config.cameras))) * (1 + 2 * config.is_3d)
@@ -45,26 +46,18 @@ class Render(Stage):
         )
 
     def cost(self, job: Job) -> Cost:
-        """Go by its pixels, and by how they are kept."""
+        """Estimate the cost from the pixels, and from how they are kept."""
         share = _SHARE_OF_LOSSLESS[job.params["config"].frames]
         rate = RENDERING._replace(bytes_a_pixel=RENDERING.bytes_a_pixel * share)
         return cost_at(rate, [self.volume(job)._replace(is_drawn_on_demand=False)])
 
-    def workers_are_processes(self, job: Job) -> bool:
-        """It draws on threads."""
-        return False
-
     def needs_gpu(self, job: Job) -> bool:
-        """OpenGL wants one."""
+        """Ask for a GPU if the job draws with OpenGL."""
         return bool(job.params["config"].backend == "mujoco")
 
     def group(self, job: Job) -> str | None:
         """A task's frames are drawn, validated and exported in one submission."""
         return None if "span" in job.params else "frames"
-
-    def imports(self, job: Job) -> Libraries:
-        """It needs the simulator and the compiled renderer."""
-        return "rendering"
 
 
 RENDER = Render()

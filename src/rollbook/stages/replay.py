@@ -12,7 +12,7 @@ from rollbook.stages.stage import Rule, Stage
 
 
 class Replay(Stage):
-    """It writes a YARR folder."""
+    """Writes the keyframes of episodes as a YARR replay folder."""
 
     name, version, config, role = "replay", 2, ReplayConfig, "keyframes"
     function = "rollbook.replay.build:build_replay"
@@ -26,11 +26,11 @@ class Replay(Stage):
         out: Path,
         gates: Sequence[Artifact] = (),
     ) -> Job:
-        """Build the job."""
+        """Build the job that writes one replay buffer for all of `datasets`."""
         return Job(self, out, {"config": config}, tuple(datasets), tuple(gates))
 
     def cost(self, job: Job) -> Cost:
-        """Its small files each take a whole block of the disk."""
+        """Estimate the cost. Each record is a small file, and takes a whole block of the disk."""
         volumes = [volume_of(each) for each in job.inputs]
         if not job.params["config"].cameras:
             volumes = [volume._replace(pixels=0) for volume in volumes]
@@ -38,12 +38,12 @@ class Replay(Stage):
 
 
 class Unpack(Stage):
-    """It writes a packed replay folder's records as the files that YARR reads."""
+    """Writes a packed replay folder's records as the files that YARR reads."""
 
     name, function = "unpack", "rollbook.replay.build:unpack_replay"
 
     def job(self, packed: Artifact, out: Path) -> Job:
-        """Build the job."""
+        """Build the job that unpacks the replay folder `packed`."""
         return Job(self, out, {}, (packed,))
 
 

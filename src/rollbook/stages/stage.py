@@ -39,6 +39,8 @@ class Stage:
     role: Role = "result"
     libraries: tuple[str, ...] = ()  # whose versions a manifest records
     rules: tuple[Rule, ...] = ()
+    preloads: Libraries = "data"  # what its jobs import, which a launcher can do for them
+    works_on_threads = False  # its workers are threads, and not processes
     takes_workers = False  # `run` gets `workers`
     resumes = False  # it gets `resume`, a folder that outlives a failed try
     is_incremental = False  # it gets `earlier`, its last store, and `parts`, those of a split job
@@ -53,7 +55,7 @@ class Stage:
         return summary
 
     def cost(self, job: "Job") -> Cost:
-        """Estimate a job."""
+        """Estimate the memory, time and disk that a job takes."""
         return Cost(400, 60, 1e6)
 
     def volume(self, job: "Job") -> "Volume":
@@ -66,7 +68,7 @@ class Stage:
 
     def workers_are_processes(self, job: "Job") -> bool:
         """Tell whether each worker takes as much memory as the job itself."""
-        return True
+        return not self.works_on_threads
 
     def needs_gpu(self, job: "Job") -> bool:
         """Tell whether a job asks a cluster for one."""
@@ -78,4 +80,4 @@ class Stage:
 
     def imports(self, job: "Job") -> Libraries:
         """Name the libraries that a job needs, so that it can start with them imported."""
-        return "data"
+        return self.preloads

@@ -13,16 +13,17 @@ from rollbook.data.mix import DataMix
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
 from rollbook.stages.render import has_opengl_upstream
-from rollbook.stages.stage import Libraries, Rule, Stage
+from rollbook.stages.stage import Rule, Stage
 
 
 class Train(Stage):
-    """Its config is that of the agent's kind."""
+    """Trains an agent of any kind. The agent's own class gives the config and the costs."""
 
     name, version, function = "train", 3, "rollbook.agents.training:train"
     rules = (Rule("train", "data/models/{agent}/seed-{seed}", "{agent}-{seed}"),)
     takes_workers = resumes = is_precious = True
     reads_lineage = "views"
+    preloads = "learning"
 
     def job(
         self,
@@ -34,7 +35,7 @@ class Train(Stage):
         gates: Sequence[Artifact] = (),
         serving: Any = None,
     ) -> Job:
-        """Build the job.
+        """Build a training's job.
 
         Args:
             config: The agent's parameters, with its `kind`.
@@ -72,35 +73,31 @@ class Train(Stage):
         )
 
     def cost(self, job: Job) -> Cost:
-        """Ask the agent."""
+        """Let the agent estimate its own training."""
         return agent_in(job).training_cost(job.params["config"], len(job.inputs))
 
     def gains_from_workers(self, job: Job) -> bool:
-        """Ask the agent."""
+        """Tell whether the agent can train on several cores."""
         return agent_in(job).trains_in is not None
 
     def workers_are_processes(self, job: Job) -> bool:
-        """Ask the agent."""
+        """Tell whether the agent trains in processes, and not on threads."""
         return agent_in(job).trains_in == "processes"
 
     def needs_gpu(self, job: Job) -> bool:
-        """It does with `device: cuda`, or if it tries checkpoints on frames from OpenGL."""
+        """Ask for a GPU with `device: cuda`, or if checkpoints are tried on frames from OpenGL."""
         config = job.params["config"]
         is_on_cuda = getattr(config, "device", None) == "cuda"
         return is_on_cuda or (_selects(config) and has_opengl_upstream(job))
 
-    def imports(self, job: Job) -> Libraries:
-        """It needs torch."""
-        return "learning"
-
 
 class LastRound(Stage):
-    """It puts the model of DAgger's last round where an agent's model is looked for."""
+    """Puts the model of DAgger's last round where an agent's model is looked for."""
 
     name = "last_round"
 
     def job(self, model: Artifact, seed: int, out: Path) -> Job:
-        """Build the job."""
+        """Build the job that takes over `model`."""
         return Job(self, out, {"seed": seed}, (model,))
 
     def run(self, out: Path, *inputs: Any, **params: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
 
 
 class Validate(Stage):
-    """Its report is a gate: the job fails, and writes none, unless the dataset passes."""
+    """Checks a dataset. The job fails, and writes no report, unless the dataset passes."""
 
     name, version, config, role = "validate", 3, ValidateConfig, "check"
     function = "rollbook.sim.validate:gate"
@@ -34,16 +34,16 @@ class Validate(Stage):
         return job.simulating(dataset.tasks)
 
     def cost(self, job: Job) -> Cost:
-        """Go by the dataset's size."""
+        """Estimate the cost from the dataset's size."""
         return cost_at(Rate(400, 4e-3, 0, 0.03, 0), [volume_of(job.inputs[0])])
 
     def group(self, job: Job) -> str | None:
-        """It joins the job that makes its dataset."""
+        """Share the submission of the job that makes the dataset."""
         maker = job.inputs[0].maker
         return maker.stage.group(maker) if maker else None
 
     def imports(self, job: Job) -> Libraries:
-        """It needs the simulator unless the episodes are proven."""
+        """Ask for the simulator, unless an earlier report has simulated the episodes."""
         return "simulation" if job.simulators and not job.gates else "data"
 
 

@@ -3,12 +3,12 @@
 import numba
 import numpy as np
 import pytest
-from rollbook.rendering.sight import Sight
 
 from rollbook.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures
 from rollbook.rendering.cpu.canvas import Canvas
 from rollbook.rendering.cpu.views import Placement
+from rollbook.rendering.sight import Sight
 from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, scene_of
 
 SIZE = np.array([0.2, 0.2, 0.5])

@@ -132,7 +132,9 @@ class Frames:
             "cameras": cameras,
             "split": "all",
             "episodes": data.episodes,
-            "weights": None if data.chances is None else [each.weight or 0 for each in data.components],
+            "weights": None
+            if data.chances is None
+            else [each.weight or 0 for each in data.components],
             "seed": data.card.seed,
             "workers": workers,
             "memory_mb": _loader_mb(data, pixels) + 40 * workers,

@@ -17,13 +17,13 @@ from rollbook.data.formats.registration import FORMAT_FOR_COMMANDS
 
 
 class CommandConfig(ExternalConfig):
-    """How it is trained. Its `options` can be named in the command."""
+    """How a command agent is trained. Its `options` can be named in the command."""
 
     train: str = Field(min_length=1)
 
 
 class Serving(ServerConfig):
-    """How it is played. A checkpoint never holds this, since reading one must run nothing."""
+    """How a command agent is played. A checkpoint never holds this, since reading one must run nothing."""
 
     serve: str = Field(min_length=1)
     wait: float = Field(default=600, gt=0, le=86_400, exclude=True)
@@ -51,7 +51,7 @@ class CommandEntry(CommandConfig, Serving, ExternalEntry):
 
     @property
     def reads_privileged_state(self) -> bool:
-        """Its server must be sent the very state that it trained on."""
+        """Whether its server is sent the whole state, which it must then have trained on."""
         return self.inputs == "state" or self.map.get("state") == "observation.state"
 
     @property

@@ -21,7 +21,7 @@ _LARGEST_SCREEN = (250, 160)
 
 
 class DqnEntry(DqnConfig, AgentEntry[EvaluateConfig]):
-    """Its entry under `agents:`."""
+    """An entry under `agents:` with `kind: dqn`."""
 
     record: RecordConfig = RecordConfig()
 
@@ -54,7 +54,7 @@ class Dqn(Agent):
     trains_in = "threads"
 
     def train(self, training: Training) -> dict[str, Any]:
-        """See `train_dqn`."""
+        """Act in several games at once, and learn from the experience memory."""
         from rollbook.agents.dqn.train import train_dqn
 
         return train_dqn(training)
@@ -66,7 +66,7 @@ class Dqn(Agent):
         return load_dqn(folder, device)
 
     def card(self, checkpoint: Path) -> DataCard:
-        """It knows its one game, with the preprocessing that it trained with."""
+        """Describe the checkpoint's one game, with the preprocessing that it trained with."""
         own = read_card(checkpoint, DqnCard)
         game = TASKS.get(own.config.env.env_id)
         return _GameCard(
@@ -78,15 +78,15 @@ class Dqn(Agent):
         )
 
     def tasks(self, config: Mapping[str, Any]) -> tuple[str, ...]:
-        """Name its game."""
+        """Name the game that the agent trains on."""
         return (AtariConfig.parse(config.get("env")).env_id,)
 
     def dependencies(self, config: Mapping[str, Any], *, in_training: bool) -> Dependencies:
-        """It depends on the emulator."""
+        """Name the emulator's package."""
         return Dependencies(TASKS.get(self.tasks(config)[0]).packages)
 
     def training_cost(self, config: DqnConfig, datasets: int) -> Cost:
-        """The experience memory takes the room, and the updates take the time."""
+        """Estimate memory from the experience memory, and time from the updates."""
         env = config.env
         pixels = math.prod(_LARGEST_SCREEN if env.resize == "none" else env.resize)
         frames = min(config.capacity, config.steps) * pixels * (1 if env.gray_scale else 3)

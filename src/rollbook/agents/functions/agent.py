@@ -13,7 +13,7 @@ from rollbook.core.settings import Device, setting
 
 
 class FunctionConfig(ExternalConfig):
-    """The parameters that decide what it learns."""
+    """The parameters that decide what a plugin's agent learns."""
 
     device: Device = setting(
         "auto", "What `train` gets as `device`. `auto` is `cuda` if there is a GPU.", exclude=True
@@ -21,7 +21,7 @@ class FunctionConfig(ExternalConfig):
 
 
 class FunctionEntry(FunctionConfig, ExternalEntry):
-    """Its entry under `agents:`."""
+    """An entry under `agents:` of a kind that a plugin registers."""
 
 
 class FunctionAgent(ExternalAgent):

@@ -23,7 +23,7 @@ _TASKS_AT_ONCE_IN_A_TEST = 20
 
 
 class MamlEntry(MamlConfig, AgentEntry[MetaTestConfig]):
-    """Its entry under `agents:`."""
+    """An entry under `agents:` with `kind: maml`."""
 
 
 class Maml(Agent):
@@ -36,7 +36,7 @@ class Maml(Agent):
     trains_in = "processes"
 
     def train(self, training: Training) -> dict[str, Any]:
-        """See `train_maml`."""
+        """Draw tasks, adapt to each, and take a TRPO step on the outcome, many times."""
         from rollbook.agents.maml.train import train_maml
 
         return train_maml(training)
@@ -61,7 +61,7 @@ class Maml(Agent):
         return meta_test(out, checkpoint, config=params["config"], workers=params["workers"])
 
     def dependencies(self, config: Mapping[str, Any], *, in_training: bool) -> Dependencies:
-        """It depends on its family's simulators, and on the code of a user's own family."""
+        """Name the family's simulators, and the code of a user's own family."""
         env = FamilyConfig.parse(config.get("env"))
         packages, source = env.maker.packages, FAMILIES.source_of(env.family)
         if source is None:
@@ -70,11 +70,11 @@ class Maml(Agent):
         return Dependencies(packages, (source.plugin, *(() if source.batch else loaded_files())))
 
     def training_cost(self, config: MamlConfig, datasets: int) -> Cost:
-        """Go by the steps of all iterations."""
+        """Estimate the cost from the steps of all iterations."""
         return _cost(config, config.iterations * config.meta_batch_size, is_training=True)
 
     def evaluation_cost(self, config: MamlConfig, test: MetaTestConfig, tasks: int) -> Cost:
-        """Go by the steps of all tested tasks."""
+        """Estimate the cost from the steps of all tested tasks."""
         tested = test.batches * test.meta_batch_size
         return _cost(test.applied_to(config), tested, is_training=False)
 

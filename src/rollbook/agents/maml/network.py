@@ -94,7 +94,7 @@ class Network:
         return [part.view(len(part), shape[0], -1).mT for part, shape in parts]
 
     def run(self, parts: list[Tensor], observations: Tensor) -> Any:
-        """As a call does, with weights that are unpacked already."""
+        """Run the network on weights that are unpacked already."""
         return self.distribution(*self.heads(parts, self.activations(parts, observations)[-1]))
 
     def layers(self, parts: list[Tensor]) -> list[tuple[Tensor, Tensor]]:

@@ -31,10 +31,10 @@ def refusal(connection: socket.socket, headers: list[str], *, is_local: bool) ->
         given = ",".join(headers).encode(errors="replace")
         if not hmac.compare_digest(given, wanted.encode(errors="replace")):
             return f"this server needs the key that it was started with, in {KEY_VARIABLE}"
-    elif is_local and sys.platform == "linux" and _peer_user(connection) != os.geteuid():
+    elif is_local and _peer_user(connection) != os.geteuid():
         return (
-            "this server answers only the user who started it; "
-            f"to share it, set {KEY_VARIABLE} for the server and its clients"
+            "this server answers only the user who started it, whom only Linux can tell; "
+            f"to share it, or on another system, set {KEY_VARIABLE} for the server and its clients"
         )
     return None
 

@@ -35,7 +35,7 @@ class ServedConfig(ExternalConfig):
 
 
 class ServerEntry(ServedConfig, Address, ExternalEntry):
-    """Its entry under `agents:`. `data.from` may name the datasets that it was trained on."""
+    """An entry with `kind: server`. `data.from` may name the datasets that it was trained on."""
 
     @property
     def serving(self) -> Address:
@@ -44,7 +44,7 @@ class ServerEntry(ServedConfig, Address, ExternalEntry):
 
     @property
     def needs_data(self) -> bool:
-        """It is trained already."""
+        """A server is trained already, so it takes no data unasked."""
         return False
 
     @property
@@ -109,5 +109,5 @@ class ServerAgent(ExternalAgent):
             yield lambda: policy
 
     def training_cost(self, config: Any, datasets: int) -> Cost:
-        """It only reads its data, and may wait for the server."""
+        """Allow for reading the named datasets, and for waiting for the server."""
         return Cost(500, 600, 1e6)

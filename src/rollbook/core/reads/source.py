@@ -89,7 +89,9 @@ def _files_of(module: str, importer: Path, plugin: Path) -> Iterator[Path]:
     for root in roots:
         for depth in range(not dots, len(parts) + 1):
             base = root.joinpath(*parts[:depth])
-            candidates = [base / "__init__.py", *[base.with_name(f"{base.name}.py")] * bool(depth)]
+            candidates = [base / "__init__.py"]
+            if depth:
+                candidates.append(base.with_name(f"{base.name}.py"))
             yield from (each.resolve() for each in candidates if each.is_file())
 
 
