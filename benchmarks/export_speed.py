@@ -11,8 +11,8 @@ import numpy as np
 from record import ROOT, publish, tensorflow_rate, timed
 
 import rollbook
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.rlds.export import export_rlds
+from rollbook.data.formats.stream import EpisodeStream
 
 STORE = ROOT / "data/datasets/door-open-v3.zarr"
 

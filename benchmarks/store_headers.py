@@ -9,7 +9,7 @@ import zarr
 from record import publish, timed
 
 import rollbook
-from rollbook.data.store.growing import GrowingArray
+from rollbook.data.formats.store.growing import GrowingArray
 
 TASKS = ("reach-v3", "handle-press-v3", "drawer-open-v3")
 ROUNDS = 7

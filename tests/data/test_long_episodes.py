@@ -64,7 +64,7 @@ def in_pieces(monkeypatch):
             patch.setattr(lazy.LazyRows, "__array__", limited(lazy.LazyRows.__array__))
             patch.setattr(Dataset, "frames", limited(Dataset.frames))
             patch.setattr(Dataset, "lazy_episode", lazy_episode)
-            patch.setattr("rollbook.data.store.growing._CHUNK_BYTES", PIECE_BYTES)
+            patch.setattr("rollbook.data.formats.store.growing._CHUNK_BYTES", PIECE_BYTES)
             return work()
 
     return run

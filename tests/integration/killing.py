@@ -37,7 +37,7 @@ PROCESSES = multiprocessing.get_context("fork")
 def job(manifest):
     from rollbook.agents import snapshot
     from rollbook.cli.app import main
-    from rollbook.data.store import resumable
+    from rollbook.data.formats.store import resumable
 
     # So that many kills fall into a save, and many jobs go on from one.
     snapshot.SECONDS_BETWEEN, resumable.FIRST_SAVE_SECONDS, resumable.WORK_FOR_EACH_SAVE = (

@@ -91,7 +91,7 @@ def test_rlds_takes_jpeg_files_over_without_decoding_them(exports, kept, tmp_pat
     job = EXPORT.job(
         [Artifact.at(kept["jpeg"])], "rlds", "handle_press_v3", config, tmp_path / "out"
     )
-    monkeypatch.setattr("rollbook.data.store.reader.decode_images", None)
+    monkeypatch.setattr("rollbook.data.formats.store.reader.decode_images", None)
     job.run()
     assert contents(tmp_path / "out/1.0.0") == contents(exports["rlds"])
 

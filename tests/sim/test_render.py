@@ -66,7 +66,7 @@ def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, mo
 
 
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr("rollbook.data.store.writer.MAX_CHUNK_FRAMES", 16)
+    monkeypatch.setattr("rollbook.data.formats.store.writer.MAX_CHUNK_FRAMES", 16)
 
     monkeypatch.setattr("rollbook.sim.render._BATCH_PIXELS", 2**18)
 

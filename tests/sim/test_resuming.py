@@ -7,7 +7,7 @@ import pytest
 
 import rollbook
 from rollbook.core.registry import TASKS
-from rollbook.data.store import resumable, writer
+from rollbook.data.formats.store import resumable, writer
 from rollbook.project.building import build_artifact
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan

@@ -15,9 +15,9 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import non_camera_observations
 from rollbook.core.identity import fingerprints_of, identity_of
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.store.layout import JPEG_QUALITY
 from rollbook.data.mix import DataMix, MixComponent
 from rollbook.data.opening import artifact_folder
-from rollbook.data.store.layout import JPEG_QUALITY
 from rollbook.data.subset import Subset
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 from rollbook.sim.evaluation.starts import stored_fingerprints
@@ -42,8 +42,9 @@ class Seen:
                 if first := {
                     key: rows[0] for key, rows in non_camera_observations(episode).items()
                 }:
-                    is_collected = component.format == "store"
-                    self.starts[task] += stored_fingerprints(task, first, is_collected=is_collected)
+                    self.starts[task] += stored_fingerprints(
+                        task, first, is_collected=component.is_collected
+                    )
                 for view, _ in drawn:
                     if (
                         self.views.setdefault(task, view).look != view.look

@@ -15,7 +15,7 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import Feature, features_of
 from rollbook.core.lazy import loaded
-from rollbook.core.registry import CONSUMERS, Consumer, resolve
+from rollbook.core.registry import CONSUMERS, FORMATS, Consumer, resolve
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.columns import to_json
@@ -23,8 +23,7 @@ from rollbook.data.mix import label_of
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import splits_of
 from rollbook.data.spool import Spool
-from rollbook.data.tidying import check_rows, tidy
-from rollbook.data.transforms.rows import without_final
+from rollbook.data.tidying import check_rows, tidy, without_final
 from rollbook.replay.build import write_chains
 
 # Keys of `render` that change what a picture means, which a store's attributes repeat.
@@ -45,9 +44,8 @@ def export_for(
     expert's actions, those take the place of the executed ones, which may be noisy.
     """
     entry, datasets = CONSUMERS.get(consumer), [open_dataset(path) for path in paths]
-    options = checked(
-        entry.convert, options, f"the consumer {consumer}", skip=entry.format != "yarr"
-    )
+    holds_episodes = FORMATS.get(entry.format).holds_episodes
+    options = checked(entry.convert, options, f"the consumer {consumer}", skip=holds_episodes)
     for each in datasets:
         with _blaming(consumer, each):
             if "action" not in each.features:
@@ -57,7 +55,7 @@ def export_for(
                 f"{each.path} was not drawn as {consumer} draws ({', '.join(keys)}); "
                 f"`rollbook render --for {consumer}` does so"
             )
-    if entry.format == "yarr":
+    if not holds_episodes:
         with _blaming(consumer, datasets[0]):
             summary = write_chains(out, datasets, resolve(entry.convert)(**options))
         features = datasets[0].features
@@ -81,7 +79,7 @@ def _fill(
 ) -> set[str]:
     """Add the converted episodes, and name the fields that they no longer have."""
     entry, left_out = CONSUMERS.get(consumer), set[str]()
-    has_splits = entry.format != "lerobot" or any(each.splits for each in datasets)
+    has_splits = FORMATS.get(entry.format).adds_splits or any(each.splits for each in datasets)
     if len({to_json([each.robot_type, dict(each.metadata)]) for each in datasets}) == 1:
         spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
     else:

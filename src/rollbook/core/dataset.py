@@ -40,6 +40,11 @@ class Dataset(ABC):
     provenances: Sequence[Provenance] | None = None  # each episode's, if kept apart from them
     weight: float | None = None  # its share of an agent's samples, if the parameters give one
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
+    # rollbook's simulator wrote it. So all episodes have the same fields, their digests are
+    # stored, and any rows of a field can be read without the rest of their episode.
+    is_collected: bool = False
+    is_drawn_on_demand: bool = False  # its images are rendered when they are read
+    keep_open = threads = 1  # for that: how many simulators may stay open, and their threads
 
     @functools.cached_property
     def features(self) -> Features:
@@ -122,6 +127,10 @@ class Dataset(ABC):
                 episode, provenance=Provenance(content_digest(episode), index)
             )
         return episode
+
+    def episode_without_images(self, index: int) -> Episode:
+        """Read one episode without frames. A store also leaves out depth and the like."""
+        return self.lazy_episode(index, cameras=())
 
     def frames(self, index: int, camera: str, start: int = 0, stop: int | None = None) -> Frames:
         """Read rows `start` to `stop` of an episode from one camera, as (N, H, W, 3)."""

@@ -106,13 +106,19 @@ class Format(NamedTuple):
     open: Function | None
     write: Function | None = None
     options: tuple[str, ...] = ()
+    looks_like: str = ""  # what `detect` looks for, for the error about an unknown path
+    takes_fields: bool = False  # `open` takes a user's `Fields` as a second argument
     version: int = 1  # raised whenever `write` gives other bytes for the same episodes
     libraries: tuple[str, ...] = ()  # whose versions an export's manifest records
     rate: "Rate | None" = None  # what an export costs
     folder: str = "exports/{format}/{name}"  # of an export, in a project's `data/`
     holds_episodes: bool = True  # and not only some steps of each
+    check: Function | None = None  # validates a folder that does not hold episodes
     holds_name: bool = False  # `write` takes the dataset's `name`
     is_under_name: bool = False  # its readers look for it in a folder of that name
+    writes_subfolder: bool = False  # an export's manifest may lie one folder above the data
+    adds_splits: bool = True  # an export of data without splits gets `train` and `val`
+    counts_final_as_step: bool = False  # its readers count the final observation as a step
     is_for_rewards: bool = False  # programs for reinforcement learning read it
     is_own: bool = False  # only rollbook writes it, so any fault in it is damage
     draws_in_parallel: bool = False  # an export shares out the drawing of frames on demand
@@ -188,6 +194,11 @@ def register_format(
     write: Function | None = None,
     *,
     options: Iterable[str] = (),
+    version: int = 1,
+    libraries: Iterable[str] = (),
+    takes_fields: bool = False,
+    holds_name: bool = False,
+    is_for_rewards: bool = False,
 ) -> None:
     """Teach rollbook to read a format, to write it, or both.
 
@@ -198,6 +209,12 @@ def register_format(
         open: A function `(path)` that gives a `Dataset` or a list of episodes.
         write: A function `(episodes, out)` that fills the folder `out`.
         options: Keys of the section `export` that `write` gets as further arguments.
+        version: Raise it to have all exports in this format written again.
+        libraries: The distributions whose versions an export's manifest records.
+        takes_fields: Whether `open` is also given the user's `Fields`, when there are any.
+        holds_name: Whether `write` is also given the dataset's `name`.
+        is_for_rewards: Whether reinforcement-learning programs read it. A project that lists it
+            under `export.formats` then exports its agents' recordings in it too.
 
     """
     if (detect is None) != (open is None) or not (open or write):
@@ -205,7 +222,18 @@ def register_format(
     check_functions(
         **{k: f for k, f in {"detect": detect, "open": open, "write": write}.items() if f}
     )
-    FORMATS.add(name, Format(detect, open, write, tuple(options)))
+    declared = Format(
+        detect,
+        open,
+        write,
+        tuple(options),
+        version=version,
+        libraries=tuple(libraries),
+        takes_fields=takes_fields,
+        holds_name=holds_name,
+        is_for_rewards=is_for_rewards,
+    )
+    FORMATS.add(name, declared)
 
 
 def register_transform(name: str, transform: Function, *, keeps_meaning: bool = False) -> None:

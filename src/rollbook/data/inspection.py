@@ -11,30 +11,31 @@ from rollbook.core.digests import size_of
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
 from rollbook.core.progress import progress
+from rollbook.core.registry import Format
 from rollbook.data.fields import DataPath, FieldsLike
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
-from rollbook.data.opening import locate, open_dataset
+from rollbook.data.opening import format_at, open_dataset
 
 _MOST_INSTRUCTIONS = 100
 
 
 def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
     """Describe a dataset or a replay folder."""
-    if locate(Path(path))[0] == "yarr":
+    if not (declared := format_at(Path(path))).holds_episodes:
         return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
-    return _describe(open_dataset(path, fields))
+    return _describe(open_dataset(path, fields), declared)
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
     """Describe one record of a replay folder, by its number or name."""
-    if locate(Path(path))[0] != "yarr":
+    if format_at(Path(path)).holds_episodes:
         raise UsageError(f"{path} is not a replay folder, so it has no records to view")
     return {"path": str(path), **describe_record(ReplayFolder(Path(path)), record)}
 
 
-def _describe(dataset: Dataset) -> dict[str, Any]:
+def _describe(dataset: Dataset, declared: Format) -> dict[str, Any]:
     """Read every episode's numbers."""
     splits: dict[str, Counter[str]] = {}
     instructions: Counter[str] = Counter()
@@ -42,8 +43,7 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
     actions, metadata = 0, set[str]()
     with progress(f"inspect {dataset.name}", len(dataset)) as advance:
         for index, episode in enumerate(dataset.lazy_episodes(cameras=())):
-            # As each format counts: only RLDS makes a step of the final observation.
-            lengths.append(episode.rows if dataset.format == "rlds" else len(episode))
+            lengths.append(episode.rows if declared.counts_final_as_step else len(episode))
             actions += len(episode)
             successes.append(episode.success)
             instructions.update(dict.fromkeys(episode.instructions or [episode.instruction], 1))

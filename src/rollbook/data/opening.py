@@ -13,6 +13,7 @@ from rollbook.core.registry import FORMATS, Format, resolve
 from rollbook.data import hub
 from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 from rollbook.data.formats.refusals import why_unopened, why_unread
+from rollbook.data.formats.registration import BUILT_IN
 from rollbook.data.provenance_file import attach_provenance
 
 _MOST_FOLDERS_TRIED = 20
@@ -32,7 +33,7 @@ def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
 def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
     (kind, folder), said = locate(Path(path)), fields_of(path)
-    if said and (kind in ("store", "yarr") or FORMATS.source_of(kind)):
+    if said and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
     try:
         opened = resolve(FORMATS.get(kind).open or "")(folder, *[said] * bool(said))
@@ -68,12 +69,8 @@ def locate(path: Path) -> tuple[str, Path]:
             return name, found if isinstance(found, Path) and found.is_dir() else path
     if cause := why_unread(path) or _datasets_below(path):
         raise UsageError(cause)
-    raise UsageError(
-        f"{path} is not a dataset: expected a zarr folder or zip file with meta/episode_ends, "
-        "an RLDS folder with features.json, a LeRobot folder with meta/info.json, "
-        "an .hdf5 file or a folder of them, a Minari folder with data/metadata.json, "
-        "an .mcap file, a ROS 2 bag or a folder of them, or a replay folder with 0.replay"
-    )
+    *expected, last = filter(None, (declared.looks_like for declared in FORMATS.all().values()))
+    raise UsageError(f"{path} is not a dataset: expected {', '.join(expected)}, or {last}")
 
 
 def format_at(path: Path) -> Format:
@@ -84,9 +81,10 @@ def format_at(path: Path) -> Format:
 def artifact_folder(path: Path) -> Path | None:
     """Give the folder with the manifest, if rollbook wrote the dataset at `path`."""
     kind, folder = locate(path)
-    candidates = [folder, folder.resolve().parent] if kind in ("rlds", "minari") else [folder]
+    declared = FORMATS.get(kind)
+    candidates = [folder, folder.resolve().parent] if declared.writes_subfolder else [folder]
     marked = (each for each in candidates if manifests_in(each))
-    return next(marked, folder if kind == "store" else None)
+    return next(marked, folder if declared.is_own else None)
 
 
 def _datasets_below(path: Path) -> str | None:
@@ -100,5 +98,5 @@ def _datasets_below(path: Path) -> str | None:
 
 def _candidates() -> Iterator[str]:
     """Try the store, then users' formats, which may be special cases of the built-in ones."""
-    yield "store"
+    yield from (name for name in BUILT_IN if FORMATS.get(name).is_own)
     yield from sorted(FORMATS.all(), key=lambda name: not FORMATS.source_of(name))

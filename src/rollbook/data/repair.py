@@ -7,9 +7,9 @@ from typing import Any
 
 from rollbook.core.documents import write_json
 from rollbook.core.errors import DataError
-from rollbook.data.checks.findings import Finding
 from rollbook.data.export.export import write
 from rollbook.data.fields import DataPath
+from rollbook.data.findings import Finding
 from rollbook.data.opening import open_damaged
 from rollbook.data.subset import Subset
 
@@ -42,7 +42,7 @@ def repair(
     if not kept:
         raise DataError(f"no episode of {path} can be saved: {errors[0]}")
     saved = Subset(dataset, kept)
-    saved.format = "zarr" if dataset.format == "store" else dataset.format  # it may be irregular
+    saved.is_collected = False  # a damaged store's episodes may differ from each other
     summary = write(out, [saved], allow_loss=True, **options)
     rest = [each for each in errors if each.episode not in dropped]
     record = {

@@ -32,7 +32,7 @@ class Subset(Dataset):
             if each.kind != "image" and each.camera not in gone
         }
         self.features = Aliased(others | {n: whole.features[n] for n in self.cameras}, self.aliases)
-        self.left_out = whole.losses
+        self.left_out, self.is_collected = whole.losses, whole.is_collected
         self.splits = whole.splits and [whole.splits[index] for index in indices]
 
     def __len__(self) -> int:

@@ -7,9 +7,11 @@ from typing import Any, cast
 import numpy as np
 
 from rollbook.core import lazy
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Array, Episode, Flags
 from rollbook.core.errors import DataError
-from rollbook.data.formats.columns import as_array
+
+# The extras that say how an episode ends. Their last value stays last when rows are dropped.
+ENDINGS = ("is_terminal", "terminations", "truncations", "dones", "next.done", "next.success")
 
 
 def with_fields(episode: Episode, fields: Mapping[str, Array]) -> Episode:
@@ -85,3 +87,36 @@ def check_rows(episode: Episode, where: str) -> None:
                     f"{where} gave {len(rows)} rows of {key} for {len(episode)} actions; "
                     f"expected {counts[0]}"
                 )
+
+
+def as_array(value: Any) -> Array:
+    """Make an array in the machine's byte order. Texts become objects, and bytes texts."""
+    if lazy.is_lazy(value):
+        return cast(Array, value)
+    array = np.asarray(value, object if isinstance(value, str) else None)
+    if array.dtype.kind in "biuf":
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    texts = np.empty(array.shape, object)
+    for place, each in np.ndenumerate(array.astype(object)):
+        texts[place] = each.decode(errors="backslashreplace") if isinstance(each, bytes) else each
+    return texts
+
+
+def without_final(episode: Episode) -> Episode:
+    """Drop the final observation, if there is one."""
+    if not episode.has_final:
+        return episode
+    is_terminal, count = episode.terminal[1:], len(episode)
+    return replace(
+        episode,
+        has_final=False,
+        observations={key: rows[:count] for key, rows in episode.observations.items()},
+        frames={key: rows[:count] for key, rows in episode.frames.items()},
+        extras={
+            key: rows[-count:] if key in ENDINGS else rows[:count]
+            for key, rows in episode.extras.items()
+        },
+        flags=episode.flags
+        and Flags(episode.flags.is_first[:count], episode.flags.is_last[1:], is_terminal),
+        instructions=episode.instructions and episode.instructions[:count],
+    )

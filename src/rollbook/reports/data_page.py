@@ -12,6 +12,7 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.digests import size_of
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
+from rollbook.core.registry import FORMATS
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
@@ -77,23 +78,21 @@ def compose(
         "features": {},
     }
     attributes: Mapping[str, Any] = {}
-    if kind == "yarr":
+    if not FORMATS.get(kind).holds_episodes:
         with suppress(DataError):  # which validation has found, and the page lists
             buffer = summarise(ReplayFolder(Path(data)))
     elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
         view = view_dataset(out, dataset, config, findings, keyframes)
-        attributes = getattr(dataset, "attributes", {}) if kind == "store" else {}
+        attributes = getattr(dataset, "attributes", {}) if dataset.is_collected else {}
     groups = grouped(findings)
     write_csv(out / "findings.csv", [each for group in groups for each in group.findings], COLUMNS)
     for each in artifacts[:2]:
         if each["role"] == "outside":
             each |= {"name": name, "params": {"validate": validation["params"]}}
     derivation = None
-    if (
-        kind == "zarr"
-        and (record := Path(data, RECORD_FILE)).is_file()
-        and (artifacts and any(a["role"] == "transform" for a in artifacts[:2]))
+    if (record := Path(data, RECORD_FILE)).is_file() and any(
+        artifact["role"] == "transform" for artifact in artifacts[:2]
     ):
         derivation = read_json(record, DataError, MAX_BYTES)
         write_csv(out / "removed.csv", derivation["removed"], ("source", "episode", "reason"))

@@ -14,7 +14,6 @@ from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
 from rollbook.core.task_lookup import layout_of
 from rollbook.data.formats.mp4 import write_clip
-from rollbook.data.store.reader import Store
 from rollbook.reports import charts
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.episode_view import EPISODE_COLUMNS, checks_in, frames_of, in_full, row_of
@@ -66,11 +65,7 @@ def view_dataset(
 def numbers_of(dataset: Dataset, index: int) -> Episode | None:
     """Read an episode without its pictures. None if it cannot be, which validation reports."""
     try:
-        return (
-            dataset.episode_without_images(index)
-            if isinstance(dataset, Store)
-            else dataset.lazy_episode(index, cameras=())
-        )
+        return dataset.episode_without_images(index)
     except DataError:
         return None
 

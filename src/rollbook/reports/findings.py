@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from rollbook.data.checks.findings import MEASURES
+from rollbook.data.findings import MEASURES
 
 COLUMNS = ("severity", "check", "episode", "step", "field", "message", "value")
 Findings = Sequence[Mapping[str, Any]]

@@ -16,10 +16,10 @@ from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.workers import map_in_order
-from rollbook.data.store.layout import FORMAT_VERSION
-from rollbook.data.store.parts import stored_or_missing
-from rollbook.data.store.reader import Store
-from rollbook.data.store.resumable import ResumableStore
+from rollbook.data.formats.store.layout import FORMAT_VERSION
+from rollbook.data.formats.store.parts import stored_or_missing
+from rollbook.data.formats.store.reader import Store
+from rollbook.data.formats.store.resumable import ResumableStore
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.sim.episodes import play_episode, store_attributes
 

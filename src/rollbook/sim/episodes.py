@@ -8,7 +8,7 @@ import numpy as np
 from rollbook.core.episode import Episode, Floats
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.task import Simulator
-from rollbook.data.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
+from rollbook.data.formats.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
 from rollbook.sim.rollout import rollout
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError, explain_missing_dependency
 from rollbook.core.registry import TASKS
+from rollbook.data.formats.store.layout import DIGEST_BYTES
+from rollbook.data.formats.store.reader import Store
 from rollbook.data.images import interleaved
-from rollbook.data.store.layout import DIGEST_BYTES
-from rollbook.data.store.reader import Store
 from rollbook.rendering.config import PICTURE_VERSION, RenderConfig
 from rollbook.sim.cameras import Cameras, in_batches
 from rollbook.sim.shots import shots_of

@@ -13,8 +13,8 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.data.formats.store.writer import StoreWriter
 from rollbook.data.mix import ROLLOUT
-from rollbook.data.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.evaluation.results import EpisodeResult
 from rollbook.sim.resimulate import why_it_differs

@@ -19,16 +19,16 @@ from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.data.images import encode_jpegs
-from rollbook.data.store.layout import (
+from rollbook.data.formats.store.layout import (
     JPEG_QUALITY,
     LAYOUT_NAMES,
     OF_SPECIAL_FRAMES,
     schema_attribute,
 )
-from rollbook.data.store.parts import stored_or_missing
-from rollbook.data.store.reader import Store
-from rollbook.data.store.resumable import ResumableStore
+from rollbook.data.formats.store.parts import stored_or_missing
+from rollbook.data.formats.store.reader import Store
+from rollbook.data.formats.store.resumable import ResumableStore
+from rollbook.data.images import encode_jpegs
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras, Shot, in_batches
 from rollbook.sim.on_demand import digests_of, recipe_of

@@ -11,8 +11,8 @@ from rollbook.core.errors import DataError, MissingPartError, UsageError, explai
 from rollbook.core.feature import cameras_in
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
-from rollbook.data.checks.findings import CannotCheckError, Finding
-from rollbook.data.store.reader import Store
+from rollbook.data.findings import CannotCheckError, Finding
+from rollbook.data.formats.store.reader import Store
 from rollbook.sim.rollout import replay_actions
 
 

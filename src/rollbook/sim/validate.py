@@ -9,11 +9,11 @@ from rollbook.core.digests import digest_files, digest_of, list_files
 from rollbook.core.documents import write_json
 from rollbook.core.errors import DataError
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.checks.findings import Report
+from rollbook.data.checks.report import Report
 from rollbook.data.checks.run import run_checks
 from rollbook.data.fields import DataPath, FieldsLike, described
-from rollbook.data.opening import locate
-from rollbook.data.store.reader import Store
+from rollbook.data.formats.store.reader import Store
+from rollbook.data.opening import format_at
 from rollbook.sim.resimulate import Proven, Resimulation
 
 
@@ -55,7 +55,7 @@ def gate(
 def _digest_of_numbers(path: Path) -> str | None:
     """Name all of a store that re-simulation looks at."""
     with suppress(DataError):  # which the checks are about to report
-        if locate(path)[0] == "store":
+        if format_at(path).is_own:
             store = Store(path)
             drawn = {n for n, each in store.features.items() if each.is_drawn} - set(
                 store.observed_cameras

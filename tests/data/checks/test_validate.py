@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.data.store.writer import StoreWriter
+from rollbook.data.formats.store.writer import StoreWriter
 from tests.folders import array
 
 

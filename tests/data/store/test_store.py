@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rollbook
-from rollbook.data.store import growing, writer
+from rollbook.data.formats.store import growing, writer
 from tests.folders import array
 
 

@@ -8,7 +8,7 @@ import pytest
 import zarr
 
 import rollbook
-from rollbook.data.store import arrays
+from rollbook.data.formats.store import arrays
 
 RNG = np.random.default_rng(0)
 ACTION = RNG.random((12, 2))

@@ -6,7 +6,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Flags, Floats
 from rollbook.core.task import StateLayout
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 
 _HISTORY_TOLERANCE = 1e-5
 _STEPS_COMPARED = 5  # on either side of a jump in time

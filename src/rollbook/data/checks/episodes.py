@@ -13,11 +13,12 @@ from rollbook.core.registry import TASKS
 from rollbook.core.task_lookup import layout_of
 from rollbook.data.checks import conventions, frames, values
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.checks.findings import CannotCheckError, Finding
 from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
 from rollbook.data.fields import DataPath
+from rollbook.data.findings import CannotCheckError, Finding
 from rollbook.data.formats.reading import ColumnDataset, Statistics
+from rollbook.data.motion import idle_steps, moving_parts
 from rollbook.data.opening import open_damaged
 from rollbook.data.statistics import Moments
 
@@ -63,7 +64,7 @@ class EpisodeChecker:
         self._resimulate, self._unproven = None, ""
         self._stated = stated_statistics(self._dataset)[0]
         try:
-            if self._dataset.format == "store":
+            if self._dataset.is_collected:
                 self._resimulate = resimulate(self._dataset, config.tolerance)
         except CannotCheckError as error:
             self._unproven = str(error)
@@ -93,7 +94,7 @@ class EpisodeChecker:
         if episode.action.size and len(set(self._dataset.splits or ())) > 1:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
-        moving = values.moving_parts(episode)
+        moving = moving_parts(episode)
         if layout := layout_of(episode):
             state = episode.observations["state"]
             if episode.fps in (None, TASKS.get(episode.task).fps):  # or it was resampled
@@ -103,7 +104,7 @@ class EpisodeChecker:
             outcome.note("idle_steps")
             if episode.success is not False:
                 outcome.steps = episode.rows - 1
-                outcome.idle_steps = int(values.idle_steps(moving).sum())
+                outcome.idle_steps = int(idle_steps(moving).sum())
         if self._resimulate:
             outcome.note("resimulation", self._resimulate(episode, index))
 
@@ -152,7 +153,7 @@ class EpisodeChecker:
                 for _ in pieces(pictures):  # they must still be readable
                     pass
                 continue
-            scan = scan_frames(pictures, tolerant=not (layout and dataset.format == "store"))
+            scan = scan_frames(pictures, tolerant=not (layout and dataset.is_collected))
             may_be_absent = not TASKS.find(episode.task) and camera != dataset.cameras[0]
             blank = frames.check_blank(scan, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)
@@ -162,7 +163,7 @@ class EpisodeChecker:
                 continue
             if np.any(episode.action):
                 outcome.note("frozen_frames", frames.check_still(scan, camera, index))
-            moving = values.moving_parts(episode)
+            moving = moving_parts(episode)
             if not moving and episode.action.size:
                 moving = [episode.action]
             if moving:

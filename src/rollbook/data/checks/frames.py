@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rollbook.core.episode import Array, Floats
-from rollbook.data.checks.findings import Finding
 from rollbook.data.checks.repeats import FrameScan, Run
+from rollbook.data.findings import Finding
 
 MIN_SIDE = 16  # a smaller picture can be plain or still with nothing wrong
 

@@ -9,13 +9,15 @@ from rollbook.artifacts.manifest import manifests_in, read_manifest
 from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
+from rollbook.core.registry import resolve
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
 from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate, stated_statistics
-from rollbook.data.checks.findings import Finding, Report
+from rollbook.data.checks.report import Report
 from rollbook.data.checks.statistics import check_statistics
 from rollbook.data.fields import DataPath
-from rollbook.data.opening import artifact_folder, locate, open_damaged
+from rollbook.data.findings import Finding
+from rollbook.data.opening import artifact_folder, format_at, locate, open_damaged
 from rollbook.data.statistics import Moments
 
 
@@ -35,10 +37,8 @@ def run_checks(
     artifact = artifact_folder(path)
     findings = list(_check_digests(artifact)) if artifact else []
     ran = {"structure", "digests"} if artifact else {"structure"}
-    if locate(path)[0] == "yarr":
-        from rollbook.data.checks.yarr import check_replay
-
-        found, checked = check_replay(path)
+    if check := format_at(path).check:
+        found, checked = resolve(check)(path)
         findings = _waived(findings + found, config)
         return Report(str(path), findings, ran | checked, config.accept, REPLAY_CHECKS)
     try:

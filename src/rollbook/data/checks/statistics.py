@@ -8,7 +8,7 @@ import numpy as np
 
 from rollbook.core.episode import Episode
 from rollbook.core.lazy import pieces
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 from rollbook.data.statistics import Moments
 
 # Writers sum in float32, and average their episodes' quantiles, which only need to lie in range.

@@ -1,18 +1,15 @@
 """Checks on one episode's numbers that need no simulator."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.feature import non_camera_observations
 from rollbook.core.lazy import pieces
-from rollbook.data.checks.findings import Finding
-
-IDLE_MOVEMENT = 1e-4  # in every coordinate: 0.1 mm, where they are metres
+from rollbook.data.findings import Finding
 
 
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
@@ -24,11 +21,6 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
             severity: Any = "error" if _is_vector(episode, name) else "warning"
             step, message = int(np.flatnonzero(counts)[0]), f"{name} is not finite"
             yield Finding("finite", severity, message, index, step, name, int(counts.sum()))
-
-
-def moving_parts(episode: Episode) -> list[Array]:
-    """List the observations that show whether the robot moves: no depth, clouds or segmentation."""
-    return [rows for rows in non_camera_observations(episode).values() if rows.size]
 
 
 def _is_vector(episode: Episode, name: str) -> bool:
@@ -60,10 +52,3 @@ def fingerprint(*arrays: Array) -> bytes:
     for piece in chain.from_iterable(map(pieces, arrays)):
         digest.update(piece.tobytes())
     return digest.digest()
-
-
-def idle_steps(observations: Sequence[Array], movement: float = IDLE_MOVEMENT) -> Array:
-    """Mark the steps after which none of the observations, each (rows, ...), had moved."""
-    columns = np.hstack([rows.reshape(len(rows), -1) for rows in observations]).astype(float)
-    with np.errstate(invalid="ignore"):
-        return np.asarray((np.abs(np.diff(columns, axis=0)) < movement).all(axis=1))

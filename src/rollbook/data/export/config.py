@@ -7,7 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from rollbook.core.errors import unknown_name
 from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.core.settings import Settings, as_list, setting
+from rollbook.data.formats.lerobot.declaration import DEFAULT_CRF
 from rollbook.data.formats.registration import DEFAULT_FORMAT
+from rollbook.data.formats.rlds.declaration import DEFAULT_JPEG_QUALITY
 
 
 def check_format(name: str) -> str:
@@ -59,9 +61,11 @@ class ExportConfig(Settings):
     val_share: float = setting(
         0.1, "The share of episodes in `val`, up to 0.5, if the data has no splits.", ge=0, le=0.5
     )
-    jpeg_quality: int = setting(95, "The quality of RLDS images, from 1 to 100.", ge=1, le=100)
+    jpeg_quality: int = setting(
+        DEFAULT_JPEG_QUALITY, "The quality of RLDS images, from 1 to 100.", ge=1, le=100
+    )
     video_crf: int = setting(
-        18, "The compression of LeRobot videos, from 1 (best) to 51.", ge=1, le=51
+        DEFAULT_CRF, "The compression of LeRobot videos, from 1 (best) to 51.", ge=1, le=51
     )
     fps: Annotated[int | float, Field(gt=0.001, le=1000)] | None = setting(
         None, "The steps a second that a LeRobot dataset states.", shown="the source's, or 10"

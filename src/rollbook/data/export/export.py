@@ -10,13 +10,12 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.registry import FORMATS, resolve
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
 from rollbook.data.provenance_file import write_provenance
 from rollbook.data.spool import Spool
-from rollbook.data.store.reader import Store
 from rollbook.data.tidying import check_rows, tidy
 
 
@@ -25,8 +24,8 @@ def export(
 ) -> dict[str, Any]:
     """Write the episodes of `datasets`, or a mix of them, to `out`. Return their counts."""
     opened = mix.of(datasets) if mix else [*map(open_dataset, datasets)]
-    for each in opened:
-        if isinstance(whole := getattr(each, "whole", each), Store):
+    for dataset in opened:
+        if (whole := getattr(dataset, "whole", dataset)).is_drawn_on_demand:
             whole.threads = workers
     return write(out, opened, **options)
 

@@ -3,16 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Feature
-from rollbook.core.lazy import is_lazy
 from rollbook.core.names import free_name, plain_name
 from rollbook.data.fields import Fields
+from rollbook.data.tidying import as_array
 
 StepRole = Literal[
     "observation", "camera", "extra", "action", "expert_action", "reward", "instruction"
@@ -47,19 +47,6 @@ class Column(NamedTuple):
         places = {"observation": episode.observations, "camera": episode.frames}
         rows = (places | {"extra": episode.extras}).get(self.role, episode.per_action)[self.name]
         return rows.astype(self.feature.dtype, copy=False) if rows.dtype != object else rows
-
-
-def as_array(value: Any) -> Array:
-    """Make an array in the machine's byte order. Texts become objects, and bytes texts."""
-    if is_lazy(value):
-        return cast(Array, value)
-    array = np.asarray(value, object if isinstance(value, str) else None)
-    if array.dtype.kind in "biuf":
-        return array.astype(array.dtype.newbyteorder("="), copy=False)
-    texts = np.empty(array.shape, object)
-    for place, each in np.ndenumerate(array.astype(object)):
-        texts[place] = each.decode(errors="backslashreplace") if isinstance(each, bytes) else each
-    return texts
 
 
 def plain(value: Any) -> Any:

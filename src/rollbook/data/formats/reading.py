@@ -17,14 +17,13 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature, Features
 from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import Aliased
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats import kinds
 from rollbook.data.formats.columns import (
     LABELS,
     OWN_NAMES,
     Column,
-    as_array,
     as_said,
     by_convention,
     from_json,
@@ -35,6 +34,7 @@ from rollbook.data.formats.columns import (
 from rollbook.data.formats.notes import Notes, as_rate
 from rollbook.data.formats.refusals import pointer_message
 from rollbook.data.images import decode_images, decode_numbers
+from rollbook.data.tidying import as_array
 
 Statistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
 _SAMPLE = slice(0, 16)

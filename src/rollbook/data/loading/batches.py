@@ -19,7 +19,6 @@ from rollbook.data.loading.index import ACTION, REWARD, TARGET, Catalogue, Entry
 from rollbook.data.loading.order import POOL_RUNS, Order
 from rollbook.data.loading.recycler import Recycler
 from rollbook.data.loading.resize import crop_and_resize
-from rollbook.data.store.reader import Store
 
 Batch = dict[str, Any]
 
@@ -57,9 +56,7 @@ class BatchMaker:
         frames = config.batch_size * config.sequence_length
         self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
         room = self._room_for_frames()
-        if drawing := [
-            each for each in datasets if isinstance(each, Store) and each.frames_kept == "on_demand"
-        ]:
+        if drawing := [dataset for dataset in datasets if dataset.is_drawn_on_demand]:
             simulators = min(len(drawing) * config.workers, max(room // 2 // _SIMULATOR_BYTES, 1))
             room = max(room - simulators * _SIMULATOR_BYTES, 0)
             for each in drawing:
@@ -144,7 +141,7 @@ class BatchMaker:
             dataset, run = self._datasets[entry.dataset], self._config.run_length
             # Other formats read a whole episode for any row of it.
             soon = range(some[0], min(some[-1] + run, len(entry.terminal)))
-            soon = soon if dataset.format == "store" else range(len(entry.terminal))
+            soon = soon if dataset.is_collected else range(len(entry.terminal))
             windows.append(np.stack(self._cache.get(dataset, entry.episode, key, some, soon)))
         windows = self._aligned(entries, key, windows, crops)
         if len({each.shape for each in windows}) > 1:

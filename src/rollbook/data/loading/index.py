@@ -11,12 +11,13 @@ from rollbook.core.episode import Array, Episode, Floats
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.names import Aliased
 from rollbook.core.progress import progress
-from rollbook.data.formats.columns import LABELS, as_array
+from rollbook.data.formats.columns import LABELS
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.pictures import is_intrinsics
 from rollbook.data.splits import splits_of
 from rollbook.data.statistics import RowSpool
 from rollbook.data.subset import camera_of
+from rollbook.data.tidying import as_array
 
 TARGET = "effector_target_translation"
 ACTION, REWARD = "action", "reward"

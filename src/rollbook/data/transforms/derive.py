@@ -12,12 +12,12 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.stream import EpisodeStream
+from rollbook.data.formats.zarr.export import write_buffer
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import VAL_SHARE
 from rollbook.data.spool import Spool
-from rollbook.data.store.export import write_buffer
 from rollbook.data.transforms.changes import Opaque, changes_of
 from rollbook.data.transforms.meaning import action_meaning
 from rollbook.data.transforms.selection import Selection

@@ -12,12 +12,11 @@ from rollbook.core.episode import Array, Episode, Flags
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Feature, features_of
 from rollbook.core.settings import as_list
-from rollbook.data.checks.values import IDLE_MOVEMENT, idle_steps, moving_parts
 from rollbook.data.formats.notes import as_rate
+from rollbook.data.motion import IDLE_MOVEMENT, idle_steps, moving_parts
+from rollbook.data.tidying import ENDINGS
 from rollbook.data.transforms.changes import Resampled, with_change
 
-# The extras that say how an episode ends, whose last value stays the last.
-_ENDINGS = ("is_terminal", "terminations", "truncations", "dones", "next.done", "next.success")
 _Rate = Annotated[float, Field(ge=0.001, le=10_000)]
 DimensionNames = Annotated[tuple[int | str, ...], BeforeValidator(as_list)]
 MOST_REPEATS = 100
@@ -139,7 +138,7 @@ def take(episode: Episode, rows: Array) -> Episode:
     extras = {
         k: each[rows if len(each) == episode.rows else steps] for k, each in episode.extras.items()
     }
-    for name in extras.keys() & _ENDINGS:
+    for name in extras.keys() & ENDINGS:
         extras[name][-1] = episode.extras[name][-1]
     own: dict[str, Any] = {key: values[steps] for key, values in episode.per_action.items()}
     place = np.arange(len(rows))
@@ -154,26 +153,6 @@ def take(episode: Episode, rows: Array) -> Episode:
         if episode.instructions is None
         else episode.step_instructions[rows].tolist(),
         **own,
-    )
-
-
-def without_final(episode: Episode) -> Episode:
-    """Drop the final observation, if there is one."""
-    if not episode.has_final:
-        return episode
-    is_terminal, count = episode.terminal[1:], len(episode)
-    return replace(
-        episode,
-        has_final=False,
-        observations={key: rows[:count] for key, rows in episode.observations.items()},
-        frames={key: rows[:count] for key, rows in episode.frames.items()},
-        extras={
-            key: rows[-count:] if key in _ENDINGS else rows[:count]
-            for key, rows in episode.extras.items()
-        },
-        flags=episode.flags
-        and Flags(episode.flags.is_first[:count], episode.flags.is_last[1:], is_terminal),
-        instructions=episode.instructions and episode.instructions[:count],
     )
 
 

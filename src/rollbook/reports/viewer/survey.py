@@ -9,9 +9,10 @@ from typing import Any
 from rollbook.core.errors import RollbookError
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.episodes import Outcome
-from rollbook.data.checks.findings import Finding, Report
+from rollbook.data.checks.report import Report
 from rollbook.data.checks.run import run_checks
 from rollbook.data.fields import DataPath
+from rollbook.data.findings import Finding
 from rollbook.data.opening import open_damaged
 from rollbook.reports.dataset_view import numbers_of
 from rollbook.reports.episode_view import row_of

@@ -11,8 +11,8 @@ import numpy as np
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import is_lazy
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import LABELS, Column, plain, to_json
 from rollbook.data.formats.hdf5 import files, instructions
 from rollbook.data.formats.hdf5.layout import Arrays, Layout

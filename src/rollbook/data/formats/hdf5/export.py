@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.hdf5.opening import new_file
 from rollbook.data.formats.hdf5.robomimic import MASK, NEXT, NOTES
 from rollbook.data.formats.hdf5.writing import EpisodeWriter
 from rollbook.data.formats.notes import is_taken, place
+from rollbook.data.formats.stream import EpisodeStream
 
 FILE = "demo.hdf5"
 _KEYS = {"action": "actions", "reward": "rewards"}

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 
 from rollbook.core.feature import Feature
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.files import StoredArray
 from rollbook.data.formats.notes import Notes

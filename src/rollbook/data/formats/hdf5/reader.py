@@ -9,8 +9,8 @@ from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.names import plain_name
 from rollbook.data import hub
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.hdf5.dataset import LayoutDataset
 from rollbook.data.formats.hdf5.episode_files import AlohaLayout, RoboTwinLayout
 from rollbook.data.formats.hdf5.finding import hdf5_files

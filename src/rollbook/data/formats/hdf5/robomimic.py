@@ -12,11 +12,12 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.feature import ActionMeaning, Feature
-from rollbook.data.checks.findings import Finding
-from rollbook.data.formats.columns import as_array, plain
+from rollbook.data.findings import Finding
+from rollbook.data.formats.columns import plain
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.layout import GroupLayout, Opener, as_privileged, below
 from rollbook.data.formats.notes import as_rate, notes_from
+from rollbook.data.tidying import as_array
 
 NOTES, MASK, NEXT = "rollbook", "mask/", "next_"
 _SPLITS = ("train", "valid", "val", "test")

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.lerobot.writer import Writer
 from rollbook.data.formats.notes import as_rate
+from rollbook.data.formats.stream import EpisodeStream
 
 _FPS_IF_UNKNOWN = 10
 

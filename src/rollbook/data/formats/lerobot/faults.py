@@ -8,7 +8,7 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import shorten
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 from rollbook.data.formats.lerobot.index import Clip, Index
 from rollbook.data.formats.lerobot.timing import Timing
 from rollbook.data.formats.lerobot.videos import count_frames

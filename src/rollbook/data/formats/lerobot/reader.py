@@ -18,9 +18,8 @@ from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.feature import Feature
 from rollbook.core.names import plain_name
-from rollbook.data.checks.findings import Finding
-from rollbook.data.export.statistics import STATISTICS_FILE
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.kinds import guess
 from rollbook.data.formats.lerobot import depth, faults, gr00t, layout
@@ -30,6 +29,7 @@ from rollbook.data.formats.lerobot.tables import Tables, as_rows, leaf_type
 from rollbook.data.formats.lerobot.videos import why_absent
 from rollbook.data.formats.notes import NOTES_FILE, Notes, as_rate, read_notes
 from rollbook.data.formats.reading import ColumnDataset, Statistics, blaming, is_read_in_pieces
+from rollbook.data.formats.statistics import STATISTICS_FILE
 from rollbook.data.images import is_image_file
 
 _COUNTERS = ("episode_index", "frame_index", "index")

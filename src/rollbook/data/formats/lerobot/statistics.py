@@ -10,7 +10,7 @@ from PIL import Image
 
 from rollbook.core.episode import Array, Frames
 from rollbook.core.lazy import pieces
-from rollbook.data.export.statistics import WIDEST_SUMMARISED
+from rollbook.data.formats.statistics import WIDEST_SUMMARISED
 from rollbook.data.statistics import Moments, RowSpool, summarise
 
 _PERCENTS = (1, 10, 50, 90, 99)

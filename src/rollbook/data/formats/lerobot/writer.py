@@ -16,13 +16,13 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import rows_per_piece
 from rollbook.core.task_lookup import layout_of
-from rollbook.data.export.config import ExportConfig
-from rollbook.data.export.episodes import EpisodeStream
-from rollbook.data.export.merging import TIMESTAMP
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.lerobot import files, gr00t, layout
+from rollbook.data.formats.lerobot.declaration import DEFAULT_CRF
 from rollbook.data.formats.lerobot.statistics import Statistics
+from rollbook.data.formats.merging import TIMESTAMP
 from rollbook.data.formats.notes import NOTES_FILE, is_taken, place
+from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.images import as_rgb_file, encode_pngs
 
 _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -249,7 +249,7 @@ class Writer:
 
     def _way(self, column: Column, crf: int) -> str:
         encoding = self._stream.encoding(column.name) or ""
-        is_asked = column.role == "camera" and crf != ExportConfig().video_crf
+        is_asked = column.role == "camera" and crf != DEFAULT_CRF
         if encoding.startswith("video") and self._fps == self._stream.merge.fps and not is_asked:
             return "copy"
         if column.role == "camera":

@@ -11,15 +11,15 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import concatenate
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.hdf5.opening import new_file
 from rollbook.data.formats.hdf5.writing import EpisodeWriter
+from rollbook.data.formats.minari.declaration import DATA_FILE, METADATA_FILE
 from rollbook.data.formats.minari.kept_spaces import kept_actions, kept_observations
 from rollbook.data.formats.minari.layouts import ENDINGS
-from rollbook.data.formats.minari.reader import DATA_FILE, METADATA_FILE
 from rollbook.data.formats.minari.spaces import OBSERVATIONS, leaves, shape_of, space_of
 from rollbook.data.formats.notes import is_taken, place
+from rollbook.data.formats.stream import EpisodeStream
 
 _VERSION = "0.5.4"  # the first whose readers can be told that pictures are no JPEGs
 _LEAST_JPEG_SIDE = 32

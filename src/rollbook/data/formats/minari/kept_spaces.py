@@ -11,10 +11,10 @@ import numpy as np
 from rollbook.core.episode import Episode
 from rollbook.core.feature import TEXT
 from rollbook.core.lazy import pieces
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import Column, joined
 from rollbook.data.formats.minari import spaces
 from rollbook.data.formats.minari.spaces import ACTIONS, OBSERVATIONS, Space
+from rollbook.data.formats.stream import EpisodeStream
 
 
 class KeptSpace(NamedTuple):

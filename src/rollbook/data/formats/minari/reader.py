@@ -10,18 +10,18 @@ from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.names import plain_name
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import plain
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.dataset import LayoutDataset
 from rollbook.data.formats.hdf5.opening import open_file
 from rollbook.data.formats.minari import spaces
+from rollbook.data.formats.minari.declaration import DATA_FILE, METADATA_FILE
 from rollbook.data.formats.minari.layouts import MinariGroups, MinariLayout
 from rollbook.data.formats.notes import read_notes
 from rollbook.data.formats.reading import blaming
 
-DATA_FILE, METADATA_FILE = "main_data.hdf5", "metadata.json"
 _OWN_KEYS = (
     *("total_episodes", "total_steps", "data_format", "jpeg_encoding", "dataset_size"),
     *("observation_space", "action_space", "minari_version", "dataset_id"),

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.rlds.entries import Entry
 from rollbook.data.formats.rlds.schema import Schema
 from rollbook.data.formats.rlds.shards import split_names
 from rollbook.data.formats.rlds.writer import VERSION, write_rlds
+from rollbook.data.formats.stream import EpisodeStream
 
 
 def export_rlds(

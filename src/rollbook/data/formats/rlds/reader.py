@@ -16,9 +16,9 @@ from rollbook.core.episode import Array, Episode, Flags
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
 from rollbook.core.names import plain_name
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
-from rollbook.data.formats.columns import Column, StepRole, as_array
+from rollbook.data.findings import Finding
+from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.kinds import guess, of_decoded
 from rollbook.data.formats.notes import Notes, read_notes
 from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
@@ -28,6 +28,7 @@ from rollbook.data.formats.rlds.spec import read_fields
 from rollbook.data.formats.rlds.stored import RowPlaces, StoredExample
 from rollbook.data.formats.rlds.tfrecord import Record
 from rollbook.data.images import decode_numbers, is_image_file
+from rollbook.data.tidying import as_array
 
 _STEPS, _OBSERVATION, _METADATA = "steps/", "steps/observation", "episode_metadata/"
 _INSTRUCTIONS = (

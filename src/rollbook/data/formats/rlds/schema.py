@@ -8,11 +8,11 @@ import numpy as np
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import concatenate, pieces
-from rollbook.data.export.config import ExportConfig
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.notes import Notes, is_taken, place
+from rollbook.data.formats.rlds.declaration import DEFAULT_JPEG_QUALITY
 from rollbook.data.formats.rlds.entries import STEPS, Entry, image, tensor, text
+from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.images import encode_jpegs, encode_pngs
 
 INSTRUCTION_WIDTH = 512
@@ -40,7 +40,7 @@ class Schema:
         self._episodes, self._quality = episodes, jpeg_quality
         columns = episodes.step_columns(with_instruction=False)
         self._cameras = [each.name for each in columns if each.role == "camera"]
-        if jpeg_quality in (None, ExportConfig().jpeg_quality):
+        if jpeg_quality in (None, DEFAULT_JPEG_QUALITY):
             episodes.copied = {
                 name for name in self._cameras if episodes.encoding(name) == "images"
             }

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 
 MAX_STEPS = 10**6
 _SECOND = 10**9

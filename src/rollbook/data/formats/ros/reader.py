@@ -12,14 +12,13 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature
 from rollbook.core.names import free_name, plain_name
 from rollbook.data import hub
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.notes import as_rate
 from rollbook.data.formats.reading import ColumnDataset, blaming
 from rollbook.data.formats.ros import alignment, pictures
 from rollbook.data.formats.ros.decoding import decode
-from rollbook.data.formats.ros.finding import recordings_in
 from rollbook.data.formats.ros.listing import ask_for_fields
 from rollbook.data.formats.ros.recording import Topic, read_messages, read_topics
 from rollbook.data.formats.ros.streams import (
@@ -50,11 +49,11 @@ class RosDataset(ColumnDataset):
     format = "ros"
     checks = ("timestamps",)
 
-    def __init__(self, path: Path, fields: Fields | None = None) -> None:
+    def __init__(self, recordings: Sequence[Path], path: Path, fields: Fields | None) -> None:
         self.path, self.name = path, plain_name(Path(hub.name_of(path)).stem)
         self._recordings: list[tuple[Path, dict[str, Topic]]] = []
         self.damage = []
-        for each in recordings_in(path):
+        for each in recordings:
             try:
                 self._recordings.append((each, read_topics(each)))
             except DataError as error:

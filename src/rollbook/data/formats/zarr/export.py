@@ -8,13 +8,13 @@ import numpy as np
 
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array
-from rollbook.data.export.episodes import EpisodeStream
 from rollbook.data.formats.columns import LABELS
 from rollbook.data.formats.notes import place
-from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray
-from rollbook.data.store.layout import FORMAT_VERSION, LAYOUT_NAMES, OF_SPECIAL_FRAMES
-from rollbook.data.store.reader import Store
-from rollbook.data.store.writer import StoreWriter
+from rollbook.data.formats.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray
+from rollbook.data.formats.store.layout import FORMAT_VERSION, LAYOUT_NAMES, OF_SPECIAL_FRAMES
+from rollbook.data.formats.store.reader import Store
+from rollbook.data.formats.store.writer import StoreWriter
+from rollbook.data.formats.stream import EpisodeStream
 
 _MOST_TABLE_BYTES = 2**20  # every zarr reader parses the attributes whole
 _LAYOUT = {"image_layout": LAYOUT_NAMES["hwc"]}

@@ -17,12 +17,12 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.progress import progress
 from rollbook.core.provenance import PROVENANCE_KEY
-from rollbook.data.export.merging import Merge
-from rollbook.data.export.statistics import Statistics
 from rollbook.data.formats.columns import Column
+from rollbook.data.formats.merging import Merge
 from rollbook.data.formats.notes import Notes
+from rollbook.data.formats.statistics import Statistics
 from rollbook.data.splits import splits_of
-from rollbook.data.transforms.rows import without_final
+from rollbook.data.tidying import without_final
 
 _MOST_NAMED = 10
 
@@ -44,7 +44,7 @@ class EpisodeStream:
             set()
         )  # cameras whose `images` it takes, and whose frames it ignores
         self.is_lazy = False  # whether large fields may be left to be read in pieces
-        self.is_collected = all(each.format == "store" for each in datasets)
+        self.is_collected = all(dataset.is_collected for dataset in datasets)
         self.has_splits = any(each.splits for each in datasets)
         self.provenances: list[str] = []  # of the episodes so far, as text
         self._val_share, self._allow_loss = val_share, allow_loss

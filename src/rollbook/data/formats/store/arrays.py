@@ -17,7 +17,7 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, shorten
 from rollbook.data.formats.refusals import pointer_message
-from rollbook.data.store import codecs
+from rollbook.data.formats.store import codecs
 
 Folder: TypeAlias = Path | zipfile.Path
 

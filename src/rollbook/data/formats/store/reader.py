@@ -20,10 +20,10 @@ from rollbook.core.registry import TASKS, resolve
 from rollbook.core.task import MAX_STEPS
 from rollbook.core.task_lookup import DRAW_AGAIN
 from rollbook.data.formats.kinds import channels_last
+from rollbook.data.formats.store import layout
+from rollbook.data.formats.store.arrays import Rows, StoredArray, read_observed
+from rollbook.data.formats.store.jpegs import JpegArray
 from rollbook.data.images import decode_images
-from rollbook.data.store import layout
-from rollbook.data.store.arrays import Rows, StoredArray, read_observed
-from rollbook.data.store.jpegs import JpegArray
 
 _ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
@@ -32,8 +32,7 @@ class Store(Dataset):
     """The episodes of one task or game. Opening it checks that its arrays fit together."""
 
     format = "store"
-    # If it draws its frames on demand: the simulators that may stay in memory, and their threads.
-    keep_open = threads = 1
+    is_collected = True
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
@@ -53,6 +52,7 @@ class Store(Dataset):
         self._arrays: dict[str, Rows] = {}
         # How the fields that `render` drew are kept, and those that are not kept as plain arrays.
         self.frames_kept: str = self.attributes.get("frames", "lossless")
+        self.is_drawn_on_demand = self.frames_kept == "on_demand"
         self._special = self._special_fields()
         self.drawn_shapes = {name: each.shape for name, each in self._special.items()}
         self.meta = self._read_meta(labels)
@@ -140,7 +140,7 @@ class Store(Dataset):
         return self._observed(name, index, slice(start, stop))
 
     def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
-        if self.frames_kept == "on_demand" and key in self._special:
+        if self.is_drawn_on_demand and key in self._special:
             count = int(self._bounds[index + 1] - self._bounds[index]) + 1
             drawn: Array = resolve(DRAW_AGAIN)(self, index, key, range(count)[rows])
             return drawn

@@ -8,8 +8,8 @@ import numpy as np
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
-from rollbook.data.store import codecs
-from rollbook.data.store.growing import MAX_CHUNK_ROWS
+from rollbook.data.formats.store import codecs
+from rollbook.data.formats.store.growing import MAX_CHUNK_ROWS
 
 
 class JpegArray:

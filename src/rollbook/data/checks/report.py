@@ -1,54 +1,15 @@
-"""What validation has to say."""
+"""The outcome of validating one dataset."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
-from rollbook.core.errors import DataError, RollbookError
+from rollbook.core.errors import DataError
 from rollbook.data.checks.config import CHECKS
+from rollbook.data.findings import Finding
 
 _MOST_LINES = 5
-MEASURES = {
-    "finite": "values that are not finite",
-    "action_range": "value",
-    "state_history": "difference",
-    "timestamps": "gap",
-    "blank_frames": "blank frames",
-    "frozen_frames": "repeated frames",
-    "idle_steps": "idle share",
-    "resimulation": "difference",
-    "statistics": "difference",
-    "video_length": "pictures too many",
-    "lost_chunks": "rows lost",
-}
-
-
-class CannotCheckError(RollbookError):
-    """What a check needs is not at hand. The report then says so."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that a check found. Only an error closes the gate."""
-
-    check: str
-    severity: Literal["error", "warning"]
-    message: str
-    episode: int | None = None
-    step: int | None = None  # counted from the episode's start; T is the final observation
-    field: str | None = None
-    value: float | None = None  # what `MEASURES` says. The farther from 0, the worse
-
-    def __post_init__(self) -> None:
-        is_number = self.value is not None and math.isfinite(self.value)  # JSON has no other
-        vars(self)["value"] = float(f"{self.value:.6g}") if is_number else None
-
-    def __str__(self) -> str:
-        numbers = {"episode": self.episode, "step": self.step}
-        place = "".join(f", {name} {n}" for name, n in numbers.items() if n is not None)
-        return f"{self.severity}: {self.check}{place}: {self.message}"
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, Feature, features_of
 from rollbook.core.registry import TASKS
-from rollbook.data.formats.columns import as_array, to_json
-from rollbook.data.tidying import check_rows, with_fields
+from rollbook.data.formats.columns import to_json
+from rollbook.data.tidying import as_array, check_rows, with_fields
 
 TIMESTAMP = "timestamp"
 _GRID_TOLERANCE = 5e-5  # seconds: half of what LeRobot allows between a row and its picture
@@ -45,7 +45,7 @@ class Merge:
         self._seen = 0
         for number, dataset in enumerate(datasets):
             # A store's episodes are alike by construction.
-            for index in range(1 if dataset.format == "store" else len(dataset)):
+            for index in range(1 if dataset.is_collected else len(dataset)):
                 self._survey(number, dataset.lazy_episode(index, cameras=()), index)
         for name in self.per_action & self._observed:
             self.losses.setdefault(name, f"{name} has a last row in some episodes only")

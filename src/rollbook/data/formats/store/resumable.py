@@ -11,8 +11,8 @@ from typing import Any, Self
 from rollbook.artifacts.staging import link_tree, replacing, sync_tree
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
-from rollbook.data.store.layout import ImageLayout
-from rollbook.data.store.writer import StoreWriter
+from rollbook.data.formats.store.layout import ImageLayout
+from rollbook.data.formats.store.writer import StoreWriter
 
 FIRST_SAVE_SECONDS = 1.0
 WORK_FOR_EACH_SAVE = 50  # saving takes no more than one part in this many of the time

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from rollbook.core.errors import DataError
-from rollbook.data.checks.findings import Finding
+from rollbook.data.findings import Finding
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, TERMINAL, Index
 from rollbook.data.formats.yarr.summary import without_finals

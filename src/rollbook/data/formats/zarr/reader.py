@@ -17,21 +17,21 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS
-from rollbook.data.checks.chunks import check_chunks
-from rollbook.data.checks.findings import Finding
 from rollbook.data.fields import Fields
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole, plain
 from rollbook.data.formats.kinds import guess
 from rollbook.data.formats.notes import as_rate, read_notes
 from rollbook.data.formats.reading import ColumnDataset, is_read_in_pieces
-from rollbook.data.store.arrays import (
+from rollbook.data.formats.store.arrays import (
     MAX_CHUNK_BYTES,
     Folder,
     StoredArray,
     UnreadableError,
     read_observed,
 )
-from rollbook.data.store.layout import read_attributes
+from rollbook.data.formats.store.layout import read_attributes
+from rollbook.data.formats.zarr.lost_chunks import check_chunks
 
 _ENDS = "meta/episode_ends"
 _ENDS_HEADERS = (f"{_ENDS}/.zarray", f"{_ENDS}/zarr.json")

@@ -11,8 +11,13 @@ import numpy as np
 from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
-from rollbook.data.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray, remove
-from rollbook.data.store.layout import LABEL_TYPES, ImageLayout, read_attributes, version_of
+from rollbook.data.formats.store.growing import (
+    MAX_CHUNK_FRAMES,
+    MAX_CHUNK_ROWS,
+    GrowingArray,
+    remove,
+)
+from rollbook.data.formats.store.layout import LABEL_TYPES, ImageLayout, read_attributes, version_of
 
 _GROUPS = ("meta", "final", "data")
 

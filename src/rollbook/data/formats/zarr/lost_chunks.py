@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Literal
 
 from rollbook.core.episode import Episode
-from rollbook.data.checks.findings import Finding
-from rollbook.data.checks.values import idle_steps, moving_parts
+from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column
-from rollbook.data.store.arrays import StoredArray
+from rollbook.data.formats.store.arrays import StoredArray
+from rollbook.data.motion import idle_steps, moving_parts
 
 
 def check_chunks(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rollbook.data.store.reader import Store
+from rollbook.data.formats.store.reader import Store
 
 
 def stored_or_missing(

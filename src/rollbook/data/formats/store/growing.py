@@ -14,7 +14,7 @@ from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import pieces
-from rollbook.data.store import codecs
+from rollbook.data.formats.store import codecs
 
 # Large enough that DVC has few files to track, small enough to read one frame quickly.
 _CHUNK_BYTES = 8 * 1024 * 1024

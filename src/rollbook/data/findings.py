@@ -1,0 +1,47 @@
+"""A fault that a reader or a check found in a dataset."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from rollbook.core.errors import RollbookError
+
+MEASURES = {
+    "finite": "values that are not finite",
+    "action_range": "value",
+    "state_history": "difference",
+    "timestamps": "gap",
+    "blank_frames": "blank frames",
+    "frozen_frames": "repeated frames",
+    "idle_steps": "idle share",
+    "resimulation": "difference",
+    "statistics": "difference",
+    "video_length": "pictures too many",
+    "lost_chunks": "rows lost",
+}
+
+
+class CannotCheckError(RollbookError):
+    """What a check needs is not at hand. The report then says so."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a check found. Only an error closes the gate."""
+
+    check: str
+    severity: Literal["error", "warning"]
+    message: str
+    episode: int | None = None
+    step: int | None = None  # counted from the episode's start; T is the final observation
+    field: str | None = None
+    value: float | None = None  # what `MEASURES` says. The farther from 0, the worse
+
+    def __post_init__(self) -> None:
+        is_number = self.value is not None and math.isfinite(self.value)  # JSON has no other
+        vars(self)["value"] = float(f"{self.value:.6g}") if is_number else None
+
+    def __str__(self) -> str:
+        numbers = {"episode": self.episode, "step": self.step}
+        place = "".join(f", {name} {n}" for name, n in numbers.items() if n is not None)
+        return f"{self.severity}: {self.check}{place}: {self.message}"

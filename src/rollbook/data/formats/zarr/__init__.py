@@ -1,0 +1,1 @@
+"""Zarr buffers in Diffusion Policy's layout, with any fields."""
