@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST = OPENBLAS_THREAD_TIMEOUT=10 OMP_WAIT_POLICY=passive \
 	$(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: run setup setup-slow test test-slow test-all pins lint format
+.PHONY: run setup setup-slow test test-slow test-all pins docs lint format
 
 run: setup
 	$(VENV)/bin/rollbook run $(ARGS)
@@ -44,6 +44,9 @@ test-all: test test-slow
 
 pins: setup
 	$(VENV)/bin/python tests/pins.py
+
+docs: setup
+	$(VENV)/bin/python -m tests.parameter_tables
 
 lint: setup
 	$(VENV)/bin/ruff check .

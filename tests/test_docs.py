@@ -15,6 +15,7 @@ from traitlets.config import Config
 import rollbook
 from rollbook.project.params import load_params
 from rollbook.sim.instructions import read_instructions
+from tests import parameter_tables
 from tests.folders import REPOSITORY
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
@@ -37,6 +38,17 @@ def run(command, folder):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", parameter_tables.PAGES, ids=lambda page: page.name)
+def test_tables_of_parameters_are_those_of_the_configs(page):
+    assert page.read_text() == parameter_tables.renewed(page.read_text()), "run `make docs`"
+
+
+def test_a_table_of_parameters_follows_its_config():
+    stale = "<!-- keys: sim.collect_config:NoiseConfig prefix=noise. -->\n\n| old |\n"
+    assert "| `noise.std` | 0.2 | The noise's" in parameter_tables.renewed(stale)
+    assert "old" not in parameter_tables.renewed(stale)
 
 
 @pytest.mark.parametrize("text", examples("yaml"))

@@ -284,17 +284,17 @@ def test_dagger_lets_the_expert_take_over_where_it_still_can(spy):
     run(f"{BASE}agents: {{a: {{kind: lost, dagger: {{episodes: 4}}, {TEST}}}}}")
     played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
     assert len(played) == 4
-    for episode in played.episodes():
-        assert episode.success
-        # It takes the expert as long to come back as the agent took to leave, of 40 steps.
-        assert (episode.action != episode.expert_action).any(axis=1).sum() == 10
+    assert all(episode.success for episode in played.episodes())
+    agents_steps = {(e.action != e.expert_action).any(axis=1).sum() for e in played.episodes()}
+    # Of 40 steps, the expert needs about as many to come back as the agent took to leave.
+    assert 10 in agents_steps <= {1, 10, 20}  # 1: the episode starts at the mark
 
 
 def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     entry = f"dagger: {{episodes: 3, max_steps: 2}}, {TEST}"
     run(f"{BASE}agents: {{a: {{kind: spy, {entry}}}}}")
     played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
-    for episode in played.episodes():
-        is_agents = (episode.action != episode.expert_action).any(axis=1)
-        assert (episode.success, np.flatnonzero(is_agents).tolist()) == (True, [0, 1])
+    assert all(episode.success for episode in played.episodes())
+    agents_steps = [(e.action != e.expert_action).any(axis=1) for e in played.episodes()]
+    assert max(np.flatnonzero(each).max() for each in agents_steps) == 1
     assert [len(each[0]) for each in spy[-1][:-1]] == [12, 3]

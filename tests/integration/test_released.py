@@ -61,7 +61,7 @@ rollbook.export_dataset(store, "more/packed", "yarr", replay=rollbook.ReplayConf
 REMOVED = re.compile(
     r"wordings|takes --field$|record takes --tasks|(takes|without) families|"
     r"^Episode .* (rand_vec|attempt|noisy)\b|^PixelConfig.*(window|chunk|execute)|"
-    r"^Task .*layout"
+    r"^Task .*layout|^(Episode|Task) takes \w+ \(\d+\)"
 )
 ACT = """\
 import rollbook

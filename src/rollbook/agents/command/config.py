@@ -23,7 +23,7 @@ class CommandConfig(ExternalConfig):
 
 
 class Serving(ServerConfig):
-    """How a command agent is played. A checkpoint never holds this, since reading one must run nothing."""
+    """How a command agent is played. No checkpoint holds this, as reading one must run nothing."""
 
     serve: str = Field(min_length=1)
     wait: float = Field(default=600, gt=0, le=86_400, exclude=True)
