@@ -164,7 +164,7 @@ def test_weights_decide_which_data_is_learnt(store, weights):
     data = f"data: {{from: [slide, wrong], weights: {weights}}}, steps: 200"
     run(
         f"{BASE}sources: {{wrong: wrong}}\nagents: {{a: {{width: 32, {data}, {TEST}}}}}",
-        "agent_page",
+        "page",
     )
     assert (
         round(rollbook.read_manifest("data/evaluations/a/seed-0").summary["success"]) == weights[0]
@@ -188,7 +188,7 @@ def test_without_a_simulator_the_score_is_the_error_on_held_out_episodes(lab, in
     rollbook.write_dataset(unnamed, "theirs", "lerobot")
     given = {"steps": 150, "width": 32, "depth": 1, "inputs": inputs}
     given |= (
-        {"pixels": {"size": 16, "channels": 4, "chunk": 1, "execute": 1}, "observations": "state"}
+        {"pixels": {"size": 16, "channels": 4}, "chunk": 1, "execute": 1, "observations": "state"}
         if inputs == "pixels"
         else {}
     )

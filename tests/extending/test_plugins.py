@@ -84,7 +84,7 @@ def test_one_file_adds_a_suite_a_format_an_agent_and_a_transform():
     stages = [
         each["stage"] for each in rollbook.lineage("data/evaluations/mine/seed-0")["artifacts"]
     ]
-    assert stages[:5] == ["evaluate_registered", "train_registered", "derive", "render", "collect"]
+    assert stages[:5] == ["evaluate", "train", "derive", "render", "collect"]
 
 
 def test_commands_take_a_plugin_and_data_never_brings_one():

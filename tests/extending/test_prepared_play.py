@@ -21,7 +21,7 @@ from tests.pipeline.running import run
 FEW = {"episodes": 4, "videos": 0}
 BC = {"steps": 200, "width": 32, "depth": 1, "evaluate": FEW}
 PIXELS = {"inputs": "pixels", "steps": 2, "width": 8, "depth": 1, "batch_size": 4}
-PIXELS |= {"pixels": {"size": 8, "channels": 2, "chunk": 40, "execute": 40}}
+PIXELS |= {"pixels": {"size": 8, "channels": 2}, "chunk": 40, "execute": 40}
 RELATIVE = {"relative_actions": {"to": "hand"}}
 DERIVED = "data/datasets/derived/mine.zarr"
 MODEL = "data/models/a/seed-0"
@@ -93,7 +93,7 @@ def test_relative_actions_are_undone_in_evaluating_recording_and_on_plain_paths(
 
 
 def test_each_action_of_a_chunk_is_relative_to_the_step_at_which_it_is_played(replayer):
-    build("Carry_3", [RELATIVE, {"drop": "hand"}], replayer, "train_registered")
+    build("Carry_3", [RELATIVE, {"drop": "hand"}], replayer, "train")
     episode = rollbook.Store("data/episodes/Carry_3.zarr").episode(0)
     for policy in (first := rollbook.load_policy(MODEL), copy.deepcopy(first)):
         np.testing.assert_allclose(played(policy, episode), episode.action, atol=1e-3)
@@ -106,7 +106,7 @@ def test_resampled_changes_are_spread_over_the_tasks_own_steps(replayer, fps):
         "slide",
         [{"resample": {"fps": fps}}],
         replayer,
-        "train_registered",
+        "train",
         collect={"episodes": 3, "seed": 2},
     )
     episode = rollbook.Store("data/episodes/slide.zarr").episode(0)
@@ -129,7 +129,7 @@ def test_summed_actions_may_leave_the_bounds_of_a_task_with_a_layout():
 
 def test_a_policy_is_shown_the_very_pictures_of_its_data(replayer):
     steps = [{"rename": {"image": "front"}}, {"resize": 8}]
-    build("slide", steps, replayer, "evaluate_registered", render={"size": 32})
+    build("slide", steps, replayer, "evaluate", render={"size": 32})
     first = read_csv(Path("data/evaluations/a/seed-0/episodes.csv"))[0]["seed"]
     simulator = TASKS.get("slide").make()
     simulator.reset(first)
@@ -204,7 +204,7 @@ def test_a_users_agent_is_refused_too_and_one_without_a_task_is_never_played(rep
 @pytest.mark.parametrize(("transform", "declared"), [(without_first, False), (doubled, True)])
 def test_what_keeps_the_meaning_is_learnt_from(replayer, transform, declared):
     rollbook.register_transform("own", transform, keeps_meaning=declared)
-    build("slide", ["own", {"scale_reward": 2}][: 1 + declared], replayer, "train_registered")
+    build("slide", ["own", {"scale_reward": 2}][: 1 + declared], replayer, "train")
     assert type(rollbook.load_policy(MODEL)) is Replayer
 
 
@@ -212,7 +212,7 @@ def test_a_field_that_a_users_transform_renamed_is_shown_under_its_new_name(repl
     rollbook.register_transform(
         "own", lambda e: replace(e, observations={"x": e.observations["state"]})
     )
-    build("slide", ["own"], replayer, "evaluate_registered")
+    build("slide", ["own"], replayer, "evaluate")
     assert set(Replayer.shown[0]) == {"x", "instruction"}
 
 

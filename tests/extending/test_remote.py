@@ -150,9 +150,9 @@ def test_a_command_gets_its_portion_is_scored_and_leaves_no_server(lab, tmp_path
 
     assert stale() == set()
     Path("params.yaml").write_text(Path("params.yaml").read_text().replace('"fine"', '"other"'))
-    assert stale() == {"evaluate_registered", "agent_page", "report"}
+    assert stale() == {"evaluate", "page", "report"}
     Path("theirs/train.py").write_text("second")
-    assert stale() == {"train_command", "evaluate_registered", "agent_page", "report"}
+    assert stale() == {"train", "evaluate", "page", "report"}
     with pytest.raises(rollbook.UsageError, match="--serve"):
         rollbook.evaluate("data/models/theirs/seed-0")
 
@@ -183,7 +183,7 @@ def test_no_server_outlives_a_job_that_is_killed(lab, tmp_path):
     Path("workflow/plugins").mkdir(parents=True)
     Path("workflow/plugins/lab.py").write_text(LAB.read_text())
     serve = f"{PYTHON} -c 'import time; time.sleep(99)' {tmp_path}"
-    run(project(serve=serve), until="train_command")
+    run(project(serve=serve), until="train")
     workflow = Workflow(Path("params.yaml"))
     manifest = workflow.plan.jobs[Path("data/evaluations/theirs/seed-0")].artifact.manifest
     command = f"{workflow.command_for(str(manifest))} {manifest}"

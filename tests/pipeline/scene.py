@@ -133,7 +133,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *("gymnasium", "mujoco", "psutil", "wrapt", "matplotlib.backends.backend_svg"),
-        *(f"rollbook.{each}" for each in ("pipeline.building", "sim.validate", "sim.collect")),
+        *(f"rollbook.{each}" for each in ("project.building", "sim.validate", "sim.collect")),
         *(f"rollbook.{each}" for each in ("agents.scoring", "reports.data_page")),
     ]
 )

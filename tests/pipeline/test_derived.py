@@ -107,4 +107,4 @@ def test_another_condition_rebuilds_that_dataset_alone_and_its_page_says_why():
     jobs = Plan(load_params()).jobs.values()
     stale = [job for job in jobs if not job.artifact.is_whole()]
     assert {job.stage.name for job in stale if "mine" not in str(job.out)} == {"report"}
-    assert {"derive", "export_hdf5"} < {job.stage.name for job in stale}
+    assert {"derive", "export"} < {job.stage.name for job in stale}

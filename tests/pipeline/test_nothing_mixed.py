@@ -165,7 +165,7 @@ def test_the_scripts_that_a_command_names_count_without_being_declared(file):
     Path("tools/network.py").write_text("WIDTH = 1\n")
     Path("tools/run.yaml").write_text("rate: 1\n")
     line = f"cd tools && {sys.executable} train.py --config=run.yaml > {{out}}/weights"
-    run(COMMAND % line, until="train_command")
+    run(COMMAND % line, until="train")
     with Path(file).open("a") as text:
         text.write("other: 1\n")
     found = {each.path: each.reasons for each in status(Plan(load_params()))}

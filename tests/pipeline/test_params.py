@@ -95,7 +95,7 @@ def test_a_size_is_height_then_width(load, size):
         ("sources: {reach_v3: x}", "cannot be a name"),
         ("sources: {mine: {pth: x}}", "sources.mine: .*did you mean 'path'"),
         (ONE_TASK + "replay: {cameras: [corner]}", "rendered camera 'corner'"),
-        (ONE_TASK + "agents: {a: {pixels: {chunk: 4}}}", "need `inputs: pixels`"),
+        (ONE_TASK + "agents: {a: {pixels: {size: 4}}}", "need `inputs: pixels`"),
         (ONE_TASK + "agents: {a: {evaluate: {backend: mujoco}}}", "need `inputs: pixels`"),
         (ONE_TASK + "render: {cameras: []}\nagents: {a: {inputs: pixels}}", "with cameras"),
         (
@@ -107,7 +107,7 @@ def test_a_size_is_height_then_width(load, size):
         ("agents: {a: {kind: dqn, env: {env_id: Brekout}}}", "did you mean 'ALE/Breakout-v5'"),
         ("agents: {a: {kind: dqn, env: {resize: 10}}}", "needs env.resize of 20"),
         ("agents: {a: {}}", "at least one task"),
-        (ONE_TASK + "agents: {a: {evaluate: {epsilon: 0}}}", "needs `kind: dqn`"),
+        (ONE_TASK + "agents: {a: {evaluate: {epsilon: 0}}}", "only for a game"),
         (ONE_TASK + "agents: {../up: {}}", "cannot be a name"),
         (ONE_TASK + "agents: {a: {learning_rat: 1}}", "agents.a: .*'learning_rate'"),
         (ONE_TASK + "agents: {a: {seeds: [1, 1]}}", "different seeds"),

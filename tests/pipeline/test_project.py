@@ -103,7 +103,7 @@ def test_dvc_gets_more_links_when_a_project_has_more_inputs(project, monkeypatch
     Path("params.yaml").write_text(
         f"sources: {json.dumps({f's{n}': f'source{n}' for n in range(20)})}"
     )
-    watch(Workflow(Path("params.yaml")).plan)
+    watch(Workflow(Path("params.yaml")).plan, "datasets")
     links = read_yaml(Path("dvc.yaml"))["stages"]["datasets"]["outs"]
     links = [path for entry in links if isinstance(entry, dict) for path in entry]
     assert {Path(each).resolve() for each in links} >= set(Path.cwd().glob("source*"))

@@ -19,7 +19,7 @@ def built(tmp_path_factory):
     write_scene(root)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
-        run(until="evaluate_registered")
+        run(until="evaluate")
     return root
 
 
@@ -78,13 +78,13 @@ def test_an_agents_file_leaves_the_data_current(project):
 
 def test_a_store_with_other_bytes_under_its_key_makes_all_after_it_stale(project):
     edit("workflow/plugins/task.py", '    files=["unseen"],\n', "")
-    run(until="train_registered")
+    run(until="train")
     before = rollbook.read_manifest(MODEL)
     edit("unseen/reach", "0.4", "0.6")
     shutil.rmtree(STORE)
     run(until="collect")
     assert stale()["data/validation/episodes/puck"].startswith("it was made from other bytes")
-    run(until="train_registered")
+    run(until="train")
     after = rollbook.read_manifest(MODEL)
     assert (after.key, after.digest == before.digest) == (before.key, False)
     paths = [each["path"] for each in rollbook.lineage(SCORES)["artifacts"]]
@@ -94,7 +94,7 @@ def test_a_store_with_other_bytes_under_its_key_makes_all_after_it_stale(project
 def test_a_store_that_comes_out_the_same_costs_nothing_after_it(project):
     before, folder = artifacts(), Path(MODEL).stat().st_ino
     shutil.rmtree(STORE)
-    run(until="evaluate_registered")
+    run(until="evaluate")
     assert (artifacts(), Path(MODEL).stat().st_ino) == (before, folder)
 
 
@@ -202,7 +202,7 @@ def test_any_edits_deletions_and_runs_end_as_a_build_from_nothing(tmp_path, monk
         delete(".rollbook"),
         delete("manifest-*.json"),
         lambda: run(until="collect"),
-        lambda: run(until="train_registered"),
+        lambda: run(until="train"),
     ]
     run()
     for number, step in enumerate([*rng.sample(steps, len(steps)), *rng.choices(steps, k=6)]):

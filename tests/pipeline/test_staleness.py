@@ -116,10 +116,10 @@ def test_a_source_is_seen_to_change_behind_a_link():
     Path("source/data").rename("elsewhere")
     Path("source/data").symlink_to("../elsewhere")
     Path("source/round").symlink_to(".")
-    run("sources: {push: source}\nexport: {formats: zarr}", until="export_zarr")
+    run("sources: {push: source}\nexport: {formats: zarr}", until="export")
     array(Path("elsewhere"), "action")[0] = 7
     assert "data/zarr/push.zarr" in stale()
-    run(until="export_zarr")
+    run(until="export")
     assert (rollbook.open_dataset("data/zarr/push.zarr").episode(0).action[0] == 7).all()
 
 
