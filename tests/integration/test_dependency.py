@@ -87,4 +87,4 @@ def test_every_agent_trains_and_plays_on_the_oldest_torch_allowed(tmp_path):
     stages = {
         each["stage"] for each in json.loads(run(REPOSITORY / "tests/pins.py", "build")).values()
     }
-    assert "evaluate" in stages
+    assert {"train", "evaluate", "record"} <= stages

@@ -13,6 +13,7 @@ from rollbook.core.documents import read_yaml
 from rollbook.core.errors import UsageError
 from rollbook.core.needs import Cost, Needs
 from rollbook.core.policy import Policy
+from rollbook.core.registry import AGENTS
 from rollbook.core.settings import Settings, merged
 from rollbook.data.fields import DataPath
 from rollbook.data.mix import DataMix
@@ -94,7 +95,7 @@ class Agent:
             device: Where the policy computes.
 
         """
-        yield partial(self.load, folder, device)
+        yield partial(_load, self.kind, folder, device)
 
     def serving_from(self, serve: str | None, server: dict[str, Any]) -> Settings | None:
         """Make its `serving` of the command `--serve` and the options of a server, if any."""
@@ -146,3 +147,9 @@ class Agent:
     def describe(self, summary: Mapping[str, Any]) -> str:
         """Put the summary of its training into words."""
         return f"trained on {summary['episodes']} episodes"
+
+
+def _load(kind: str, folder: Path, device: str) -> Policy:
+    """Look the agent up by name, since a worker could not unpickle a plugin's functions."""
+    policy: Policy = AGENTS.get(kind).load(folder, device)
+    return policy
