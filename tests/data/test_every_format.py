@@ -44,7 +44,7 @@ def test_an_export_is_valid_inspected_and_the_same_each_time(dataset, exports, t
     report = rollbook.validate(exports[name])
     assert report.findings == []
     assert report.checks["digests"] == "passed"
-    assert report.checks["resimulation"] == ("passed" if name == "zarr" else "skipped")
+    assert report.checks["resimulation"] == "passed"
     facts = rollbook.inspect(exports[name])
     assert (facts["episodes"], facts["actions"]) == (3, rollbook.Store(dataset).steps)
     rollbook.export_dataset(dataset, tmp_path, name, rollbook.ExportConfig(val_share=0.3))

@@ -4,7 +4,7 @@ import pytest
 from metaworld.env_dict import ML10_V3, ML45_V3
 
 from rollbook.suites.families.config import FamilyConfig
-from rollbook.suites.metaworld.tasks import LAYOUT
+from rollbook.suites.metaworld.tasks import STATE_PARTS
 
 
 def family(name, **options):
@@ -55,7 +55,7 @@ def test_ml1_hides_a_goal_that_a_tasks_episodes_share():
     def reward(task):
         game = ml1.play(task, 1, [])
         steps = [next(game), game.send(np.ones((1, 1, 4), np.float32))]
-        assert not any(step.observations[..., LAYOUT.goal].any() for step in steps)
+        assert not any(step.observations[..., STATE_PARTS["goal"]].any() for step in steps)
         return steps[1].rewards
 
     assert reward(tasks[0]) == reward(tasks[0]) != reward(tasks[1])

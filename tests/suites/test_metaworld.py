@@ -3,7 +3,7 @@ import pytest
 from metaworld import env_dict
 
 from rollbook.core.errors import DataError
-from rollbook.suites.metaworld import tasks as catalogue
+from rollbook.suites.metaworld import tasks
 from rollbook.suites.metaworld.simulator import MetaWorld
 
 
@@ -16,19 +16,19 @@ def play(simulator, seed, steps, after_each=lambda: None):
 
 
 def test_the_catalogue_agrees_with_meta_world():
-    assert sorted(catalogue.MT50) == sorted(env_dict.MT50_V3)
-    assert sorted(catalogue.MT10) == sorted(env_dict.MT10_V3)
+    assert sorted(tasks.MT50) == sorted(env_dict.MT50_V3)
+    assert sorted(tasks.MT10) == sorted(env_dict.MT10_V3)
     model = MetaWorld("reach-v3").model
-    assert tuple(model.camera(index).name for index in range(model.ncam)) == catalogue.CAMERAS
+    assert tuple(model.camera(index).name for index in range(model.ncam)) == tasks.CAMERAS
 
 
-@pytest.mark.parametrize("task", catalogue.MT50)
+@pytest.mark.parametrize("task", tasks.MT50)
 def test_an_episode_follows_from_its_seed_whatever_ran_or_watched(task):
     simulator = MetaWorld(task)
     first = play(simulator, 1, 5)
     assert not np.array_equal(play(simulator, 2, 5)[0], first[0])
     np.testing.assert_array_equal(play(simulator, 1, 5, lambda: simulator.pose("correct")), first)
-    assert first[:, catalogue.LAYOUT.goal].any(axis=1).all()
+    assert first[:, tasks.STATE_PARTS["goal"]].any(axis=1).all()
 
 
 def test_there_are_more_than_fifty_starts():
@@ -63,7 +63,7 @@ def test_a_nan_is_an_error_although_mujoco_resets_itself(tmp_path, monkeypatch):
 )
 def test_the_correct_marker_is_on_the_goal_where_meta_worlds_is_not(task, site, steps):
     simulator = MetaWorld(task)
-    goal = play(simulator, 3, steps)[-1, catalogue.LAYOUT.goal]
+    goal = play(simulator, 3, steps)[-1, tasks.STATE_PARTS["goal"]]
 
     def miss(mode):
         place = simulator.pose(mode).site_xpos[simulator.model.site(site).id]

@@ -53,10 +53,11 @@ def render(
     workers: int = 1,
     force: bool = False,
 ) -> Manifest:
-    """Copy episodes, with camera frames for every step.
+    """Write episodes as a store with camera frames for every step.
 
     Args:
-        store: The episodes of one task.
+        store: A dataset in any format, whose episodes are of one registered task and each have a
+            seed or an initial state.
         out: The store to write.
         config: Which pictures to take.
         workers: Cores to use. The result is the same for any number.
@@ -68,9 +69,10 @@ def render(
     if unknown and not path.exists():
         fault = unknown_name("camera", min(unknown), listed_cameras())
         raise UsageError(f"{path} does not exist; for the built-in tasks: {fault}")
-    if not format_at(path).is_own:
-        raise UsageError(f"{path} is not a store from `rollbook collect`, which this stage needs")
-    source, task = Artifact.at(path), open_dataset(path).task
+    source = Artifact.at(path) if format_at(path).is_own else Artifact.source(path)
+    dataset = open_dataset(path)
+    if not (task := dataset.task or (dataset.lazy_episode(0, ()).task if len(dataset) else "")):
+        raise UsageError(f"{path} names no task, so no simulator can play its episodes again")
     if TASKS.find(task) is None:
         raise UsageError(f"no plugin registers {task}; name its file with --plugins")
     config = fit_cameras(task, config, is_own_choice="cameras" in config.model_fields_set)

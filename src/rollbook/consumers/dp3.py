@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from rollbook.consumers.picking import camera, lacking, robot, scan
+from rollbook.consumers.picking import camera, is_metaworld, lacking, robot, scan
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import Feature
+from rollbook.core.parts import parts_of
 from rollbook.core.registry import TASKS, register_consumer
-from rollbook.core.task_lookup import layout_of
 from rollbook.rendering.config import MAX_POINTS, POINT_CLOUD, Points
 
 _CAMERA, _PLACE = "corner2", (0.6, 0.295, 0.8)
@@ -23,7 +23,7 @@ _FINGERS = ("rightEndEffector", "leftEndEffector")
 
 
 def register() -> None:
-    """Add it."""
+    """Register the consumer `dp3`."""
     view = {"cameras": [{"name": _CAMERA, "position": _PLACE}], "size": 128}
     style = {"orientation": "flip_vertical", "goal_marker": "upstream", "markers_in_depth": True}
     register_consumer("dp3", "zarr", convert, render=view | style | {"modalities": "rgb,depth"})
@@ -31,7 +31,7 @@ def register() -> None:
 
 def convert(episode: Episode, points: Annotated[int, Field(ge=1, le=MAX_POINTS)] = 1024) -> Episode:
     """Give DP3's fields. Outside Meta-World, the cloud is the dataset's own."""
-    if (layout := layout_of(episode)) is None:
+    if not is_metaworld(episode):
         if POINT_CLOUD not in episode.observations:
             raise lacking(POINT_CLOUD, "render.modalities", "rollbook render --modalities points")
         observations = {"state": robot(episode), POINT_CLOUD: episode.observations[POINT_CLOUD]}
@@ -47,11 +47,11 @@ def convert(episode: Episode, points: Annotated[int, Field(ge=1, le=MAX_POINTS)]
     model, state = _model(episode.task), episode.observations["state"]
     fingers = site_places(model, episode.observations["qpos"], _FINGERS)
     clouds = [
-        _cloud(model, points, *each)
-        for each in zip(colours, depth, intrinsics, extrinsics, strict=True)
+        _cloud(model, points, *row)
+        for row in zip(colours, depth, intrinsics, extrinsics, strict=True)
     ]
     observations = {
-        "state": np.c_[state[:, layout.hand], fingers.reshape(-1, 6)].astype(np.float32),
+        "state": np.c_[parts_of(episode)["hand"], fingers.reshape(-1, 6)].astype(np.float32),
         "full_state": state,
         "depth": np.minimum(depth, np.float32(_FAR * model.stat.extent)),
         POINT_CLOUD: np.stack(clouds),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from rollbook.consumers.picking import lacking, robot, world
+from rollbook.consumers.picking import is_metaworld, lacking, robot, world
 from rollbook.core.display import note
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Episode
@@ -11,13 +11,12 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import Feature
 from rollbook.core.places import outside_input
 from rollbook.core.registry import register_consumer
-from rollbook.core.task_lookup import layout_of
 
 _CAMERA = "corner2"
 
 
 def register() -> None:
-    """Add it."""
+    """Register the consumer `lerobot`."""
     view = {"cameras": [{"name": _CAMERA, "position": [0.75, 0.075, 0.7]}], "size": 480}
     render = view | {"orientation": "upright", "goal_marker": "upstream"}
     register_consumer("lerobot", "lerobot", convert, render=render, files=["texts"])
@@ -31,15 +30,14 @@ def convert(episode: Episode, texts: str | None = None) -> Episode:
     observations = {"state": robot(episode)}
     if not episode.frames:
         observations["environment_state"] = world(episode)
-    if (layout := layout_of(episode)) is None:
+    if not is_metaworld(episode):
         return replace(episode, observations=observations)
     if episode.frames and _CAMERA not in episode.frames:
         raise lacking(f"camera {_CAMERA}", "render.cameras", f"rollbook render --cameras {_CAMERA}")
-    names = episode.features["state"].names
-    state = Feature(
-        "vector", observations["state"].dtype, (4,), names=names and names[layout.robot]
-    )
-    wording = _wordings(texts).get(episode.task) if texts else episode.instruction
+    names, robot_state = episode.features["state"].names, observations["state"]
+    width = robot_state.shape[1]
+    state = Feature("vector", robot_state.dtype, (width,), names=names and names[:width])
+    wording = _task_descriptions(texts).get(episode.task) if texts else episode.instruction
     if not isinstance(wording, str):
         raise UsageError(f"{texts} has no text for {episode.task}")
     if not texts:
@@ -54,7 +52,7 @@ def convert(episode: Episode, texts: str | None = None) -> Episode:
     )
 
 
-def _wordings(path: str) -> dict[str, object]:
+def _task_descriptions(path: str) -> dict[str, object]:
     found = read_json(outside_input(Path(path)), UsageError)
     if not isinstance(found, dict) or not isinstance(texts := found.get("TASK_DESCRIPTIONS"), dict):
         raise UsageError(f"{path} has no TASK_DESCRIPTIONS; name LeRobot's metaworld_config.json")

@@ -6,13 +6,19 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
-from rollbook.core.feature import non_camera_observations
-from rollbook.core.task_lookup import layout_of
+from rollbook.core.parts import observation_features
+from rollbook.core.registry import SUITES
 
 
 def lacking(what: str, parameter: str, flag: str) -> UsageError:
     """Make the error for something that the data does not have."""
     return UsageError(f"it has no {what}; `{parameter}` gives that, or `{flag}`")
+
+
+def is_metaworld(episode: Episode) -> bool:
+    """Tell whether it has Meta-World's `state`, for programs with their own such environment."""
+    state = observation_features(episode).get("state")
+    return episode.task in SUITES.get("MT50") and state is not None and bool(state.part_dimensions)
 
 
 def camera(episode: Episode, *preferred: str) -> str:
@@ -24,7 +30,7 @@ def camera(episode: Episode, *preferred: str) -> str:
 
 def scan(episode: Episode, name: str) -> tuple[Array, Array, Array, Array]:
     """Give a camera's colours, depth, intrinsics and extrinsics."""
-    keys = [f"{name}_{each}" for each in ("depth", "intrinsics", "extrinsics")]
+    keys = [f"{name}_{suffix}" for suffix in ("depth", "intrinsics", "extrinsics")]
     if absent := [key for key in keys if key not in episode.observations]:
         raise lacking(
             f"{', '.join(absent)}, from which the point cloud is made",
@@ -40,33 +46,28 @@ def robot(episode: Episode) -> Array:
 
     An episode without cameras whose vectors are all privileged gives those.
     """
-    if layout := layout_of(episode):
-        return episode.observations["state"][:, layout.robot]
-    if not (vectors := non_camera_observations(episode)):
+    if not (vectors := observation_features(episode)):
         raise UsageError("it observes no state, only pictures")
     names = ["state"] if "state" in vectors else list(vectors)
-    known, privileged = _parted(episode, names)
+    known, privileged = _split_by_privilege(episode, names)
     if not known.size and episode.frames:
         raise UsageError(f"it observes only what a real robot could not know: {', '.join(names)}")
     return known if known.size else privileged
 
 
 def world(episode: Episode) -> Array:
-    """Give the rest of the state: objects and goals. Where that is not known, give all."""
-    if layout := layout_of(episode):
-        return np.delete(episode.observations["state"], layout.robot, axis=1)
-    own = robot(episode)
-    _, privileged = _parted(episode, list(non_camera_observations(episode)))
+    """Give what `robot` leaves out, such as objects and goals. If that is nothing, give all."""
+    own, vectors = robot(episode), observation_features(episode)
+    names = ["state"] if "state" in vectors and vectors["state"].parts else list(vectors)
+    _, privileged = _split_by_privilege(episode, names)
     return privileged if privileged.size else own
 
 
-def _parted(episode: Episode, names: Sequence[str]) -> tuple[Array, Array]:
+def _split_by_privilege(episode: Episode, names: Sequence[str]) -> tuple[Array, Array]:
     """Join observations, and give the dimensions that a real robot knows, then the others."""
-    known, privileged = [], []
+    known, privileged, features = [], [], observation_features(episode)
     for name in names:
         rows = np.asarray(episode.observations[name]).reshape(episode.rows, -1)
-        feature = episode.features.get(name)
-        hidden = list(feature.privileged or ()) if feature else []
-        known.append(np.delete(rows, hidden, axis=1))
-        privileged.append(rows[:, hidden])
+        known.append(rows.take(features[name].robot_dimensions, axis=1))
+        privileged.append(np.delete(rows, features[name].robot_dimensions, axis=1))
     return np.concatenate(known, axis=1), np.concatenate(privileged, axis=1)

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from rollbook.consumers.picking import lacking, scan
+from rollbook.consumers.picking import is_metaworld, lacking, scan
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
+from rollbook.core.parts import parts_of
 from rollbook.core.registry import register_consumer
-from rollbook.core.task_lookup import layout_of
 from rollbook.replay.build import Chains, Demo
 from rollbook.replay.config import ReplayConfig
 
@@ -38,7 +38,7 @@ _BOUNDS: Bounds = (-0.6, 0.1, -0.1, 0.6, 1.3, 1.1)
 
 
 def register() -> None:
-    """Add both."""
+    """Register the consumers `rvt` and `sam2act`."""
     render = {
         "cameras": _CAMERAS,
         "size": _SIZE,
@@ -52,7 +52,7 @@ def register() -> None:
 def for_rvt(
     language: str, bounds: Bounds = _BOUNDS, augment_every: Annotated[int, Field(ge=0)] = 10
 ) -> Chains:
-    """Say how records are made. `language` names the encoder of instructions."""
+    """Describe RVT's records. `language` names the encoder of instructions."""
     from rollbook.agents.bc.language import token_reader
 
     if not np.all(np.less(bounds[:3], bounds[3:])):
@@ -69,16 +69,18 @@ def for_sam2act(
     augment_every: Annotated[int, Field(ge=0)] = 10,
     sequence: Annotated[int, Field(ge=1, le=_MOST_STEPS)] = 10,
 ) -> Chains:
-    """Do so for the temporal buffer, which waits for a chain of `sequence` records for ever."""
+    """Describe SAM2Act's records. Its buffer hangs unless a chain has `sequence` of them."""
     return for_rvt(language, bounds, augment_every)._replace(least=sequence, only_indexed=())
 
 
 def _records(reader: Any, bounds: Array, demo: Demo) -> Iterator[dict[str, Any]]:
     episode = demo.episode
-    if (layout := layout_of(episode)) is None:
-        raise UsageError("no column of it is known to be the hand's place, as in Meta-World's")
-    scans = {each["name"]: _scan(episode, each["name"]) for each in _CAMERAS}
-    opening = episode.observations["state"][:, layout.robot][:, -1].clip(0, 1)
+    if not is_metaworld(episode):
+        raise UsageError(
+            "it is not of Meta-World, which the cameras and the hand's place are made for"
+        )
+    scans = {camera["name"]: _scan(episode, camera["name"]) for camera in _CAMERAS}
+    opening = parts_of(episode)["gripper"][:, 0].clip(0, 1)
     for link in demo.links():
         *target, is_open = demo.actions_to[demo.keyframes[min(link.place, len(demo.keyframes) - 1)]]
         voxel = np.floor((target[:3] - bounds[0]) / (bounds[1] - bounds[0]) * _VOXELS)
@@ -88,10 +90,10 @@ def _records(reader: Any, bounds: Array, demo: Demo) -> Iterator[dict[str, Any]]
         fingers = [_FINGER_METRES * opening[link.row]] * 2
         time = 1 - 2 * link.depth / (_MOST_STEPS - 1)
         pose = np.array([*target[:3], *_QUATERNION], np.float32)
-        yield demo.labels(link) | {
-            **{
-                k: v for name, each in scans.items() for k, v in _seen(name, each, link.row).items()
-            },
+        record = demo.labels(link)
+        for name, arrays in scans.items():
+            record |= _camera_keys(name, arrays, link.row)
+        yield record | {
             "low_dim_state": np.array([demo.actions_to[link.row, -1], *fingers, time], np.float32),
             "trans_action_indicies": voxel.astype(np.int32),
             "rot_grip_action_indicies": np.array([*_ROTATION_BINS, is_open], np.int32),
@@ -112,8 +114,8 @@ def _scan(episode: Episode, name: str) -> tuple[Array, Array, Array, Array]:
     return scan(episode, name)
 
 
-def _seen(name: str, whole: tuple[Array, ...], row: int) -> dict[str, Array]:
-    colours, depth, lens, pose = (each[row] for each in whole)
+def _camera_keys(name: str, arrays: tuple[Array, ...], row: int) -> dict[str, Array]:
+    colours, depth, lens, pose = (array[row] for array in arrays)
     down, across = np.indices(depth.shape, np.float32)
     rays = [(across - lens[0, 2]) / lens[0, 0], (down - lens[1, 2]) / lens[1, 1], 1]
     cloud = [sum(map(np.multiply, axis[:3], rays)) * depth + axis[3] for axis in pose[:3]]

@@ -1,6 +1,7 @@
 """The one record that every stage reads or writes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,17 @@ Floats = NDArray[np.float32]
 Frames = NDArray[np.uint8]
 
 
+# The key in an episode's `metadata` of the simulator state that it starts from.
+INITIAL_STATE = "initial_state"
+
+
+class Start(NamedTuple):
+    """Where an episode begins: at `state` if it has one, or else where `seed` puts it."""
+
+    seed: int | None = None
+    state: Array | None = None  # as `Simulator.get_state` gives it
+
+
 class Flags(NamedTuple):
     """RLDS's marks on each row, as a file states them."""
 
@@ -28,31 +40,50 @@ class Flags(NamedTuple):
 class Episode:
     """T actions and the observations around them: row t is what action t was chosen on.
 
-    rollbook's own episodes have T + 1 rows and all fields. None is a field that a dataset lacks.
+    rollbook's own episodes have T + 1 rows and all fields. A field that a dataset lacks is None.
+
+    Args:
+        observations: Arrays of shape (rows, ...), by name.
+        action: The actions as executed, (T, ...). It is (T, 0) in a dataset without actions.
+        frames: Pictures of shape (rows, H, W, 3), by camera.
+        has_final: Whether a row of observations follows the last action.
+        instruction: What the robot was told to do.
+        task: The name of its task.
+        expert_action: What the expert asked for at each step, clipped, (T, A).
+        reward: Each step's reward, (T,), or (T, ...) if a step has several.
+        success: Whether it achieved its task.
+        seed: The seed that its simulator was reset with.
+        truncated: Whether a limit cut it off. If None, `success` says all that is known.
+        flags: RLDS's marks on each row, if its file has them.
+        metadata: Values about the whole episode. `initial_state` is the result of
+            `Simulator.get_state` before the first action, and takes the place of the seed.
+        extras: Any other fields, such as a discount or a timestamp, with T rows or all.
+        instructions: The instruction of each row, where the dataset gives those.
+        fps: Its dataset's steps a second.
+        split: The split that it is in, such as `train`.
+        features: Its dataset's description of the fields.
+        provenance: Its identity, which a dataset gives it when it is read. A new episode has none.
+
     """
 
-    observations: Mapping[str, Array]  # each (rows, ...)
-    action: Array  # (T, ...), as executed; (T, 0) in a dataset without actions
-    frames: Mapping[str, Frames] = field(default_factory=dict)  # by camera, (rows, H, W, 3)
-    has_final: bool = True  # whether a row follows the last action
+    observations: Mapping[str, Array]
+    action: Array
+    frames: Mapping[str, Frames] = field(default_factory=dict)
+    has_final: bool = True
     instruction: str = ""
     task: str = ""
-    expert_action: Array | None = None  # (T, A), what the expert asked for, clipped
-    reward: Array | None = None  # (T,), or (T, ...) if a step has several
+    expert_action: Array | None = None
+    reward: Array | None = None
     success: bool | None = None
-    seed: int | None = None  # fixes the start
-    truncated: bool | None = None  # a limit cut it off; None: `success` says all that is known
+    seed: int | None = None
+    truncated: bool | None = None
     flags: Flags | None = None
-    # Values about the whole episode, such as what its suite needs to play it again.
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    # Any other field, such as a discount or a timestamp: numbers or texts, T rows or all.
     extras: Mapping[str, Array] = field(default_factory=dict)
-    instructions: Sequence[str] | None = None  # each row's, where the dataset gives those
-    # What its dataset says, so that it is not lost when the episode is written elsewhere.
+    instructions: Sequence[str] | None = None
     fps: float | None = None
     split: str | None = None
     features: "Features" = field(default_factory=dict, repr=False)
-    # Its identity, which a dataset gives it when it is read. None: it is a new episode.
     provenance: "Provenance | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -64,8 +95,16 @@ class Episode:
         return len(self) + self.has_final
 
     @property
+    def start(self) -> Start | None:
+        """Its initial state or its seed, or None if it has neither."""
+        with suppress(KeyError, TypeError, ValueError):  # that name may also hold a user's own text
+            if (state := np.asarray(self.metadata[INITIAL_STATE], np.float64)).ndim:
+                return Start(self.seed, state)
+        return None if self.seed is None else Start(self.seed)
+
+    @property
     def terminal(self) -> Array:
-        """For each row, whether the task is over there. With nothing said, it is at the last."""
+        """For each row, whether the task is over there. By default, only the last row is."""
         if self.flags is not None:
             return self.flags.is_terminal
         if (stated := self.extras.get("is_terminal")) is not None and len(stated) == self.rows:
@@ -77,9 +116,9 @@ class Episode:
 
     @property
     def is_ending_known(self) -> bool:
-        """Whether `terminal` rests on anything."""
+        """Whether the data says how the episode ended, so that `terminal` is no guess."""
         stated = (self.flags, self.truncated, self.success, self.extras.get("is_terminal"))
-        return any(each is not None for each in stated)
+        return any(value is not None for value in stated)
 
     @property
     def step_instructions(self) -> Array:

@@ -18,25 +18,48 @@ ActionMeaning = Literal["place", "change", "velocity", "torque", "other"]
 # The fields with a row for each action. Any other field of numbers is observed, or an extra.
 PER_ACTION = ("action", "expert_action", "reward")
 
+# A part named `previous_hand` repeats the part `hand` of the step before.
+PREVIOUS = "previous_"
+
 
 @dataclass(frozen=True)
 class Feature:
-    """One field. A `vector` is numbers of any shape, and an `image` is uint8 (H, W, 3)."""
+    """The description of one field of a dataset.
+
+    Args:
+        kind: What it holds. A `vector` is numbers of any shape, and an `image` is uint8 (H, W, 3).
+        dtype: A numpy dtype, or anything that names one.
+        shape: The shape of one step's value.
+        camera: The camera that it comes from, if any.
+        unit: The unit of its values, such as `m`.
+        names: The name of each dimension of a vector.
+        low: The lower bound of each dimension of an action. It may be infinite.
+        high: The upper bound of each dimension of an action.
+        is_extra: Whether an episode holds it under `extras`.
+        labels: What a segmentation's values 0, 1, 2 and so on stand for.
+        meaning: What each dimension of an action is (`place`, `change`, `velocity`, `torque` or
+            `other`), or one such word for all.
+        relative_to: The observation that an action's places are measured from.
+        parts: The part that each dimension belongs to. rollbook knows `hand`, `object`,
+            `second_object` and `goal`, which each start with a position in metres; `gripper`;
+            `hand_rotation`, a quaternion (x, y, z, w); and `previous_<part>`.
+        privileged: The dimensions that a real robot could not know, such as an object's position.
+
+    """
 
     kind: Kind
-    dtype: Any  # a numpy dtype, or anything that names one
-    shape: tuple[int, ...] = ()  # of one step
+    dtype: Any
+    shape: tuple[int, ...] = ()
     camera: str | None = None
     unit: str | None = None
-    names: tuple[str, ...] | None = None  # of a vector's dimensions
-    low: tuple[float, ...] | None = None  # of each dimension of an action; may be infinite
+    names: tuple[str, ...] | None = None
+    low: tuple[float, ...] | None = None
     high: tuple[float, ...] | None = None
-    is_extra: bool = False  # it lies under an episode's `extras`
-    labels: tuple[str, ...] | None = None  # what a segmentation's 0, 1, 2 and so on stand for
-    meaning: tuple[ActionMeaning, ...] | None = None  # of each dimension of an action, or one word
-    relative_to: str | None = None  # the observation that an action's places are measured from
-    parts: tuple[str, ...] | None = None  # what each dimension is part of: hand, goal and so on
-    # The dimensions of an observation that a real robot could not know, such as an object's place.
+    is_extra: bool = False
+    labels: tuple[str, ...] | None = None
+    meaning: tuple[ActionMeaning, ...] | None = None
+    relative_to: str | None = None
+    parts: tuple[str, ...] | None = None
     privileged: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -61,13 +84,41 @@ class Feature:
         """Whether it comes from a camera, and so is no part of the robot's or the world's state."""
         return self.camera is not None or self.kind not in ("vector", "text")
 
+    @property
+    def part_dimensions(self) -> dict[str, list[int]]:
+        """The dimensions of each named part of a flat vector."""
+        dimensions: dict[str, list[int]] = {}
+        if self.parts and self.shape == (len(self.parts),):
+            for dimension, part in enumerate(self.parts):
+                dimensions.setdefault(part, []).append(dimension)
+        return dimensions
+
+    @property
+    def history_dimensions(self) -> tuple[list[int], list[int]]:
+        """The dimensions that the next step repeats, and those in which it repeats them."""
+        parts, present, previous = self.part_dimensions, [], []
+        for part, dimensions in parts.items():
+            if len(repeats := parts.get(PREVIOUS + part, [])) == len(dimensions):
+                present += dimensions
+                previous += repeats
+        return present, previous
+
+    @property
+    def robot_dimensions(self) -> list[int]:
+        """The dimensions that a real robot could know, less those that repeat the last step."""
+        hidden = set(self.privileged or ())
+        for part, dimensions in self.part_dimensions.items():
+            if part.startswith(PREVIOUS):
+                hidden.update(dimensions)
+        return [index for index in range(math.prod(self.shape)) if index not in hidden]
+
     @classmethod
     def image(cls, camera: str, height: int, width: int) -> Self:
         """Describe a camera's frames."""
         return cls("image", np.uint8, (height, width, 3), camera)
 
     def as_json(self) -> dict[str, Any]:
-        """Give what is known as plain values. An infinite bound is null."""
+        """Give the attributes that are set, as JSON values. An infinite bound is null."""
         known = {k: v for k, v in vars(self).items() if v is not None and v is not False}
         for end in known.keys() & {"low", "high"}:
             known[end] = tuple(value if math.isfinite(value) else None for value in known[end])
@@ -96,11 +147,11 @@ def features_of(episode: Episode, known: Features | None = None) -> dict[str, Fe
     found |= {name: _vector(rows) for name, rows in episode.per_action.items() if rows.size}
     found |= {name: _vector(rows) for name, rows in episode.extras.items()}
     known = episode.features if known is None else known
-    for name, each in found.items():
-        stated = known.get(name, each)
-        is_alike = str(stated) == str(each) and (stated.kind == "image") == (each.kind == "image")
+    for name, seen in found.items():
+        stated = known.get(name, seen)
+        is_alike = str(stated) == str(seen) and (stated.kind == "image") == (seen.kind == "image")
         found[name] = dataclasses.replace(
-            stated if is_alike else each, is_extra=name in episode.extras
+            stated if is_alike else seen, is_extra=name in episode.extras
         )
     return {"instruction": TEXT} | found
 

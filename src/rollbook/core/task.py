@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.episode import Array, Floats, Frames
+from rollbook.core.episode import Array, Floats, Frames, Start
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import Features
 
@@ -16,30 +16,37 @@ Observation = dict[str, Array]
 
 
 class Transition(NamedTuple):
-    """What follows an action."""
+    """What follows an action.
+
+    Args:
+        observation: The next observation.
+        reward: The step's reward.
+        success: Whether the task is achieved. None for a task that has only a return.
+        is_over: Whether the episode ends here.
+        truncated: Whether a limit ended it. If None, every failure counts as such an end.
+
+    """
 
     observation: Observation
     reward: float
-    success: bool | None  # None: the task has only a score
+    success: bool | None
     is_over: bool
-    # Whether a limit ended it, and not the task. None: every failure is such an end.
     truncated: bool | None = None
 
 
 class Simulator(ABC):
-    """One task. An episode depends on its seed and actions alone."""
+    """The simulation of one task. An episode depends on its start and its actions alone."""
 
     task: str
-    features: Features  # of its observations, and of `action`
+    features: Features  # the description of its observations, and of `action`
     fps: int = 10  # steps a second
-    options: Mapping[str, Any] = {}  # that it was made with, for a store to make it again
-    is_discrete = False  # actions are whole numbers
-    action_shape: tuple[int, ...] | None = None  # its environment's own; they are stored flat
-    cameras: Sequence[str] = ()  # the first is the one to show it by
-    upside_down: Collection[str] = ()
+    options: Mapping[str, Any] = {}  # the arguments that it was made with, which a store keeps
+    is_discrete = False  # whether actions are whole numbers
+    action_shape: tuple[int, ...] | None = None  # in its environment; actions are stored flat
+    cameras: Sequence[str] = ()  # the first is its main camera
+    upside_down: Collection[str] = ()  # the cameras that are mounted upside down
     model: Any = None  # a `mujoco.MjModel`, which rollbook draws in the poses that `pose` gives
-    restores = False  # whether an observation tells all that a pose needs
-    own_camera: str | None = None  # the one among `cameras` that `draw` gives
+    own_camera: str | None = None  # the camera whose pictures come from `draw`
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
@@ -48,6 +55,18 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, action: Floats) -> Transition:
         """Execute one action, (A,), that `clip` would leave as it is."""
+
+    def get_state(self) -> Array:
+        """Give all that decides how the episode goes on, as one flat float64 array."""
+        raise UsageError(f"{self.task} cannot save its state, so its episodes start from seeds")
+
+    def set_state(self, state: Array) -> Observation:
+        """Go to a `state` that any simulator of this task gave, and give its observation."""
+        raise UsageError(f"{self.task} cannot load a state, so its episodes start from seeds")
+
+    def begin(self, start: Start) -> Observation:
+        """Go to an episode's start, and give its first observation."""
+        return self.reset(start.seed or 0) if start.state is None else self.set_state(start.state)
 
     def expert_action(self) -> Floats:
         """Ask the scripted expert what to do now, and clip its answer."""
@@ -68,8 +87,12 @@ class Simulator(ABC):
         """Take a `rendering.pose.Pose` of `model`, without disturbing the episode."""
         raise UsageError(f"{self.task} has no MuJoCo model to draw")
 
+    def can_restore(self, goal_marker: str) -> bool:
+        """Tell whether an observation holds all that `pose` needs, so that `restore` works."""
+        return False
+
     def restore(self, observation: Observation) -> None:
-        """Go to a later step of the episode under way, as far as `pose` shows, if it `restores`."""
+        """Pose the model as at a later step of the episode under way, without simulating."""
         raise UsageError(f"{self.task} reaches a step only by simulating those before it")
 
     def draw(self) -> Frames:
@@ -77,44 +100,56 @@ class Simulator(ABC):
         raise UsageError(f"{self.task} has no picture of its own")
 
     def close(self) -> None:  # noqa: B027
-        """Free what it holds."""
-
-
-class StateLayout(NamedTuple):
-    """Which columns of the observation `state` hold what, for an arm with a gripper."""
-
-    hand: slice
-    robot: slice  # what a real robot knows of itself
-    object: slice
-    second_object: slice
-    goal: slice
-    present: slice
-    previous: slice  # `present`, a step earlier
+        """Free its resources."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What is known of a task without starting its simulator."""
+    """What is known of a task without starting its simulator.
+
+    Args:
+        name: What the parameters and commands call it.
+        make: A function that gives its `Simulator`.
+        instructions: Sentences that tell a robot to do it.
+        has_expert: Whether its simulator has `expert_action`, so that it can be collected.
+        packages: The packages whose versions decide its episodes.
+        seed_bits: The random bits of a seed. With 29, seeds fit the 31 bits that any library takes.
+        tier: Its group in a table of scores.
+        features: Descriptions of its fields, which hold for its episodes in any format, also where
+            the files do not say so. A width of -1 differs between the tasks of its suite.
+        cameras: The names of its cameras.
+        fps: Its steps a second.
+        max_steps: The length of its longest possible episode.
+        files: Paths that its simulator reads where rollbook cannot see it; see `register_task`.
+        has_success: Whether an episode can succeed. Otherwise it has only a return.
+        return_limits: The lowest and highest return of an episode.
+        epsilon: The chance of a random action in its protocol, if that has one.
+        make_unreduced: Makes the simulator that is stored and filmed, if a policy sees only a
+            reduced form of it.
+        metadata_keys: The keys of its simulator's `metadata` whose shapes differ between the tasks
+            of its suite. An export for mixing tasks leaves them out.
+        hand_rotation: The quaternion (x, y, z, w) of a hand that never turns.
+
+    """
 
     name: str
     make: Callable[..., Simulator]
     instructions: Sequence[str] = ()
     has_expert: bool = True
-    packages: tuple[str, ...] = ()  # whose versions decide its episodes
-    seed_bits: int = 29  # with their purpose, seeds then fit the 31 bits that any library takes
-    tier: str | None = None  # its group in a table of scores
-    # These hold for its episodes in any format, also where the files do not say so.
-    features: Features = field(default_factory=dict)  # a width of -1 differs within the suite
-    layout: StateLayout | None = None
+    packages: tuple[str, ...] = ()
+    seed_bits: int = 29
+    tier: str | None = None
+    features: Features = field(default_factory=dict)
     cameras: Sequence[str] = ()
     fps: int | None = None
     max_steps: int = MAX_STEPS
-    files: Any = ()  # paths that its simulator reads unseen; see `register_task`
-    has_success: bool = True  # without it, an episode has only a return
-    return_limits: tuple[float, float] = (-np.inf, np.inf)  # of any one episode
-    epsilon: float | None = None  # its protocol's chance of a random action, if it has one
-    # Makes the simulator that is stored and filmed, if a policy sees only a reduced form of it.
+    files: Any = ()
+    has_success: bool = True
+    return_limits: tuple[float, float] = (-np.inf, np.inf)
+    epsilon: float | None = None
     make_unreduced: Callable[..., Simulator] | None = None
+    metadata_keys: tuple[str, ...] = ()
+    hand_rotation: tuple[float, float, float, float] | None = None
 
     def make_for_store(self, **options: Any) -> Simulator:
         """Make the simulator whose observations a store of this task holds."""

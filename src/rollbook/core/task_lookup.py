@@ -5,18 +5,16 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.registry import SUITES, TASKS
 from rollbook.core.settings import as_list
-from rollbook.core.task import StateLayout
 
-# What gives the pictures of a store that keeps only their digests. It starts the task's simulator.
+# The function that draws the frames of an on-demand store. It starts the task's simulator.
 DRAW_AGAIN = "rollbook.sim.on_demand:draw_again"
 
 
 def expand_tasks(names: Any) -> list[str]:
-    """Unfold suites. The order in which tasks are listed changes nothing."""
+    """Replace each suite by its tasks, and sort them, so that their order changes nothing."""
     names = as_list(names)
     if not isinstance(names, list | tuple):
         raise UsageError(
@@ -31,7 +29,7 @@ def expand_tasks(names: Any) -> list[str]:
         found = (word,) if TASKS.find(word) else SUITES.find(word) or SUITES.find(word.upper())
         if found is None:
             raise unknown_name("task", name, [*TASKS.all(), *SUITES.all()])
-        tasks.update(TASKS.get(each).name for each in found)
+        tasks.update(TASKS.get(task).name for task in found)
     return sorted(tasks)
 
 
@@ -39,14 +37,6 @@ def can_score_data_of(task: str) -> bool:
     """Tell whether a simulator shows a policy the observations that this task's datasets hold."""
     found = TASKS.find(task)
     return found is not None and found.make_unreduced is None
-
-
-def layout_of(episode: Episode) -> StateLayout | None:
-    """Give the meaning of the columns of an episode's `state`, if its task has one that fits."""
-    task, state = TASKS.find(episode.task), episode.observations.get("state")
-    if task is None or task.layout is None or state is None:
-        return None
-    return task.layout if state.shape[1:] == task.features["state"].shape else None
 
 
 Tasks = Annotated[tuple[str, ...], BeforeValidator(expand_tasks)]

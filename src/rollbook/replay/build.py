@@ -12,8 +12,9 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
+from rollbook.core.parts import parts_of
 from rollbook.core.progress import progress
-from rollbook.core.task_lookup import layout_of
+from rollbook.core.registry import TASKS
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, REPORT_FILE, SUFFIX
@@ -25,7 +26,6 @@ from rollbook.replay.config import ReplayConfig
 from rollbook.replay.keyframes import at_least, route_of
 
 FORMAT_VERSION = 1
-_HAND_ROTATION = (0.0, 0.5**0.5, 0.0, 0.5**0.5)  # x, y, z, w: Meta-World never turns the hand
 
 
 class Link(NamedTuple):
@@ -34,20 +34,19 @@ class Link(NamedTuple):
     start: int  # the chain's first row
     depth: int  # how many records come before it
     row: int
-    place: int  # of its target among the keyframes; past the last for a final record
+    place: int  # its target's index among the keyframes; past the last for a final record
 
 
 class Demo:
-    """An episode with its keyframes. Where no column is known to be the hand, each step is one."""
+    """An episode with its keyframes. Unless it names a hand and a gripper, all steps are."""
 
     def __init__(self, number: int, episode: Episode, config: ReplayConfig, least: int) -> None:
         self.number, self.episode, last = number, episode, episode.rows - 1
-        if layout := layout_of(episode):
-            route = route_of(episode, layout, config)
+        self.has_route = (route := route_of(episode, config)) is not None
+        if route is not None:
             self.keyframes = at_least(route.keyframes, least)
             self._starts = range(0, last, config.augment_every or last)
-            rotations = np.tile(_HAND_ROTATION, (episode.rows, 1))
-            self.actions_to = np.c_[route.places, rotations, ~route.is_closed]
+            self.actions_to = np.c_[route.places, _hand_rotations(episode), ~route.is_closed]
         else:
             self.keyframes, self._starts = list(range(1, last + 1)), range(1)
             self.actions_to = np.concatenate([episode.action[:1], episode.action])
@@ -60,7 +59,7 @@ class Demo:
                 yield Link(start, depth, row, len(self.keyframes) - len(ahead) + depth)
 
     def labels(self, link: Link) -> dict[str, Any]:
-        """Give what every kind of record holds."""
+        """Give the keys that every kind of record holds."""
         left = len(self.keyframes) - link.place
         target = self.keyframes[link.place] if left else -1
         action = self.actions_to[target] if left else np.zeros_like(self.actions_to[0])
@@ -86,25 +85,25 @@ class Chains(NamedTuple):
     config: ReplayConfig
     records: Callable[[Demo], Iterator[dict[str, Any]]]
     has_all_cameras: bool = False
-    least: int = 1  # keyframes in a demo
+    least: int = 1  # the fewest keyframes that a demo gets
     only_indexed: tuple[str, ...] = ()  # keys that stay out of the records
 
 
 def build_replay(out: Path, *paths: DataPath, config: ReplayConfig) -> dict[str, Any]:
     """Write the episodes that did not fail as a replay folder, and return its counts."""
     datasets = [open_dataset(path) for path in paths]
-    if idle := next((each for each in datasets if "action" not in each.features), None):
-        raise DataError(f"{idle.path} has no actions; name them with `fields`")
+    if actionless := next((data for data in datasets if "action" not in data.features), None):
+        raise DataError(f"{actionless.path} has no actions; name them with `fields`")
     return write_chains(out, datasets, Chains(config, _with_observations))
 
 
 def write_chains(out: Path, datasets: Sequence[Dataset], chains: Chains) -> dict[str, Any]:
-    """Do so with any kind of record."""
+    """Write a replay folder of the records that `chains` makes, and return its counts."""
     keyframes: dict[str, list[int]] = {}
     cameras = None if chains.has_all_cameras else chains.config.cameras
 
     def records() -> Iterator[dict[str, Any]]:
-        episodes = (episode for each in datasets for episode in each.lazy_episodes(cameras))
+        episodes = (episode for data in datasets for episode in data.lazy_episodes(cameras))
         with progress("replay", sum(map(len, datasets))) as advance:
             for number, episode in enumerate(episodes):
                 if episode.success is not False and episode.rows > 1:
@@ -119,12 +118,9 @@ def write_chains(out: Path, datasets: Sequence[Dataset], chains: Chains) -> dict
     if (most := max(map(len, keyframes.values()))) < chains.least:
         raise DataError(f"no episode has {chains.least} steps for a chain; the longest has {most}")
     counts = _report(out, {"format_version": FORMAT_VERSION, "keyframes": keyframes})
-    extras = {name for d in datasets for name, each in d.features.items() if each.is_extra}
-    left_out = sorted(extras.union(*(each.losses for each in datasets)))
-    return counts | {
-        "episodes": len(keyframes),
-        "left_out": left_out,
-    }
+    extras = {name for data in datasets for name, field in data.features.items() if field.is_extra}
+    left_out = sorted(extras.union(*(data.losses for data in datasets)))
+    return counts | {"episodes": len(keyframes), "left_out": left_out}
 
 
 def unpack_replay(out: Path, packed: Path) -> dict[str, Any]:
@@ -132,8 +128,9 @@ def unpack_replay(out: Path, packed: Path) -> dict[str, Any]:
     folder = ReplayFolder(packed)
     for number in folder.sizes:
         (out / f"{number}{SUFFIX}").write_bytes(folder.file(number).read_bytes())
-    for name in (each for each in (INFO_FILE, INDEX_FILE) if (packed / each).exists()):
-        shutil.copyfile(packed / name, out / name)
+    for name in (INFO_FILE, INDEX_FILE):
+        if (packed / name).exists():
+            shutil.copyfile(packed / name, out / name)
     report = (
         read_json(packed / REPORT_FILE, DataError, MAX_BYTES)
         if (packed / REPORT_FILE).exists()
@@ -143,6 +140,13 @@ def unpack_replay(out: Path, packed: Path) -> dict[str, Any]:
         out, {key: report[key] for key in ("format_version", "keyframes") if key in report}
     )
     return counts | {"episodes": counts["demos"], "left_out": []}
+
+
+def _hand_rotations(episode: Episode) -> Array:
+    """Give the hand's quaternion in each row, (rows, 4), or (rows, 0) if nothing states it."""
+    task = TASKS.find(episode.task)
+    fixed = np.tile((task and task.hand_rotation) or (), (episode.rows, 1))
+    return parts_of(episode).get("hand_rotation", fixed)
 
 
 def _report(out: Path, more: dict[str, Any]) -> dict[str, Any]:
@@ -156,8 +160,9 @@ def _with_observations(demo: Demo) -> Iterator[dict[str, Any]]:
     observations: dict[str, Array] = dict(demo.episode.observations)
     for camera, frames in demo.episode.frames.items():
         observations[f"{camera}_rgb"] = frames.transpose(0, 3, 1, 2)
-    if layout := layout_of(demo.episode):
-        observations["low_dim_state"] = observations["state"][:, layout.robot]
+    if demo.has_route:
+        parts = parts_of(demo.episode)
+        observations["low_dim_state"] = np.c_[parts["hand"], parts["gripper"]]
     for link in demo.links():
         seen = {key: np.array(rows[link.row], order="C") for key, rows in observations.items()}
         yield seen | demo.labels(link)

@@ -1,4 +1,4 @@
-"""Find the frames of a Meta-World episode that a keyframe policy should aim for.
+"""Find the frames of an episode that a keyframe policy should aim for.
 
 RLBench's rule looks for a change of the gripper and for stops. Meta-World's experts steer round
 their waypoints without stopping, so the corners of the hand's path are keyframes too.
@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.task import StateLayout
+from rollbook.core.parts import parts_of, positions_of
 from rollbook.replay.config import ReplayConfig
 
 _COOL_DOWN = 4  # frames: a shorter state of the gripper is the expert dithering between phases
 _STOPPED = 5e-4  # metres a step; the hand's top speed is 0.01
 _FINGER_STEPS = 40  # the longest that the fingers take to open or close
-_FINGER_SHARES = (0.4, 0.9)  # of their way: when they may touch, and when they have arrived
+_FINGER_SHARES = (0.4, 0.9)  # shares of their travel: when they may touch, and have arrived
 _SETTLING = 10  # frames in which objects drop onto the table
 _MOVED = 0.005  # metres
 _APPROACH = 6  # frames before the end. An episode ends on the goal's edge, so the direction counts
@@ -28,17 +28,20 @@ class Route(NamedTuple):
     """A demo as a keyframe policy sees it."""
 
     keyframes: list[int]
-    places: Array  # of the hand, for each row
+    places: Array  # the hand's position in each row
     is_closed: Array
 
 
-def route_of(episode: Episode, layout: StateLayout, config: ReplayConfig) -> Route:
-    """Apply the rule that `config` names."""
-    state, closed = episode.observations["state"], gripper_closed(episode)
-    hand = state[:, layout.hand]
+def route_of(episode: Episode, config: ReplayConfig) -> Route | None:
+    """Find the keyframes by the rule that `config` names, if the episode names hand and gripper."""
+    positions, gripper = positions_of(episode), parts_of(episode).get("gripper")
+    if (hand := positions.get("hand")) is None or gripper is None:
+        return None
+    closed = gripper_closed(episode)
     if config.keyframes == "commands":
         return Route(find_keyframes(episode, hand, config.path_tolerance), hand, closed)
-    closed, touch = _gripping(closed, state[:, layout.robot]), _touch(state[:, layout.object])
+    closed = _gripping(closed, hand[:, 2], gripper[:, 0])
+    touch = _touch(positions["object"]) if "object" in positions else 0
     fixed = {0, touch, max(len(hand) - 1 - _APPROACH, 0), len(hand) - 1, *_changes(closed)}
     keyframes = set(fixed)
     for first, last in pairwise(sorted(fixed)):
@@ -57,7 +60,7 @@ def at_least(keyframes: list[int], count: int) -> list[int]:
 
 
 def find_keyframes(episode: Episode, hand: Array, path_tolerance: float) -> list[int]:
-    """Apply the rule `commands`. The last row is one, and the first is not.
+    """Apply the rule `commands`. The last row is a keyframe, and the first is not.
 
     Straight lines from one to the next stay within `path_tolerance` metres of `hand`, (rows, 3).
     """
@@ -74,9 +77,15 @@ def find_keyframes(episode: Episode, hand: Array, path_tolerance: float) -> list
 
 
 def gripper_closed(episode: Episode) -> Array:
-    """For each row, whether the expert wants the gripper closed from there on."""
+    """For each row, whether the expert wants the gripper closed from there on.
+
+    The command is the action's part `gripper`, or else its last dimension. Above 0, it closes.
+    """
     actions = episode.action if episode.expert_action is None else episode.expert_action
-    wanted = [*(actions[:, 3] > 0).tolist(), actions[-1, 3] > 0][: episode.rows]
+    feature = episode.features.get("action")
+    dimension = feature.part_dimensions.get("gripper", [-1])[0] if feature else -1
+    closes = (actions.reshape(len(actions), -1)[:, dimension] > 0).tolist()
+    wanted = [*closes, closes[-1]][: episode.rows]
     steady: list[bool] = []
     for is_closed, run in groupby(wanted):
         length = len(list(run))
@@ -84,15 +93,16 @@ def gripper_closed(episode: Episode) -> Array:
     return np.array(steady)
 
 
-def _gripping(commanded: Array, robot: Array) -> Array:
-    """Put each change off until the fingers have moved, since experts begin it on their way.
+def _gripping(commanded: Array, heights: Array, openings: Array) -> Array:
+    """Delay each change of the gripper until the fingers have moved, as experts begin it early.
 
     A grasp goes to the hand's lowest place while the fingers close.
     """
     closed = commanded.copy()
     for start in _changes(commanded):
         is_same = commanded[start : start + _FINGER_STEPS + 1] == commanded[start]
-        height, opening = robot[start : start + np.logical_and.accumulate(is_same).sum(), 2:4].T
+        rows = slice(start, start + np.logical_and.accumulate(is_same).sum())
+        height, opening = heights[rows], openings[rows]
         moved = np.abs(opening - opening[0])
         first, last = (np.argmax(moved >= share * moved.max()) for share in _FINGER_SHARES)
         delay = first + height[first : last + 1].argmin() if commanded[start] else last

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.dataset import Dataset
-from rollbook.core.episode import Episode
+from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import Features
+from rollbook.core.parts import positions_of
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
-from rollbook.core.task_lookup import layout_of
 from rollbook.data.formats.mp4 import write_clip
 from rollbook.reports import charts
 from rollbook.reports.config import ReportConfig
@@ -40,9 +40,8 @@ def view_dataset(
             rows.append(
                 row_of(dataset, index, episode) | {"findings": checks_in(own.get(index, ()))}
             )
-            if episode is not None and (layout := layout_of(episode)):
-                state = episode.observations["state"][0]
-                starts.append([state[part] for part in (layout.object, layout.goal, layout.hand)])
+            if episode is not None and (positions := positions_of(episode)):
+                starts.append({name: place[0] for name, place in positions.items()})
             advance(1)
     write_csv(out / "episodes.csv", rows, EPISODE_COLUMNS)
     readable = [row["episode"] for row in rows if row["readable"]]
@@ -54,7 +53,7 @@ def view_dataset(
         "rows": rows,
         "features": features_of(dataset),
         "lengths": charts.histogram(lengths, ("steps", "episodes")) if lengths else None,
-        "places": _places(np.array(starts)) if starts else {},
+        "places": _places(starts) if starts else {},
         "episodes": [
             _with_videos(out, dataset, index, own.get(index, ()), keyframes.get(str(index), ()))
             for index in sorted(shown)
@@ -110,8 +109,9 @@ def _with_videos(
     return values
 
 
-def _places(starts: Any) -> dict[str, str]:
-    parts = dict(zip(("object", "goal", "hand"), starts.swapaxes(0, 1), strict=True))
+def _places(starts: list[dict[str, Array]]) -> dict[str, str]:
+    names = dict.fromkeys(name for start in starts for name in start)
+    parts = {name: np.array([start[name] for start in starts if name in start]) for name in names}
     return {
         title: charts.places(
             {name: rows[:, axes] for name, rows in parts.items()},

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Episode, Floats
+from rollbook.core.episode import Episode, Floats, Start
 from rollbook.core.errors import DataError
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
@@ -99,7 +99,7 @@ def collect_part(
 
 
 def _still_wanted(earlier: Path, config: CollectConfig) -> int:
-    """Count the episodes that the new store starts with too."""
+    """Count the earlier store's episodes that the new store begins with too."""
     meta = Store(earlier).meta
     before = meta["success"].cumsum() - meta["success"]
     return int(((before < config.episodes) & (meta["attempt"] < config.attempt_limit)).sum())
@@ -134,7 +134,7 @@ class Demonstrator:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """What a store of its episodes must say of itself."""
+        """The root attributes of a store of its episodes."""
         return store_attributes(self._simulator, has_expert=True)
 
     def __call__(self, attempt: int) -> Episode:
@@ -148,7 +148,7 @@ class Demonstrator:
         def choose(_: int, expert: Any) -> Floats:
             return simulator.clip(expert + jitter.normal(0, self._noise_std)) if noisy else expert
 
-        episode = play_episode(simulator, seed, choose, has_expert=True)
+        episode = play_episode(simulator, Start(seed), choose, has_expert=True)
         metadata = {**episode.metadata, "attempt": attempt, "noisy": noisy}
         return replace(episode, instruction=self._instruction(attempt), metadata=metadata)
 

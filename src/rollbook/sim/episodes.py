@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Episode, Floats
+from rollbook.core.episode import Episode, Floats, Start
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.task import Simulator
 from rollbook.data.formats.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
@@ -14,24 +14,24 @@ from rollbook.sim.rollout import rollout
 
 def play_episode(
     simulator: Simulator,
-    seed: int,
+    start: Start,
     choose: Callable[[int, Floats | None], Floats],
     *,
     has_expert: bool,
     max_steps: int | None = None,
 ) -> Episode:
-    """`choose` gives the action of a step, knowing what the expert would do."""
+    """Play from `start`. `choose(step, expert_action)` gives each action."""
     labels: list[Floats | None] = []
 
     def act(step: int, *_: object) -> list[Floats]:
         labels.append(simulator.expert_action() if has_expert else None)
         return [choose(step, labels[-1])]
 
-    start = simulator.reset(seed)
+    first = simulator.begin(start)
     metadata = dict(simulator.metadata)
-    steps = list(rollout([simulator], [start], act, max_steps))
-    seen, last = [start, *(step.outcome.observation for step in steps)], steps[-1].outcome
-    rows = {key: np.array([each[key] for each in seen]) for key in start}
+    steps = list(rollout([simulator], [first], act, max_steps))
+    seen, last = [first, *(step.outcome.observation for step in steps)], steps[-1].outcome
+    rows = {key: np.array([observation[key] for observation in seen]) for key in first}
     return Episode(
         observations={key: rows[key] for key in observed(simulator.features)},
         frames={key: rows[key] for key in cameras_in(simulator.features)},
@@ -40,14 +40,14 @@ def play_episode(
         reward=np.array([step.outcome.reward for step in steps], np.float32),
         success=bool(last.success),
         truncated=None if last.truncated is None else last.truncated or not last.is_over,
-        seed=seed,
+        seed=start.seed,
         task=simulator.task,
         metadata=metadata,
     )
 
 
 def store_attributes(simulator: Simulator, *, has_expert: bool) -> dict[str, Any]:
-    """Give what a store of such episodes must say of itself."""
+    """Give the root attributes of a store of this simulator's episodes."""
     features = simulator.features
     cameras = {name: {"index": index} for index, name in enumerate(cameras_in(features))}
     label = {"expert_action": features["action"]} if has_expert else {}

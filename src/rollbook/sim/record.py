@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Array, Episode, Start
 from rollbook.core.errors import DataError
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
@@ -52,14 +52,14 @@ def write_rollouts(
             writer.add(_as_rollout(_replayed(simulator, results[0]), results[0]))
         writer.finish(store_attributes(simulator, has_expert=task.has_expert))
     counts = {"episodes": writer.episodes, "steps": writer.steps}
-    return {"task": task.name, **counts, "successes": sum(each.success for each in results)}
+    return {"task": task.name, **counts, "successes": sum(result.success for result in results)}
 
 
 def _add_game(writer: StoreWriter, simulator: Simulator, result: EpisodeResult) -> None:
     """Store an episode that has only a return. It may last for hours, so no frame is held."""
     numbers: dict[str, list[Array]] = {key: [] for key in observed(simulator.features)}
     rewards = []
-    for step, outcome in enumerate(replay_actions(simulator, result.seed, result.actions)):
+    for step, outcome in enumerate(replay_actions(simulator, Start(result.seed), result.actions)):
         for camera in cameras_in(simulator.features):
             frame = outcome.observation[camera][None]
             writer.add_frames(camera, frame, final=step == len(result.actions))
@@ -81,7 +81,7 @@ def _replayed(simulator: Simulator, result: EpisodeResult) -> Episode:
     actions = result.actions
     episode = play_episode(
         simulator,
-        result.seed,
+        Start(result.seed),
         lambda step, _: actions[step],
         has_expert=TASKS.get(result.task).has_expert,
         max_steps=len(actions),
@@ -112,7 +112,7 @@ def _taken_over(simulator: Simulator, result: EpisodeResult, policy_steps: int) 
     def choose(step: int, expert_action: Any) -> Any:
         return result.actions[step] if step < policy_steps else expert_action
 
-    return play_episode(simulator, result.seed, choose, has_expert=True)
+    return play_episode(simulator, Start(result.seed), choose, has_expert=True)
 
 
 def _as_rollout(episode: Episode, result: EpisodeResult) -> Episode:

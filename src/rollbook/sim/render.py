@@ -1,9 +1,10 @@
 """Play stored episodes again and write them to a new store together with their frames."""
 
 import math
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from importlib import metadata
 from itertools import takewhile
@@ -13,12 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.artifacts.manifest import read_manifest
+from rollbook.core.display import note
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import (
     JPEG_QUALITY,
     LAYOUT_NAMES,
@@ -29,13 +32,15 @@ from rollbook.data.formats.store.parts import stored_or_missing
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.formats.store.resumable import ResumableStore
 from rollbook.data.images import encode_jpegs
+from rollbook.data.opening import open_dataset
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras, Shot, in_batches
 from rollbook.sim.on_demand import digests_of, recipe_of
 from rollbook.sim.shots import shots_of
+from rollbook.sim.simulate import simulate
 
 _BATCH_PIXELS = 2**22
-_OF_RENDERING = (
+_RENDER_ATTRIBUTES = (
     "modalities",
     "points",
     "placements",
@@ -47,7 +52,7 @@ _OF_RENDERING = (
 
 def render(
     out: Path,
-    episodes: Path,
+    episodes: DataPath,
     *,
     config: RenderConfig,
     resume: Path,
@@ -56,35 +61,45 @@ def render(
     parts: Sequence[Path] = (),
     workers: int = 1,
 ) -> dict[str, Any]:
-    """Copy the store at `episodes` to `out` with new frames, and return its counts.
+    """Write the dataset at `episodes` to `out` as a store with new frames, and return its counts.
 
     No episode is drawn that `resume`, an `earlier` store or one of the `parts` holds. With `span`,
     this job writes such a part.
     """
     if not config.cameras:
         raise UsageError("name at least one camera to render")
-    store = Store(episodes)
-    if TASKS.get(store.task).make_unreduced:
-        raise UsageError(f"{episodes} holds a game, whose screens are stored already")
-    same = _shared(store, Store(earlier)) if earlier else 0
-    simulator = TASKS.get(store.task).make()
-    with (
-        closing(Cameras(simulator, config, workers)) as cameras,
-        ResumableStore(resume, config.layout, earlier, same) as target,
-    ):
+    dataset, losses = open_dataset(episodes), {}
+    task = TASKS.get(dataset.task or dataset.lazy_episode(0, cameras=()).task)
+    if task.make_unreduced:
+        raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+    with ExitStack() as stack:
+        simulator = stack.enter_context(closing(task.make()))
+        cameras = stack.enter_context(closing(Cameras(simulator, config, workers)))
+        if isinstance(dataset, Store):
+            store, is_proven = dataset, _is_from_this_simulator(dataset)
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            losses = {"left_out": simulate(dataset, simulator, folder)}
+            store, is_proven = Store(folder), True
+            if losses["left_out"]:
+                note(f"the store leaves out of {dataset.path}: {', '.join(losses['left_out'])}")
+        same = _shared(store, Store(earlier)) if earlier else 0
+        target = stack.enter_context(ResumableStore(resume, config.layout, earlier, same))
         writer, wanted = target.writer, range(*span or (0, len(store)))
-        for some, stored in stored_or_missing(wanted[writer.episodes :], parts):
+        for indices, stored in stored_or_missing(wanted[writer.episodes :], parts):
             if stored is None:
-                _draw(store, some, target, simulator, cameras, workers)
-            for part, index in stored or ():
-                _copy(part, index, target, cameras)
-        kept = {k: v for k, v in store.attributes.items() if k not in _OF_RENDERING}
+                batches = _batches(store, indices, simulator, cameras, is_proven=is_proven)
+                _draw(store, indices, batches, target, cameras, workers)
+            else:
+                for part, index in stored:
+                    _copy(part, index, target, cameras)
+        kept = {k: v for k, v in store.attributes.items() if k not in _RENDER_ATTRIBUTES}
         attributes = kept | _root_attributes(store, simulator, cameras)
         target.finish(
             out, attributes | ({"span": span} if span else {}), _array_attributes(cameras)
         )
     counts = {"episodes": writer.episodes, "steps": writer.steps}
-    return {"task": store.task, "cameras": list(cameras.view.cameras), **counts}
+    return {"task": task.name, "cameras": list(cameras.view.cameras), **counts, **losses}
 
 
 def _shared(store: Store, earlier: Store) -> int:
@@ -95,7 +110,7 @@ def _shared(store: Store, earlier: Store) -> int:
         yield from (episode.instruction, episode.seed, episode.success, *episode.metadata.values())
 
     pairs = zip(
-        *(map(each.episode_without_images, range(len(each))) for each in (store, earlier)),
+        *(map(data.episode_without_images, range(len(data))) for data in (store, earlier)),
         strict=False,
     )
     alike = (all(map(np.array_equal, fields(new), fields(old))) for new, old in pairs)
@@ -105,8 +120,8 @@ def _shared(store: Store, earlier: Store) -> int:
 def _draw(
     store: Store,
     indices: range,
+    batches: Iterator["_Batch"],
     target: ResumableStore,
-    simulator: Simulator,
     cameras: Cameras,
     workers: int,
 ) -> None:
@@ -118,7 +133,6 @@ def _draw(
         ThreadPoolExecutor(1) as simulating,
         ThreadPoolExecutor(1) as compressing,
     ):
-        batches = _batches(store, indices, simulator, cameras)
         upcoming, writing = simulating.submit(next, batches, None), compressing.submit(lambda: None)
         while batch := upcoming.result():
             upcoming = simulating.submit(next, batches, None)
@@ -138,12 +152,11 @@ class _Batch(NamedTuple):
 
 
 def _batches(
-    store: Store, indices: range, simulator: Simulator, cameras: Cameras
+    store: Store, indices: range, simulator: Simulator, cameras: Cameras, *, is_proven: bool
 ) -> Iterator[_Batch]:
     view = cameras.view
     pixels = sum(math.prod(view.size_of(name)) for name in view.all_cameras) * (1 + 2 * view.is_3d)
     size = max(1, _BATCH_PIXELS // pixels)
-    is_proven = _is_from_this_simulator(store)
     for index in indices:
         episode, where = _simulated(store, index), f"{store.path}, episode {index}"
         shots = shots_of(
@@ -156,13 +169,14 @@ def _batches(
 
 
 def _is_from_this_simulator(store: Store) -> bool:
-    """Tell whether its manifest, which the job has held against its files, says so."""
+    """Tell whether the installed simulator made it. The job has checked its manifest's digests."""
     with suppress(DataError):
         chain = read_manifest(store.path).chain.values()
         now = {name: metadata.version(name) for name in TASKS.get(store.task).packages}
-        made = (each for each in chain if each.role != "check")
+        made = (origin for origin in chain if origin.role != "check")
         return all(
-            each.role in ("collection", "rendering") and each.simulators == now for each in made
+            origin.role in ("collection", "rendering") and origin.simulators == now
+            for origin in made
         )
     return False
 
@@ -192,9 +206,9 @@ def _copy(part: Store, index: int, target: ResumableStore, cameras: Cameras) -> 
     is_plain = cameras.view.frames == "lossless"
     kept = {
         name: part.frames(index, name)
-        if is_plain and each.kind == "image"
+        if is_plain and feature.kind == "image"
         else part.stored(name, index)
-        for name, each in cameras.fields.items()
+        for name, feature in cameras.fields.items()
     }
     _append(target, kept, cameras, _simulated(part, index))
 
@@ -224,17 +238,17 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
     ids = {name: known.get(name, -1) for name in config.cameras}
     drawn = {n: {"dataset": n, "mj_id": ids[n]} | _picture_attributes(n, cameras) for n in ids}
     simulated = {
-        k: each
-        for k, each in store.features.items()
-        if not each.is_drawn or k in store.observed_cameras
+        k: feature
+        for k, feature in store.features.items()
+        if not feature.is_drawn or k in store.observed_cameras
     }
-    more = {name: each for name, each in cameras.fields.items() if each.kind != "image"}
-    bodies = next((each.labels for each in more.values() if each.labels), None)
+    more = {name: feature for name, feature in cameras.fields.items() if feature.kind != "image"}
+    bodies = next((feature.labels for feature in more.values() if feature.labels), None)
     return {
         **(schema_attribute(simulated | more) if more or "features" in store.attributes else {}),
         **({"segmentation_names": list(bodies)} if bodies else {}),
         **config.model_dump(
-            mode="json", include=set(_OF_RENDERING) - {"frames"}, exclude_defaults=True
+            mode="json", include=set(_RENDER_ATTRIBUTES) - {"frames"}, exclude_defaults=True
         ),
         **_special_attributes(store.task, cameras),
         "cameras": {
@@ -254,10 +268,12 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
 
 
 def _special_attributes(task: str, cameras: Cameras) -> dict[str, Any]:
-    """Say which fields are not kept as plain arrays."""
+    """Give the attributes that describe fields kept as JPEG files or as digests."""
     kept = cameras.view.frames
     special = {
-        k: each for k, each in cameras.fields.items() if kept == "on_demand" or each.kind == "image"
+        k: feature
+        for k, feature in cameras.fields.items()
+        if kept == "on_demand" or feature.kind == "image"
     }
     if kept == "lossless" or not special:
         return {}
@@ -272,12 +288,14 @@ def _array_attributes(cameras: Cameras) -> dict[str, dict[str, Any]]:
         for name in cameras_in(cameras.fields)
     }
     found |= {
-        name: {"names": list(each.labels)} for name, each in cameras.fields.items() if each.labels
+        name: {"names": list(feature.labels)}
+        for name, feature in cameras.fields.items()
+        if feature.labels
     }
     return {
-        f"{group}/{_array_name(name, cameras)}": each
+        f"{group}/{_array_name(name, cameras)}": feature
         for group in ("data", "final")
-        for name, each in found.items()
+        for name, feature in found.items()
     }
 
 

@@ -1,18 +1,21 @@
-"""Prove an episode by simulating it again from its seed and actions."""
+"""Prove an episode by simulating it again from its start and actions."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.episode import Episode
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Episode, Start
 from rollbook.core.errors import DataError, MissingPartError, UsageError, explain_missing_dependency
-from rollbook.core.feature import cameras_in
+from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.data.findings import CannotCheckError, Finding
 from rollbook.data.formats.store.reader import Store
+from rollbook.sim.history import has_trusted_start, history_of
 from rollbook.sim.rollout import replay_actions
 
 
@@ -24,28 +27,31 @@ class _Pair(NamedTuple):
 
 
 class Resimulation:
-    """Checks any episode of a store against its simulator."""
+    """Checks a dataset's episodes against their simulators.
 
-    def __init__(self, store: Store, tolerance: float) -> None:
-        self._store, self._tolerance = store, tolerance
-        if TASKS.find(store.task) is None:
-            raise CannotCheckError(
-                f"no plugin registers {store.task}; name its file with --plugins"
-            )
-        try:
-            with explain_missing_dependency():
-                self._simulator = simulator_of(store)
-        except MissingPartError as error:
-            raise CannotCheckError(str(error)) from None
+    A store must hold all that its simulator gives. Of any other dataset, the numbers that it has
+    are compared, in the episodes whose starts can be trusted.
+    """
+
+    def __init__(self, dataset: Dataset, tolerance: float) -> None:
+        self._dataset, self._tolerance = dataset, tolerance
+        self._store = dataset if isinstance(dataset, Store) else None
+        self._history = "simulated" if self._store else history_of(dataset)
+        self._simulator_for = functools.lru_cache(maxsize=1)(self._make_simulator)
 
     def __call__(self, episode: Episode, index: int) -> Iterator[Finding]:
-        """Find the first step and field where the store and the simulator disagree."""
-        seen = set(cameras_in(self._simulator.features)).intersection(self._store.cameras)
-        whole = dataclasses.replace(episode, frames={c: self._store.frames(index, c) for c in seen})
+        """Find the first step and field where the dataset and the simulator disagree."""
+        if self._store:
+            simulator = self._simulator_for(episode.task)
+            seen = set(cameras_in(simulator.features)).intersection(self._store.cameras)
+            frames = {camera: self._store.frames(index, camera) for camera in seen}
+            episode = dataclasses.replace(episode, frames=frames)
+        else:
+            simulator, episode = self._prepared(episode)
         try:
-            for pair in _pairs(whole, self._simulator):
+            for pair in _pairs(episode, simulator, is_complete=bool(self._store)):
                 if difference := _difference(pair, self._tolerance):
-                    message = difference + why_it_differs(self._store.task, pair.field)
+                    message = difference + why_it_differs(episode.task, pair.field)
                     yield Finding(
                         "resimulation", "error", message, index, pair.step, pair.field, _gap(pair)
                     )
@@ -53,26 +59,59 @@ class Resimulation:
         except DataError as error:
             yield Finding("resimulation", "error", str(error), index)
 
+    def _prepared(self, episode: Episode) -> tuple[Simulator, Episode]:
+        """Give the simulator and the comparable part of an episode that is not a store's."""
+        start = episode.start
+        if start is None or not episode.task or not has_trusted_start(episode, self._history):
+            raise CannotCheckError
+        try:
+            simulator = self._simulator_for(episode.task)
+            if simulator.options:
+                raise CannotCheckError(f"only a store keeps the options of {episode.task}")
+            episode = comparable(episode, simulator)
+            if not episode.observations:
+                raise CannotCheckError(f"it has no observation that {episode.task} gives")
+            if start.state is not None:
+                simulator.set_state(start.state)  # it may be another program's
+        except (CannotCheckError, DataError, UsageError) as error:
+            # Only whoever stored a state expects it to be simulated, and is told why it was not.
+            raise CannotCheckError("" if start.state is None else str(error)) from None
+        return simulator, episode
 
-class Proven:
-    """Stands in for `Resimulation` where that has passed on the same numbers."""
+    def _make_simulator(self, task: str) -> Simulator:
+        if TASKS.find(task) is None:
+            raise CannotCheckError(f"no plugin registers {task}; name its file with --plugins")
+        options = self._store.task_options if self._store else {}
+        try:
+            with explain_missing_dependency():
+                return TASKS.get(task).make_for_store(**options)
+        except MissingPartError as error:
+            raise CannotCheckError(str(error)) from None
+        except (UsageError, TypeError) as error:
+            if not options:
+                raise
+            raise DataError(f"{self._dataset.path}: the attribute game: {error}") from None
 
-    def __init__(self, store: Store, tolerance: float) -> None:
-        """Take what `Resimulation` does."""
 
-    def __call__(self, episode: Episode, index: int) -> Iterator[Finding]:
-        """Find nothing."""
-        return iter(())
+def comparable(episode: Episode, simulator: Simulator) -> Episode:
+    """Keep an episode's actions and the numbers that `simulator` observes, in its shapes.
 
-
-def simulator_of(store: Store) -> Simulator:
-    """Start the simulator that a store's episodes came from."""
-    try:
-        return TASKS.get(store.task).make_for_store(**store.task_options)
-    except (UsageError, TypeError) as error:
-        if not store.task_options:
-            raise
-        raise DataError(f"{store.path}: the attribute game: {error}") from None
+    Raises a `DataError` if one of them has another size than the simulator's.
+    """
+    wanted = {**observed(simulator.features), "action": simulator.features["action"]}
+    fields = {}
+    for name, rows in {**episode.observations, "action": episode.action}.items():
+        if name in wanted:
+            if rows.dtype.kind not in "biuf" or rows.size != len(rows) * np.prod(
+                wanted[name].shape
+            ):
+                raise DataError(
+                    f"{name} is {rows.dtype} {rows.shape[1:]}, and in {simulator.task} it is "
+                    f"{wanted[name]}"
+                )
+            fields[name] = np.asarray(rows).reshape(len(rows), *wanted[name].shape)
+    action = fields.pop("action").astype(np.float32)
+    return dataclasses.replace(episode, observations=fields, action=action, frames={})
 
 
 def why_it_differs(task: str, field: str) -> str:
@@ -87,31 +126,45 @@ def why_it_differs(task: str, field: str) -> str:
     )
 
 
-def _pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
-    """Yield each stored value beside the simulator's, in the order in which they arise."""
-    observed, last = {**episode.observations, **episode.frames}, len(episode)
-    for step, outcome in enumerate(replay_actions(simulator, episode.seed or 0, episode.action)):
-        for key, value in () if step else simulator.metadata.items():
-            yield _Pair(0, key, episode.metadata.get(key), value)
+def _pairs(episode: Episode, simulator: Simulator, *, is_complete: bool) -> Iterator[_Pair]:
+    """Yield each stored value beside the simulator's. Unless `is_complete`, any may be absent."""
+    for pair in _all_pairs(episode, simulator):
+        if pair.field == "length" and not is_complete:
+            raise CannotCheckError(f"an episode goes on after {episode.task} has ended it")
+        if is_complete or pair.stored is not None:
+            yield pair
+
+
+def _all_pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
+    """Yield the values in the order in which they arise, with None for one that is not stored."""
+    stored, last = {**episode.observations, **episode.frames}, len(episode)
+    start = episode.start or Start()
+    # `noisy` marks what rollbook collected, whose labels are the task's own expert's.
+    has_labels = episode.expert_action is not None and "noisy" in episode.metadata
+    for step, outcome in enumerate(replay_actions(simulator, start, episode.action)):
+        if step == 0:
+            for key, value in simulator.metadata.items():
+                yield _Pair(0, key, episode.metadata.get(key), value)
         for key, values in outcome.observation.items():
-            yield _Pair(step, key, observed[key][step] if key in observed else (), values)
-        if step:
-            reward = episode.per_action["reward"][step - 1]
-            yield _Pair(step - 1, "reward", reward, np.float32(outcome.reward))
+            is_stored = key in stored and step < episode.rows
+            yield _Pair(step, key, stored[key][step] if is_stored else None, values)
+        if step and episode.reward is not None:
+            yield _Pair(step - 1, "reward", episode.reward[step - 1], np.float32(outcome.reward))
         if outcome.success is not None:
-            yield _Pair(step - 1, "success", episode.success and step == last, outcome.success)
+            success = None if episode.success is None else episode.success and step == last
+            yield _Pair(step - 1, "success", success, outcome.success)
         if step == last:
             if outcome.truncated is not None:
-                yield _Pair(
-                    step, "truncated", episode.truncated, outcome.truncated or not outcome.is_over
-                )
+                is_cut = outcome.truncated or not outcome.is_over
+                yield _Pair(step, "truncated", episode.truncated, is_cut)
             return
-        if episode.expert_action is not None:
+        if has_labels:
             expert_action = simulator.expert_action()
-            if not episode.metadata.get("noisy"):
+            if not episode.metadata["noisy"]:
                 # The physics alone would miss a change to an action that pushes against a limit.
                 yield _Pair(step, "action", episode.action[step], expert_action)
-            yield _Pair(step, "expert_action", episode.expert_action[step], expert_action)
+            labels = episode.per_action["expert_action"]
+            yield _Pair(step, "expert_action", labels[step], expert_action)
         if not np.isfinite(episode.action[step]).all():
             raise DataError(f"the action of step {step} is not finite and cannot be simulated")
     yield _Pair(step, "length", last, step)
@@ -127,6 +180,8 @@ def _difference(pair: _Pair, tolerance: float) -> str | None:
     stored, simulated = np.asarray(pair.stored), np.asarray(pair.simulated)
     if stored.tobytes() == simulated.tobytes():
         return None
+    if pair.stored is None:
+        return f"{pair.field} is not stored, and the simulator gives it"
     if stored.shape != simulated.shape:
         return f"{pair.field} has {stored.size} values, and the simulator gives {simulated.size}"
     close = np.asarray(simulated == stored)

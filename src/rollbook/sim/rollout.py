@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from rollbook.core.episode import Array, Floats
+from rollbook.core.episode import Array, Floats, Start
 from rollbook.core.task import Observation, Simulator, Transition
 
 # Given the step, each episode's latest observation and the rows still running: an action for each.
 Act = Callable[[int, Sequence[Observation], Sequence[int]], Sequence[Floats] | Array]
 
 
-class Step(NamedTuple):
+class RolloutStep(NamedTuple):
     """One action in one episode of a batch, and what followed."""
 
     row: int
-    number: int  # of the action, from 0
+    number: int  # the action's index in its episode
     action: Floats
     outcome: Transition
 
@@ -25,7 +25,7 @@ def rollout(
     starts: Sequence[Observation],
     act: Act,
     max_steps: int | None = None,
-) -> Iterator[Step]:
+) -> Iterator[RolloutStep]:
     """Play from the `starts` that the simulators were reset to, side by side, to each one's end.
 
     A finished episode keeps its row and its last observation. While the caller holds a step, its
@@ -39,14 +39,14 @@ def rollout(
             latest[row] = outcome.observation
             if outcome.is_over:
                 running.remove(row)
-            yield Step(row, number, actions[row], outcome)
+            yield RolloutStep(row, number, actions[row], outcome)
         if not running:
             return
 
 
-def replay_actions(simulator: Simulator, seed: int, actions: Array) -> Iterator[Transition]:
+def replay_actions(simulator: Simulator, start: Start, actions: Array) -> Iterator[Transition]:
     """Yield the start, then what follows each of `actions`, (T, A), until the episode is over."""
-    start = simulator.reset(seed)
-    yield Transition(start, 0.0, None, False)
-    for step in rollout([simulator], [start], lambda t, *_: actions[t : t + 1], len(actions)):
+    first = simulator.begin(start)
+    yield Transition(first, 0.0, None, False)
+    for step in rollout([simulator], [first], lambda t, *_: actions[t : t + 1], len(actions)):
         yield step.outcome

@@ -1,5 +1,6 @@
 """The validate stage: the checks of `data`, and re-simulation."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from rollbook.data.checks.run import run_checks
 from rollbook.data.fields import DataPath, FieldsLike, described
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.opening import format_at
-from rollbook.sim.resimulate import Proven, Resimulation
+from rollbook.sim.resimulate import Resimulation
 
 
 def validate(
@@ -26,7 +27,13 @@ def validate(
 ) -> Report:
     """Check a dataset or a replay folder. Faults come back as findings, not as exceptions.
 
-    Any other artifact, such as a checkpoint, is checked against its manifest.
+    Args:
+        path: A dataset in any format, or a replay folder. Any other artifact, such as a
+            checkpoint, is checked against its manifest.
+        config: The limits of the checks.
+        workers: Cores to use.
+        fields: Which of a dataset's fields mean what, where its files do not say.
+
     """
     return run_checks(described(path, fields), config or ValidateConfig(), Resimulation, workers)
 
@@ -45,26 +52,27 @@ def gate(
     """
     numbers = _digest_of_numbers(Path(dataset))
     is_proven = earlier and numbers and read_manifest(earlier).summary.get("proven") == numbers
-    report = run_checks(dataset, config, Proven if is_proven else Resimulation, workers)
+    report = run_checks(dataset, config, _already_proven if is_proven else Resimulation, workers)
     report.require_ok()
     write_json(out / "report.json", report.as_json())
-    proof = {"proven": numbers} if report.checks.get("resimulation") == "passed" else {}
+    proof = {"proven": numbers} if numbers and report.checks["resimulation"] == "passed" else {}
     return {"ok": True, "warnings": len(report.findings), **proof}
 
 
+def _already_proven(dataset: object, tolerance: float) -> Callable[..., tuple[()]]:
+    """Stand in for `Resimulation` where that has passed on the same numbers."""
+    return lambda episode, index: ()
+
+
 def _digest_of_numbers(path: Path) -> str | None:
-    """Name all of a store that re-simulation looks at."""
+    """Hash the files of a store that re-simulation reads. Any other dataset gives None."""
     with suppress(DataError):  # which the checks are about to report
         if format_at(path).is_own:
             store = Store(path)
-            drawn = {n for n, each in store.features.items() if each.is_drawn} - set(
-                store.observed_cameras
-            )
-            names = (n for n in list_files(path) if n.count("/") > 1)
-            kept = [
-                n
-                for n in names
-                if n.split("/")[1] not in drawn | {f"{each}_sha256" for each in drawn}
-            ]
+            drawn = {name for name, feature in store.features.items() if feature.is_drawn}
+            drawn -= set(store.observed_cameras)
+            drawn |= {f"{name}_sha256" for name in drawn}
+            arrays = (name for name in list_files(path) if name.count("/") > 1)
+            kept = [name for name in arrays if name.split("/")[1] not in drawn]
             return digest_of([store.task, store.attributes.get("game"), digest_files(path, kept)])
     return None

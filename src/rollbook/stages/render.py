@@ -65,7 +65,7 @@ RENDER = Render()
 
 def has_opengl_upstream(job: Job) -> bool:
     """Tell whether any frames that went into a job were drawn with OpenGL."""
-    return any(each.stage is RENDER and RENDER.needs_gpu(each) for each in job.ancestors())
+    return any(maker.stage is RENDER and RENDER.needs_gpu(maker) for maker in job.ancestors())
 
 
 def fit_cameras(task: str, config: RenderConfig, *, is_own_choice: bool) -> RenderConfig:
@@ -91,6 +91,6 @@ def config_for_consumer(consumer: str, *changes: Mapping[str, Any]) -> RenderCon
     config = RenderConfig.parse(CONSUMERS.get(consumer).render, f"the consumer {consumer}: render")
     for change in changes:
         given = RenderConfig.parse(change, f"export.for.{consumer}.render")
-        layers = (each.model_dump(exclude_unset=True) for each in (config, given))
+        layers = (layer.model_dump(exclude_unset=True) for layer in (config, given))
         config = RenderConfig.parse(merged(*layers))
     return config

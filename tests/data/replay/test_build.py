@@ -7,7 +7,6 @@ import pytest
 
 import rollbook
 from rollbook.replay.keyframes import find_keyframes, route_of
-from rollbook.suites.metaworld.tasks import LAYOUT
 from tests.buffers import pusht_buffer
 from tests.folders import contents
 
@@ -22,7 +21,7 @@ def episode_along(hand, grip):
     state[:, :3] = hand
     action = np.zeros((len(hand) - 1, 4), np.float32)
     action[:, 3] = grip
-    return rollbook.Episode({"state": state}, action)
+    return rollbook.Episode({"state": state}, action, task="reach-v3")
 
 
 LINE = np.arange(31)[:, None] * [0.01, 0, 0]
@@ -52,7 +51,7 @@ def test_a_grasp_lies_where_the_fingers_grip_and_not_where_they_begin_to_close()
     state[:, 3] = np.interp(np.arange(41), [12, 24], [1, 0.4])
     state[:, 6] = np.maximum(down - 0.08, 0) * (np.arange(41) > 20)  # the object's height
     found = {
-        rule: route_of(episode, LAYOUT, rollbook.ReplayConfig(keyframes=rule))
+        rule: route_of(episode, rollbook.ReplayConfig(keyframes=rule))
         for rule in ("grasps", "commands")
     }
     assert (found["grasps"].keyframes, found["grasps"].is_closed.argmax()) == ([20, 22, 34, 40], 20)

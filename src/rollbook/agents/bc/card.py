@@ -5,11 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.bc.spaces import Spaces
+from rollbook.agents.bc.spaces import Spaces, columns_of_parts
 from rollbook.agents.cards import Experience, TaskCard
 from rollbook.core.registry import TASKS
 from rollbook.core.settings import ImageSize
-from rollbook.core.task import StateLayout
 from rollbook.rendering.config import RenderConfig
 
 _TIMING = ("window", "chunk", "execute")
@@ -24,44 +23,41 @@ class ResNetShape(BaseModel):
 
 
 class BcCard(TaskCard, Experience):
-    """The normalisation is not here: it is saved with the weights."""
+    """The description of a cloned policy. Its normalisation is saved with the weights."""
 
     config: BcConfig
-    step: int = 0  # at which the weights were taken
+    step: int = 0  # the training step at which the weights were taken
     inputs: list[str]  # the observations that the policy reads
     tasks: list[str] = Field(min_length=1)
-    spaces: dict[str, Spaces] = Field(default_factory=dict)  # by task; else those of its layout
-    has_layout: bool = True  # whether the data is laid out as its tasks' layouts say
+    spaces: dict[str, Spaces] = Field(default_factory=dict)  # by task
+    # Where the parts of `state` are; see `columns_of_parts`. An older card has None here, and
+    # `has_layout` says whether they are where its built-in task has them.
+    state_columns: dict[str, Annotated[int, Field(ge=0)]] | None = None
+    has_layout: bool = Field(default=True, exclude=True)
     view: RenderConfig | None = None  # how the training frames were drawn, if rollbook drew them
-    jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # and stored, unless lossless
+    jpeg_quality: int | None = Field(default=None, ge=1, le=100)  # None: lossless frames
     # With a view, the frames' size in the data. A camera that is not listed has the view's.
     frame_sizes: dict[str, ImageSize] = Field(default_factory=dict)
-    lossless_cameras: list[str] = Field(default_factory=list)  # which `jpeg_quality` is not for
-    resnet: ResNetShape | None = None  # of a pretrained encoder, whose weights are among the rest
+    lossless_cameras: list[str] = Field(default_factory=list)  # exempt from `jpeg_quality`
+    resnet: ResNetShape | None = None  # the shape of a pretrained encoder, if it has one
 
     @property
     def widths(self) -> tuple[int, int]:
         """The numbers of a network's inputs from states, and of its outputs for one action."""
-        spaces = self.spaces.values()
-        return max(each.width for each in spaces), max(len(each.low) for each in spaces)
+        by_task = self.spaces.values()
+        return max(spaces.width for spaces in by_task), max(len(spaces.low) for spaces in by_task)
 
     @property
     def cameras(self) -> list[str]:
-        """Those that a policy from pixels reads, or the point cloud of one from points."""
+        """The cameras that a policy from pixels reads, or the point cloud of one from points."""
         return self.inputs[: self.inputs.index("instruction")] if self.config.vision else []
 
     @property
     def robot_width(self) -> int:
         """How many numbers a policy from pixels reads."""
-        if self.layout:
-            return int(self.layout.robot.stop)
+        if self.state_columns:
+            return self.state_columns["robot"]
         return self.widths[0] if self.config.observations else 0
-
-    @property
-    def layout(self) -> StateLayout | None:
-        """Of the tasks of a policy from pixels, which all have the same."""
-        task = TASKS.find(self.tasks[0])
-        return task.layout if task and self.has_layout else None
 
     @field_validator("config", mode="before")
     @classmethod
@@ -73,16 +69,26 @@ class BcCard(TaskCard, Experience):
         if not (older := {key: pixels.pop(key) for key in _TIMING if key in pixels}):
             return config
         timing = {key: config.get(key) or value for key, value in older.items()}
-        if not config.get("execute") and all(type(each) is int for each in timing.values()):
+        if not config.get("execute") and all(type(value) is int for value in timing.values()):
             timing["execute"] = min(timing.get("execute", 4), timing.get("chunk", 8))
         return config | timing | {"pixels": pixels}
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
         for task in self.tasks:
-            if not (spaces := self.spaces.get(task) or Spaces.of_layout(TASKS.get(task))):
-                raise ValueError(f"spaces lacks {task}")
-            self.spaces[task] = spaces
+            if task not in self.spaces:  # the oldest cards leave them to the task
+                features = TASKS.get(task).features
+                if not (columns_of_parts(features.get("state")) and "action" in features):
+                    raise ValueError(f"spaces lacks {task}")
+                low, high = features["action"].low or (), features["action"].high or ()
+                self.spaces[task] = Spaces.of_parts(features["state"], low, high)
+        if self.state_columns is None:
+            first = TASKS.find(self.tasks[0])
+            is_known = first and self.has_layout and not TASKS.source_of(first.name)
+            state = first.features.get("state") if first and is_known else None
+            self.state_columns = columns_of_parts(state)
+        if self.state_columns and not self.state_columns.keys() >= {"hand", "robot"}:
+            raise ValueError("state_columns lacks hand or robot")
         if self.config.vision and "instruction" not in self.inputs[1:]:
             raise ValueError("the inputs of a policy from pixels are cameras, then the instruction")
         if (

@@ -16,15 +16,15 @@ from rollbook.agents.bc.cameras import clouds_in, pictures_of
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PART, BcConfig
 from rollbook.agents.bc.examples import Examples, labels_of
-from rollbook.agents.bc.spaces import Spaces
+from rollbook.agents.bc.spaces import Spaces, columns_of_parts
 from rollbook.agents.training_data import Seen, check_playable
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
-from rollbook.core.feature import Features, features_of, non_camera_observations, observed
+from rollbook.core.feature import Feature, Features, features_of, non_camera_observations, observed
 from rollbook.core.identity import content_digest
 from rollbook.core.names import Aliased, plain_name
+from rollbook.core.parts import observation_features
 from rollbook.core.registry import TASKS
-from rollbook.core.task_lookup import layout_of
 from rollbook.data.fields import DataPath
 from rollbook.data.mix import DataMix, MixComponent, is_demonstration
 from rollbook.data.splits import splits_of
@@ -38,7 +38,7 @@ class Demonstrations(NamedTuple):
     examples: Examples
     starts: list[list[int]]  # each episode's first row in `examples`
     sizes: Array  # each dataset's rows with an action
-    chances: Array | None  # of each dataset, if they have weights
+    chances: Array | None  # each dataset's chance of being drawn, if they have weights
     card: BcCard
 
 
@@ -51,21 +51,21 @@ def read_demonstrations(
     chosen = [_to_imitate(component, config, seen) for component in components]
     episodes = [episode for some in chosen for episode in some.values()]
     described = seen.for_card
-    has_layout = not config.observations and all(map(_fits_layout, episodes))
-    spaces = _spaces(episodes, config, has_layout)
+    reads_parts = not config.observations and all(map(_keeps_its_tasks_shapes, episodes))
+    spaces = _spaces(episodes, config, reads_parts=reads_parts)
     if any(preparation.changes_actions for preparation in described["preparations"].values()):
         spaces = _with_range_of_data(spaces, episodes)
     cameras, pictures = pictures_of(components, config) if config.vision else ([], {})
-    numbers = list(dict.fromkeys(key for each in spaces.values() for key, _ in each.observations))
+    numbers = list(dict.fromkeys(key for own in spaces.values() for key, _ in own.observations))
+    columns = columns_of_parts(_state_with_parts(episodes[0])) if reads_parts else {}
     if cameras and not config.observations:
-        layout = layout_of(episodes[0]) if has_layout else None
-        numbers = [f"state[:{layout.robot.stop}]"] if layout else []
+        numbers = [f"state[:{columns['robot']}]"] if columns else []
     card = BcCard(
         config=config,
         seed=seed,
         inputs=[*cameras, "instruction", *numbers] if cameras else numbers,
         spaces=spaces,
-        has_layout=has_layout,
+        state_columns=columns,
         **described,
         **pictures,
     )
@@ -74,7 +74,7 @@ def read_demonstrations(
         check_playable(card.preparations)
         _check_added_fields(card)
     examples = Examples.of(episodes, card, has_numbers=bool(numbers))
-    rows = accumulate((each.rows for each in episodes), initial=0)
+    rows = accumulate((episode.rows for episode in episodes), initial=0)
     starts = [list(islice(rows, len(some))) for some in chosen]
     sizes = np.array([sum(map(len, some.values())) for some in chosen])
     weights = np.array([component.weight for component in components], float)
@@ -96,7 +96,7 @@ def _to_imitate(component: MixComponent, config: BcConfig, seen: Seen) -> dict[i
     if "action" not in component.features:
         raise UsageError(f"{component.path} has no actions to imitate; name them with `fields`")
     found = {
-        component.indices[index]: _light(seen.learn(component, index), config)
+        component.indices[index]: _without_unread_pictures(seen.learn(component, index), config)
         for index, split in enumerate(splits_of(component, 0))
         if split == "train" and is_demonstration(component.lazy_episode(index, cameras=()))
     }
@@ -145,8 +145,8 @@ def _with_range_of_data(
     return fitted
 
 
-def _light(episode: Episode, config: BcConfig) -> Episode:
-    """Let go of depth and the like, unless it is read."""
+def _without_unread_pictures(episode: Episode, config: BcConfig) -> Episode:
+    """Drop depth and the like to save memory, unless the policy reads it."""
     kept = {
         *non_camera_observations(episode),
         *(config.observations or ()),
@@ -161,25 +161,35 @@ def _light(episode: Episode, config: BcConfig) -> Episode:
     )
 
 
-def _fits_layout(episode: Episode) -> bool:
-    """A transform may have changed the fields that a task's layout speaks of."""
+def _state_with_parts(episode: Episode) -> Feature | None:
+    """Describe the episode's `state`, if that names the parts which a policy can make use of."""
+    state = observation_features(episode).get("state")
+    return state if columns_of_parts(state) else None
+
+
+def _keeps_its_tasks_shapes(episode: Episode) -> bool:
+    """Tell whether no transform has reshaped the state or action of a task that names parts."""
     task = TASKS.find(episode.task)
-    if task is None or task.layout is None:
+    if task is None or not columns_of_parts(task.features.get("state")):
         return True
-    return (
-        layout_of(episode) is not None and episode.action.shape[1:] == task.features["action"].shape
-    )
+    action = task.features.get("action")
+    fits_action = action is None or episode.action.shape[1:] == action.shape
+    return fits_action and _state_with_parts(episode) is not None
 
 
-def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> dict[str, Spaces]:
-    """Give each task's. Tasks with the same fields share theirs."""
-    kinds: dict[object, list[Episode]] = defaultdict(list)
-    kind_of: dict[str, object] = {}
+def _spaces(
+    episodes: Sequence[Episode], config: BcConfig, *, reads_parts: bool
+) -> dict[str, Spaces]:
+    """Give each task's inputs and outputs. Tasks with the same fields share theirs."""
+    kinds: dict[str, list[Episode]] = defaultdict(list)
+    kind_of: dict[str, str] = {}
     for episode in episodes:
-        shapes = {name: each.shape for name, each in sorted(_read(episode, config).items())}
-        kind: object = (
-            has_layout and bool(layout_of(episode))
-        ) or f"{shapes} and actions of {episode.action.shape[1:]}"
+        shapes = {
+            name: feature.shape for name, feature in sorted(_features_read(episode, config).items())
+        }
+        state = _state_with_parts(episode) if reads_parts else None
+        fields = f"the state {state} with {columns_of_parts(state)}" if state else shapes
+        kind = f"{fields} and actions of {episode.action.shape[1:]}"
         if kind_of.setdefault(episode.task, kind) != kind:
             raise UsageError(
                 f"the episodes of {episode.task or 'no named task'} have {kind_of[episode.task]}, "
@@ -193,16 +203,14 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
             f"a policy from {config.inputs} needs them alike"
         )
     by_task: dict[str, Spaces] = {}
-    for kind, alike in kinds.items():
-        spaces = (kind is True and Spaces.of_layout(TASKS.get(alike[0].task))) or Spaces.of_data(
-            _read(alike[0], config), [*map(labels_of, alike)], is_discrete=_is_discrete(alike[0])
-        )
+    for alike in kinds.values():
+        spaces = _shared_spaces(alike, config, reads_parts=reads_parts)
         if not (spaces.observations or config.vision):
             raise UsageError(
                 f"{alike[0].task or 'the data'} observes only pictures; use `inputs: pixels`"
             )
         if len(kinds) > 1:
-            rows = np.concatenate([spaces.inputs(each.observations, 0) for each in alike])
+            rows = np.concatenate([spaces.inputs(episode.observations, 0) for episode in alike])
             scale = rows.std(axis=0).clip(min=MIN_SCALE)
             spaces = spaces.model_copy(
                 update={"mean": rows.mean(axis=0).tolist(), "scale": scale.tolist()}
@@ -211,12 +219,33 @@ def _spaces(episodes: Sequence[Episode], config: BcConfig, has_layout: bool) -> 
     return by_task
 
 
-def _read(episode: Episode, config: BcConfig) -> Features:
+def _shared_spaces(episodes: Sequence[Episode], config: BcConfig, *, reads_parts: bool) -> Spaces:
+    """Give the spaces of episodes with the same fields, by the parts of `state` if it has any."""
+    first, task = episodes[0], TASKS.find(episodes[0].task)
+    state = _state_with_parts(first) if reads_parts else None
+    action = task.features.get("action") if task else None
+    if (
+        state
+        and action
+        and action.low
+        and action.high
+        and np.isfinite(action.low + action.high).all()
+    ):
+        return Spaces.of_parts(state, action.low, action.high)
+    labels = [*map(labels_of, episodes)]
+    spaces = Spaces.of_data(_features_read(first, config), labels, is_discrete=_is_discrete(first))
+    if state is None:
+        return spaces
+    by_parts = Spaces.of_parts(state, spaces.low, spaces.high)
+    return by_parts.model_copy(update={"is_discrete": spaces.is_discrete})
+
+
+def _features_read(episode: Episode, config: BcConfig) -> Features:
     found = observed(features_of(episode))
     if config.observations is None:
-        return {k: each for k, each in found.items() if not (each.is_drawn or config.vision)}
-    for name in set(config.observations) - found.keys():
-        raise UsageError(f"observations: {unknown_name('observation', name, found)}")
+        return {k: field for k, field in found.items() if not (field.is_drawn or config.vision)}
+    if unknown := set(config.observations) - found.keys():
+        raise UsageError(f"observations: {unknown_name('observation', min(unknown), found)}")
     return {name: found[name] for name in config.observations}
 
 

@@ -1,4 +1,4 @@
-"""What is descended. The host `draws` all chance, and `losses` then never waits for it."""
+"""The training losses. `draws` makes all random numbers on the host, so `losses` never waits."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ from rollbook.agents.compute import has_bfloat16
 from rollbook.core.errors import UsageError
 from rollbook.core.seeding import generator
 
-Losses = dict[str, Tensor]  # `loss`, which is descended, and its parts
+Losses = dict[str, Tensor]  # `loss`, which is minimised, and its parts
 
 _TEXT_DROPOUT = 0.2  # so that no single word carries a task
 _TERMINATE_WEIGHT = 0.5
@@ -36,12 +36,12 @@ class StateLoss:
         self.network.standardise.fit(
             with_changes(examples.inputs[examples.window(acting, self._timing)])
         )
-        self.network.head.fit(examples.chunk(_some(acting), self._timing)[0])
+        self.network.head.fit(examples.chunk(_thinned(acting), self._timing)[0])
         self.network.to(device)
         self._examples = examples.to(device)
 
     def draws(self, first_step: int) -> Iterator[Drawn]:
-        """Yield the chance of each step from `first_step` on."""
+        """Yield the rows and the random numbers of each step from `first_step` on."""
         config, width = self.card.config, len(self.network.standardise.mean)
         for step, drawn in enumerate(at_random(self._data, first_step), first_step):
             if config.input_noise or self.network.head.velocity:
@@ -54,7 +54,7 @@ class StateLoss:
             yield drawn
 
     def losses(self, drawn: dict[str, Tensor]) -> Losses:
-        """Give a step's."""
+        """Compute one step's losses."""
         examples, rows = self._examples, drawn["rows"]
         windows = examples.inputs[examples.window(rows, self._timing)]
         given = self.network(windows, examples.task[rows], drawn.get("jitter"))
@@ -68,7 +68,7 @@ class VisionLoss:
         card, config, examples = data.card, data.card.config, data.examples
         if config.batch_size < 2 or not config.vision:
             raise UsageError(f"batch_size must be at least 2 with `inputs: {config.inputs}`")
-        self._data, self._sight, self._timing = data, config.vision, config.timing
+        self._data, self._vision, self._timing = data, config.vision, config.timing
         texts = make_reader(config.vision.language, card.all_instructions)(card.all_instructions)
         pretrained: dict[str, Tensor] = {}
         if config.pixels and config.pixels.encoder != KEYPOINTS:
@@ -79,7 +79,7 @@ class VisionLoss:
         self.network.text_probe.copy_(texts[0])
         if card.robot_width:
             self.network.standardise.fit(examples.inputs[examples.acting, : card.robot_width])
-        self.network.head.fit(examples.chunk(_some(examples.acting), self._timing)[0])
+        self.network.head.fit(examples.chunk(_thinned(examples.acting), self._timing)[0])
         for module in self.network.modules():
             if isinstance(module, ResNet):
                 module.start_from(pretrained)
@@ -90,12 +90,12 @@ class VisionLoss:
         self.network.to(device)
         self._examples = examples.to(device)
         self._texts = texts.to(device)
-        self._layout = card.layout
+        self._columns = card.state_columns or {}
         self._frames = Frames(data, config.pixels, device, workers) if config.pixels else None
-        self._is_coarse = config.precision == "auto" and has_bfloat16(device)
+        self._uses_bfloat16 = config.precision == "auto" and has_bfloat16(device)
 
     def draws(self, first_step: int) -> Iterator[Drawn]:
-        """Yield the chance of each step from `first_step` on."""
+        """Yield the rows and the random numbers of each step from `first_step` on."""
         steps = (
             self._frames.draws(first_step) if self._frames else at_random(self._data, first_step)
         )
@@ -110,23 +110,26 @@ class VisionLoss:
             yield drawn | self.network.head.chance(rng, count)
 
     def losses(self, drawn: dict[str, Tensor]) -> Losses:
-        """Give a step's."""
-        examples, rows, layout = self._examples, drawn["rows"], self._layout
+        """Compute one step's losses."""
+        examples, rows, columns = self._examples, drawn["rows"], self._columns
         past, state = examples.window(rows, self._timing), examples.inputs[rows]
         windows = self._frames.windows(drawn, past) if self._frames else [examples.clouds[past]]
         robot = state[:, : self.card.robot_width]
         if "jitter" in drawn:
             robot = robot + drawn["jitter"] * self.network.standardise.scale
         text = self._texts[examples.text[rows]] * drawn["words"] / (1 - _TEXT_DROPOUT)
-        with torch.autocast(rows.device.type, torch.bfloat16, self._is_coarse, cache_enabled=False):
+        with torch.autocast(
+            rows.device.type, torch.bfloat16, self._uses_bfloat16, cache_enabled=False
+        ):
             predicted = self.network(windows, robot, text)
         action = self.network.head.loss(predicted.given, *examples.chunk(rows, self._timing), drawn)
-        places = offsets(state, layout) if layout else predicted.offsets  # not known: no loss
+        has_targets = "object" in columns and "goal" in columns  # without them, this loss is zero
+        places = offsets(state, columns) if has_targets else predicted.offsets
         position = (predicted.offsets - places).abs().mean()
         terminate = binary_cross_entropy_with_logits(predicted.terminate, examples.is_done[rows])
-        loss = action + self._sight.position_weight * position + _TERMINATE_WEIGHT * terminate
+        loss = action + self._vision.position_weight * position + _TERMINATE_WEIGHT * terminate
         return {"loss": loss, "action": action, "position": position, "terminate": terminate}
 
 
-def _some(rows: Tensor) -> Tensor:
+def _thinned(rows: Tensor) -> Tensor:
     return rows[:: len(rows) // _MOST_ROWS_FITTED + 1]

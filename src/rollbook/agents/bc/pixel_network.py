@@ -1,6 +1,6 @@
 """Features of each camera or of the cloud, the objects' places from those, and then actions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,28 +12,28 @@ from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PixelConfig
 from rollbook.agents.bc.encoders import TEXT_WIDTH, Keypoints, PointNet
 from rollbook.agents.bc.heads import Head
-from rollbook.core.task import StateLayout
 
 _OFFSETS = 6
 _OFFSET_METRES = 0.1  # the unit in which offsets are predicted
 
 
-def offsets(state: Tensor, layout: StateLayout) -> Tensor:
+def offsets(state: Tensor, columns: Mapping[str, int]) -> Tensor:
     """Give the object's and the goal's place from the hand, (B, 6): a target, never an input."""
-    places = [state[:, part] - state[:, layout.hand] for part in (layout.object, layout.goal)]
+    hand, *others = (state[:, columns[name] :][:, :3] for name in ("hand", "object", "goal"))
+    places = [place - hand for place in others]
     return torch.cat(places, dim=1) / _OFFSET_METRES
 
 
 class Prediction(NamedTuple):
     """What the network makes of a window."""
 
-    given: Tensor  # to the head
+    given: Tensor  # the head's input
     terminate: Tensor  # (B,), the logit of the task being done
     offsets: Tensor  # (B, 6)
 
 
 class PixelNetwork(nn.Module):
-    """Of numbers it gets the robot's own state if a layout marks it, or those that are named."""
+    """Maps pictures, an instruction, and the robot's state or named observations to actions."""
 
     text_probe: Tensor  # the first instruction's vector, by which its encoder is recognised
 
@@ -41,21 +41,21 @@ class PixelNetwork(nn.Module):
         super().__init__()
         config, pixels = card.config, card.config.pixels or PixelConfig()
         cameras, width = len(card.cameras), config.width
-        robot, window, layout = card.robot_width, config.timing.window, card.layout
-        self._hand = layout.hand if layout else None
+        robot, window, columns = card.robot_width, config.timing.window, card.state_columns
+        self._hand = slice(columns["hand"], columns["hand"] + 3) if columns else None
         self.register_buffer("text_probe", torch.zeros(text_inputs))
         self.standardise = Standardiser(robot)
         self.text = nn.Sequential(nn.Linear(text_inputs, TEXT_WIDTH), nn.LayerNorm(TEXT_WIDTH))
         # One encoder for each camera. Checkpoints hold their weights under this name.
         self.eyes = nn.ModuleList(
             eyes := [
-                PointNet(config.points, window, knows_hand=bool(layout))
+                PointNet(config.points, window, knows_hand=bool(columns))
                 if config.points
                 else Keypoints(pixels, window, card.resnet)
                 for _ in range(cameras)
             ]
         )
-        seen = sum(each.width for each in eyes)
+        seen = sum(encoder.width for encoder in eyes)
         self.scale_seen = nn.BatchNorm1d(seen)
         self.stem = nn.Linear(seen + robot, width)
         film = partial(nn.Linear, TEXT_WIDTH)

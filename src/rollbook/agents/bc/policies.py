@@ -23,17 +23,17 @@ _CENTRE = (0.5, 0.5)
 
 
 class _Planner:
-    """What both policies do between looks: keep a window, and act from the last chunk."""
+    """What both policies share: a window of observations, and the actions left of a chunk."""
 
     def __init__(self, network: StateNetwork | PixelNetwork, card: BcCard) -> None:
         self.tasks, self._card, self._timing = card.tasks, card, card.config.timing
         self._network, self._device = network.eval(), network.stem.weight.device
         self._window: deque[list[Array]] = deque(maxlen=self._timing.window)
         self._planned: deque[Floats] = deque()
-        self._task, self._looks = 0 if len(self.tasks) == 1 else None, 0
+        self._task, self._predictions = 0 if len(self.tasks) == 1 else None, 0
 
     def _begin(self, task: int) -> None:
-        self._task, self._looks = task, 0
+        self._task, self._predictions = task, 0
         self._window.clear()
         self._planned.clear()
 
@@ -45,11 +45,11 @@ class _Planner:
         """Add to the window, and give each of its parts as (B, window, ...)."""
         self._window.extend([latest] * (1 if self._window else self._timing.window))
         stacked = (np.stack(part, axis=1) for part in zip(*self._window, strict=True))
-        return [torch.from_numpy(each).to(self._device) for each in stacked]
+        return [torch.from_numpy(array).to(self._device) for array in stacked]
 
     def _plan(self, given: torch.Tensor, observations: Mapping[str, Array], spaces: Spaces) -> None:
-        chunks = self._network.head.actions(given, self._card.seed, self._looks).cpu().numpy()
-        self._looks = self._looks + 1
+        chunks = self._network.head.actions(given, self._card.seed, self._predictions).cpu().numpy()
+        self._predictions = self._predictions + 1
         if part := self._card.config.relative_to:
             chunks = chunks + spaces.origin(observations, part, chunks.shape[2])[:, None]
         self._planned.extend(spaces.actions(chunks).swapaxes(0, 1)[: self._timing.execute])
@@ -84,8 +84,8 @@ class PixelPolicy(_Planner):
     def __init__(self, network: PixelNetwork, card: BcCard, reader: Reader) -> None:
         super().__init__(network, card)
         self.view, self._reader = card.view, reader
-        self.terminate: Floats = np.zeros(0, np.float32)  # (B,), how sure its last look was
-        self._layout, self._spaces = card.layout, card.spaces[card.tasks[0]]
+        self.terminate: Floats = np.zeros(0, np.float32)  # (B,), the chance that the task is done
+        self._spaces = card.spaces[card.tasks[0]]
         self._config = card.config.pixels or PixelConfig()
 
     def reset(self, task: str) -> None:
@@ -103,15 +103,15 @@ class PixelPolicy(_Planner):
     def _robot(self, observations: Mapping[str, Array]) -> Floats:
         if self._card.config.observations:
             return self._spaces.inputs(observations, 0)
-        if self._layout is None:
+        if not self._card.state_columns:
             cameras = self._card.cameras  # the last resort, since asking for frames draws them
             key = next((k for k in observations if k not in (*cameras, "instruction")), cameras[0])
             return np.zeros((len(observations.get(key, ())), 0), np.float32)
         state = np.asarray(observations.get("state", ()), np.float32)
-        width = self._layout.robot.stop
+        width = self._card.robot_width
         if state.ndim != 2 or state.shape[1] not in (width, self._spaces.observations[0][1]):
             raise UsageError(f"the policy reads `state` as (B, {width}), found {state.shape}")
-        return state[:, self._layout.robot]
+        return state[:, :width]
 
     def _look(self, observations: Mapping[str, Array], robot: Floats) -> None:
         card, count = self._card, len(robot)

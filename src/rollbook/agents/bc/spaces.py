@@ -12,22 +12,43 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from rollbook.agents.bc.config import PART
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.feature import Features
-from rollbook.core.task import Task
+from rollbook.core.feature import Feature, Features
 
 MAX_INPUTS = 65_536
 _WIDEST_COMPARED = 7  # a pose
 
 _Count = Annotated[int, Field(ge=0, le=MAX_INPUTS)]
+# The parts whose offsets a policy is given, since experts steer by those.
+_OFFSETS = (("hand", "object"), ("object", "goal"), ("hand", "goal"), ("hand", "second_object"))
+
+
+def columns_of_parts(state: Feature | None) -> dict[str, int]:
+    """Give the first column of each position in `state`, and as `robot` the robot's own width.
+
+    It is empty unless `state` starts with the robot's own numbers, and those name a hand.
+    """
+    if state is None or state.robot_dimensions != list(range(len(state.robot_dimensions))):
+        return {}
+    columns = {
+        part: dimensions[0]
+        for part, dimensions in state.part_dimensions.items()
+        if part in ("hand", "object", "second_object", "goal") and _is_run(dimensions[:3], 3)
+    }
+    robot = len(state.robot_dimensions)
+    return columns | {"robot": robot} if columns.get("hand", robot) + 3 <= robot else {}
+
+
+def _is_run(dimensions: list[int], count: int) -> bool:
+    return count > 0 and dimensions == list(range(dimensions[0], dimensions[0] + count))
 
 
 class Spaces(BaseModel):
-    """Shared by the tasks whose observations and actions are alike."""
+    """A network's inputs and outputs, for tasks whose observations and actions are alike."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     observations: list[tuple[str, _Count]]  # with their widths, in the order they are joined in
-    # Columns `a` on less columns `b` on, so `many`: further inputs, such as the way to a goal.
+    # Further inputs, such as the way to a goal. (a, b, n) is columns a:a+n less columns b:b+n.
     differences: list[tuple[_Count, _Count, _Count]]
     low: list[float]  # the actions that the outputs -1 and 1 stand for
     high: list[float]
@@ -37,24 +58,23 @@ class Spaces(BaseModel):
     scale: list[float] | None = None
 
     @classmethod
-    def of_layout(cls, task: Task) -> Self | None:
-        """Take `state` and the offsets that experts steer by, if the task has a layout."""
-        if (at := task.layout) is None:
-            return None
-        pairs = [(at.hand, at.object), (at.object, at.goal), (at.hand, at.goal)]
-        pairs += [(at.hand, at.second_object), (at.present, at.previous)]
-        action = task.features["action"]
+    def of_parts(cls, state: Feature, low: Sequence[float], high: Sequence[float]) -> Self:
+        """Read `state`, the offsets between its positions, and its change since the last step."""
+        at, (present, previous) = columns_of_parts(state), state.history_dimensions
+        differences = [(at[a], at[b], 3) for a, b in _OFFSETS if a in at and b in at]
+        if _is_run(present, len(present)) and _is_run(previous, len(previous)):
+            differences.append((present[0], previous[0], len(present)))
         return cls(
-            observations=[("state", task.features["state"].shape[0])],
-            differences=[(a.start, b.start, a.stop - a.start) for a, b in pairs],
-            low=list(action.low or ()),
-            high=list(action.high or ()),
+            observations=[("state", state.shape[0])],
+            differences=differences,
+            low=list(low),
+            high=list(high),
         )
 
     @classmethod
     def of_data(cls, read: Features, actions: Sequence[Floats], *, is_discrete: bool) -> Self:
-        """Take what is `read`, the offsets between its short parts, and the actions' range."""
-        widths = {key: math.prod(each.shape) for key, each in sorted(read.items())}
+        """Read the observations in `read` and the offsets between short ones of equal width."""
+        widths = {key: math.prod(feature.shape) for key, feature in sorted(read.items())}
         if sum(widths.values()) > MAX_INPUTS:
             raise UsageError(
                 f"a policy reads at most {MAX_INPUTS} numbers; name fewer `observations`"
@@ -133,7 +153,7 @@ class Spaces(BaseModel):
     def _check_sizes(self) -> Self:
         joined = sum(width for _, width in self.observations)
         fits = all(max(a, b) + many <= joined for a, b, many in self.differences)
-        scaled = {len(each) for each in (self.mean, self.scale) if each is not None}
+        scaled = {len(values) for values in (self.mean, self.scale) if values is not None}
         if not (fits and scaled <= {self.width} and 0 < len(self.low) == len(self.high)):
             raise ValueError("the sizes of observations and actions do not fit together")
         return self

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rollbook.core.episode import Array, Flags, Floats
-from rollbook.core.task import StateLayout
+from rollbook.core.episode import Array, Flags
 from rollbook.data.findings import Finding
 
 _HISTORY_TOLERANCE = 1e-5
@@ -30,19 +29,21 @@ def check_flags(flags: Flags, index: int) -> Iterator[Finding]:
             yield Finding("flags", "error", message, index, wrong, name)
 
 
-def check_state_history(state: Floats, layout: StateLayout, index: int) -> Iterator[Finding]:
-    """Check that each state, (rows, width), repeats the one before in its history."""
+def check_state_history(
+    state: Array, present: list[int], previous: list[int], name: str, index: int
+) -> Iterator[Finding]:
+    """Check that the columns `previous` of each row repeat the last row's columns `present`."""
     with np.errstate(invalid="ignore"):
-        gaps = np.abs(state[:-1, layout.present] - state[1:, layout.previous])
+        gaps = np.abs(state[:-1, present] - state[1:, previous])
     wrong = np.argwhere(gaps > _HISTORY_TOLERANCE)
     if len(wrong):
-        step, column = map(int, wrong[0])
+        step, place = map(int, wrong[0])
         message = (
-            f"state[{column}] is {state[step, column]:.4f}, and the next step remembers it as "
-            f"{state[step + 1, layout.previous][column]:.4f}: "
+            f"{name}[{present[place]}] is {state[step, present[place]]:.4f}, and the next step "
+            f"remembers it as {state[step + 1, previous[place]]:.4f}: "
             "the state was changed before it was stored"
         )
-        yield Finding("state_history", "error", message, index, step, "state", np.nanmax(gaps))
+        yield Finding("state_history", "error", message, index, step, name, np.nanmax(gaps))
 
 
 def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Finding]:

@@ -9,8 +9,8 @@ import numpy as np
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import pieces
+from rollbook.core.parts import observation_features, positions_of
 from rollbook.core.registry import TASKS
-from rollbook.core.task_lookup import layout_of
 from rollbook.data.checks import conventions, frames, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.repeats import scan_frames
@@ -22,7 +22,8 @@ from rollbook.data.motion import idle_steps, moving_parts
 from rollbook.data.opening import open_damaged
 from rollbook.data.statistics import Moments
 
-# Given a store and the tolerance, it makes the check that simulates an episode again.
+# Given a dataset and the tolerance, it makes the check that simulates an episode again. That check
+# raises `CannotCheckError` where it does not apply, with a reason if the user should hear of it.
 Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]
 
 
@@ -32,7 +33,7 @@ class Outcome:
 
     findings: list[Finding] = field(default_factory=list)
     ran: set[str] = field(default_factory=set)
-    unproven: str = ""  # why it was not simulated again, if it is a store's
+    unproven: str = ""  # why it was not simulated again, if that deserves a warning
     fingerprint: bytes | None = None
     action_fingerprint: bytes | None = None
     # Not of failures: a kept failure mostly stands still until the step limit.
@@ -56,22 +57,24 @@ def stated_statistics(dataset: object) -> tuple[Statistics, list[Finding]]:
         return {}, [Finding("statistics", "error", str(error))]
 
 
+def _has_original_rate(episode: Episode, task_fps: int | None) -> bool:
+    """Tell whether it was not resampled: by its task's rate, or else by its provenance."""
+    if task_fps:
+        return episode.fps in (None, task_fps)
+    return not (episode.provenance and episode.provenance.changes)
+
+
 class EpisodeChecker:
     """Checks any episode of a dataset."""
 
     def __init__(self, path: DataPath, config: ValidateConfig, resimulate: Resimulate) -> None:
         self._dataset, self._config = open_damaged(path), config
-        self._resimulate, self._unproven = None, ""
         self._stated = stated_statistics(self._dataset)[0]
-        try:
-            if self._dataset.is_collected:
-                self._resimulate = resimulate(self._dataset, config.tolerance)
-        except CannotCheckError as error:
-            self._unproven = str(error)
+        self._resimulate = resimulate(self._dataset, config.tolerance)
 
     def __call__(self, index: int) -> Outcome:
         """Check one episode. One that cannot be read is a finding too."""
-        outcome = Outcome(unproven=self._unproven)
+        outcome = Outcome()
         try:
             episode = self._dataset.lazy_episode(index, cameras=())
             self._check_numbers(episode, index, outcome)
@@ -95,18 +98,24 @@ class EpisodeChecker:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
         moving = moving_parts(episode)
-        if layout := layout_of(episode):
-            state = episode.observations["state"]
-            if episode.fps in (None, TASKS.get(episode.task).fps):  # or it was resampled
-                outcome.note("state_history", conventions.check_state_history(state, layout, index))
-            moving = [state[:, layout.present]]
+        task = TASKS.find(episode.task)
+        for name, feature in observation_features(episode).items():
+            present, previous = feature.history_dimensions
+            if present:
+                state = episode.observations[name]
+                moving = [state[:, present]]
+                if task and _has_original_rate(episode, task.fps):
+                    found = conventions.check_state_history(state, present, previous, name, index)
+                    outcome.note("state_history", found)
         if moving:
             outcome.note("idle_steps")
             if episode.success is not False:
                 outcome.steps = episode.rows - 1
                 outcome.idle_steps = int(idle_steps(moving).sum())
-        if self._resimulate:
+        try:
             outcome.note("resimulation", self._resimulate(episode, index))
+        except CannotCheckError as error:
+            outcome.unproven = str(error)
 
     def _check_files(self, episode: Episode, index: int, outcome: Outcome) -> None:
         """Hold what the files say twice against itself."""
@@ -144,7 +153,7 @@ class EpisodeChecker:
         return None
 
     def _check_frames(self, episode: Episode, index: int, outcome: Outcome) -> None:
-        dataset, layout = self._dataset, layout_of(episode)
+        dataset, hand = self._dataset, positions_of(episode).get("hand")
         for camera in dataset.cameras:
             pictures = dataset.lazy_episode(index, [camera]).frames[camera]
             # What a task observes may well be blank or still, and re-simulation holds it.
@@ -153,12 +162,11 @@ class EpisodeChecker:
                 for _ in pieces(pictures):  # they must still be readable
                     pass
                 continue
-            scan = scan_frames(pictures, tolerant=not (layout and dataset.is_collected))
+            scan = scan_frames(pictures, tolerant=not (hand is not None and dataset.is_collected))
             may_be_absent = not TASKS.find(episode.task) and camera != dataset.cameras[0]
             blank = frames.check_blank(scan, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)
-            if layout:
-                hand = episode.observations["state"][:, layout.hand]
+            if hand is not None:
                 outcome.note("frozen_frames", frames.check_frozen(scan, hand, camera, index))
                 continue
             if np.any(episode.action):

@@ -64,7 +64,7 @@ def run_checks(
             advance(1)
             if watch:
                 watch(outcome)
-    if reason := outcomes[0].unproven:
+    if reason := next((outcome.unproven for outcome in outcomes if outcome.unproven), ""):
         findings.append(Finding("resimulation", "warning", f"not simulated again: {reason}"))
     findings += [
         *_check_duplicates(outcomes),

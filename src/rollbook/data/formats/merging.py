@@ -20,7 +20,7 @@ from rollbook.data.tidying import as_array, check_rows, with_fields
 
 TIMESTAMP = "timestamp"
 _GRID_TOLERANCE = 5e-5  # seconds: half of what LeRobot allows between a row and its picture
-_REPLAY_KEYS = ("rand_vec", "attempt", "noisy")
+_COLLECTION_KEYS = ("attempt", "noisy")
 
 
 class Merge:
@@ -88,7 +88,8 @@ class Merge:
         if self._is_for_mixing and (task := TASKS.find(episode.task)):
             varying = [name for name, each in task.features.items() if -1 in each.shape]
             observations = {key: rows for key, rows in observations.items() if key not in varying}
-            metadata = {key: value for key, value in metadata.items() if key not in _REPLAY_KEYS}
+            dropped = (*task.metadata_keys, *_COLLECTION_KEYS)
+            metadata = {key: value for key, value in metadata.items() if key not in dropped}
         for key, value in self._told[number].items():  # what differs moves into the episodes
             if (
                 value is not None

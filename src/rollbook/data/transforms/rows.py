@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rollbook.core.episode import Array, Episode, Flags
+from rollbook.core.episode import INITIAL_STATE, Array, Episode, Flags
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Feature, features_of
 from rollbook.core.settings import as_list
@@ -143,8 +143,11 @@ def take(episode: Episode, rows: Array) -> Episode:
     own: dict[str, Any] = {key: values[steps] for key, values in episode.per_action.items()}
     place = np.arange(len(rows))
     terminal = (place == place[-1]) & episode.terminal[-1]
+    # With other rows, the initial state and the actions no longer lead to the observations.
+    is_whole = np.array_equal(rows, np.arange(episode.rows))
     return replace(
         episode,
+        metadata={k: v for k, v in episode.metadata.items() if is_whole or k != INITIAL_STATE},
         observations={key: values[rows] for key, values in episode.observations.items()},
         frames={key: values[rows] for key, values in episode.frames.items()},
         extras=extras,

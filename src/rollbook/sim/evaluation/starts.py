@@ -7,21 +7,19 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.core.names import plain_name
-from rollbook.core.registry import TASKS
+from rollbook.core.parts import is_scene_in_state
 
-Start = Mapping[str, Array]  # without pictures
-
-
-def start_fingerprint(task: str, first: Start) -> str:
-    """Name a start: by `state`, if that shows all."""
-    known = TASKS.find(task)
-    return _digest(
-        {"state": first["state"]} if known and known.layout and "state" in first else first
-    )
+Observation = Mapping[str, Array]  # without pictures
 
 
-def stored_fingerprints(task: str, first: Start, *, is_collected: bool) -> list[str]:
-    """Name a stored start. Somebody else may have kept more fields, or wider floats."""
+def start_fingerprint(task: str, first: Observation) -> str:
+    """Hash a first observation, or only its `state` if that shows the whole scene."""
+    is_enough = "state" in first and is_scene_in_state(task)
+    return _digest({"state": first["state"]} if is_enough else first)
+
+
+def stored_fingerprints(task: str, first: Observation, *, is_collected: bool) -> list[str]:
+    """Hash a stored start in each way that could match, as others keep more or wider numbers."""
     names = [start_fingerprint(task, first)]
     if not is_collected:
         narrow = _narrow(first)
@@ -29,15 +27,15 @@ def stored_fingerprints(task: str, first: Start, *, is_collected: bool) -> list[
     return list(dict.fromkeys(names))
 
 
-def is_among(task: str, first: Start, fingerprints: Collection[str]) -> bool:
+def is_among(task: str, first: Observation, fingerprints: Collection[str]) -> bool:
     """Tell whether a simulator's start is one that was stored."""
-    return any(start_fingerprint(task, each) in fingerprints for each in (first, _narrow(first)))
+    return any(start_fingerprint(task, form) in fingerprints for form in (first, _narrow(first)))
 
 
-def _narrow(first: Start) -> Start:
+def _narrow(first: Observation) -> Observation:
     return {key: values.astype(np.float32) for key, values in first.items()}
 
 
-def _digest(first: Start) -> str:
+def _digest(first: Observation) -> str:
     values = b"".join(first[key].tobytes() for key in sorted(first, key=plain_name))
     return hashlib.sha256(values).hexdigest()[:16]

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.episode import Start
 from rollbook.core.errors import PluginError, RollbookError
 from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
@@ -17,7 +18,7 @@ from rollbook.sim.cameras import Cameras
 from rollbook.sim.evaluation.results import EpisodeResult
 from rollbook.sim.rollout import replay_actions
 
-Films = Sequence[tuple[Path, EpisodeResult]]  # of one task
+Films = Sequence[tuple[Path, EpisodeResult]]  # the videos of one task
 
 _VIEW = RenderConfig(cameras=(MAIN_CAMERA,), size=(256, 256), quality="fast")
 _BATCH = 32
@@ -39,8 +40,8 @@ def film_game(path: Path, game: EpisodeResult, task_options: Mapping[str, Any]) 
     with closing(TASKS.get(game.task).make_for_store(**task_options)) as simulator:
         if not (cameras := cameras_in(simulator.features)):
             return
-        outcomes = replay_actions(simulator, game.seed, game.actions[:_MOST_GAME_STEPS])
-        write_clip(path, (each.observation[cameras[0]] for each in outcomes), with_last=True)
+        outcomes = replay_actions(simulator, Start(game.seed), game.actions[:_MOST_GAME_STEPS])
+        write_clip(path, (outcome.observation[cameras[0]] for outcome in outcomes), with_last=True)
 
 
 def _make_filmer() -> Callable[[Films], None]:
@@ -67,8 +68,8 @@ def _film(films: Films, simulator: Simulator, view: RenderConfig) -> None:
         for path, result in films:
             shots = [
                 cameras.shoot(simulator)
-                for _ in replay_actions(simulator, result.seed, result.actions)
+                for _ in replay_actions(simulator, Start(result.seed), result.actions)
             ]
             batches = (cameras.draw(shots[n : n + _BATCH]) for n in range(0, len(shots), _BATCH))
-            frames = (frame for each in batches for frame in next(iter(each.values())))
+            frames = (frame for batch in batches for frame in next(iter(batch.values())))
             write_clip(path, frames, with_last=True)

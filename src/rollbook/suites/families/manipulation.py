@@ -11,7 +11,7 @@ from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.task import Observation
 from rollbook.suites.families.family import Family, Play, Spaces, Step, Task
 from rollbook.suites.metaworld.simulator import MetaWorld
-from rollbook.suites.metaworld.tasks import ACTION_WIDTH, LAYOUT, STATE_WIDTH
+from rollbook.suites.metaworld.tasks import ACTION_WIDTH, STATE_PARTS, STATE_WIDTH
 
 _SUITES = {"ML10": env_dict.ML10_V3, "ML45": env_dict.ML45_V3}
 
@@ -53,5 +53,5 @@ class Manipulation(Family):
 
 
 def _without_goal(observation: Observation) -> Array:
-    observation["state"][LAYOUT.goal] = 0
+    observation["state"][STATE_PARTS["goal"]] = 0
     return observation["state"][None, None]

@@ -1,6 +1,7 @@
 """A user's environment, expert and rule of success behind `Simulator`."""
 
 import copy
+import dataclasses
 import functools
 import inspect
 import operator
@@ -13,15 +14,17 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats, Frames
 from rollbook.core.errors import DataError, UsageError, shorten, unknown_name
-from rollbook.core.feature import Feature
+from rollbook.core.feature import Feature, Features
 from rollbook.core.plugins import blaming_plugins
 from rollbook.core.registry import Function, resolve
 from rollbook.core.task import MAX_STEPS, Observation, Simulator, Transition
+from rollbook.suites import states
 from rollbook.suites.gymnasium.pictures import MujocoScene
-from rollbook.suites.gymnasium.spaces import action_feature, observation_parts
+from rollbook.suites.gymnasium.spaces import action_feature, observation_arrays
+from rollbook.suites.gymnasium.state import EnvironmentState
 
 _SUCCESS_KEYS = ("is_success", "success")
-_KNOWN_TO_A_RULE = ("observation", "info", "reward", "terminated", "truncated", "env")
+_SUCCESS_ARGUMENTS = ("observation", "info", "reward", "terminated", "truncated", "env")
 
 
 class GymSimulator(Simulator):
@@ -35,6 +38,7 @@ class GymSimulator(Simulator):
         success: str | Callable[..., Any] | None,
         max_steps: int | None,
         camera: str | None,
+        stated: Features | None = None,
     ) -> None:
         self.task, self._max_steps = task, max_steps
         with self._users_code():
@@ -43,15 +47,15 @@ class GymSimulator(Simulator):
         try:
             if not isinstance(self._env, gymnasium.Env):
                 raise UsageError(f"`make` gave {shorten(self._env)}, and no gymnasium.Env")
-            self._parts = observation_parts(getattr(self._env, "observation_space", None))
+            self._arrays = observation_arrays(getattr(self._env, "observation_space", None))
             action = action_feature(getattr(self._env, "action_space", None))
             self._rule = _with_named_arguments(success) if callable(success) else None
             self._find_cameras(camera)
+            of_spaces = {name: array.feature for name, array in self._arrays.items()}
+            self.features = _with_stated(of_spaces | {"action": action}, stated or {})
         except UsageError as error:
             raise UsageError(f"{task}: {error}") from None
         self._keys = (success,) if isinstance(success, str) else _SUCCESS_KEYS
-        self.features = {name: part.feature for name, part in self._parts.items()}
-        self.features |= {"action": action}
         self.is_discrete = np.dtype(self._env.action_space.dtype).kind != "f"
         self.action_shape = self._env.action_space.shape
         self.fps = max(round(self._env.metadata.get("render_fps") or self.fps), 1)
@@ -81,13 +85,32 @@ class GymSimulator(Simulator):
             self._latest, reward, terminated, truncated, info = self._unpacked(outcome, "step", 5)
             truncated = bool(truncated or self._steps == self._max_steps)
             known = (self._latest, info, reward, terminated, truncated, self._env)
-            success = self._rule(known) if self._rule else self._told(info, terminated or truncated)
+            success = (
+                self._rule(known) if self._rule else self._success_in(info, terminated or truncated)
+            )
         is_over = bool(success or terminated or truncated)
         if not is_over and self._steps == MAX_STEPS:
             raise self._fault("the episode has not ended; give register_task `max_steps`")
         reward = self._numbers(reward, Feature("vector", float, (1,)), "the reward").item()
         is_cut = is_over and not (success or terminated)
         return Transition(self._observe(), reward, success, is_over, is_cut)
+
+    def get_state(self) -> Array:
+        """Give the episode's seed, its step, its observation and the environment's state."""
+        if self._latest is None:
+            raise UsageError(f"{self.task}: call reset(seed) before get_state()")
+        return states.pack(self._state_pieces())
+
+    def set_state(self, state: Array) -> Observation:
+        """Reset from the state's seed, which repeats the episode's draws, and load the rest."""
+        self.reset(states.seed_in(state, self.task))
+        pieces = states.unpack(state, self._state_pieces(), self.task)
+        self._steps = states.from_words(pieces["steps"], self.task)
+        with self._users_code():
+            self._environment_state.write(pieces, self._steps)
+        space = self._env.observation_space
+        self._latest = gymnasium.spaces.unflatten(space, pieces["observation"])
+        return self._observe()
 
     def expert_action(self) -> Floats:
         """Show the expert a copy of the observation, as the environment gave it."""
@@ -115,6 +138,20 @@ class GymSimulator(Simulator):
         """Close the environment."""
         self._env.close()
 
+    @functools.cached_property
+    def _environment_state(self) -> EnvironmentState:
+        return EnvironmentState(self._env, self.task, has_model=self.model is not None)
+
+    def _state_pieces(self) -> dict[str, Any]:
+        environment = self._environment_state
+        with self._users_code():
+            return {
+                "seed": states.to_words(self._seed),
+                "steps": [self._steps],
+                "observation": gymnasium.spaces.flatten(self._env.observation_space, self._latest),
+                **environment.read(),
+            }
+
     def _find_cameras(self, first: str | None) -> None:
         core = self._env.unwrapped
         self._scene = MujocoScene(core)
@@ -122,14 +159,14 @@ class GymSimulator(Simulator):
         if core.render_mode is None and "rgb_array" in core.metadata.get("render_modes", ()):
             core.render_mode = "rgb_array"
         if type(core).render is not gymnasium.Env.render or core.render_mode:
-            self.own_camera = "render" if "image" in (*self._parts, *names) else "image"
+            self.own_camera = "render" if "image" in (*self._arrays, *names) else "image"
             names.append(self.own_camera)
-        names = [name for name in names if name not in self._parts]
+        names = [name for name in names if name not in self._arrays]
         if first is not None and first not in names:
             raise unknown_name("camera", first, names)
         self.cameras = sorted(names, key=lambda name: name != first)
 
-    def _told(self, info: dict[str, Any], is_over: bool) -> bool:
+    def _success_in(self, info: dict[str, Any], is_over: bool) -> bool:
         """Read success from `info`, where some environments only put it at the end."""
         key = next((key for key in self._keys if key in info), None)
         self._has_key |= key is not None
@@ -142,7 +179,7 @@ class GymSimulator(Simulator):
 
     def _observe(self) -> Observation:
         observation = {}
-        for name, (keys, feature) in self._parts.items():
+        for name, (keys, feature) in self._arrays.items():
             try:
                 values = functools.reduce(operator.getitem, keys, self._latest)
             except (LookupError, TypeError):
@@ -173,19 +210,33 @@ class GymSimulator(Simulator):
         return DataError(f"{self.task}, seed {self._seed}, step {self._steps}: {text}")
 
 
+def _with_stated(of_spaces: Features, stated: Features) -> Features:
+    """Put the features that a user stated in place of those of the spaces, whose bounds stay."""
+    features = dict(of_spaces)
+    for name, feature in stated.items():
+        if (actual := of_spaces.get(name)) is None:
+            raise UsageError(f"features: {unknown_name('field', name, of_spaces)}")
+        if (feature.kind, str(feature)) != (actual.kind, str(actual)):
+            raise UsageError(
+                f"features: {name} is the {actual.kind} {actual}, not the {feature.kind} {feature}"
+            )
+        features[name] = dataclasses.replace(feature, low=actual.low, high=actual.high)
+    return features
+
+
 def _with_named_arguments(rule: Callable[..., Any]) -> Callable[[tuple[Any, ...]], bool]:
-    """Give each argument the value of its name. Other names count in the order of `step`'s."""
+    """Wrap a rule of success, to pass its arguments by name, or else in `env.step`'s order."""
     needed = [
-        each.name
-        for each in inspect.signature(rule).parameters.values()
-        if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+        argument.name
+        for argument in inspect.signature(rule).parameters.values()
+        if argument.default is argument.empty and argument.kind <= argument.POSITIONAL_OR_KEYWORD
     ]
     by_place = (0, 1) if len(needed) <= 2 else (0, 2, 3, 4, 1)
     try:
         places = [
-            _KNOWN_TO_A_RULE.index(name) if name in _KNOWN_TO_A_RULE else by_place[place]
+            _SUCCESS_ARGUMENTS.index(name) if name in _SUCCESS_ARGUMENTS else by_place[place]
             for place, name in enumerate(needed)
         ]
     except IndexError:
-        raise UsageError(f"`success` may take only {', '.join(_KNOWN_TO_A_RULE)}") from None
+        raise UsageError(f"`success` may take only {', '.join(_SUCCESS_ARGUMENTS)}") from None
     return lambda known: bool(rule(*(known[place] for place in places)))

@@ -15,21 +15,21 @@ _NUMBERS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinar
 _LEAST_IMAGE_SIDE = 8
 
 
-class Part(NamedTuple):
+class ObservedArray(NamedTuple):
     """One array of an observation."""
 
-    keys: tuple[Any, ...]  # that lead to it through dicts and tuples
+    keys: tuple[Any, ...]  # the keys that lead to it through dicts and tuples
     feature: Feature
 
 
-def observation_parts(space: Any) -> dict[str, Part]:
-    """Name a single array `state`, and the parts of a `Dict` by their keys, joined by `_`."""
-    parts: dict[str, Part] = {}
+def observation_arrays(space: Any) -> dict[str, ObservedArray]:
+    """Name a single array `state`, and the entries of a `Dict` by their keys, joined by `_`."""
+    arrays: dict[str, ObservedArray] = {}
     for keys, leaf in _leaves(space, ()):
         words = map(str, keys if isinstance(space, spaces.Dict) else ("state", *keys))
         name = "_".join(words)
         name = name if re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) else plain_name(name)
-        if name in (*parts, *PER_ACTION, "instruction"):
+        if name in (*arrays, *PER_ACTION, "instruction"):
             raise UsageError(
                 f"an observation cannot be stored as {name}, which is taken; rename it"
             )
@@ -37,10 +37,10 @@ def observation_parts(space: Any) -> dict[str, Part]:
         # Gymnasium has no space for pictures. This is how its own wrappers lay them out.
         is_picture = leaf.dtype == np.uint8 and shape[2:] == (3,) and bool(keys)
         if is_picture and min(shape[:2]) >= _LEAST_IMAGE_SIDE:
-            parts[name] = Part(keys, Feature.image(name, *shape[:2]))
+            arrays[name] = ObservedArray(keys, Feature.image(name, *shape[:2]))
         else:
-            parts[name] = Part(keys, Feature("vector", leaf.dtype, shape))
-    return parts
+            arrays[name] = ObservedArray(keys, Feature("vector", leaf.dtype, shape))
+    return arrays
 
 
 def action_feature(space: Any) -> Feature:
@@ -54,7 +54,7 @@ def action_feature(space: Any) -> Feature:
     else:
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
         low, high = space.start, space.start + counts - 1
-    lows, highs = (tuple(np.ravel(each).astype(np.float32).tolist()) for each in (low, high))
+    lows, highs = (tuple(np.ravel(end).astype(np.float32).tolist()) for end in (low, high))
     return Feature("vector", np.float32, (len(lows),), low=lows, high=highs)
 
 

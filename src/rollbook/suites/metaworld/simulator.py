@@ -12,11 +12,12 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 from numpy.typing import NDArray
 
-from rollbook.core.episode import Floats
+from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import DataError
 from rollbook.core.task import Observation, Simulator, Transition
 from rollbook.rendering.pose import Pose, place
-from rollbook.suites.metaworld import tasks as catalogue
+from rollbook.suites import states
+from rollbook.suites.metaworld import tasks
 
 # Every expert asks for actions outside [-1, 1] and warns of it; we clip as the simulator does.
 warnings.filterwarnings("ignore", r"Constant\(s\) may be too high", module="metaworld")
@@ -37,10 +38,9 @@ _PARKED = 10.0  # Meta-World moves a marker that a task does not use to (10, 10,
 class MetaWorld(Simulator):
     """A task and its scripted expert. Success at any of 500 steps counts, and ends the episode."""
 
-    fps = catalogue.STEPS_PER_SECOND
-    cameras = sorted(catalogue.CAMERAS, key=lambda name: name != "corner4")
-    restores = True
-    upside_down = catalogue.UPSIDE_DOWN_CAMERAS
+    fps = tasks.STEPS_PER_SECOND
+    cameras = sorted(tasks.CAMERAS, key=lambda name: name != "corner4")
+    upside_down = tasks.UPSIDE_DOWN_CAMERAS
 
     def __init__(self, task: str) -> None:
         self.task = task
@@ -55,7 +55,7 @@ class MetaWorld(Simulator):
         self.model: mujoco.MjModel = self.env.model
         self.data: mujoco.MjData = self.env.data
         self._expert = ENV_POLICY_MAP[task]()
-        self._arm = np.array([self.model.joint(name).qposadr[0] for name in catalogue.ARM_JOINTS])
+        self._arm = np.array([self.model.joint(name).qposadr[0] for name in tasks.ARM_JOINTS])
         # Views into the simulator's memory: asking for them anew costs more than copying them.
         self._live = {
             "qpos": self.data.qpos,
@@ -63,13 +63,13 @@ class MetaWorld(Simulator):
             "hand_target": self.data.mocap_pos[0],
         }
         self._instabilities = self.data.warning.number[_INSTABILITIES]
-        self.features = catalogue.FEATURES | {
-            key: dataclasses.replace(catalogue.FEATURES[key], shape=self._live[key].shape)
+        self.features = tasks.FEATURES | {
+            key: dataclasses.replace(tasks.FEATURES[key], shape=self._live[key].shape)
             for key in ("qpos", "qvel")
         }
         self._scratch: mujoco.MjData | None = None
         self._seed = 0
-        self._state = np.empty(0)
+        self._state = np.zeros(tasks.STATE_WIDTH)
 
     def reset(self, seed: int) -> Observation:
         """Go to the start that belongs to `seed`."""
@@ -81,6 +81,30 @@ class MetaWorld(Simulator):
         self._state, _ = self.env.reset()
         return self._observe(reward=0.0)
 
+    def get_state(self) -> Array:
+        """Give the episode's seed, which places what stands still, and all that has changed."""
+        return states.pack(self._state_pieces())
+
+    def set_state(self, state: Array) -> Observation:
+        """Reset from the state's seed, which moves bodies in the model, and then load the rest."""
+        self.reset(states.seed_in(state, self.task))
+        after_reset = self._state_pieces()
+        pieces = states.unpack(state, after_reset, self.task)
+        if (steps := states.from_words(pieces["steps"], self.task)) >= tasks.MAX_STEPS:
+            raise DataError(f"{self.task} ends after {tasks.MAX_STEPS} steps; found step {steps}")
+        # At the very start, the markers stay where the reset put them.
+        if not np.array_equal(pieces["physics"], after_reset["physics"]):
+            states.write_physics(self.model, self.data, pieces["physics"])
+        self._state, self.env._prev_obs = pieces["observation"], pieces["history"]
+        self.env.curr_path_length = steps
+        if pieces["first_distance"] >= 0:
+            self.env._target_to_obj_init = float(pieces["first_distance"])
+        return self._observe(reward=0.0)
+
+    def can_restore(self, goal_marker: str) -> bool:
+        """Only Meta-World's own step puts the markers where `upstream` has them."""
+        return goal_marker != "upstream"
+
     def restore(self, observation: Observation) -> None:
         """Take the joints and the hand's target. The reset has placed all else."""
         for key in ("qpos", "hand_target"):
@@ -90,7 +114,7 @@ class MetaWorld(Simulator):
         """Execute one action, (4,) in [-1, 1]."""
         self._state, reward, _, _, info = self.env.step(action)
         success = bool(info["success"])
-        is_over = success or self.env.curr_path_length == catalogue.MAX_STEPS
+        is_over = success or self.env.curr_path_length == tasks.MAX_STEPS
         return Transition(self._observe(reward), float(reward), success, is_over)
 
     def expert_action(self) -> Floats:
@@ -127,6 +151,18 @@ class MetaWorld(Simulator):
     def goal_sites(self) -> dict[str, NDArray[np.float64]]:
         """Give the places in the world where the task means its goal markers to be."""
         return {name: np.array(site) for name, site in self.env._target_site_config}
+
+    def _state_pieces(self) -> dict[str, Any]:
+        # bin-picking measures this in its first step, and scales all later rewards by it.
+        first_distance = getattr(self.env, "_target_to_obj_init", None)
+        return {
+            "seed": states.to_words(self._seed),
+            "steps": [self.env.curr_path_length],
+            "first_distance": -1 if first_distance is None else first_distance,
+            "observation": self._state,
+            "history": self.env._prev_obs,
+            "physics": states.read_physics(self.model, self.data),
+        }
 
     def _skip_settling(self, *_: object) -> None:
         del self.env._reset_hand

@@ -9,7 +9,7 @@ import numpy as np
 from rollbook.core.feature import Feature
 from rollbook.core.registry import register_suite, resolve
 from rollbook.core.seeding import WIDE_SEED_BITS
-from rollbook.core.task import Simulator, StateLayout, Task
+from rollbook.core.task import Simulator, Task
 
 
 def _tasks(names: str) -> tuple[str, ...]:
@@ -50,16 +50,7 @@ MAX_STEPS = 500
 STEPS_PER_SECOND = 80
 ACTION_WIDTH = 4
 STATE_WIDTH = 39
-# The present holds the hand, the gripper's opening and two object poses.
-LAYOUT = StateLayout(
-    hand=slice(0, 3),
-    robot=slice(0, 4),
-    object=slice(4, 7),
-    second_object=slice(11, 14),
-    goal=slice(36, 39),
-    present=slice(0, 18),
-    previous=slice(18, 36),
-)
+_HAND_ROTATION = (0.0, 0.5**0.5, 0.0, 0.5**0.5)  # no action turns the hand
 
 _POSE = ("x", "y", "z", "quat_0", "quat_1", "quat_2", "quat_3")
 _PRESENT = (
@@ -68,12 +59,12 @@ _PRESENT = (
 )
 _STATE = (*_PRESENT, *(f"previous_{name}" for name in _PRESENT), "goal_x", "goal_y", "goal_z")
 _PARTS = ("hand",) * 3 + ("gripper",) + ("object",) * 7 + ("second_object",) * 7
-_STATE_PARTS = (*_PARTS, *(f"previous_{part}" for part in _PARTS), "goal", "goal", "goal")
-_PRIVILEGED = tuple(n for n, part in enumerate(_STATE_PARTS) if part.endswith(("object", "goal")))
+_ALL_PARTS = (*_PARTS, *(f"previous_{part}" for part in _PARTS), "goal", "goal", "goal")
+_PRIVILEGED = tuple(n for n, part in enumerate(_ALL_PARTS) if part.endswith(("object", "goal")))
 ARM_JOINTS = tuple(f"right_j{index}" for index in range(7))
 _floats = partial(Feature, "vector", np.float32)
 FEATURES = {
-    "state": _floats((STATE_WIDTH,), names=_STATE, parts=_STATE_PARTS, privileged=_PRIVILEGED),
+    "state": _floats((STATE_WIDTH,), names=_STATE, parts=_ALL_PARTS, privileged=_PRIVILEGED),
     "qpos": _floats((-1,)),
     "qvel": _floats((-1,)),
     "proprio": _floats((7,), unit="rad", names=ARM_JOINTS),
@@ -86,6 +77,7 @@ FEATURES = {
         meaning=("change", "change", "change", "other"),
     ),
 }
+STATE_PARTS = FEATURES["state"].part_dimensions
 
 
 def register() -> None:
@@ -101,10 +93,11 @@ def register() -> None:
             seed_bits=WIDE_SEED_BITS,
             tier=tier,
             features=FEATURES,
-            layout=LAYOUT,
             cameras=CAMERAS,
             fps=STEPS_PER_SECOND,
             max_steps=MAX_STEPS,
+            metadata_keys=("rand_vec",),
+            hand_rotation=_HAND_ROTATION,
         )
         for tier, names in TIERS.items()
         for name in names

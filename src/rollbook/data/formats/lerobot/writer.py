@@ -15,7 +15,7 @@ from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import rows_per_piece
-from rollbook.core.task_lookup import layout_of
+from rollbook.core.parts import observation_features
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.lerobot import files, gr00t, layout
 from rollbook.data.formats.lerobot.declaration import DEFAULT_CRF
@@ -288,15 +288,17 @@ class Writer:
 def _known_dimensions(stream: EpisodeStream, columns: Sequence[Column]) -> dict[str, list[int]]:
     """Give the dimensions that a real robot knows, of each observation that also has others."""
     known = {}
-    layouts = (layout_of(dataset.lazy_episode(0, cameras=())) for dataset in stream.datasets)
-    state_layout = next(filter(None, layouts), None)
+    with_parts = {
+        name: feature
+        for dataset in stream.datasets
+        for name, feature in observation_features(dataset.lazy_episode(0, cameras=())).items()
+        if feature.part_dimensions
+    }
     for column in columns:
         if column.role == "observation" and len(column.feature.shape) == 1:
-            dimensions = range(column.feature.shape[0])
-            if column.name == "state" and state_layout:  # as LeRobot's own environments give it
-                known[column.name] = list(dimensions[state_layout.robot])
-            elif hidden := column.feature.privileged:
-                known[column.name] = [index for index in dimensions if index not in hidden]
+            feature = with_parts.get(column.name, column.feature)
+            if len(feature.robot_dimensions) < feature.shape[0]:
+                known[column.name] = feature.robot_dimensions
     return known
 
 

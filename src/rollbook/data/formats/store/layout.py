@@ -66,4 +66,4 @@ def implied_schema(attributes: Mapping[str, Any]) -> tuple[dict[str, Feature], l
     if task is None or "action" not in task.features:
         return None
     features = {**task.features, "expert_action": task.features["action"], "reward": REWARD}
-    return features, ["seed", "success", "rand_vec", "attempt", "noisy"]
+    return features, ["seed", "success", *task.metadata_keys, "attempt", "noisy"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from rollbook.artifacts.manifest import check_format_version
 from rollbook.core.dataset import MAX_EPISODES, Dataset
-from rollbook.core.episode import Array, Episode, Frames
+from rollbook.core.episode import INITIAL_STATE, Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
 from rollbook.core.lazy import fits_one_piece, lazy_rows
@@ -170,7 +170,9 @@ class Store(Dataset):
         is_usable = {
             "env_name": isinstance(found("env_name"), str) and (implied or found("features")),
             "features": features and {"action", "reward"} <= set(features) and _are_names(features),
-            "labels": isinstance(labels, list) and "seed" in labels and _are_names(labels),
+            "labels": isinstance(labels, list)
+            and ("seed" in labels or INITIAL_STATE in labels)
+            and _are_names(labels),
             "fps": found("fps", 1) in range(1, 10**6)
             if isinstance(found("fps", 1), int)
             else False,
@@ -206,7 +208,7 @@ class Store(Dataset):
         faults = {
             f"meta/episode_ends gives a length outside 1 to {most}": (lengths < 1)
             | (lengths > most),
-            "meta/seed is negative": self.meta["seed"] < 0,
+            "meta/seed is negative": self.meta.get("seed", np.zeros(1)) < 0,
             "meta/instruction names no instruction": (text < 0)
             | (text >= len(self.attributes["instructions"])),
         }
