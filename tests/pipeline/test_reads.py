@@ -9,6 +9,7 @@ import pytest
 import rollbook
 from rollbook.core.reads.mujoco_files import files_of_model, files_of_spec
 from tests.buffers import pusht_buffer
+from tests.extending.conftest import forgetful  # noqa: F401
 from tests.folders import array, contents
 from tests.pipeline.scene import MODEL, SCORES, STORE, apart, edit, run, stale, write_scene
 
