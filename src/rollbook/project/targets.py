@@ -12,10 +12,10 @@ from rollbook.project.plan import Plan
 
 def rule_names() -> set[str]:
     """Name the project's rules, its user's too. They keep their meaning as targets."""
-    files = [
-        file for file in (Path("Snakefile"), *Path("workflow").rglob("*.smk")) if file.is_file()
-    ]
-    text = b"\n".join(file.read_bytes() for file in files).decode(errors="replace")
+    text = "".join(file.read_text(errors="replace") for file in Path().glob("Snakefile"))
+    for file in filter(Path.is_file, Path("workflow").rglob("*.smk")):
+        if file.parent.name != "examples" or file.name in text:  # an example has to be included
+            text += "\n" + file.read_text(errors="replace")
     written = re.findall(r"^\s*(?:rule|checkpoint)\s+(\w+)\s*:", text, re.MULTILINE)
     built_in = (stage for name, stage in STAGES.all().items() if not STAGES.source_of(name))
     return {*written, "all", "report", *TARGETS, *(r.name for s in built_in for r in s.rules)}
