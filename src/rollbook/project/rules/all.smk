@@ -24,10 +24,10 @@ rule reports:
         [str(path) for path in PUBLISHED],
 
 
-rule all:
-    default_target: True
-    input:
-        rules.datasets.input,
-        rules.exports.input,
-        rules.agents.input,
-        rules.reports.input,
+# For the default target, which Snakemake takes only from the project's own Snakefile.
+EVERYTHING = [
+    *rules.datasets.input,
+    *rules.exports.input,
+    *rules.agents.input,
+    *rules.reports.input,
+]
