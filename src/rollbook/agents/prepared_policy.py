@@ -175,11 +175,11 @@ class _Shown(Mapping[str, Array]):
                 raise UsageError(
                     f"`{name}` must be a batch of pictures, found {rows.dtype} {rows.shape}"
                 )
-            if pictures.size_of(rows.shape[1:]) != scaling.sizes[-1]:
+            if pictures.image_size(rows.shape[1:]) != scaling.sizes[-1]:
                 rows = functools.reduce(resize, scaling.sizes, rows)
         picture = preparation.intrinsics.get(original, "")
         if picture in self._given and picture in preparation.scaled:
-            size = pictures.size_of(np.shape(self._given[picture])[1:])
+            size = pictures.image_size(np.shape(self._given[picture])[1:])
             rows = pictures.resize_intrinsics(rows, size, preparation.scaled[picture].sizes[-1])
         return rows
 

@@ -128,7 +128,7 @@ def write_dataset(
         episodes = episodes.lazy_episodes()
     if not isinstance(episodes, Iterable):
         raise UsageError(f"expected a list of rollbook.Episode, found {shorten(episodes)}")
-    told = {
+    stated = {
         "fps": as_rate(fps),
         "robot_type": robot_type,
         "metadata": metadata,
@@ -139,7 +139,9 @@ def write_dataset(
         name or usable_name(Path(path).resolve().stem),
     )
     folder = _folder(path, check_format(format), name)
-    return WRITE.job(format, name, config, folder, episodes=episodes, told=told).run(force=force)
+    return WRITE.job(format, name, config, folder, episodes=episodes, stated=stated).run(
+        force=force
+    )
 
 
 def repair(

@@ -248,7 +248,7 @@ def compare(
     cells = score_tables.by_task(rows)
     cells[0].append("Difference")
     for row, group in zip(cells[1:], [*score_tables.groups_in(rows), ("all", "all")], strict=True):
-        row.append(score_tables.spelt(score_tables.part(result, *group), result["metric"]))
+        row.append(score_tables.format_score(score_tables.part(result, *group), result["metric"]))
     if out:
         from rollbook.reports.comparison_page import write_comparison_page
 

@@ -1,4 +1,4 @@
-"""What every reader offers, whatever its format."""
+"""The interface of every reader, whatever its format."""
 
 import dataclasses
 import functools
@@ -23,9 +23,10 @@ MAX_IMAGE_SIDE = 8192
 
 
 class Dataset(ABC):
-    """Episodes by index. Threads may call `frames` at the same time.
+    """A sequence of episodes, read by index. Threads may call `frames` at the same time.
 
-    A reader sets `features`, or only `cameras` if its format has no schema.
+    A subclass defines `__len__`, `_record` and `_frames`. It sets `features`, or only `cameras`
+    if its format has no schema.
     """
 
     format: str
@@ -34,12 +35,13 @@ class Dataset(ABC):
     task: str = ""  # the task of all its episodes, if it says so
     fps: float | None = None  # steps a second
     robot_type: str | None = None
-    metadata: Mapping[str, Any] = MappingProxyType({})  # all else that it says of itself
-    aliases: Mapping[str, str] = MappingProxyType({})  # a field's second name
-    splits: Sequence[str] | None = None  # each episode's, if it has splits of its own
-    provenances: Sequence[Provenance] | None = None  # each episode's, if kept apart from them
+    metadata: Mapping[str, Any] = MappingProxyType({})  # any other values of the whole dataset
+    aliases: Mapping[str, str] = MappingProxyType({})  # another name for some fields
+    splits: Sequence[str] | None = None  # each episode's split, if the files state it
+    provenances: Sequence[Provenance] | None = None  # by episode, if stored separately
     weight: float | None = None  # its share of an agent's samples, if the parameters give one
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
+    damage: Sequence[str] = ()  # faults found on opening, despite which the rest can be read
     # rollbook's simulator wrote it. So all episodes have the same fields, their digests are
     # stored, and any rows of a field can be read without the rest of their episode.
     is_collected: bool = False
@@ -70,11 +72,11 @@ class Dataset(ABC):
 
     @property
     def losses(self) -> Sequence[str]:
-        """What the files hold and its episodes do not."""
+        """The names of what the files hold and the episodes lack, which an export would lose."""
         return self.left_out
 
     def encoding(self, camera: str) -> str | None:
-        """Tell how a camera is compressed, if it can be copied like that."""
+        """Name the compression of `camera`, if an export can copy its images undecoded."""
         return None
 
     def __fspath__(self) -> str:
@@ -85,26 +87,32 @@ class Dataset(ABC):
 
     @abstractmethod
     def _record(self, index: int) -> Episode:
-        """Read an episode without its frames."""
+        """Read episode `index` without its frames."""
 
     @abstractmethod
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
-        """Read some rows, at least one, of a camera."""
+        """Read `rows`, at least one, of one camera in episode `index`, as (N, H, W, 3)."""
 
     def episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
         """Yield every episode, with frames from `cameras` (by default all)."""
         return (self.episode(index, cameras) for index in range(len(self)))
 
     def episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
-        """Read one episode into memory, with frames from `cameras` (by default all)."""
+        """Read one episode into memory.
+
+        Args:
+            index: The episode's index. A negative one counts from the end.
+            cameras: The cameras whose frames to read. By default all; `()` reads none.
+
+        """
         return lazy.loaded(self.lazy_episode(index, cameras))
 
     def lazy_episodes(self, cameras: Sequence[str] | None = None) -> Iterator[Episode]:
-        """Yield every episode as `lazy_episode` gives it."""
+        """Yield every episode, with frames from `cameras`. Large fields are read on use."""
         return (self.lazy_episode(index, cameras) for index in range(len(self)))
 
     def lazy_episode(self, index: int, cameras: Sequence[str] | None = None) -> Episode:
-        """Read one episode as `episode` does, but leave large fields to be read in pieces."""
+        """Read episode `index`, with frames from `cameras`. Large fields are read on use."""
         record = self._record(index := range(len(self))[index])
         names = self.cameras if cameras is None else cameras
         frames = {name: self._lazy_frames(index, name, record.rows) for name in names}
@@ -133,13 +141,21 @@ class Dataset(ABC):
         return self.lazy_episode(index, cameras=())
 
     def frames(self, index: int, camera: str, start: int = 0, stop: int | None = None) -> Frames:
-        """Read rows `start` to `stop` of an episode from one camera, as (N, H, W, 3)."""
+        """Read some of one camera's frames, as uint8 (N, H, W, 3).
+
+        Args:
+            index: The episode's index.
+            camera: One of `cameras`.
+            start: The first row.
+            stop: The row after the last. By default, the episode's end.
+
+        """
         if (name := Aliased(dict.fromkeys(self.cameras), self.aliases).true_name(camera)) is None:
             raise UsageError(f"{self.path}: {unknown_name('camera', camera, self.cameras)}")
         return self._frames(range(len(self))[index], name, slice(start, stop))
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
-        """Read rows `start:stop` of one camera or observation, such as depth."""
+        """Read rows `start:stop` of the camera or observation `name` in episode `index`."""
         if name in self.cameras:
             return self.frames(index, name, start, stop)
         return np.asarray(self._record(index).observations[name][start:stop])
@@ -154,13 +170,13 @@ class Dataset(ABC):
 
 
 class EpisodeList(Dataset):
-    """Episodes that are in memory."""
+    """A dataset of episodes that are already in memory."""
 
     def __init__(self, episodes: Sequence[Episode]) -> None:
         self._episodes, self.features = episodes, features_of(episodes[0])
         self.fps = episodes[0].fps
-        if all(each.split for each in episodes):
-            self.splits = [each.split or "" for each in episodes]
+        if all(episode.split for episode in episodes):
+            self.splits = [episode.split or "" for episode in episodes]
 
     def __len__(self) -> int:
         return len(self._episodes)

@@ -121,8 +121,8 @@ def lazy_rows(read: ReadRows, shape: Sequence[int], dtype: Any, where: str = "an
 
     Args:
         read: Gives rows `start:stop`. It may be called more than once for a row.
-        shape: Of the whole array, with the number of rows first.
-        dtype: Of the array.
+        shape: The shape of the whole array, with the number of rows first.
+        dtype: The type of its values.
         where: Names the array in the error for rows that turn out to have another shape.
 
     """

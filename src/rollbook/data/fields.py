@@ -1,4 +1,4 @@
-"""What a user says of a dataset's fields, where its reader cannot know."""
+"""`Fields`: which of a dataset's fields play which role, where its reader cannot know."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,31 +6,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError, shorten
-from rollbook.core.settings import Settings, as_list
-
-_Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+from rollbook.core.settings import Names, Settings, as_list, setting
 
 
 class Fields(Settings):
-    """Each value names fields as `rollbook inspect` lists them, or by their keys in the file."""
+    """How to read a dataset. Name fields as `rollbook inspect` lists them, or by their keys."""
 
-    action: _Names = ()  # several are joined, in this order
-    cameras: _Names = ()
-    instruction: str | None = None
-    reward: str | None = None
-    observations: _Names = ()  # to be read as the numbers that they are
-    # The order of the cameras' channels in the files, where it is not the layout's usual one.
-    channels: Literal["rgb", "bgr"] | None = None
-    # `next`: the action that was chosen on a row's observation is stored in the row after it.
-    action_row: Literal["next"] | None = None
-    # Steps a second: at which to sample a recording's topics, or of files that state no rate.
-    rate: Annotated[float, Field(ge=1e-3, le=1e6)] | None = None
-    # Which time of a message counts: when it was logged (the default), or its header's stamp.
-    clock: Literal["log", "header"] | None = None
-    latched: _Names = ()  # topics that are only sent when they change
+    action: Names = setting((), "The action, or its parts in the order in which to join them.")
+    cameras: Names = setting((), "The fields that hold images.")
+    instruction: str | None = setting(None, "The field or attribute with the task in words.")
+    reward: str | None = setting(None, "The field with each action's reward.")
+    observations: Names = setting((), "Fields to read as plain numbers, such as a float image.")
+    channels: Literal["rgb", "bgr"] | None = setting(
+        None, "The order of colours in the stored images.", shown="the layout's usual one"
+    )
+    action_row: Literal["next"] | None = setting(
+        None, "`next` if row t + 1 holds the action that was chosen on observation t."
+    )
+    rate: Annotated[float, Field(ge=1e-3, le=1e6)] | None = setting(
+        None, "Steps a second, for files that state none, or at which to sample a recording."
+    )
+    clock: Literal["log", "header"] | None = setting(
+        None, "A message's time: when it was logged, or the stamp in its header.", shown="log"
+    )
+    latched: Names = setting((), "A recording's topics that are only sent when they change.")
 
     def __bool__(self) -> bool:
         return any(self.model_dump().values())
@@ -38,7 +40,7 @@ class Fields(Settings):
     @model_validator(mode="before")
     @classmethod
     def _read_text(cls, values: Any) -> Any:
-        """Take the flag's form too: `action=a,b` or `action=a,cameras=c`, once or several times."""
+        """Parse the form of `--fields`, such as `action=a,b` or `action=a,cameras=c`."""
         if isinstance(values, str | list | tuple):
             named: dict[str, str] = {}
             key = ""
@@ -48,7 +50,9 @@ class Fields(Settings):
                 if "=" in part:
                     key, _, part = part.partition("=")
                 if not key or not part:
-                    raise UsageError(f"expected such as action=NAME, found {shorten(values)}")
+                    raise UsageError(
+                        f"expected KEY=NAME, such as action=joints, found {shorten(values)}"
+                    )
                 named[key] = f"{named[key]},{part}" if key in named else part
             values = named
         if isinstance(values, Mapping):
@@ -80,9 +84,9 @@ def fields_of(path: DataPath, fields: FieldsLike = None) -> Fields:
     """Give `fields`, or else those that the path carries."""
     if fields:
         return Fields.parse(fields, "fields")
-    return said if isinstance(said := getattr(path, "fields", None), Fields) else Fields()
+    return given if isinstance(given := getattr(path, "fields", None), Fields) else Fields()
 
 
 def described(path: DataPath, fields: FieldsLike = None) -> Path | Described:
-    """Join a path and what is said of its fields."""
-    return Described(Path(path), said) if (said := fields_of(path, fields)) else Path(path)
+    """Attach `fields` to a path, so that whichever function opens it reads it that way."""
+    return Described(Path(path), given) if (given := fields_of(path, fields)) else Path(path)

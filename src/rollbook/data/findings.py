@@ -6,6 +6,8 @@ from typing import Literal
 
 from rollbook.core.errors import RollbookError
 
+Severity = Literal["error", "warning"]
+# By check, what a finding's `value` measures.
 MEASURES = {
     "finite": "values that are not finite",
     "action_range": "value",
@@ -22,20 +24,20 @@ MEASURES = {
 
 
 class CannotCheckError(RollbookError):
-    """What a check needs is not at hand. The report then says so."""
+    """A check cannot run, such as without its simulator. The report says why."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a check found. Only an error closes the gate."""
+    """One fault. An error fails validation, and a warning does not."""
 
     check: str
-    severity: Literal["error", "warning"]
+    severity: Severity
     message: str
     episode: int | None = None
     step: int | None = None  # counted from the episode's start; T is the final observation
     field: str | None = None
-    value: float | None = None  # what `MEASURES` says. The farther from 0, the worse
+    value: float | None = None  # see `MEASURES`. The farther from 0, the worse
 
     def __post_init__(self) -> None:
         is_number = self.value is not None and math.isfinite(self.value)  # JSON has no other

@@ -1,4 +1,4 @@
-"""What is in a dataset."""
+"""Summarise the contents of a dataset, for `rollbook inspect`."""
 
 from collections import Counter
 from pathlib import Path
@@ -22,21 +22,33 @@ _MOST_INSTRUCTIONS = 100
 
 
 def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
-    """Describe a dataset or a replay folder."""
+    """Describe a dataset or a replay folder: its format, counts, fields and instructions.
+
+    Args:
+        path: The dataset's file or folder.
+        fields: Which fields are the action, the cameras and so on, where the reader cannot know.
+
+    """
     if not (declared := format_at(Path(path))).holds_episodes:
         return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
     return _describe(open_dataset(path, fields), declared)
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
-    """Describe one record of a replay folder, by its number or name."""
+    """Describe one record of a replay folder: each key's type, shape and range.
+
+    Args:
+        path: The replay folder.
+        record: The record's number, or a name such as `initial`.
+
+    """
     if format_at(Path(path)).holds_episodes:
         raise UsageError(f"{path} is not a replay folder, so it has no records to view")
     return {"path": str(path), **describe_record(ReplayFolder(Path(path)), record)}
 
 
 def _describe(dataset: Dataset, declared: Format) -> dict[str, Any]:
-    """Read every episode's numbers."""
+    """Go through all episodes, without their frames, and count what they hold."""
     splits: dict[str, Counter[str]] = {}
     instructions: Counter[str] = Counter()
     lengths, successes, extremes = [], [], []

@@ -17,15 +17,15 @@ ROLLOUT = "rollout"  # the key of the metadata that marks a policy's own episode
 
 
 class DataMix(Settings):
-    """`episodes` and `weights` have a value for each dataset, or none."""
+    """Which episodes and cameras of its datasets an agent trains on, and their weights."""
 
-    episodes: tuple[int | None, ...] = ()  # its first so many demonstrations
-    weights: tuple[float, ...] = ()
+    episodes: tuple[int | None, ...] = ()  # by dataset: how many of its first demonstrations
+    weights: tuple[float, ...] = ()  # by dataset: its share of the samples
     cameras: tuple[str, ...] | None = None
     holds_out: bool = False  # leave out the episodes that the error is measured on
     relabels: bool = False  # a rollout's `action` becomes the expert's
-    task: str = ""  # of the episodes that name none
-    names: tuple[str, ...] = ()  # of the datasets, for the records of the held-out error
+    task: str = ""  # the task of episodes that name none
+    names: tuple[str, ...] = ()  # the datasets' names, for the records of the held-out error
 
     def of(self, paths: Sequence[DataPath], *, train_only: bool = False) -> list["MixComponent"]:
         """Open the datasets, and choose each one's part.
@@ -36,24 +36,25 @@ class DataMix(Settings):
 
         """
         datasets = [open_dataset(path) for path in paths]
-        apart = held_out(datasets) if self.holds_out else [[] for _ in datasets]
+        held = held_out(datasets) if self.holds_out else [[] for _ in datasets]
         scored = (
-            d.lazy_episode(n, ()) for d, some in zip(datasets, apart, strict=True) for n in some
+            d.lazy_episode(n, ()) for d, some in zip(datasets, held, strict=True) for n in some
         )
         if self.holds_out and not any(map(is_demonstration, scored)):
+            names = ", ".join(str(dataset.path) for dataset in datasets)
             raise UsageError(
-                f"{', '.join(str(each.path) for each in datasets)} holds out no successful episode "
-                "to score an agent on; add episodes, or give some the split `val`"
+                f"{names} holds out no successful episode to score an agent on; "
+                "add episodes, or give some the split `val`"
             )
         components = []
         for number, (path, dataset) in enumerate(zip(paths, datasets, strict=True)):
             count = self.episodes[number] if self.episodes else None
             chosen: Sequence[int] = range(len(dataset))
             if count or self.holds_out or train_only:
-                chosen = _chosen(dataset, count, set(apart[number]))
+                chosen = _chosen(dataset, count, set(held[number]))
             if chosen:
                 components.append(MixComponent(path, dataset, chosen, self, number))
-            elif not apart[number] or (number == len(paths) - 1 and not components):
+            elif not held[number] or (number == len(paths) - 1 and not components):
                 raise _too_few(dataset, 0, 1)
         return components
 
@@ -65,7 +66,7 @@ class DataMix(Settings):
 
     @property
     def as_params(self) -> dict[str, "DataMix"]:
-        """What it adds to a job's parameters."""
+        """The entry for a job's parameters. The default mix adds none."""
         return {} if self == DataMix() else {"mix": self}
 
 
@@ -84,7 +85,7 @@ class MixComponent(Subset):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the dataset's files hold just what it gives."""
+        """Whether it is the whole dataset unchanged, so that its files can be used directly."""
         is_all = (len(self), self.cameras) == (len(self.whole), self.whole.cameras)
         return is_all and not self.is_relabelled
 
@@ -95,7 +96,7 @@ class MixComponent(Subset):
 
 
 def is_demonstration(episode: Episode) -> bool:
-    """Tell whether it shows what to do. A rollout does even if it fails, by its expert's labels."""
+    """Tell whether an episode is fit to imitate: no failure, or labelled by an expert."""
     is_labelled = bool(episode.metadata.get(ROLLOUT)) and episode.expert_action is not None
     return episode.success is not False or is_labelled
 
@@ -105,9 +106,9 @@ def label_of(episode: Episode) -> Array:
     return episode.action if episode.expert_action is None else episode.expert_action
 
 
-def _chosen(dataset: Dataset, count: int | None, apart: Collection[int]) -> list[int]:
+def _chosen(dataset: Dataset, count: int | None, held: Collection[int]) -> list[int]:
     splits = dataset.splits or ["train"] * len(dataset)
-    usable = (n for n, split in enumerate(splits) if split == "train" and n not in apart)
+    usable = (n for n, split in enumerate(splits) if split == "train" and n not in held)
     if count is None:
         return list(usable)
     chosen = list(

@@ -12,7 +12,7 @@ from rollbook.core.names import plain_name
 from rollbook.core.registry import FORMATS, Format, resolve
 from rollbook.data import hub
 from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
-from rollbook.data.formats.refusals import why_unopened, why_unread
+from rollbook.data.formats.refusals import explain_failure
 from rollbook.data.formats.registration import BUILT_IN
 from rollbook.data.provenance_file import attach_provenance
 
@@ -20,31 +20,36 @@ _MOST_FOLDERS_TRIED = 20
 
 
 def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
-    """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari, MCAP or your own format.
+    """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari, MCAP or a plugin's format.
 
-    `fields` says which is the action, a camera or the instruction, where the reader cannot know.
+    Args:
+        path: The dataset's file or folder. Its format is detected.
+        fields: Which fields are the action, the cameras and so on, where the reader cannot know:
+            a `Fields`, or a mapping of its keys.
+
     """
     dataset = open_damaged(described(path, fields))
-    if damage := getattr(dataset, "damage", ()):
-        raise DataError(f"{damage[0].message}; `rollbook repair` saves what is whole")
+    if dataset.damage:
+        raise DataError(f"{dataset.damage[0]}; `rollbook repair` saves what is whole")
     return dataset
 
 
 def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
-    (kind, folder), said = locate(Path(path)), fields_of(path)
-    if said and not FORMATS.get(kind).takes_fields:
+    (kind, folder), fields = locate(Path(path)), fields_of(path)
+    if fields and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
     try:
-        opened = resolve(FORMATS.get(kind).open or "")(folder, *[said] * bool(said))
+        reader = resolve(FORMATS.get(kind).open or "")
+        opened = reader(folder, fields) if fields else reader(folder)
     except DataError as error:
-        cause = why_unopened(folder)
+        cause = explain_failure(folder, is_detected=True)
         if cause is None or cause in str(error):
             raise
         raise DataError(f"{cause}\nreading it failed with: {error}") from None
     if not isinstance(opened, Dataset):
         episodes = list(opened) if isinstance(opened, list | tuple | Iterator) else [opened]
-        if not episodes or not all(isinstance(each, Episode) for each in episodes):
+        if not episodes or not all(isinstance(episode, Episode) for episode in episodes):
             raise DataError(f"{path}: the format {kind} gave {shorten(opened)}, and no episodes")
         opened = EpisodeList(episodes)
     for key, value in {"format": kind, "path": folder, "name": plain_name(folder.stem)}.items():
@@ -52,29 +57,29 @@ def open_damaged(path: DataPath) -> Dataset:
             setattr(opened, key, value)
     if (repository := hub.repository_of(folder)) and hub.is_hash(opened.name):
         opened.name = plain_name(repository)
-    if said:
-        vars(opened)["fields"] = said  # so that it can stand for its path
+    if fields:
+        vars(opened)["fields"] = fields  # so that the dataset can be passed as a path
     if FORMATS.source_of(kind):
         attach_provenance(opened, folder)
     return cast(Dataset, opened)
 
 
 def locate(path: Path) -> tuple[str, Path]:
-    """Give the format at `path`, and the folder to read: for RLDS, the newest version's."""
+    """Detect the format at `path`. Give its name, and the file or folder to read."""
     if not path.exists():
         raise UsageError(f"{path} does not exist")
     path = hub.snapshot_in(path) or path
     for name in _candidates():
         if (detect := FORMATS.get(name).detect) and (found := resolve(detect)(path)):
             return name, found if isinstance(found, Path) and found.is_dir() else path
-    if cause := why_unread(path) or _datasets_below(path):
+    if cause := explain_failure(path, is_detected=False) or _datasets_below(path):
         raise UsageError(cause)
     *expected, last = filter(None, (declared.looks_like for declared in FORMATS.all().values()))
     raise UsageError(f"{path} is not a dataset: expected {', '.join(expected)}, or {last}")
 
 
 def format_at(path: Path) -> Format:
-    """Give what the format of the dataset at `path` declares of itself."""
+    """Give the declaration of the format that the dataset at `path` is in."""
     return FORMATS.get(locate(path)[0])
 
 
@@ -83,12 +88,12 @@ def artifact_folder(path: Path) -> Path | None:
     kind, folder = locate(path)
     declared = FORMATS.get(kind)
     candidates = [folder, folder.resolve().parent] if declared.writes_subfolder else [folder]
-    marked = (each for each in candidates if manifests_in(each))
+    marked = (candidate for candidate in candidates if manifests_in(candidate))
     return next(marked, folder if declared.is_own else None)
 
 
 def _datasets_below(path: Path) -> str | None:
-    """Say so if `path` is one level above the datasets that the user probably meant."""
+    """Give an error's text if `path` is a folder of datasets, and not one itself."""
     for folder in sorted(path.glob("[!.]*/"))[:_MOST_FOLDERS_TRIED]:
         for name in _candidates():
             if (detect := FORMATS.get(name).detect) and resolve(detect)(folder):

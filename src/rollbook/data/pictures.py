@@ -30,7 +30,7 @@ def pixel_axis(shape: tuple[int, ...]) -> int:
     return int(len(shape) == 3 and shape[0] in (1, 3) and shape[2] > 4)
 
 
-def size_of(shape: tuple[int, ...]) -> Size:
+def image_size(shape: tuple[int, ...]) -> Size:
     """Give the height and width of one picture or map."""
     return shape[pixel_axis(shape) :][:2]
 
@@ -47,7 +47,7 @@ def resize_maps(maps: Array, size: Size, corner: Size = (0, 0), kept: Size | Non
 
     With `kept`, only the part of that size whose first pixel is at `corner` is taken.
     """
-    first, kept = 1 + pixel_axis(maps.shape[1:]), kept or size_of(maps.shape[1:])
+    first, kept = 1 + pixel_axis(maps.shape[1:]), kept or image_size(maps.shape[1:])
     for axis in (0, 1):
         nearest = ((np.arange(size[axis]) + 0.5) * kept[axis] / size[axis]).astype(int)
         maps = maps.take(corner[axis] + nearest, first + axis)
@@ -72,7 +72,7 @@ def resize_intrinsics(matrices: Array, kept: Size, size: Size, corner: Size = (0
     return np.asarray(change @ matrices, matrices.dtype if matrices.dtype.kind == "f" else float)
 
 
-def picture_of(name: str, features: Features, pictures: Mapping[str, Feature]) -> str | None:
+def camera_field_of(name: str, features: Features, pictures: Mapping[str, Feature]) -> str | None:
     """Find which of `pictures` a map or a camera matrix belongs to.
 
     That is the one of the same camera, or whose name has the same words apart from those such as

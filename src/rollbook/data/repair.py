@@ -15,7 +15,8 @@ from rollbook.data.subset import Subset
 
 RECORD_FILE = "repair.json"
 FORMAT_VERSION = 1
-# Writing anew mends these. Any other error of an episode drops it, unless it is a matter of taste.
+# Errors that writing the dataset again mends, and how. Any other drops its episode, unless that is
+# still usable (`_KEPT`).
 _MENDED = {
     "indices": "numbered the rows and files anew",
     "video_length": "gave the episode one picture for each row",
@@ -32,26 +33,28 @@ _KEPT = ("action_range", "state_history", "idle_steps", "digests", "lengths")
 def repair(
     out: Path, path: DataPath, *, findings: Sequence[Finding], **options: Any
 ) -> dict[str, Any]:
-    """Write the whole episodes to `out`, with a record of what was changed, dropped and left."""
+    """Write the undamaged episodes to `out`, with a record of what was changed and dropped."""
     dataset, dropped = open_damaged(path), dict[int, Finding]()
-    errors = [each for each in findings if each.severity == "error"]
-    for each in errors:
-        if each.episode is not None and not _is_mended(each) and each.check not in _KEPT:
-            dropped.setdefault(each.episode, each)
+    errors = [finding for finding in findings if finding.severity == "error"]
+    for finding in errors:
+        if finding.episode is not None and not _is_mended(finding) and finding.check not in _KEPT:
+            dropped.setdefault(finding.episode, finding)
     kept = [index for index in range(len(dataset)) if index not in dropped]
     if not kept:
         raise DataError(f"no episode of {path} can be saved: {errors[0]}")
     saved = Subset(dataset, kept)
     saved.is_collected = False  # a damaged store's episodes may differ from each other
     summary = write(out, [saved], allow_loss=True, **options)
-    rest = [each for each in errors if each.episode not in dropped]
+    rest = [finding for finding in errors if finding.episode not in dropped]
     record = {
         "kept": kept,
-        "dropped": [asdict(each) for _, each in sorted(dropped.items())],
+        "dropped": [asdict(finding) for _, finding in sorted(dropped.items())],
         "changed": [
-            asdict(each) | {"change": _MENDED[each.check]} for each in rest if _is_mended(each)
+            asdict(finding) | {"change": _MENDED[finding.check]}
+            for finding in rest
+            if _is_mended(finding)
         ],
-        "unchanged": [asdict(each) for each in rest if not _is_mended(each)],
+        "unchanged": [asdict(finding) for finding in rest if not _is_mended(finding)],
         "left_out": summary["left_out"],
     }
     write_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})

@@ -37,9 +37,11 @@ def held_out(datasets: Sequence[Dataset]) -> list[list[int]]:
     They are a dataset's own validation or test split, or else a tenth, or else its last episode.
     An episode that one dataset holds out is held out of all that contain it, in whatever form.
     """
-    signs = [[signs_of(episode) for episode in each.lazy_episodes(cameras=())] for each in datasets]
-    chosen: set[str] = set()  # the signs of the held-out episodes
-    settled: set[str] = set()  # and of all episodes whose dataset has a test split of its own
+    signs = [
+        [signs_of(episode) for episode in dataset.lazy_episodes(cameras=())] for dataset in datasets
+    ]
+    chosen: set[str] = set()  # the identities and fingerprints of the held-out episodes
+    settled: set[str] = set()  # the same, of all episodes whose dataset has a test split of its own
     tests = [_own_test_split(dataset) for dataset in datasets]
     for episodes, test in zip(signs, tests, strict=True):
         if test:
@@ -60,7 +62,7 @@ def held_out(datasets: Sequence[Dataset]) -> list[list[int]]:
 
 
 def default_val_share() -> float:
-    """Give the share that a loader keeps for validation unless it is told one."""
+    """Give a loader's `val_share` for when its config sets none."""
     return _default_val_shares[-1]
 
 

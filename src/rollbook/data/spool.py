@@ -1,4 +1,4 @@
-"""Episodes that can be made only once, kept in a temporary file to be gone through again."""
+"""A dataset in a temporary file, for episodes that come from a one-pass iterator."""
 
 import os
 import pickle
@@ -29,7 +29,10 @@ class _Pieces(NamedTuple):
 
 
 class Spool(Dataset):
-    """The file has no name, so nothing else can have written the pickles in it."""
+    """Call `add` for each episode, then `finish`, and read it like any dataset.
+
+    Its file has no name, so nothing else can have written the pickles in it.
+    """
 
     format = "spool"
 
@@ -71,13 +74,13 @@ class Spool(Dataset):
         self._splits.append(episode.split)
 
     def finish(self) -> None:
-        """Make it ready to be read."""
+        """End the writing, so that the episodes can be read."""
         self._file.flush()
-        self.splits = [each or "train" for each in self._splits] if any(self._splits) else None
+        self.splits = [split or "train" for split in self._splits] if any(self._splits) else None
         self.original_indices = self._original_indices
 
     def close(self) -> None:
-        """Free the file."""
+        """Delete the temporary file."""
         self._file.close()
 
     def lazy_episode(self, index: int, cameras: Any = None) -> Episode:

@@ -33,12 +33,12 @@ def _figures(columns: Array, percents: Sequence[int]) -> Array:
 
 
 def _listed(values: Array) -> list[float | None]:
-    """JSON has no NaN."""
+    """Make a list, with None for what is not finite, since JSON has no NaN."""
     return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
 class Moments(NamedTuple):
-    """Enough of some rows to give each column's mean, spread and extremes, also with more rows.
+    """Running statistics of each column: its count, mean, spread and extremes.
 
     Values that are not finite do not count.
     """
@@ -67,7 +67,7 @@ class Moments(NamedTuple):
         return cls(counts, mean, squares, low.astype(float), high.astype(float))
 
     def joined(self, other: "Moments | None") -> "Moments":
-        """Give those of both sets of rows."""
+        """Merge these with the moments of other rows."""
         if other is None or other.mean.shape != self.mean.shape:
             return self
         counts = self.counts + other.counts
@@ -80,14 +80,14 @@ class Moments(NamedTuple):
 
     @property
     def figures(self) -> dict[str, Any]:
-        """As `summarise` gives them."""
+        """The `mean`, `std`, `min` and `max` of each column, as lists."""
         spread = np.sqrt(self.squares / self.counts.clip(min=1))
         figures = np.where(self.counts > 0, [self.mean, spread, self.low, self.high], np.nan)
         return dict(zip(_PLAIN, map(_listed, figures), strict=True))
 
 
 class RowSpool:
-    """Gathers rows in a temporary file."""
+    """Collects rows in a temporary file, to compute their exact quantiles at the end."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `summary` closes it
@@ -109,6 +109,5 @@ class RowSpool:
     def _column(self, index: int) -> Array:
         self._file.seek(0)
         blocks = iter(lambda: self._file.read(_BLOCK_ROWS * self._width * 8), b"")
-        return np.concatenate([np.frombuffer(b)[index :: self._width].copy() for b in blocks])[
-            :, None
-        ]
+        parts = [np.frombuffer(block)[index :: self._width].copy() for block in blocks]
+        return np.concatenate(parts)[:, None]

@@ -1,6 +1,5 @@
 """Some episodes and cameras of a dataset, as a dataset."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from rollbook.core.names import Aliased
 
 
 class Subset(Dataset):
-    """Nothing is copied, and compressed pictures can still be taken over as they are."""
+    """A view of `whole`. Nothing is copied, and exports can still reuse compressed images."""
 
     def __init__(
         self, whole: Dataset, indices: Sequence[int], cameras: Sequence[str] | None = None
@@ -22,14 +21,16 @@ class Subset(Dataset):
         for name in ("format", "name", "task", "fps", "robot_type", "metadata", "aliases"):
             setattr(self, name, getattr(whole, name))
         self.cameras = (
-            whole.cameras if cameras is None else tuple(camera_of(whole, each) for each in cameras)
+            whole.cameras
+            if cameras is None
+            else tuple(camera_of(whole, camera) for camera in cameras)
         )
         gone = {whole.features[name].camera for name in whole.cameras if name not in self.cameras}
         gone -= {None, *(whole.features[name].camera for name in self.cameras)}
         others = {
-            k: each
-            for k, each in whole.features.items()
-            if each.kind != "image" and each.camera not in gone
+            k: feature
+            for k, feature in whole.features.items()
+            if feature.kind != "image" and feature.camera not in gone
         }
         self.features = Aliased(others | {n: whole.features[n] for n in self.cameras}, self.aliases)
         self.left_out, self.is_collected = whole.losses, whole.is_collected
@@ -43,14 +44,8 @@ class Subset(Dataset):
             raise AttributeError(name)
         return getattr(self.whole, name)
 
-    @functools.cached_property
-    def original_indices(self) -> Sequence[int]:
-        """Each episode's index in the dataset that it first came from."""
-        provenances = (self._record(index).provenance for index in range(len(self)))
-        return [provenance.index for provenance in provenances if provenance]
-
     def encoding(self, camera: str) -> Any:
-        """Tell how the whole's camera is compressed."""
+        """Name the compression of a camera in the whole dataset."""
         return self.whole.encoding(camera)
 
     def clip(self, index: int, name: str) -> Any:
@@ -74,7 +69,7 @@ class Subset(Dataset):
 def camera_of(dataset: Dataset, wanted: str) -> str:
     """Find a camera by its name in the dataset, or by the name that it was drawn under."""
     known = Aliased(dict.fromkeys(dataset.cameras), dataset.aliases)
-    drawn = {dataset.features[each].camera: each for each in dataset.cameras}
+    drawn = {dataset.features[camera].camera: camera for camera in dataset.cameras}
     if name := known.true_name(wanted) or known.true_name(f"rgb_{wanted}") or drawn.get(wanted):
         return name
     raise UsageError(f"{dataset.path}: {unknown_name('camera', wanted, dataset.cameras)}")

@@ -14,8 +14,13 @@ from rollbook.core.errors import DataError
 ENDINGS = ("is_terminal", "terminations", "truncations", "dones", "next.done", "next.success")
 
 
+def all_fields(episode: Episode) -> dict[str, Array]:
+    """Give all of an episode's arrays by name: observations, frames, actions and extras."""
+    return {**episode.observations, **episode.frames, **episode.per_action, **episode.extras}
+
+
 def with_fields(episode: Episode, fields: Mapping[str, Array]) -> Episode:
-    """Give the episode with just these of its fields, each where it was, in this order."""
+    """Replace an episode's arrays by `fields`, in that order. Any other is dropped."""
     parts: dict[str, Any] = {
         part: {name: rows for name, rows in fields.items() if name in getattr(episode, part).keys()}  # noqa: SIM118 - no alias
         for part in ("observations", "frames", "extras")
@@ -27,7 +32,7 @@ def with_fields(episode: Episode, fields: Mapping[str, Array]) -> Episode:
 
 
 def tidy(episode: Episode, where: str) -> Episode:
-    """Make arrays of lists, and move observed texts to the extras."""
+    """Turn the lists in a user's episode into arrays, and move observed texts to the extras."""
 
     def rows_of(name: object, values: Any) -> Array:
         if lazy.is_lazy(values):
@@ -36,13 +41,9 @@ def tidy(episode: Episode, where: str) -> Episode:
             rows = as_array(values)
         except ValueError as error:
             raise DataError(f"{where}: {name} is no array: {error}") from None
-        is_text = rows.dtype == object and all(isinstance(each, str) for each in rows.flat)
-        if (
-            not isinstance(name, str)
-            or not name
-            or not rows.ndim
-            or not (is_text or rows.dtype != object)
-        ):
+        is_text = rows.dtype == object and all(isinstance(value, str) for value in rows.flat)
+        is_usable = rows.ndim and (is_text or rows.dtype != object)
+        if not (isinstance(name, str) and name and is_usable):
             raise DataError(f"{where}: {name!r} must name rows of numbers or of texts")
         return rows
 
@@ -53,7 +54,7 @@ def tidy(episode: Episode, where: str) -> Episode:
         if rows.dtype == object:
             raise DataError(f"{where}: {name} must hold numbers")
         if np.prod(rows.shape[1:]) == 1:
-            own[name] = rows.reshape(len(rows), *[1] * (name != "reward"))
+            own[name] = rows.reshape(len(rows) if name == "reward" else (len(rows), 1))
     frames = {name: rows_of(name, rows) for name, rows in episode.frames.items()}
     for name, rows in frames.items():
         if rows.dtype != np.uint8 or rows.shape[3:] != (3,):
@@ -97,8 +98,8 @@ def as_array(value: Any) -> Array:
     if array.dtype.kind in "biuf":
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     texts = np.empty(array.shape, object)
-    for place, each in np.ndenumerate(array.astype(object)):
-        texts[place] = each.decode(errors="backslashreplace") if isinstance(each, bytes) else each
+    for place, item in np.ndenumerate(array.astype(object)):
+        texts[place] = item.decode(errors="backslashreplace") if isinstance(item, bytes) else item
     return texts
 
 

@@ -25,18 +25,23 @@ def write_agent_page(
     looks: Sequence[str] = (),
     point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the page, and give the scores."""
+    """Write an agent's page from its models and evaluations, and give its scores."""
     runs = Runs(records, labels)
-    for each in runs.evaluations:
-        each["videos"] = _copy_videos(each["first"], out, f"videos/{each['label'] or '_'}")
-        file = each["first"] / TESTED_FILE
-        each["tested"] = read_json(file, DataError, MAX_BYTES) if file.exists() else None
-        rows = _score_rows(each)
+    for evaluation in runs.evaluations:
+        evaluation["videos"] = _copy_videos(
+            evaluation["first"], out, f"videos/{evaluation['label'] or '_'}"
+        )
+        file = evaluation["first"] / TESTED_FILE
+        evaluation["tested"] = read_json(file, DataError, MAX_BYTES) if file.exists() else None
+        rows = _score_rows(evaluation)
         for level in ("tier", "task"):
             if own := [{level: row["name"], **row} for row in rows if row["level"] == level]:
-                columns = (level, metric_of(each["scores"]), "ci_low", "ci_high", "episodes")
-                write_csv(out / f"tables/{level}s-{each['label'] or '_'}.csv", own, columns)
-    write_csv(out / "scores.csv", [row for each in runs.evaluations for row in _score_rows(each)])
+                columns = (level, metric_of(evaluation["scores"]), "ci_low", "ci_high", "episodes")
+                write_csv(out / f"tables/{level}s-{evaluation['label'] or '_'}.csv", own, columns)
+    write_csv(
+        out / "scores.csv",
+        [row for evaluation in runs.evaluations for row in _score_rows(evaluation)],
+    )
     choices = [
         {"seed": seed, **row}
         for seed, model in runs.models.items()
@@ -74,7 +79,7 @@ def _score_rows(evaluation: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _copy_videos(evaluation: Path, out: Path, folder: str) -> list[dict[str, Any]]:
-    """Copy them, so that `reports/` can be passed on by itself."""
+    """Copy an evaluation's videos beside the page, so that `reports/` is self-contained."""
     shown = []
     for row in read_csv(evaluation / "episodes.csv"):
         if row["video"]:

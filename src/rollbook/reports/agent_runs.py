@@ -13,7 +13,7 @@ from typing import Any
 from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts
-from rollbook.reports.pages import behind, write_page
+from rollbook.reports.pages import artifacts_behind, write_page
 from rollbook.sim.evaluation.intervals import across_seeds
 
 
@@ -28,10 +28,10 @@ class Runs:
         for number, label in enumerate(labels, start=1):
             own = [manifests[folder] for folder in records[number::stride]]
             by_seed = [
-                {"seed": seed, "key": each.key, **each.summary}
-                for seed, each in zip(self.models, own, strict=True)
+                {"seed": seed, "key": manifest.key, **manifest.summary}
+                for seed, manifest in zip(self.models, own, strict=True)
             ]
-            scores = across_seeds([each.summary for each in own])
+            scores = across_seeds([manifest.summary for manifest in own])
             self.evaluations.append(
                 {"label": label, "scores": scores, "by_seed": by_seed, "first": records[number]}
             )
@@ -44,7 +44,9 @@ class Runs:
         for seed, curve in curves.items():
             write_csv(out / "curves" / f"seed-{seed}.csv", curve)
         results = [
-            each for path, each in self._manifests.items() if path not in self.models.values()
+            manifest
+            for path, manifest in self._manifests.items()
+            if path not in self.models.values()
         ]
         write_page(
             out / "index.html",
@@ -52,14 +54,19 @@ class Runs:
             evaluations=self.evaluations,
             curves=_draw(curves),
             models={seed: self._manifests[model].key for seed, model in self.models.items()},
-            artifacts=behind(((each.key, each.chain) for each in results), places),
+            artifacts=artifacts_behind(results, places),
             home=True,
             **values,
         )
         return {
             "seeds": list(self.models),
-            "scores": {each["label"]: each["scores"] for each in self.evaluations},
-            "keys": {each["label"]: each["by_seed"][0]["key"] for each in self.evaluations},
+            "scores": {
+                evaluation["label"]: evaluation["scores"] for evaluation in self.evaluations
+            },
+            "keys": {
+                evaluation["label"]: evaluation["by_seed"][0]["key"]
+                for evaluation in self.evaluations
+            },
         }
 
 

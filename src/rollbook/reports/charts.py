@@ -60,11 +60,8 @@ def lines(
             chart.axes.plot(np.array(x)[::every], np.array(y)[::every], label=name, marker=marker)
         if is_log:
             chart.axes.set_yscale("log")
-            for set_formatter in (
-                chart.axes.yaxis.set_major_formatter,
-                chart.axes.yaxis.set_minor_formatter,
-            ):
-                set_formatter(_round_numbers_only)
+            chart.axes.yaxis.set_major_formatter(_round_numbers_only)
+            chart.axes.yaxis.set_minor_formatter(_round_numbers_only)
         chart.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return chart.svg
 
@@ -73,15 +70,8 @@ def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
     """Scatter (N, 2) points in metres, to one scale on both axes."""
     with _chart(labels) as chart:
         for (name, rows), marker in zip(points.items(), "os^v", strict=False):
-            chart.axes.scatter(
-                rows[:_MOST_POINTS, 0],
-                rows[:_MOST_POINTS, 1],
-                16,
-                marker=marker,
-                alpha=0.7,
-                label=name,
-                lw=0,
-            )
+            x, y = rows[:_MOST_POINTS].T
+            chart.axes.scatter(x, y, 16, marker=marker, alpha=0.7, label=name, lw=0)
         chart.axes.set_aspect("equal", "datalim")
     return chart.svg
 
@@ -110,11 +100,11 @@ def sweep(
     }
     reach = (max(place.values()) - min(place.values())) or 1
     scale, names = 100 if labels[1] == "success" else 1, [*series, *levels]
-    with _chart((labels[0], labels[1] + " (%)" * (scale > 1)), names) as chart:
+    with _chart((labels[0], f"{labels[1]} (%)" if scale > 1 else labels[1]), names) as chart:
         for number, (name, points) in enumerate(series.items()):
             in_order = sorted(points, key=lambda point: place[str(point[0])])
             x = np.array([place[str(value)] for value, _ in in_order])
-            rows = [[each[k] for k in (labels[1], "ci_low", "ci_high")] for _, each in in_order]
+            rows = [[scores[k] for k in (labels[1], "ci_low", "ci_high")] for _, scores in in_order]
             means, lows, highs = scale * np.array(rows, float).T  # no interval is NaN, and no bar
             aside = (number - (len(series) - 1) / 2) * reach * min(0.015, 0.1 / len(series))
             margins = np.abs([means - lows, highs - means])
@@ -125,7 +115,7 @@ def sweep(
         for number, (name, level) in enumerate(levels.items(), start=len(series)):
             chart.axes.axhline(scale * level, ls="--", lw=1, color=f"C{number}", label=name)
         ticks = sorted(place, key=place.__getitem__)[:: -(-len(place) // 8)]
-        chart.axes.set_xticks([place[each] for each in ticks], [each[:20] for each in ticks])
+        chart.axes.set_xticks([place[tick] for tick in ticks], [tick[:20] for tick in ticks])
         chart.axes.margins(x=0.1)
         if scale > 1:
             chart.axes.set_ylim(-3, 103)
@@ -162,7 +152,7 @@ def _round_numbers_only(value: float, _: object) -> str:
 
 @contextmanager
 def _chart(labels: tuple[str, str], names: Sequence[str] = ()) -> Iterator[_Chart]:
-    """With the `names` of its lines, it makes room for a legend of long ones."""
+    """Yield empty axes, and afterwards fill in their `svg`. `names` sizes the legend."""
     columns = min(60 // (max(map(len, names), default=0) + 6) or 1, 6)
     height = 2.7 + 0.17 * max(-(-len(names) // columns) - 1, 0)
     with mpl.rc_context(), np.errstate(all="ignore"):

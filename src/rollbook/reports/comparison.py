@@ -13,23 +13,28 @@ _RUN = re.compile(r"seed-\d+")
 
 
 def compare(first: Path | str, second: Path | str) -> dict[str, Any]:
-    """Give `first` less `second`, paired by start, with a 95% interval. Also by task and tier.
+    """Give the score of `first` minus that of `second`, with a 95% interval.
 
-    Each is an evaluation, or a folder with one for each training seed, as a project has them.
+    Episodes are paired by their initial states. The result also has each task and tier.
+
+    Args:
+        first: An evaluation's folder, or a folder with a `seed-N` for each training seed.
+        second: The evaluation or evaluations to subtract, in either form.
+
     """
     ours, theirs = (
-        read_outcomes(str(each), evaluations_in(Path(each))) for each in (first, second)
+        read_outcomes(str(path), evaluations_in(Path(path))) for path in (first, second)
     )
     sides = {
-        side: {"path": each.name, "seeds": len(each.values), **each.scores}
-        for side, each in {"first": ours, "second": theirs}.items()
+        side: {"path": outcomes.name, "seeds": len(outcomes.values), **outcomes.scores}
+        for side, outcomes in {"first": ours, "second": theirs}.items()
     }
     return {"metric": ours.metric, **difference(ours, theirs), **sides}
 
 
 def evaluations_in(folder: Path) -> list[Path]:
     """List each seed's main evaluation, or the folder itself."""
-    runs = sorted(each for each in folder.glob("seed-*") if _RUN.fullmatch(each.name))
+    runs = sorted(run for run in folder.glob("seed-*") if _RUN.fullmatch(run.name))
     return runs or [folder]
 
 

@@ -10,7 +10,7 @@ from rollbook.artifacts.manifest import manifests_in, read_manifest
 from rollbook.core.tables import write_csv
 from rollbook.reports import charts, score_tables
 from rollbook.reports.comparison import lines_along, rows_of
-from rollbook.reports.pages import behind, write_page
+from rollbook.reports.pages import artifacts_behind, write_page
 from rollbook.sim.evaluation.outcomes import read_outcomes
 
 
@@ -23,9 +23,10 @@ def write_comparison_page(
     baseline: str,
     places: Mapping[str, str],
 ) -> dict[str, Any]:
-    """Each entry has an `agent`, its swept `values` and their `label`, and so many `seeds`.
+    """Write the page that compares `entries`, with its tables and plots.
 
-    `evaluations` has one for each entry and seed. Without a `group`, the page stands alone.
+    Each entry has an `agent`, its swept `values`, their `label` and its number of `seeds`.
+    `evaluations` has a folder for each entry and seed. Without a `group`, the page stands alone.
     """
     folders, by_metric = iter(evaluations), defaultdict(list)
     for entry in entries:
@@ -35,10 +36,10 @@ def write_comparison_page(
     sections = []
     for number, (metric, members) in enumerate(by_metric.items()):
         rows = rows_of(*zip(*members, strict=True), baseline)  # type: ignore[call-arg]
-        sections.append(_section(out, f"_{metric}" * bool(number), metric, rows))
-    manifests = [read_manifest(each) for each in evaluations if manifests_in(each)]
-    artifacts = behind(((each.key, each.chain) for each in manifests), places)
-    is_sweep = bool(group) and all(each["agent"] == name for each in entries)
+        sections.append(_section(out, f"_{metric}" if number else "", metric, rows))
+    manifests = [read_manifest(folder) for folder in evaluations if manifests_in(folder)]
+    artifacts = artifacts_behind(manifests, places)
+    is_sweep = bool(group) and all(entry["agent"] == name for entry in entries)
     title = name if is_sweep else "Comparison"
     values = {"title": title, "sections": sections, "tables": score_tables, "home": bool(group)}
     write_page(out / "index.html", "comparison.html", artifacts=artifacts, **values)

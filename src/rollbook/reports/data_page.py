@@ -24,7 +24,7 @@ from rollbook.data.transforms.derive import RECORD_FILE
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
 from rollbook.reports.findings import COLUMNS, grouped, totals
-from rollbook.reports.pages import behind, write_page
+from rollbook.reports.pages import artifacts_behind, write_page
 
 
 def write_data_page(
@@ -40,24 +40,17 @@ def write_data_page(
 ) -> dict[str, Any]:
     """Write the page of a dataset of the project, and give its row of the overview."""
     manifests = [read_manifest(path) for path in (gate, replay) if path]
-    artifacts = behind(((each.key, each.chain) for each in manifests), places)
+    artifacts = artifacts_behind(manifests, places)
     validation = read_json(gate / "report.json", DataError, MAX_BYTES)
     buffer = read_json(replay / REPORT_FILE, DataError, MAX_BYTES) if replay else None
-    checks = manifests[0].params["config"]
-    row = compose(
-        out,
-        data,
-        name,
-        config,
-        validation | {"params": checks},
-        artifacts,
-        buffer=buffer,
-        home=True,
+    validation |= {"params": manifests[0].params["config"]}
+    row = write_dataset_page(
+        out, data, name, config, validation, artifacts, buffer=buffer, home=True
     )
     return row | {"group": group}
 
 
-def compose(
+def write_dataset_page(
     out: Path,
     data: DataPath,
     name: str,
@@ -86,10 +79,12 @@ def compose(
         view = view_dataset(out, dataset, config, findings, keyframes)
         attributes = getattr(dataset, "attributes", {}) if dataset.is_collected else {}
     groups = grouped(findings)
-    write_csv(out / "findings.csv", [each for group in groups for each in group.findings], COLUMNS)
-    for each in artifacts[:2]:
-        if each["role"] == "outside":
-            each |= {"name": name, "params": {"validate": validation["params"]}}
+    write_csv(
+        out / "findings.csv", [finding for group in groups for finding in group.findings], COLUMNS
+    )
+    for artifact in artifacts[:2]:
+        if artifact["role"] == "outside":
+            artifact |= {"name": name, "params": {"validate": validation["params"]}}
     derivation = None
     if (record := Path(data, RECORD_FILE)).is_file() and any(
         artifact["role"] == "transform" for artifact in artifacts[:2]
@@ -100,8 +95,10 @@ def compose(
         table = (row | {"records": spans(row["records"])} for row in buffer["table"])
         write_csv(out / "replay.csv", table, ("demo", "initial_frame", "records"))
     # The key of the nearest artifact of each role, for the figures to point to.
-    keys = {each["role"]: each["key"] for each in reversed(artifacts)}
-    stored = [each["key"] for each in artifacts if each["role"] not in ("check", "keyframes")]
+    keys = {artifact["role"]: artifact["key"] for artifact in reversed(artifacts)}
+    stored = [
+        artifact["key"] for artifact in artifacts if artifact["role"] not in ("check", "keyframes")
+    ]
     keys["data"] = stored[0] if stored else artifacts[0]["key"]
     lengths = [row["steps"] for row in view["rows"] if row["readable"]]
     attempts = attributes.get("attempts")
@@ -139,8 +136,8 @@ def compose(
 
 
 def _path_to_type(key: str, artifacts: list[dict[str, Any]]) -> str:
-    """A page holds no path but those within its project."""
-    own = next(each for each in artifacts if each["key"] == key)
+    """Give the dataset's path for example commands, or `PATH` if it is outside the project."""
+    own = next(artifact for artifact in artifacts if artifact["key"] == key)
     is_within = own["path"] and not own["path"].startswith("sources.")
     return shlex.quote(own["path"]) if is_within else "PATH"
 

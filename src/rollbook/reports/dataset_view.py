@@ -16,7 +16,13 @@ from rollbook.core.tables import write_csv
 from rollbook.data.formats.mp4 import write_clip
 from rollbook.reports import charts
 from rollbook.reports.config import ReportConfig
-from rollbook.reports.episode_view import EPISODE_COLUMNS, checks_in, frames_of, in_full, row_of
+from rollbook.reports.episode_view import (
+    EPISODE_COLUMNS,
+    checks_in,
+    frames_of,
+    player_values,
+    row_of,
+)
 from rollbook.reports.findings import Findings, by_episode, examples, grouped
 
 
@@ -28,7 +34,7 @@ def view_dataset(
     keyframes: Mapping[str, Sequence[int]],
 ) -> dict[str, Any]:
     """Write `episodes.csv` and the videos to `out`, and give the page's values."""
-    if max(config.show, default=0) >= len(dataset) and config.show:
+    if config.show and max(config.show) >= len(dataset):
         raise UsageError(
             f"there is no episode {max(config.show)} to show; {dataset.name} has {len(dataset)}"
         )
@@ -36,7 +42,7 @@ def view_dataset(
     starts, own = [], by_episode(findings)
     with progress(f"report {dataset.name}", len(dataset)) as advance:
         for index in range(len(dataset)):
-            episode = numbers_of(dataset, index)
+            episode = read_without_images(dataset, index)
             rows.append(
                 row_of(dataset, index, episode) | {"findings": checks_in(own.get(index, ()))}
             )
@@ -51,7 +57,7 @@ def view_dataset(
     lengths = [rows[index]["steps"] for index in readable]
     return {
         "rows": rows,
-        "features": features_of(dataset),
+        "features": readable_features(dataset),
         "lengths": charts.histogram(lengths, ("steps", "episodes")) if lengths else None,
         "places": _places(starts) if starts else {},
         "episodes": [
@@ -61,7 +67,7 @@ def view_dataset(
     }
 
 
-def numbers_of(dataset: Dataset, index: int) -> Episode | None:
+def read_without_images(dataset: Dataset, index: int) -> Episode | None:
     """Read an episode without its pictures. None if it cannot be, which validation reports."""
     try:
         return dataset.episode_without_images(index)
@@ -69,15 +75,15 @@ def numbers_of(dataset: Dataset, index: int) -> Episode | None:
         return None
 
 
-def features_of(dataset: Dataset) -> Features:
-    """Give its fields, unless finding a picture's size fails."""
+def readable_features(dataset: Dataset) -> Features:
+    """Give a dataset's features, or none if no image can be read to find its size."""
     try:
         return dataset.features
     except DataError:
         return {}
 
 
-def read_in_full(
+def read_for_player(
     dataset: Dataset,
     index: int,
     findings: Findings,
@@ -88,7 +94,7 @@ def read_in_full(
     """Give an episode with the player's values, or None with why it cannot be read."""
     try:
         episode = dataset.lazy_episode(index, cameras=())
-        return episode, in_full(
+        return episode, player_values(
             dataset, index, episode, findings, keyframes, has_all_fields=has_all_fields
         )
     except DataError as error:
@@ -98,7 +104,7 @@ def read_in_full(
 def _with_videos(
     out: Path, dataset: Dataset, index: int, findings: Findings, keyframes: Sequence[int]
 ) -> dict[str, Any]:
-    episode, values = read_in_full(dataset, index, findings, keyframes)
+    episode, values = read_for_player(dataset, index, findings, keyframes)
     if episode is None:
         return values
     for screen in values["screens"]:

@@ -39,7 +39,7 @@ def row_of(dataset: Dataset, index: int, episode: Episode | None) -> dict[str, A
 
 def checks_in(findings: Findings) -> str:
     """Name the checks that found something, for a row's `findings`."""
-    return " ".join(sorted({each["check"] for each in findings}))
+    return " ".join(sorted({finding["check"] for finding in findings}))
 
 
 def screens_of(dataset: Dataset, index: int, episode: Episode) -> list[dict[str, Any]]:
@@ -70,7 +70,7 @@ def frames_of(dataset: Dataset, index: int, episode: Episode, field: str) -> Fra
     return coloured[0] if coloured else dataset.lazy_episode(index, [field]).frames[field]
 
 
-def in_full(
+def player_values(
     dataset: Dataset,
     index: int,
     episode: Episode,
@@ -87,12 +87,14 @@ def in_full(
         and rows.dtype != object
         and getattr(dataset.features.get(name), "kind", "vector") == "vector"
     }
-    main = {"action", "reward", *(each["field"] for each in findings)}
+    main = {"action", "reward", *(finding["field"] for finding in findings)}
     charts: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
     for name, rows in numbers.items():
         if name in main or has_all_fields:
-            said = " ".join(each["message"] for each in findings if each["field"] == name)
-            faulty = map(int, re.findall(rf"{re.escape(name)}\[(\d+)\]", said))
+            messages = " ".join(
+                finding["message"] for finding in findings if finding["field"] == name
+            )
+            faulty = map(int, re.findall(rf"{re.escape(name)}\[(\d+)\]", messages))
             charts[name in main] += charts_of(
                 name, rows, _names(dataset, episode, name), list(faulty)
             )
@@ -112,8 +114,8 @@ def in_full(
 
 
 def _names(dataset: Dataset, episode: Episode, field: str) -> Sequence[str] | None:
-    known = (each.features.get(field) for each in (dataset, TASKS.find(episode.task)) if each)
-    return next((each.names for each in known if each and each.names), None)
+    known = (owner.features.get(field) for owner in (dataset, TASKS.find(episode.task)) if owner)
+    return next((feature.names for feature in known if feature and feature.names), None)
 
 
 def _changes(episode: Episode) -> list[tuple[int, str]]:

@@ -19,14 +19,14 @@ class Group(NamedTuple):
 
     @property
     def totals(self) -> dict[str, int]:
-        """Its errors and warnings."""
+        """The numbers of errors and warnings in this group."""
         return totals(self.findings)
 
     @property
     def episodes(self) -> list[int]:
-        """Those that it is about, the worst first."""
-        numbers = dict.fromkeys(each["episode"] for each in self.findings)
-        return [each for each in numbers if each is not None]
+        """The episodes that have findings in this group, the worst first."""
+        numbers = dict.fromkeys(finding["episode"] for finding in self.findings)
+        return [number for number in numbers if number is not None]
 
     @property
     def measure(self) -> str:
@@ -35,32 +35,34 @@ class Group(NamedTuple):
 
 
 def grouped(findings: Findings) -> list[Group]:
-    """Put the checks with errors first, and of those the rarest, which are the easiest to miss."""
+    """Group findings by check: errors first, and the rarest first, as those are easily missed."""
     by_check: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for each in sorted(findings, key=lambda each: (each["severity"], -abs(each.get("value") or 0))):
-        by_check[each["check"]].append({"value": None, **each})
-    groups = (Group(*each) for each in by_check.items())
-    return sorted(groups, key=lambda each: (not each.totals["errors"], len(each.findings)))
+    for finding in sorted(
+        findings, key=lambda finding: (finding["severity"], -abs(finding.get("value") or 0))
+    ):
+        by_check[finding["check"]].append({"value": None, **finding})
+    groups = (Group(*pair) for pair in by_check.items())
+    return sorted(groups, key=lambda group: (not group.totals["errors"], len(group.findings)))
 
 
 def totals(findings: Findings) -> dict[str, int]:
-    """Count errors and warnings."""
-    errors = sum(each["severity"] == "error" for each in findings)
+    """The numbers of its errors and warnings."""
+    errors = sum(finding["severity"] == "error" for finding in findings)
     return {"errors": errors, "warnings": len(findings) - errors}
 
 
 def by_episode(findings: Findings) -> dict[int, list[Mapping[str, Any]]]:
-    """Give each episode's."""
+    """Group findings by their episode's index."""
     found: dict[int, list[Mapping[str, Any]]] = defaultdict(list)
-    for each in findings:
-        found[each["episode"]].append(each)
+    for finding in findings:
+        found[finding["episode"]].append(finding)
     return found
 
 
 def examples(groups: Iterable[Group], readable: Collection[int], count: int) -> set[int]:
     """Pick each check's worst episode, and the next worst in turn until there are `count`."""
-    ranked = [[n for n in each.episodes if n in readable] for each in groups]
-    picked = {each[0] for each in ranked if each}
+    ranked = [[n for n in group.episodes if n in readable] for group in groups]
+    picked = {numbers[0] for numbers in ranked if numbers}
     for number in chain.from_iterable(zip_longest(*ranked)):
         if number is not None and len(picked) < count:
             picked.add(number)

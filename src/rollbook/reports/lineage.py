@@ -20,7 +20,12 @@ _MOST_FOLDERS_SEARCHED = 20_000
 
 
 def lineage(path: Path | str) -> dict[str, Any]:
-    """Trace the artifact that `path` is, or lies in. Those that are still nearby get their path."""
+    """List all that an artifact was made from, each with its path if it is still nearby.
+
+    Args:
+        path: A folder that rollbook wrote, or a file in one.
+
+    """
     folder = _artifact_around(Path(path))
     manifest = read_manifest(folder)
     places = {**_places_near(folder, manifest.lineage), manifest.key: os.path.relpath(folder)}
@@ -39,12 +44,12 @@ def trace(
         if key not in found:
             origin = chain[key].model_dump()
             digests = zip_longest(origin["upstream"], origin["upstream_digests"])
-            origin["upstream"] = [name_in(chain, *each) for each in digests]
+            origin["upstream"] = [name_in(chain, *pair) for pair in digests]
             found[key] = {"key": key, "path": places.get(key), "depth": depth, **origin}
-            waiting += [(each, depth + 1) for each in reversed(origin["upstream"])]
+            waiting += [(parent, depth + 1) for parent in reversed(origin["upstream"])]
     names = functools.cache(lambda key: _name_of(found[key], names))
-    for each in found.values():
-        each["name"] = names(each["key"])
+    for artifact in found.values():
+        artifact["name"] = names(artifact["key"])
     return list(found.values())
 
 
@@ -80,19 +85,24 @@ def settings_of(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 
 def lineage_text(traced: Mapping[str, Any]) -> str:
     """Lay out what `lineage` found as a tree."""
-    lines, by_key = [], {each["key"]: each for each in traced["artifacts"]}
-    for each in traced["artifacts"]:
+    lines, by_key = [], {artifact["key"]: artifact for artifact in traced["artifacts"]}
+    for artifact in traced["artifacts"]:
+        digest, source = artifact["digest"][:16], artifact["source"] or "-"
         facts = {
-            "": f"key {each['key']}, bytes {each['digest'][:16]}, code {each['source'] or '-'}",
-            "with ": ", ".join(f"{k}={v}" for k, v in settings_of(each["params"])),
-            "on ": ", ".join(f"{name} {version}" for name, version in each["simulators"].items()),
-            "read ": _listed(each["reads"]),
+            "": f"key {artifact['key']}, bytes {digest}, code {source}",
+            "with ": ", ".join(f"{k}={v}" for k, v in settings_of(artifact["params"])),
+            "on ": ", ".join(
+                f"{name} {version}" for name, version in artifact["simulators"].items()
+            ),
+            "read ": _listed(artifact["reads"]),
             "from ": ", ".join(
-                "{stage} {name} ({key})".format(**by_key[key]) for key in each["upstream"]
+                "{stage} {name} ({key})".format(**by_key[key]) for key in artifact["upstream"]
             ),
         }
-        indent = "    " * min(each["depth"], 20)
-        lines.append(indent + printable(f"{each['stage']}: {each['path'] or 'not found nearby'}"))
+        indent = "    " * min(artifact["depth"], 20)
+        lines.append(
+            indent + printable(f"{artifact['stage']}: {artifact['path'] or 'not found nearby'}")
+        )
         lines += [f"{indent}  {label}{printable(text)}" for label, text in facts.items() if text]
     scores = [f"{k} {v}" for k, v in traced["summary"].items() if isinstance(v, int | float)]
     return "\n".join([lines[0], *([f"  gave {', '.join(scores)}"] if scores else []), *lines[1:]])
@@ -112,17 +122,17 @@ def _artifact_around(path: Path) -> Path:
 
 def _places_near(folder: Path, lineage: Mapping[str, Origin]) -> dict[str, str]:
     """Find the artifacts of a lineage. One that was since built to other bytes is not it."""
-    project = next((each for each in folder.parents if (each / "Snakefile").exists()), None)
+    project = next((parent for parent in folder.parents if (parent / "Snakefile").exists()), None)
     roots = [project / "data", project / "reports"] if project else [folder.parent, Path.cwd()]
-    found = (each for root in roots for each in islice(_folders(root), _MOST_FOLDERS_SEARCHED))
+    found = (below for root in roots for below in islice(_folders(root), _MOST_FOLDERS_SEARCHED))
     places = {}
-    for each in (each for each in found if (each / OWNER_MARK).exists()):
-        keys = {manifest.stem.removeprefix("manifest-") for manifest in manifests_in(each)}
+    for candidate in (candidate for candidate in found if (candidate / OWNER_MARK).exists()):
+        keys = {manifest.stem.removeprefix("manifest-") for manifest in manifests_in(candidate)}
         with suppress(DataError):
-            if keys & lineage.keys() and (built := read_manifest(each)):
+            if keys & lineage.keys() and (built := read_manifest(candidate)):
                 name = name_in(lineage, built.key, built.digest)
                 if lineage[name].digest == built.digest:
-                    places[name] = os.path.relpath(each)
+                    places[name] = os.path.relpath(candidate)
     return places
 
 

@@ -26,13 +26,15 @@ def write_meta_page(
     places: Mapping[str, str],
     point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the page, and give the scores."""
+    """Write a meta-trained agent's page from its models and tests, and give its scores."""
     runs, table = Runs(records, labels), []
     for evaluation in runs.evaluations:
         steps = evaluation["scores"]["steps"]
         evaluation["steps"] = rows = [steps[str(step)] for step in range(len(steps))]
         evaluation["charts"] = [
-            charts.intervals([[each[key] for key in _FIGURES] for each in some], ("inner steps", y))
+            charts.intervals(
+                [[figures[key] for key in _FIGURES] for figures in some], ("inner steps", y)
+            )
             for y, some in {"return": rows, "gain": [row["gain"] for row in rows]}.items()
         ]
         evaluation["paths"] = _draw_paths(evaluation["first"] / PATHS_FILE)

@@ -11,6 +11,7 @@ from rollbook.core.tables import write_csv
 from rollbook.reports.pages import write_page
 from rollbook.reports.score_tables import gain_columns
 
+_DATA_GROUPS = ("tasks", "sources", "derived", "recordings")
 _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
     *("errors", "warnings", "bytes"),
@@ -24,10 +25,11 @@ _ADAPTATION_COLUMNS = (
 def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict[str, Any]:
     """Gather the summaries of the other pages. After a failure, some may be `unbuilt`."""
     summaries = {page: read_manifest(page).summary for page in pages}
-    tasks, sources, derived, recordings, agents, comparisons = (
-        [each for each in summaries.values() if each["group"] == group]
-        for group in ("tasks", "sources", "derived", "recordings", "agents", "comparisons")
-    )
+    groups = {
+        group: [summary for summary in summaries.values() if summary["group"] == group]
+        for group in (*_DATA_GROUPS, "agents", "comparisons", "results")
+    }
+    tasks, agents = groups["tasks"], groups["agents"]
     scores: list[dict[str, Any]] = [
         {"agent": _title(agent), "page": agent["name"], "evaluation": label, **figures}
         | {"note": agent["note"], "seeds": len(agent["seeds"]), "key": agent["keys"][label]}
@@ -35,13 +37,13 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         for label, figures in agent["scores"].items()
     ]
     adapted = [
-        each
-        | {"inner_steps": len(each["steps"]) - 1, "before": each["steps"]["0"]["return"]}
-        | gain_columns(each["steps"][str(len(each["steps"]) - 1)])
-        for each in scores
-        if "steps" in each
+        score
+        | {"inner_steps": len(score["steps"]) - 1, "before": score["steps"]["0"]["return"]}
+        | gain_columns(score["steps"][str(len(score["steps"]) - 1)])
+        for score in scores
+        if "steps" in score
     ]
-    scores = [each for each in scores if "steps" not in each]
+    scores = [score for score in scores if "steps" not in score]
     metrics = {
         "agents": _agent_metrics(agents),
         "tasks": {
@@ -49,13 +51,8 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         },
     }
     write_json(out / "metrics.json", metrics)
-    for file, rows in {
-        "tasks": tasks,
-        "sources": sources,
-        "derived": derived,
-        "recordings": recordings,
-    }.items():
-        write_csv(out / f"{file}.csv", rows, _DATA_COLUMNS)
+    for group in _DATA_GROUPS:
+        write_csv(out / f"{group}.csv", groups[group], _DATA_COLUMNS)
     for file, metric in {
         "agents.csv": "success",
         "games.csv": "return",
@@ -69,21 +66,10 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
             (out / "curves").mkdir(exist_ok=True)
             shutil.copyfile(curve, out / "curves" / f"{summary['name']}-{curve.name}")
     # Not named .html: its links only hold once it is copied a folder up.
-    values = {
-        "tasks": tasks,
-        "sources": sources,
-        "derived": derived,
-        "recordings": recordings,
-        "scores": scores,
-        "adapted": adapted,
-        "comparisons": comparisons,
-        "results": [each for each in summaries.values() if each["group"] == "results"],
-        "failed": [each for each in summaries.values() if each.get("errors")],
-        "unbuilt": unbuilt,
-        "home": False,
-    }
-    write_page(out / "index.html.in", "overview.html", **values)
-    return {"tasks": len(tasks), "sources": len(sources), "agents": len(agents)}
+    failed = [summary for summary in summaries.values() if summary.get("errors")]
+    values = {"scores": scores, "adapted": adapted, "failed": failed, "unbuilt": unbuilt}
+    write_page(out / "index.html.in", "overview.html", home=False, **groups, **values)
+    return {"tasks": len(tasks), "sources": len(groups["sources"]), "agents": len(agents)}
 
 
 def _title(agent: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from rollbook.artifacts.manifest import Origin
+from rollbook.artifacts.manifest import Manifest
 from rollbook.core.display import in_bytes
 from rollbook.data.formats.mp4 import CLIP_FPS
 from rollbook.reports.lineage import settings_of, trace
@@ -30,19 +30,19 @@ _templates.filters |= {
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """Write one page."""
-    path.write_bytes(filled(template, **values))
+    """Render a template to the file `path`."""
+    path.write_bytes(render_template(template, **values))
 
 
-def filled(template: str, **values: Any) -> bytes:
-    """Give a page, or a part of one."""
+def render_template(template: str, **values: Any) -> bytes:
+    """Render a template to the bytes of a page, or of a part of one."""
     return _templates.get_template(template).render(**values).encode(errors="replace")
 
 
-def behind(
-    chains: Iterable[tuple[str, Mapping[str, Origin]]], places: Mapping[str, str]
+def artifacts_behind(
+    manifests: Iterable[Manifest], places: Mapping[str, str]
 ) -> list[dict[str, Any]]:
-    """List the artifacts behind a page, from each input's key and chain."""
-    by_key = dict(chains)
-    whole = {key: origin for chain in by_key.values() for key, origin in chain.items()}
-    return trace(list(by_key), whole, places)
+    """List the artifacts of a page's lineage. `places` has their paths in the project, by key."""
+    chains = {manifest.key: manifest.chain for manifest in manifests}
+    whole = {key: origin for chain in chains.values() for key, origin in chain.items()}
+    return trace(list(chains), whole, places)

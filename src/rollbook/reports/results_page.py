@@ -8,7 +8,7 @@ from typing import Any
 
 from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.tables import write_csv
-from rollbook.reports.pages import behind, write_page
+from rollbook.reports.pages import artifacts_behind, write_page
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif")
 
@@ -22,8 +22,8 @@ def write_results_page(
     places: Mapping[str, str],
 ) -> dict[str, Any]:
     """Write the page of the stage `name`, from its result for each of `datasets`."""
-    manifests = [read_manifest(each) for each in results]
-    columns = list(dict.fromkeys(key for each in manifests for key in each.summary))
+    manifests = [read_manifest(folder) for folder in results]
+    columns = list(dict.fromkeys(key for manifest in manifests for key in manifest.summary))
     rows: list[dict[str, Any]] = []
     for dataset, folder, manifest in zip(datasets, results, manifests, strict=True):
         files = (file for file in manifest.files if file.lower().endswith(_PICTURE_SUFFIXES))
@@ -39,7 +39,7 @@ def write_results_page(
         name=name,
         columns=columns,
         rows=rows,
-        artifacts=behind(((each.key, each.chain) for each in manifests), places),
+        artifacts=artifacts_behind(manifests, places),
         home=True,
     )
     return {"group": group, "name": name, "datasets": len(rows)}

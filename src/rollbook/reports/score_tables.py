@@ -29,8 +29,8 @@ def overall(rows: Rows) -> Cells:
             row["agent"],
             *(str(row["values"].get(key, "")) for key in keys),
             str(row["seeds"]),
-            spelt(row["scores"], metric),
-            NOT_PAIRED if row["refusal"] else spelt(row["difference"], metric),
+            format_score(row["scores"], metric),
+            NOT_PAIRED if row["refusal"] else format_score(row["difference"], metric),
             row["against"],
         ]
         for row in rows
@@ -60,7 +60,7 @@ def by_task(rows: Rows) -> Cells:
     """Give a column for each agent or point."""
     metric = metric_of(rows[0]["scores"])
     return [[_HEADINGS[metric], *map(_column_heading, rows)]] + [
-        [name, *(spelt(part(row["scores"], level, name), metric) for row in rows)]
+        [name, *(format_score(part(row["scores"], level, name), metric) for row in rows)]
         for level, name in [*groups_in(rows), ("all", "all")]
     ]
 
@@ -99,7 +99,7 @@ def gain_columns(row: Mapping[str, Any]) -> dict[str, float | None]:
     return {"gain": gain["return"], "gain_ci_low": gain["ci_low"], "gain_ci_high": gain["ci_high"]}
 
 
-def spelt(figures: Mapping[str, Any] | None, metric: str) -> str:
+def format_score(figures: Mapping[str, Any] | None, metric: str) -> str:
     """Give a score or a difference with its interval. Rates are in percent."""
     if not figures:
         return ""

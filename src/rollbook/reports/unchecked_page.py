@@ -1,4 +1,4 @@
-"""The page of a dataset that no gate has passed: one that failed, or one outside any project."""
+"""The page of a dataset that has not passed validation, or lies outside any project."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +8,8 @@ from rollbook.artifacts.manifest import Origin
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import DataPath
 from rollbook.reports.config import ReportConfig
-from rollbook.reports.data_page import compose
-from rollbook.reports.pages import behind
+from rollbook.reports.data_page import write_dataset_page
+from rollbook.reports.lineage import trace
 from rollbook.sim.validate import validate
 
 
@@ -24,9 +24,15 @@ def write_unchecked_page(
     group: str | None = None,
     places: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Validate `data` and write its page. `origin` is its key and its chain."""
+    """Validate `data` and write its page. `origin` is its key and its lineage."""
     findings = validate(data, validation).as_json() | {"params": validation.model_dump(mode="json")}
-    row = compose(
-        out, data, name, config, findings, behind([origin], places or {}), home=bool(group)
+    row = write_dataset_page(
+        out,
+        data,
+        name,
+        config,
+        findings,
+        trace([origin[0]], origin[1], places or {}),
+        home=bool(group),
     )
     return row | {"group": group} if group else row

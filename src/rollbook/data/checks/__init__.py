@@ -1,1 +1,1 @@
-"""The validate stage: the gate between data and whatever reads it."""
+"""The checks that `rollbook validate` runs before anything reads a dataset."""

@@ -17,7 +17,7 @@ from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import CannotCheckError, Finding
-from rollbook.data.formats.reading import ColumnDataset, Statistics
+from rollbook.data.formats.reading import ColumnDataset, StatedStatistics
 from rollbook.data.motion import idle_steps, moving_parts
 from rollbook.data.opening import open_damaged
 from rollbook.data.statistics import Moments
@@ -49,7 +49,7 @@ class Outcome:
         self.ran.add(check)
 
 
-def stated_statistics(dataset: object) -> tuple[Statistics, list[Finding]]:
+def stated_statistics(dataset: object) -> tuple[StatedStatistics, list[Finding]]:
     """Give the figures that a dataset claims for all its episodes, or why they cannot be read."""
     try:
         return dataset.stated_statistics(None) if isinstance(dataset, ColumnDataset) else {}, []

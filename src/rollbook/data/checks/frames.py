@@ -6,7 +6,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Floats
 from rollbook.data.checks.repeats import FrameScan, Run
-from rollbook.data.findings import Finding
+from rollbook.data.findings import Finding, Severity
 
 MIN_SIDE = 16  # a smaller picture can be plain or still with nothing wrong
 
@@ -27,15 +27,8 @@ def check_blank(
     if blank := scan.blank:
         message = f"{camera} shows a single colour in {len(blank)} of {scan.count} frames"
         is_padding = may_be_absent and len(blank) == scan.count
-        yield Finding(
-            "blank_frames",
-            "warning" if is_padding else "error",
-            message,
-            index,
-            blank[0],
-            camera,
-            len(blank),
-        )
+        severity: Severity = "warning" if is_padding else "error"
+        yield Finding("blank_frames", severity, message, index, blank[0], camera, len(blank))
 
 
 def check_frozen(scan: FrameScan, hand: Floats, camera: str, index: int) -> Iterator[Finding]:

@@ -48,7 +48,7 @@ def run_checks(
         return Report(str(path), findings, ran)
     if not len(dataset):
         return Report(str(path), [*findings, Finding("structure", "error", "no episodes")], ran)
-    findings += getattr(dataset, "damage", ())
+    findings += [Finding("structure", "error", message) for message in dataset.damage]
     outcomes, moments = [], dict[str, Moments]()
     shared: dict[frozenset[str], set[str]] = {}  # so that each episode adds little memory
     make_checker = partial(EpisodeChecker, source, config, resimulate)

@@ -1,4 +1,4 @@
-"""Hold the statistics that a dataset states against its values."""
+"""Compare the statistics that a dataset states with those of its values."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -35,9 +35,9 @@ def _count_numbers(figure: Any) -> int:
 def check_statistics(
     stated: Mapping[str, Mapping[str, Any]], found: Mapping[str, Moments], index: int | None
 ) -> Iterator[Finding]:
-    """Name each field's first figure that is wrong."""
+    """Report, for each field, the first stated statistic that its values contradict."""
     for name, moments in found.items():
-        true = {key: np.array(each, float) for key, each in moments.figures.items()}
+        true = {key: np.array(figure, float) for key, figure in moments.figures.items()}
         size = np.maximum(np.abs(true["min"]), np.abs(true["max"]))
         slack = _OF_SPREAD * true["std"] + _OF_SIZE * size + 1e-6
         for key in sorted(stated[name].keys() - {"count"}, key=lambda key: (key != "mean", key)):
@@ -54,13 +54,6 @@ def check_statistics(
                     message = (
                         f"the {key} of {name}[{place}] is given as {claimed[place]:.4f} and {truth}"
                     )
-                    yield Finding(
-                        "statistics",
-                        "error",
-                        message,
-                        index,
-                        None,
-                        name,
-                        claimed[place] - nearest[place],
-                    )
+                    gap = claimed[place] - nearest[place]
+                    yield Finding("statistics", "error", message, index, field=name, value=gap)
                     break

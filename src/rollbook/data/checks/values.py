@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.lazy import pieces
-from rollbook.data.findings import Finding
+from rollbook.data.findings import Finding, Severity
 
 
 def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
@@ -18,13 +17,10 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
         faults = (~np.isfinite(piece) for piece in pieces(rows))
         counts = np.concatenate([mask.sum(axis=tuple(range(1, mask.ndim))) for mask in faults])
         if counts.any():
-            severity: Any = "error" if _is_vector(episode, name) else "warning"
+            is_vector = getattr(episode.features.get(name), "kind", "vector") == "vector"
+            severity: Severity = "error" if is_vector else "warning"
             step, message = int(np.flatnonzero(counts)[0]), f"{name} is not finite"
             yield Finding("finite", severity, message, index, step, name, int(counts.sum()))
-
-
-def _is_vector(episode: Episode, name: str) -> bool:
-    return getattr(episode.features.get(name), "kind", "vector") == "vector"
 
 
 def check_action_range(episode: Episode, index: int, low: Array, high: Array) -> Iterator[Finding]:

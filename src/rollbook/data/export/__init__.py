@@ -1,1 +1,1 @@
-"""The export stage: a validated store in, an outside format out."""
+"""The export stage: validated datasets in, one dataset in any format out."""

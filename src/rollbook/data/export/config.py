@@ -15,7 +15,9 @@ from rollbook.data.formats.rlds.declaration import DEFAULT_JPEG_QUALITY
 def check_format(name: str) -> str:
     """Return `name` if rollbook can write that format, or raise an error with the nearest one."""
     if (found := FORMATS.find(name)) is None or found.write is None:
-        raise unknown_name("format", name, (k for k, each in FORMATS.all().items() if each.write))
+        raise unknown_name(
+            "format", name, (k for k, declared in FORMATS.all().items() if declared.write)
+        )
     return name
 
 
@@ -25,7 +27,7 @@ _Formats = Annotated[
 
 
 class Request(Settings):
-    """An export for a consumer."""
+    """The parameters of one export for a training program, under `export.for`."""
 
     options: dict[str, Any] = Field(default_factory=dict)
     render: dict[str, Any] = Field(default_factory=dict)  # changes to the consumer's pictures
@@ -40,7 +42,7 @@ def _by_name(given: Any) -> Any:
         return entries
     for name in entries:
         CONSUMERS.get(str(name))
-    return {name: {} if each is None else each for name, each in entries.items()}
+    return {name: {} if request is None else request for name, request in entries.items()}
 
 
 class ExportConfig(Settings):

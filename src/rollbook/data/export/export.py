@@ -39,7 +39,7 @@ def write(
     allow_loss: bool = False,
     **options: object,
 ) -> dict[str, Any]:
-    """Do so for datasets that are open."""
+    """Write datasets that are already open to `out`, as one dataset. Return their counts."""
     episodes = EpisodeStream(datasets, val_share, allow_loss=allow_loss)
     episodes.is_lazy = not FORMATS.source_of(format)  # a user's code gets numpy arrays
     more = resolve(FORMATS.get(format).write or "")(episodes, out, **options)
@@ -50,11 +50,14 @@ def write(
 
 
 def write_episodes(
-    out: Path, *, episodes: Iterable[Episode], told: Mapping[str, Any], **options: Any
+    out: Path, *, episodes: Iterable[Episode], stated: Mapping[str, Any], **options: Any
 ) -> dict[str, Any]:
-    """Do so for a user's own episodes, going through them once. `told` is said of them all."""
+    """Write a user's own episodes to `out`, iterating over them only once.
+
+    `stated` holds the `fps`, `robot_type`, `metadata` and `features` that the user gave for all.
+    """
     with closing(Spool("the episodes", out)) as spool:
-        spool.robot_type, spool.metadata = told["robot_type"], told["metadata"] or {}
+        spool.robot_type, spool.metadata = stated["robot_type"], stated["metadata"] or {}
         for given in episodes:
             where = f"episode {len(spool)}"
             if not isinstance(given, Episode):
@@ -66,17 +69,15 @@ def write_episodes(
             episode = replace(
                 episode,
                 has_final=episode.has_final and lengths != {len(episode)},
-                fps=told["fps"] or episode.fps,
-                features={**episode.features, **told["features"]},
+                fps=stated["fps"] or episode.fps,
+                features={**episode.features, **stated["features"]},
             )
             check_rows(episode, where)
             spool.add(episode)
         if not len(spool):
             raise UsageError("there are no episodes to write")
-        for name, stated in told["features"].items():
-            if str(spool.features.get(name, "absent")) != str(stated):
-                raise UsageError(
-                    f"features: {name} is {spool.features.get(name, 'absent')}, not {stated}"
-                )
+        for name, feature in stated["features"].items():
+            if str(found := spool.features.get(name, "absent")) != str(feature):
+                raise UsageError(f"features: {name} is {found}, not {feature}")
         spool.finish()
         return write(out, [spool], **options)

@@ -1,1 +1,1 @@
-"""Outside formats. Each converts episodes and knows no other format."""
+"""A folder for each format, and beside them the modules that their readers and writers share."""

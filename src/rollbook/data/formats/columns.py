@@ -1,4 +1,4 @@
-"""A dataset as named columns, which every outside format is, and the part that each plays."""
+"""A dataset as named columns, each with a role such as camera, action or label."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.feature import Feature
+from rollbook.core.feature import PER_ACTION, Feature
 from rollbook.core.names import free_name, plain_name
 from rollbook.data.fields import Fields
 from rollbook.data.tidying import as_array
@@ -20,7 +20,6 @@ StepRole = Literal[
 # A `packed` column is JSON text, for the values that not all episodes have, or not in one shape.
 EpisodeRole = Literal["label", "metadata", "packed"]
 LABELS = ("success", "seed", "truncated", "task", "instruction", "split")  # an `Episode`'s own
-OWN_NAMES = ("action", "expert_action", "reward")
 
 
 class Column(NamedTuple):
@@ -34,7 +33,7 @@ class Column(NamedTuple):
     is_encoded: bool = False  # as pictures or a video
 
     def of(self, episode: Episode) -> Array:
-        """Take its rows from an episode, or its one value."""
+        """Take this column's rows from an episode, or its one value for the whole episode."""
         if self.role == "instruction":
             return episode.step_instructions
         if self.role == "packed":
@@ -50,7 +49,7 @@ class Column(NamedTuple):
 
 
 def plain(value: Any) -> Any:
-    """Give a single value as Python's own, and leave an array of numbers one."""
+    """Convert a numpy scalar, bytes or texts to Python's types. Arrays of numbers stay."""
     if not isinstance(value, np.ndarray | np.generic | bytes):
         return value
     array = as_array(value)
@@ -66,12 +65,12 @@ def pack(episode: Episode, names: Sequence[str]) -> str:
 def to_json(values: object) -> str:
     """Write values that may hold arrays, which keep their types."""
 
-    def spell(value: Any) -> Any:
+    def encode(value: Any) -> Any:
         if isinstance(value := plain(value), np.ndarray):
             return {"array": value.tolist(), "dtype": value.dtype.name}
         return value if isinstance(value, str | int | float | list) else str(value)
 
-    return json.dumps(values, default=spell, sort_keys=True)
+    return json.dumps(values, default=encode, sort_keys=True)
 
 
 def from_json(text: str) -> Any:
@@ -85,14 +84,14 @@ def from_json(text: str) -> Any:
 
 
 def by_convention(settled: list[Column], others: list[Column]) -> list[Column]:
-    """Find the action, whole or in parts, and the reward, among the `others`.
+    """Find the action and the reward among `others` by their usual names.
 
     A field that the file keeps among its observations is neither, whatever its name: Isaac Lab's
     `obs/actions` is the action of the step before.
     """
-    free = {each.name: each for each in others if _may_be_action_or_reward(each)}
+    free = {column.name: column for column in others if _may_be_action_or_reward(column)}
     columns = [*settled, *others]
-    taken = {each.role for each in columns}
+    taken = {column.role for column in columns}
     usual: dict[StepRole, tuple[str, ...]] = {
         "action": ("action", "actions"),
         "expert_action": ("expert_action",),
@@ -108,43 +107,45 @@ def by_convention(settled: list[Column], others: list[Column]) -> list[Column]:
         if found and role not in taken:
             # Parts stay beside the whole, in their own shapes and under their own names.
             parts = [] if found[0].name in names else found
-            columns = [each for each in columns if each not in found]
-            columns += [each._replace(role="extra", is_per_action=True) for each in parts]
-            columns += [each._replace(role=role, is_per_action=True) for each in found]
+            columns = [column for column in columns if column not in found]
+            columns += [part._replace(role="extra", is_per_action=True) for part in parts]
+            columns += [part._replace(role=role, is_per_action=True) for part in found]
     return columns
 
 
-def as_said(columns: list[Column], fields: Fields) -> list[Column]:
-    """Give the fields that a user has named their parts."""
-    said: dict[StepRole, Sequence[str]] = {
+def with_user_roles(columns: list[Column], fields: Fields) -> list[Column]:
+    """Give the columns that a user has named in `fields` their roles."""
+    by_role: dict[StepRole, Sequence[str]] = {
         "action": fields.action,
         "reward": [fields.reward] if fields.reward else [],
         "instruction": [fields.instruction] if fields.instruction else [],
         "camera": fields.cameras,
         "observation": fields.observations,
     }
-    for role, names in said.items():
-        chosen = [_fit(_find(columns, name, role), role) for name in dict.fromkeys(names)]
-        keys = {each.key for each in chosen}
+    for role, names in by_role.items():
+        chosen = [_with_role(_find(columns, name, role), role) for name in dict.fromkeys(names)]
+        keys = {column.key for column in chosen}
         if role in ("camera", "observation"):
-            columns = [*chosen, *(each for each in columns if each.key not in keys)]
+            columns = [*chosen, *(column for column in columns if column.key not in keys)]
         elif chosen:
-            others = [each for each in columns if each.role != role]
-            known = keys | {each.key for each in others}
-            ousted = [each._replace(role="extra") for each in columns if each.key not in known]
-            columns = [*chosen, *others, *ousted]
+            others = [column for column in columns if column.role != role]
+            known = keys | {column.key for column in others}
+            displaced = [
+                column._replace(role="extra") for column in columns if column.key not in known
+            ]
+            columns = [*chosen, *others, *displaced]
     return columns
 
 
-def named_apart(columns: list[Column]) -> list[Column]:
-    """Rename a field whose name another has."""
-    taken, renamed = set(OWN_NAMES), []
-    for each in columns:
-        name = each.name
-        if each.role in ("observation", "camera", "extra"):
-            name = free_name(each.key if name in taken else name, taken)
+def with_unique_names(columns: list[Column]) -> list[Column]:
+    """Rename each column whose name an earlier one has."""
+    taken, renamed = set(PER_ACTION), []
+    for column in columns:
+        name = column.name
+        if column.role in ("observation", "camera", "extra"):
+            name = free_name(column.key if name in taken else name, taken)
             taken.add(name)
-        renamed.append(each._replace(name=name))
+        renamed.append(column._replace(name=name))
     return renamed
 
 
@@ -153,10 +154,10 @@ def joined(parts: Sequence[Column]) -> Feature:
     names: list[str] = []
     for part in parts:
         own, size = part.feature.names or (), int(np.prod(part.feature.shape))
-        names += [f"{part.name}[{each}]" for each in (own if len(own) == size else range(size))]
+        names += [f"{part.name}[{label}]" for label in (own if len(own) == size else range(size))]
     dtype = np.result_type(*(part.feature.dtype for part in parts))
     whole = Feature("vector", dtype, (len(names),), names=tuple(names))
-    meaning = tuple(each for part in parts for each in part.feature.meaning or ())
+    meaning = tuple(meaning for part in parts for meaning in part.feature.meaning or ())
     whole = replace(whole, meaning=meaning) if len(meaning) == len(names) else whole
     low = tuple(bound for part in parts for bound in part.feature.low or ())
     high = tuple(bound for part in parts for bound in part.feature.high or ())
@@ -171,20 +172,20 @@ def _may_be_action_or_reward(column: Column) -> bool:
 
 
 def _find(columns: list[Column], name: str, role: str) -> Column:
-    for each in columns:
-        if name == each.key:
-            return each
+    for column in columns:
+        if name == column.key:
+            return column
     # Of two fields with one name, the observation is known by its key.
-    for each in sorted(columns, key=lambda column: column.role == "observation"):
-        if name == each.name:
-            return each
-    for each in columns:
-        if name == plain_name(each.name) or each.key.endswith(f"/{name}"):
-            return each
+    for column in sorted(columns, key=lambda column: column.role == "observation"):
+        if name == column.name:
+            return column
+    for column in columns:
+        if name == plain_name(column.name) or column.key.endswith(f"/{name}"):
+            return column
     raise UsageError(f"fields, {role}: {unknown_name('field', name, (c.name for c in columns))}")
 
 
-def _fit(column: Column, role: StepRole) -> Column:
+def _with_role(column: Column, role: StepRole) -> Column:
     feature = column.feature
     is_text = feature.kind == "text"
     fits = {

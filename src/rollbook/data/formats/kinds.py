@@ -93,7 +93,7 @@ def float_range(rows: Array) -> tuple[int, int] | None:
 
 
 def lies_in(rows: Array, span: tuple[int, int]) -> bool:
-    """Allow a little more, since resizing overshoots."""
+    """Tell whether all values lie in `span`, give or take 1%, since resizing overshoots."""
     low, high = span
     return bool(low - (high - low) / 100 <= rows.min() and rows.max() <= high + (high - low) / 100)
 
@@ -105,7 +105,7 @@ def is_whole_levels(rows: Array, span: tuple[int, int]) -> bool:
 
 
 def to_bytes(rows: Array, span: tuple[int, int]) -> Frames:
-    """Scale float images."""
+    """Scale float images in the range `span` to uint8."""
     return np.asarray(np.rint(_levels(rows, span)).clip(0, 255), np.uint8)
 
 

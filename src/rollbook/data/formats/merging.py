@@ -16,7 +16,7 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, Feature, features_of
 from rollbook.core.registry import TASKS
 from rollbook.data.formats.columns import to_json
-from rollbook.data.tidying import as_array, check_rows, with_fields
+from rollbook.data.tidying import all_fields, as_array, check_rows, with_fields
 
 TIMESTAMP = "timestamp"
 _GRID_TOLERANCE = 5e-5  # seconds: half of what LeRobot allows between a row and its picture
@@ -24,24 +24,28 @@ _COLLECTION_KEYS = ("attempt", "noisy")
 
 
 class Merge:
-    """Goes through the episodes' numbers once. `fit` then makes each like the rest."""
+    """The common schema of some datasets. `fit` converts each of their episodes to it."""
 
     def __init__(self, datasets: Sequence[Dataset], *, is_for_mixing: bool) -> None:
-        """For mixing, it drops what differs between the tasks of a suite."""
+        """Survey the episodes. If `is_for_mixing`, drop what differs between a suite's tasks."""
         self._datasets, self._is_for_mixing = datasets, is_for_mixing
         self.fps = _common_rate(datasets)
-        self._told = [{"robot_type": each.robot_type, **each.metadata} for each in datasets]
-        shared = {k: v for k, v in self._told[0].items() if _is_shared(k, self._told)}
+        self._dataset_values = [
+            {"robot_type": dataset.robot_type, **dataset.metadata} for dataset in datasets
+        ]
+        shared = {
+            k: v for k, v in self._dataset_values[0].items() if _is_shared(k, self._dataset_values)
+        }
         self.robot_type, self.metadata = shared.pop("robot_type", None), shared
-        self._has_times = any(_is_timed(each) for each in datasets)
+        self._has_times = any(_is_timed(dataset) for dataset in datasets)
         self.features: dict[str, Feature] = {}
         self.losses: dict[str, str] = {}  # why a field cannot be kept
-        self.doubts: dict[str, str] = {}  # why its dimensions cannot be matched
+        self.unmatched_names: dict[str, str] = {}  # why its dimensions cannot be matched
         self.endings: set[bool] = set()  # the values of `has_final`
         self.per_action: set[str] = set(PER_ACTION)
         self.has_step_instructions, self.is_on_grid = False, True
         self._observed: set[str] = set()  # the fields with a row for the final observation
-        self._single: dict[str, Counter[Feature | None]] = defaultdict(Counter)
+        self._episode_values: dict[str, Counter[Feature | None]] = defaultdict(Counter)
         self._seen = 0
         for number, dataset in enumerate(datasets):
             # A store's episodes are alike by construction.
@@ -49,19 +53,26 @@ class Merge:
                 self._survey(number, dataset.lazy_episode(index, cameras=()), index)
         for name in self.per_action & self._observed:
             self.losses.setdefault(name, f"{name} has a last row in some episodes only")
-        self.features = {k: each for k, each in self.features.items() if k not in self.losses}
+        self.features = {k: feature for k, feature in self.features.items() if k not in self.losses}
 
     @property
     def single_values(self) -> dict[str, Feature | None]:
-        """The metadata, and the labels after a dot. None: not all have it, or not in one shape."""
-        is_alike = {k: list(seen.values()) == [self._seen] for k, seen in self._single.items()}
-        return {k: next(iter(seen)) if is_alike[k] else None for k, seen in self._single.items()}
+        """The feature of each per-episode value: metadata by key, labels as `.<name>`.
+
+        It is None for a value that some episodes lack, or have in another shape.
+        """
+        is_alike = {
+            k: list(seen.values()) == [self._seen] for k, seen in self._episode_values.items()
+        }
+        return {
+            k: next(iter(seen)) if is_alike[k] else None for k, seen in self._episode_values.items()
+        }
 
     def fit(self, number: int, episode: Episode, where: str) -> Episode:
         """Give an episode of dataset `number` the common fields, types and order."""
         episode, fields = self._prepared(number, episode), {}
         check_rows(episode, where)
-        for name, rows in _fields(episode).items():
+        for name, rows in all_fields(episode).items():
             if wanted := self.features.get(name):
                 if rows.shape[1:] != wanted.shape:
                     raise DataError(
@@ -69,7 +80,7 @@ class Merge:
                     )
                 own = getattr(episode.features.get(name), "names", None)
                 if wanted.names and own and own != wanted.names:
-                    order = [own.index(each) for each in wanted.names]
+                    order = [own.index(dimension) for dimension in wanted.names]
                     rows = lazy.map_rows(partial(np.take, indices=order, axis=1), rows)
                 labels = getattr(episode.features.get(name), "labels", None)
                 if wanted.labels and labels and labels != wanted.labels[: len(labels)]:
@@ -86,18 +97,16 @@ class Merge:
         extras = episode.extras
         observations = episode.observations
         if self._is_for_mixing and (task := TASKS.find(episode.task)):
-            varying = [name for name, each in task.features.items() if -1 in each.shape]
+            varying = [name for name, feature in task.features.items() if -1 in feature.shape]
             observations = {key: rows for key, rows in observations.items() if key not in varying}
             dropped = (*task.metadata_keys, *_COLLECTION_KEYS)
             metadata = {key: value for key, value in metadata.items() if key not in dropped}
-        for key, value in self._told[number].items():  # what differs moves into the episodes
-            if (
-                value is not None
-                and key not in self.metadata
-                and (key != "robot_type" or not self.robot_type)
-            ):
+        # Values in which the datasets differ move into their episodes.
+        for key, value in self._dataset_values[number].items():
+            is_common = key in self.metadata or (key == "robot_type" and self.robot_type)
+            if value is not None and not is_common:
                 metadata.setdefault(key, value)
-        if self._has_times and episode.fps and TIMESTAMP not in _fields(episode):
+        if self._has_times and episode.fps and TIMESTAMP not in all_fields(episode):
             times = (np.arange(episode.rows) / episode.fps).astype(np.float32)
             extras = {**extras, TIMESTAMP: times}
         return replace(episode, observations=observations, extras=extras, metadata=metadata)
@@ -109,7 +118,7 @@ class Merge:
         names = [*episode.observations, *dataset.cameras, *episode.per_action, *episode.extras]
         if twice := {name for name in names if names.count(name) > 1}:
             raise DataError(f"two fields are named {min(twice)}, and an export can hold only one")
-        found = {k: each for k, each in features_of(episode).items() if k in names}
+        found = {k: feature for k, feature in features_of(episode).items() if k in names}
         found |= {camera: dataset.features[camera] for camera in dataset.cameras}
         self.features = self.features if self._seen else found
         for name in sorted((self.features.keys() | found.keys()) - self.losses.keys()):
@@ -118,8 +127,9 @@ class Merge:
         self._seen += 1
         self.endings.add(episode.has_final)
         self.has_step_instructions |= episode.instructions is not None
-        for name, rows in episode.extras.items() if episode.has_final else ():
-            (self._observed if len(rows) > len(episode) else self.per_action).add(name)
+        if episode.has_final:
+            for name, rows in episode.extras.items():
+                (self._observed if len(rows) > len(episode) else self.per_action).add(name)
         if (times := episode.extras.get(TIMESTAMP)) is not None:
             is_plain = bool(self.fps) and times.dtype == np.float32 and times.ndim == 1
             grid = np.arange(len(times)) / (self.fps or 1)
@@ -127,7 +137,7 @@ class Merge:
         labels = {f".{name}": getattr(episode, name) for name in ("success", "seed", "truncated")}
         for name, value in {**labels, **episode.metadata}.items():
             if value is not None:
-                self._single[name][_single_feature(value)] += 1
+                self._episode_values[name][_feature_of_value(value)] += 1
 
     def _reconcile(self, name: str, found: Feature | None, where: str) -> None:
         first = self.features.get(name)
@@ -155,15 +165,15 @@ class Merge:
                 f"{where}: {name} means {_in_words(found)}, and at first {_in_words(first)}; "
                 "one dataset needs the same actions throughout"
             )
-        names, bounds = first.names, (first.low, first.high)
-        if first.names != found.names and name not in self.doubts:
-            ours, theirs = (", ".join(each.names or ["no names"]) for each in (first, found))
+        names = first.names
+        if first.names != found.names and name not in self.unmatched_names:
+            ours, theirs = (", ".join(feature.names or ["no names"]) for feature in (first, found))
             unique = set(first.names or ())
             if not (len(unique) == len(found.names or ()) and unique == set(found.names or ())):
-                self.doubts[name] = f"{where}: {name} has {theirs}, and at first {ours}"
+                self.unmatched_names[name] = f"{where}: {name} has {theirs}, and at first {ours}"
                 names = None
-        if bounds != (found.low, found.high) or first.names != found.names:
-            bounds = (None, None)
+        if (first.low, first.high, first.names) != (found.low, found.high, found.names):
+            first = replace(first, low=None, high=None)
         # A segmentation's numbers differ between models, and their names do not.
         labels = (
             first.labels and found.labels and tuple(dict.fromkeys((*first.labels, *found.labels)))
@@ -174,13 +184,7 @@ class Merge:
             labels=labels,
             dtype=dtype,
             names=names,
-            low=bounds[0],
-            high=bounds[1],
         )
-
-
-def _fields(episode: Episode) -> dict[str, Any]:
-    return {**episode.observations, **episode.frames, **episode.per_action, **episode.extras}
 
 
 def _in_words(action: Feature) -> str:
@@ -191,17 +195,19 @@ def _in_words(action: Feature) -> str:
 def _common_type(first: Feature, second: Feature) -> Any:
     """Give a type that holds all values of both, or None."""
     places = {
-        (each.shape, each.is_extra, each.kind == "image", each.kind == "text")
-        for each in (first, second)
+        (feature.shape, feature.is_extra, feature.kind == "image", feature.kind == "text")
+        for feature in (first, second)
     }
     if len(places) > 1:
         return None
     common = np.result_type(first.dtype, second.dtype)
-    is_wide = any(each.dtype.kind in "iu" and each.dtype.itemsize == 8 for each in (first, second))
+    is_wide = any(
+        feature.dtype.kind in "iu" and feature.dtype.itemsize == 8 for feature in (first, second)
+    )
     return None if is_wide and common.kind == "f" else common
 
 
-def _single_feature(value: Any) -> Feature | None:
+def _feature_of_value(value: Any) -> Feature | None:
     if isinstance(value, str):
         return None if "\0" in value else Feature("text", str)
     if isinstance(value, int | float | np.generic | np.ndarray):
@@ -216,12 +222,12 @@ def _is_timed(dataset: Dataset) -> bool:
     return feature is not None and feature.is_extra and feature.unit == "s"
 
 
-def _is_shared(key: str, told: Sequence[Mapping[str, Any]]) -> bool:
-    return len({to_json(each.get(key)) for each in told}) == 1
+def _is_shared(key: str, dataset_values: Sequence[Mapping[str, Any]]) -> bool:
+    return len({to_json(values.get(key)) for values in dataset_values}) == 1
 
 
 def _common_rate(datasets: Sequence[Dataset]) -> float | None:
-    first, *others = [each for each in datasets if each.fps] or datasets[:1]
+    first, *others = [dataset for dataset in datasets if dataset.fps] or datasets[:1]
     for other in others:
         if abs((other.fps or 0) - (first.fps or 0)) > 1e-6:
             raise DataError(

@@ -23,9 +23,9 @@ _LONGEST_KEY = 200  # bytes of a file's name
 
 
 class Notes(NamedTuple):
-    """See the module."""
+    """The content of `rollbook.json`: what an export's own format has no place for."""
 
-    steps: tuple[Column, ...] = ()
+    steps: tuple[Column, ...] = ()  # one row a step
     whole: tuple[Column, ...] = ()  # one value an episode
     derived: tuple[str, ...] = ()  # keys that the format demands, and the source did not have
     has_final: bool | None = None
@@ -35,13 +35,13 @@ class Notes(NamedTuple):
     order: tuple[str, ...] = ()  # each episode's split, where the format sorts them by that
 
     def write(self, folder: Path) -> None:
-        """Write them into `folder`."""
+        """Write `rollbook.json` into `folder`."""
         (folder / NOTES_FILE).write_text(self.as_text() + "\n", encoding="utf-8")
 
     def as_text(self) -> str:
-        """Give them as JSON."""
+        """Serialise the notes as JSON."""
         columns = {
-            part: [each._asdict() | {"feature": each.feature.as_json()} for each in columns]
+            part: [column._asdict() | {"feature": column.feature.as_json()} for column in columns]
             for part, columns in {"steps": self.steps, "whole": self.whole}.items()
         }
         document = self._asdict() | columns | {"metadata": to_json(self.metadata or {})}
@@ -49,20 +49,20 @@ class Notes(NamedTuple):
 
 
 def read_notes(folder: Path) -> Notes | None:
-    """Read those in `folder`, if it has any."""
+    """Read the `rollbook.json` in `folder`, if there is one."""
     if not (path := folder / NOTES_FILE).is_file():
         return None
     return notes_from(read_json(path, DataError, MAX_BYTES), path)
 
 
 def notes_from(document: Any, path: Path) -> Notes:
-    """Take them from JSON, as text or parsed, that lay in `path`."""
+    """Make notes from JSON, as text or already parsed. Errors name `path`."""
     try:
         document = json.loads(document) if isinstance(document, str) else document
         check_format_version(document, FORMAT_VERSION, path)
         return Notes(
-            steps=tuple(_column(each, StepRole) for each in document["steps"]),
-            whole=tuple(_column(each, EpisodeRole) for each in document["whole"]),
+            steps=tuple(_column(entry, StepRole) for entry in document["steps"]),
+            whole=tuple(_column(entry, EpisodeRole) for entry in document["whole"]),
             derived=tuple(map(str, document["derived"])),
             has_final=document["has_final"],
             fps=as_rate(document["fps"]),
@@ -84,7 +84,7 @@ def as_rate(fps: object) -> float | None:
 def place(
     columns: Iterable[Column], key_of: Callable[[Column], str], reserved: Collection[str] = ()
 ) -> list[Column]:
-    """Give each column a key, as near to `key_of` as is safe as a path and new.
+    """Give each column a unique key that is safe as a path, and as near to `key_of` as can be.
 
     A `/` nests. The fields that formats know by name choose first.
     """
@@ -99,7 +99,7 @@ def place(
                 group += "_"
             path += f"{group}/"
         while (key := (path + leaf).casefold()) in leaves or any(
-            each.startswith(f"{key}/") for each in leaves
+            taken.startswith(f"{key}/") for taken in leaves
         ):
             leaf += "_"
         leaves.add(key)

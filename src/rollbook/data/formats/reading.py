@@ -1,20 +1,20 @@
-"""What the readers of outside formats share: making episodes of columns."""
+"""`ColumnDataset`: the base of the readers that build episodes from a file's named columns."""
 
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError
-from rollbook.core.feature import TEXT, Feature, Features
+from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import Aliased
 from rollbook.data.fields import Fields
@@ -22,51 +22,49 @@ from rollbook.data.findings import Finding
 from rollbook.data.formats import kinds
 from rollbook.data.formats.columns import (
     LABELS,
-    OWN_NAMES,
     Column,
-    as_said,
     by_convention,
     from_json,
     joined,
-    named_apart,
     plain,
+    with_unique_names,
+    with_user_roles,
 )
 from rollbook.data.formats.notes import Notes, as_rate
 from rollbook.data.formats.refusals import pointer_message
 from rollbook.data.images import decode_images, decode_numbers
 from rollbook.data.tidying import as_array
 
-Statistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
+StatedStatistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `std`, `min` and `max`
+Result = TypeVar("Result")
+StepValues = tuple[dict[str, Array], int, bool]  # rows by key, the number of actions, `has_final`
+MOST_CONSTANT_VALUES = 10**5  # in an array that is read as one value of an episode or a dataset
 _SAMPLE = slice(0, 16)
+_WIDE = 1024  # numbers in a row, from which a column of several axes is read by the row
 # What libraries raise for a damaged file. pyarrow's and h5py's errors extend these.
 _FAULTS = (OSError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 
 
 class ColumnDataset(Dataset):
-    """A reader lists its columns, hands them to `_adopt`, and reads them when asked."""
+    """A subclass passes its columns to `_adopt`, and defines `_values` and `_pictures`."""
 
-    checks: tuple[str, ...] = ()  # that `faults` makes
-    damage: Sequence[Finding] = ()  # what was found on opening; the rest can still be read
+    checks: tuple[str, ...] = ()  # the names of the checks that `faults` runs
 
     @abstractmethod
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        """Read an episode's rows of these columns, by key, but for any extras that it lacks."""
+    def _values(self, index: int) -> StepValues:
+        """Read an episode's rows of all `columns`, except for any extras that it lacks."""
 
     @abstractmethod
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
         """Read some rows of a camera as they are stored."""
 
-    @abstractmethod
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        """Give the number of an episode's actions, and whether an observation follows the last."""
-
     def _about(self, index: int) -> dict[str, Any]:
-        """Give an episode's single values by key."""
+        """Give an episode's single values, such as its seed, by key."""
         return {}
 
     def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
-        """Read some rows of an observation. A reader that can should read no more than those."""
-        return self._record(index).observations[column.name][rows]
+        """Read some rows of a column that is no camera, decoded."""
+        return np.asarray(self._pictures(index, column, rows))
 
     def _is_bgr(self, index: int, column: Column) -> bool:
         """Tell whether the layout's writer stores this camera with red and blue swapped."""
@@ -76,29 +74,29 @@ class ColumnDataset(Dataset):
         """Find where the files contradict themselves in an episode."""
         return iter(())
 
-    def stated_statistics(self, index: int | None) -> Statistics:
-        """Give the figures that the files claim for an episode, or for all."""
+    def stated_statistics(self, index: int | None) -> StatedStatistics:
+        """Give the statistics that the files state for an episode, or with None for all."""
         return {}
 
     def _adopt(self, found: Sequence[Column], notes: Notes | None, fields: Fields | None) -> None:
-        """Settle each column's part: as the user says, or the notes, or else the usual names."""
+        """Settle each column's role: by the user's `fields`, else the notes, else by its name."""
         self.has_notes = bool(notes and notes.steps)
         self._notes = notes = notes or Notes()
-        by_key = {each.key: each for each in found}
-        noted = [each for each in notes.steps if _still_fits(each, by_key.get(each.key))]
-        noted = [each._replace(is_encoded=by_key[each.key].is_encoded) for each in noted]
-        known = {*notes.derived, *(each.key for each in noted)}
-        columns = by_convention(noted, [each for each in found if each.key not in known])
+        by_key = {column.key: column for column in found}
+        noted = [column for column in notes.steps if _still_fits(column, by_key.get(column.key))]
+        noted = [column._replace(is_encoded=by_key[column.key].is_encoded) for column in noted]
+        known = {*notes.derived, *(column.key for column in noted)}
+        columns = by_convention(noted, [column for column in found if column.key not in known])
         if fields:
-            columns = as_said(columns, fields)
-        columns = named_apart(columns)
-        self.columns = [each for each in columns if each.role != "camera"]
-        self._cameras = {each.name: each for each in columns if each.role == "camera"}
+            columns = with_user_roles(columns, fields)
+        columns = with_unique_names(columns)
+        self.columns = [column for column in columns if column.role != "camera"]
+        self._cameras = {column.name: column for column in columns if column.role == "camera"}
         self.cameras = tuple(self._cameras)
         self._channels = fields.channels if fields else None
         self._is_action_next = bool(fields and fields.action_row)
         self._translucent: dict[str, bool] = {}
-        self._spans: dict[str, tuple[tuple[int, int], bool]] = {}
+        self._float_ranges: dict[str, tuple[tuple[int, int], bool]] = {}
         self.fps = self.fps or notes.fps
         if fields:
             self._adopt_rate(fields)
@@ -120,26 +118,26 @@ class ColumnDataset(Dataset):
 
     @functools.cached_property
     def features(self) -> Features:
-        """What the files state. A picture's size is read, since they give its axes in any order."""
+        """The schema. Image sizes are read from a first frame, as files order axes in any way."""
         found: dict[str, Feature] = {}
-        for each in self.columns:
-            if each.role in ("observation", "extra"):
-                found[each.name] = replace(each.feature, is_extra=each.role == "extra")
-        for role in OWN_NAMES:
-            if parts := [each for each in self.columns if each.role == role]:
+        for column in self.columns:
+            if column.role in ("observation", "extra"):
+                found[column.name] = replace(column.feature, is_extra=column.role == "extra")
+        for role in PER_ACTION:
+            if parts := [column for column in self.columns if column.role == role]:
                 feature = parts[0].feature if len(parts) == 1 else joined(parts)
                 shape = _row_shape(role, feature.shape)
                 found[role] = replace(feature, kind="vector", shape=shape, is_extra=False)
-        for name, each in self._cameras.items():
+        for name, column in self._cameras.items():
             size = self._first_frames(name).shape[1:3]
-            found[name] = Feature.image(each.feature.camera or name, *size)
+            found[name] = Feature.image(column.feature.camera or name, *size)
         return Aliased(found | {"instruction": found.get("instruction", TEXT)}, self.aliases)
 
     @property
     def losses(self) -> Sequence[str]:
         """The fields that are not read, and the cameras that lose fractions or transparency."""
-        floats = (n for n, each in self._cameras.items() if each.feature.dtype.kind == "f")
-        rounded = [name for name in floats if not self._span(name)[1]]
+        floats = (n for n, column in self._cameras.items() if column.feature.dtype.kind == "f")
+        rounded = [name for name in floats if not self._float_range(name)[1]]
         return [
             *self.left_out,
             *(f"the fractions of the float image {name}" for name in rounded),
@@ -147,14 +145,14 @@ class ColumnDataset(Dataset):
         ]
 
     def encoding(self, camera: str) -> str | None:
-        """Tell whether `images` gives a camera's."""
+        """Give `images` if the method of that name gives this camera's files unchanged."""
         column = self._cameras.get(camera)
         is_copyable = column and column.is_encoded and not self._swaps_channels(0, column)
         return "images" if is_copyable else None
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
         """Read rows `start:stop` of a camera or an observation of episode `index`."""
-        observed = {each.name: each for each in self.columns if each.role == "observation"}
+        observed = {column.name: column for column in self.columns if column.role == "observation"}
         if (column := Aliased(observed, self.aliases).get(name)) is None:
             return super().rows(index, name, start, stop)
         return _shaped(
@@ -175,29 +173,35 @@ class ColumnDataset(Dataset):
         where = f"{self.path}, episode {index}, {column.key}"
         return lazy_rows(read, shape, column.feature.dtype, where)
 
+    def _all_rows(self, index: int, column: Column, shape: tuple[int, ...]) -> Array:
+        """Give all rows of a column of this `shape`. Long depth and the like are read lazily."""
+        is_field = column.role in ("observation", "extra") and column.feature.kind != "text"
+        if is_field and len(shape) > 2 and not fits_one_piece(shape, column.feature.dtype):
+            return self._lazy_rows(index, column, shape)
+        return self._observed_rows(index, column, slice(None))
+
     def images(self, index: int, camera: str, rows: slice = slice(None)) -> list[bytes]:
         """Give some `rows` of an episode's JPEG or PNG pictures, as they are stored."""
         return list(self._pictures(index, self._cameras[camera], rows))
 
     def _record(self, index: int) -> Episode:
         with blaming(self.path, index):
-            values = self._values(index, self.columns)
-            steps, has_final = self._extent(index, values)
+            values, steps, has_final = self._values(index)
             if self._is_action_next:
                 values, steps, has_final = self._with_next_actions(values, steps, has_final)
-            parts: dict[str, dict[str, Array]] = {each.role: {} for each in self.columns}
-            for each in self.columns:
-                if each.role == "extra" and each.key not in values:
+            parts: dict[str, dict[str, Array]] = {column.role: {} for column in self.columns}
+            for column in self.columns:
+                if column.role == "extra" and column.key not in values:
                     continue
-                rows = as_array(values[each.key])
-                rows = rows[: steps if each.is_per_action else steps + has_final]
-                if len(rows) < steps + (has_final and each.role == "observation"):
-                    raise ValueError(f"{each.key} has {len(rows)} rows for {steps} steps")
-                rows = _shaped(rows, each.feature)
-                parts[each.role][each.key if each.role in OWN_NAMES else each.name] = rows
-            labels, metadata = self._sort(self._about(index))
+                rows = as_array(values[column.key])
+                rows = rows[: steps if column.is_per_action else steps + has_final]
+                if len(rows) < steps + (has_final and column.role == "observation"):
+                    raise ValueError(f"{column.key} has {len(rows)} rows for {steps} steps")
+                rows = _shaped(rows, column.feature)
+                parts[column.role][column.key if column.role in PER_ACTION else column.name] = rows
+            labels, metadata = self._labels_and_metadata(self._about(index))
             own = {
-                role: _join(role, [*parts[role].values()]) for role in OWN_NAMES if role in parts
+                role: _join(role, [*parts[role].values()]) for role in PER_ACTION if role in parts
             }
             texts = _texts([*parts.get("instruction", {}).values()])
         changes = len(set(texts)) > 1 or (bool(texts) and self._keeps_texts())
@@ -216,11 +220,10 @@ class ColumnDataset(Dataset):
 
     def _with_next_actions(
         self, values: Mapping[str, Array], steps: int, has_final: bool
-    ) -> tuple[dict[str, Array], int, bool]:
+    ) -> StepValues:
         """Pair each observation with the action and reward of the next row.
 
         The first action has no observation, and the last observation becomes the final one.
-        Returns the values, the number of actions, and that there is a final observation.
         """
         if has_final:
             raise UsageError(
@@ -229,7 +232,7 @@ class ColumnDataset(Dataset):
             )
         if steps < 2:
             raise ValueError("it has one row, and action_row=next needs two")
-        keys = {each.key for each in self.columns if each.is_per_action} & values.keys()
+        keys = {column.key for column in self.columns if column.is_per_action} & values.keys()
         moved = {key: values[key][1:] for key in keys}
         return {**values, **moved}, steps - 1, True
 
@@ -258,7 +261,7 @@ class ColumnDataset(Dataset):
                     f"{column.key} is {stored.dtype} {stored.shape[1:]}, and no picture"
                 )
             if stored.dtype != np.uint8:
-                span, is_exact = self._span(camera)
+                span, is_exact = self._float_range(camera)
                 if not kinds.lies_in(stored, span):
                     raise DataError(
                         f"{where}: the float image {camera} runs from {stored.min()} to "
@@ -297,21 +300,23 @@ class ColumnDataset(Dataset):
                     stored = self._pictures(0, column, _SAMPLE)
                     first = decode_numbers(stored) if isinstance(stored, list) else stored
             if first.size and first.dtype != np.uint8:
-                first = kinds.to_bytes(first, self._span(camera)[0])
+                first = kinds.to_bytes(first, self._float_range(camera)[0])
             self._translucent[camera] = kinds.has_alpha(first) and not kinds.is_opaque(first)
         return self._translucent[camera]
 
-    def _span(self, camera: str) -> tuple[tuple[int, int], bool]:
+    def _float_range(self, camera: str) -> tuple[tuple[int, int], bool]:
         """Give the range of a float camera's first frames, and whether 8 bits hold them."""
-        if camera not in self._spans:
+        if camera not in self._float_ranges:
             first = np.asarray(self._pictures(0, self._cameras[camera], _SAMPLE))
             span = kinds.float_range(first) or (0, 255)
-            self._spans[camera] = span, kinds.is_whole_levels(first, span)
-        return self._spans[camera]
+            self._float_ranges[camera] = span, kinds.is_whole_levels(first, span)
+        return self._float_ranges[camera]
 
-    def _sort(self, about: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Part an episode's single values into its labels and its metadata."""
-        noted = {each.key: each for each in self._notes.whole}
+    def _labels_and_metadata(
+        self, about: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Divide an episode's single values into its labels and its metadata."""
+        noted = {column.key: column for column in self._notes.whole}
         labels: dict[str, Any] = {}
         metadata: dict[str, Any] = {}
         for key, stored in about.items():
@@ -323,9 +328,9 @@ class ColumnDataset(Dataset):
             elif column is None:
                 metadata |= {} if key in self._notes.derived or value is None else {key: value}
             elif column.role == "packed":
-                for name, each in from_json(value).items():
+                for name, item in from_json(value).items():
                     is_label = name[1:] in LABELS and name[0] == "."
-                    (labels if is_label else metadata)[name[is_label:]] = each
+                    (labels if is_label else metadata)[name[is_label:]] = item
             elif column.role == "label" and column.name in LABELS:
                 labels[column.name] = _as_label(column.name, value)[0]
             else:
@@ -351,10 +356,21 @@ def blaming(path: Path, episode: int | None = None) -> Iterator[Path]:
         raise DataError(f"{where}: {cause}") from None
 
 
-def is_read_in_pieces(column: Column, shape: tuple[int, ...]) -> bool:
-    """Tell whether an episode's rows, of this `shape`, are pictures or clouds too many to hold."""
-    is_field = column.role in ("observation", "extra") and column.feature.kind != "text"
-    return is_field and len(shape) > 2 and not fits_one_piece(shape, column.feature.dtype)
+def is_wide(column: Column) -> bool:
+    """Tell whether a column holds images or the like, which are read a few rows at a time."""
+    shape, is_text = column.feature.shape, column.feature.kind == "text"
+    return column.is_encoded or (not is_text and len(shape) > 1 and math.prod(shape) >= _WIDE)
+
+
+def first_readable(read: Callable[[int], Result], count: int) -> Result:
+    """Give `read(index)` of the first readable of `count` episodes, or raise the first error."""
+    errors = []
+    for index in range(count):
+        try:
+            return read(index)
+        except DataError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _shaped(rows: Array, feature: Feature) -> Array:
@@ -371,7 +387,7 @@ def _still_fits(noted: Column, found: Column | None) -> bool:
 
 
 def _row_shape(role: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Make one reward a number, and one action a row."""
+    """Make a reward of one value a scalar, and an action of one value a vector."""
     return (() if role == "reward" else (1,)) if math.prod(shape) == 1 else shape
 
 
@@ -381,21 +397,21 @@ def _join(role: str, parts: list[Array]) -> Array:
 
 
 def _texts(candidates: list[Array]) -> list[str]:
-    """Give the first that is not empty. Numbers are UTF-8 bytes, padded with zeros."""
+    """Give the first of some instruction columns that is not empty. Numbers are UTF-8 bytes."""
     texts: list[str] = []
     for rows in candidates:
         if rows.dtype == object:
-            texts = [str(each or "") for each in rows.reshape(len(rows), -1)[:, 0]]
+            texts = [str(text or "") for text in rows.reshape(len(rows), -1)[:, 0]]
         elif rows.ndim > 1 and ((rows >= 0) & (rows < 256)).all():
-            spelt = (row.tobytes().rstrip(b"\0") for row in rows.astype(np.uint8))
-            texts = [each.decode(errors="replace") for each in spelt]
+            encoded = (row.tobytes().rstrip(b"\0") for row in rows.astype(np.uint8))
+            texts = [row.decode(errors="replace") for row in encoded]
         if any(texts):
             break
     return texts
 
 
 def _as_label(name: str, value: Any) -> tuple[Any, bool]:
-    """Give a label, if the value makes one, and whether that says all that the value does."""
+    """Convert a stored value to the label `name`, or None. Also tell whether that was exact."""
     value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
     if name in ("task", "instruction", "split"):
         return (value, True) if isinstance(value, str) else (None, value is None)

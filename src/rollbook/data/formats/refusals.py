@@ -46,29 +46,16 @@ def pointer_message(file: Path) -> str | None:
     return f"{file} is a Git LFS pointer, and not the data; download it with `git lfs pull`"
 
 
-def why_unopened(path: Path) -> str | None:
-    """Give the likely cause of a reader's failure at `path`, if its own error would hide it."""
-    name, patterns, advice = _OTHER_FORMATS[0]  # LeRobot's port to Lance keeps meta/info.json
-    if _holds(path, patterns):
-        return f"{path} is {name}, which rollbook does not read; {advice}"
-    return _first_pointer(path)
+def explain_failure(path: Path, *, is_detected: bool) -> str | None:
+    """Give the likely reason why `path` cannot be read, if it is a well-known one.
 
-
-def why_unread(path: Path) -> str | None:
-    """Say what `path` is, if no reader takes it and it is something well known."""
-    for name, patterns, advice in _OTHER_FORMATS:
-        if _holds(path, patterns):
+    If a format `is_detected` there, the only other that it can be is Lance: LeRobot's port to
+    Lance keeps meta/info.json.
+    """
+    for name, patterns, advice in _OTHER_FORMATS[:1] if is_detected else _OTHER_FORMATS:
+        find = path.match if path.is_file() else lambda pattern: any(path.glob(pattern))
+        if any(map(find, patterns)):
             return f"{path} is {name}, which rollbook does not read; {advice}"
-    return _first_pointer(path)
-
-
-def _holds(path: Path, patterns: tuple[str, ...]) -> bool:
-    if path.is_file():
-        return any(path.match(pattern) for pattern in patterns)
-    return any(any(path.glob(pattern)) for pattern in patterns)
-
-
-def _first_pointer(path: Path) -> str | None:
     files = itertools.islice(_files_in(path), _MOST_FILES_SEEN)
     messages = (pointer_message(file) for file in files if file.suffix not in _NOT_DATA)
     return next(filter(None, messages), None)

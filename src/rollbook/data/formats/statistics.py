@@ -12,8 +12,8 @@ STATISTICS_FILE = "dataset_statistics.json"
 WIDEST_SUMMARISED = 256  # past it an observation is an embedding or a picture, not a state
 
 
-class Statistics:
-    """Of the episodes that have gone by."""
+class ExportStatistics:
+    """Accumulates the counts and statistics of the episodes written so far."""
 
     def __init__(self) -> None:
         self._spools: dict[str, RowSpool] = defaultdict(RowSpool)

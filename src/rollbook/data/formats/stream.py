@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -17,10 +17,10 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.progress import progress
 from rollbook.core.provenance import PROVENANCE_KEY
-from rollbook.data.formats.columns import Column
+from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.merging import Merge
-from rollbook.data.formats.notes import Notes
-from rollbook.data.formats.statistics import Statistics
+from rollbook.data.formats.notes import Notes, place
+from rollbook.data.formats.statistics import ExportStatistics
 from rollbook.data.splits import splits_of
 from rollbook.data.tidying import without_final
 
@@ -33,19 +33,17 @@ class EpisodeStream:
     def __init__(
         self, datasets: Sequence[Dataset], val_share: float, *, allow_loss: bool = False
     ) -> None:
-        self.datasets, self.statistics = datasets, Statistics()
+        self.datasets, self.statistics = datasets, ExportStatistics()
         self.split = ""  # of the episode that was yielded last
         self.source: tuple[Any, int] = (datasets[0], 0)  # its dataset, and its index there
         self.left_out: list[str] = []
         # A writer may set these before it asks for anything else.
         self.is_for_mixing = len(datasets) > 1  # so that all exports of a suite have one schema
         self.needs_equal_endings = False  # a final observation in all episodes, or in none
-        self.copied: set[str] = (
-            set()
-        )  # cameras whose `images` it takes, and whose frames it ignores
+        self.copied: set[str] = set()  # cameras that it reads only through `iter_images`
         self.is_lazy = False  # whether large fields may be left to be read in pieces
         self.is_collected = all(dataset.is_collected for dataset in datasets)
-        self.has_splits = any(each.splits for each in datasets)
+        self.has_splits = any(dataset.splits for dataset in datasets)
         self.provenances: list[str] = []  # of the episodes so far, as text
         self._val_share, self._allow_loss = val_share, allow_loss
         self._stores_provenance = False  # whether the writer has asked for its column
@@ -54,25 +52,27 @@ class EpisodeStream:
         return sum(map(len, self.datasets))
 
     def __iter__(self) -> Iterator[Episode]:
-        self.statistics, self.provenances, _ = Statistics(), [], self.merge
+        self.statistics, self.provenances, _ = ExportStatistics(), [], self.merge
         with progress("export", len(self)) as advance:
             for number, dataset in enumerate(self.datasets):
                 for index, split in enumerate(splits_of(dataset, self._val_share)):
                     self.split, self.source = split, (dataset, index)
-                    yield self._admit(number, index)
+                    yield self._read(number, index)
                     advance(1)
 
     @functools.cached_property
     def merge(self) -> Merge:
-        """The schema. Finding it stops the export, before a byte is written, if a value is lost."""
+        """The common schema. If it would lose values, this raises before a byte is written."""
         merge = Merge(self.datasets, is_for_mixing=self.is_for_mixing)
         lost = {
-            n: f"{each.path}: {n} cannot be kept" for each in self.datasets for n in each.losses
+            n: f"{dataset.path}: {n} cannot be kept"
+            for dataset in self.datasets
+            for n in dataset.losses
         }
         lost |= merge.losses
         lost |= {
             f"the names of {k}": f"{why}, which cannot be matched"
-            for k, why in merge.doubts.items()
+            for k, why in merge.unmatched_names.items()
         }
         if self.needs_equal_endings and len(merge.endings) > 1:
             lost["the final observation"] = "only some episodes have a final observation"
@@ -90,28 +90,23 @@ class EpisodeStream:
         return self.merge.endings == {True}
 
     def lose(self, reasons: Mapping[str, str]) -> None:
-        """Note what is left out and why, or stop unless that is allowed."""
+        """Record what is left out, by name with its reason. Without `allow_loss`, raise instead."""
         if reasons and not self._allow_loss:
-            lines = [printable(each) for each in list(reasons.values())[:_MOST_NAMED]]
-            lines += [f"and {len(reasons) - len(lines)} more"] * (len(reasons) > len(lines))
+            lines = [printable(reason) for reason in list(reasons.values())[:_MOST_NAMED]]
+            if len(reasons) > len(lines):
+                lines.append(f"and {len(reasons) - len(lines)} more")
             advice = "to go on without, pass --allow-loss, or set `allow_loss: true`"
             raise DataError("\n".join(["this would lose values:", *lines, advice]))
         self.left_out += reasons
 
     def warn(self, text: str) -> None:
-        """Say what the format demands and the data does not have."""
+        """Print a note, such as that the format needs something which the data lacks."""
         print(f"note: {text}", file=sys.stderr)
 
     def encoding(self, name: str) -> str | None:
         """Tell how a field's pictures are compressed, if that is the same in all datasets."""
-        encodings = {each.encoding(name) for each in self.datasets}
+        encodings = {dataset.encoding(name) for dataset in self.datasets}
         return encodings.pop() if len(encodings) == 1 else None
-
-    def images(self, camera: str, episode: Episode) -> list[bytes]:
-        """Give the last episode's pictures as they are stored, for the encoding `images`."""
-        dataset, index = self.source
-        images: list[bytes] = dataset.images(index, camera)
-        return images[: episode.rows]
 
     def iter_images(self, camera: str, episode: Episode) -> Iterator[bytes]:
         """Yield the last episode's pictures as they are stored, reading a few at a time."""
@@ -124,44 +119,50 @@ class EpisodeStream:
     def step_columns(self, *, with_instruction: bool) -> list[Column]:
         """List the fields with a row for each step, under their names as keys."""
         columns = []
-        for name, each in self.merge.features.items():
+        for name, feature in self.merge.features.items():
             role: Any = (
-                "camera" if each.kind == "image" else "extra" if each.is_extra else "observation"
+                "camera"
+                if feature.kind == "image"
+                else "extra"
+                if feature.is_extra
+                else "observation"
             )
             role = name if name in PER_ACTION else role
-            columns.append(Column(name, name, role, each, name in self.merge.per_action))
+            columns.append(Column(name, name, role, feature, name in self.merge.per_action))
         if with_instruction and self.merge.has_step_instructions:
             columns.append(Column("instruction", "instruction", "instruction", TEXT))
         return columns
 
-    def episode_columns(self, *texts: str) -> list[Column]:
-        """List the values of whole episodes, with those of the labels in `texts`.
+    def episode_columns(
+        self, *texts: str, with_split: bool = False, reserved: Collection[str], separator: str = "/"
+    ) -> list[Column]:
+        """List the values of whole episodes, each with a key that is not `reserved`.
 
-        The last is their provenance, which from then on is in their metadata, as text.
+        `texts` names the text labels to include, and `separator` stands for a `/` in a name. The
+        last column is the provenance, which from now on is in each episode's metadata.
         """
-        values = self.merge.single_values
-        columns = [Column(name, name, "label", TEXT) for name in texts]
+        values, names = self.merge.single_values, (*texts, "split") if with_split else texts
+        columns = [Column(name, name, "label", TEXT) for name in names]
         for key, feature in values.items():
-            if feature:
-                is_label = key in (".success", ".seed", ".truncated")
-                columns.append(
-                    Column(
-                        key[is_label:], key[is_label:], "label" if is_label else "metadata", feature
-                    )
-                )
+            if feature and key in (".success", ".seed", ".truncated"):
+                columns.append(Column(key[1:], key[1:], "label", feature))
+            elif feature:
+                columns.append(Column(key, key, "metadata", feature))
         if irregular := tuple(key for key, feature in values.items() if feature is None):
             columns.append(Column("more", "more", "packed", Feature("text", str, names=irregular)))
+        columns.append(Column(PROVENANCE_KEY, PROVENANCE_KEY, "metadata", TEXT))
         self._stores_provenance = True
-        return [*columns, Column(PROVENANCE_KEY, PROVENANCE_KEY, "metadata", TEXT)]
+        taken = {*LABELS, *reserved} - {column.name for column in columns if column.role == "label"}
+        return place(columns, lambda column: column.name.replace("/", separator), taken)
 
     def notes(
         self, steps: Sequence[Column], whole: Sequence[Column], derived: Sequence[str] = ()
     ) -> Notes:
-        """Make the notes for an export with these keys."""
-        told = (self.has_final, self.merge.fps, self.merge.robot_type, self.merge.metadata)
-        return Notes(tuple(steps), tuple(whole), tuple(derived), *told)
+        """Make the notes of an export that has these columns, and the `derived` keys besides."""
+        about = (self.has_final, self.merge.fps, self.merge.robot_type, self.merge.metadata)
+        return Notes(tuple(steps), tuple(whole), tuple(derived), *about)
 
-    def _admit(self, number: int, index: int) -> Episode:
+    def _read(self, number: int, index: int) -> Episode:
         dataset = self.datasets[number]
         cameras = [name for name in dataset.cameras if name in self.merge.features]
         unread = self.copied if self.is_collected else ()  # a store's digests vouch for them

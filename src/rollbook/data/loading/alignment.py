@@ -17,7 +17,7 @@ class _Link(NamedTuple):
 
 
 class Alignment:
-    """Knows which fields of one dataset belong to the cameras that are loaded."""
+    """Knows which depth, segmentation and intrinsics belong to each loaded camera."""
 
     def __init__(self, dataset: Dataset, cameras: Sequence[str], config: LoaderConfig) -> None:
         """`cameras` are the dataset's names for those of `config`."""
@@ -26,7 +26,7 @@ class Alignment:
         self._links: dict[str, _Link | None] = {}
 
     def follow(self, key: str, window: Array, places: Array) -> Array:
-        """Give a field's window, (S, ...), as it is after the crops at `places`, (cameras, 2)."""
+        """Crop and resize a field's window, (S, ...), like its camera. `places`: (cameras, 2)."""
         if key not in self._links:
             self._links[key] = self._link(self._features.true_name(key) or key, window.shape[1:])
         if (link := self._links[key]) is None:
@@ -45,12 +45,14 @@ class Alignment:
         maps = {other: f for other, f in features.items() if pictures.is_map(f)}
         described: str | None = name if name in maps else None
         if pictures.is_intrinsics(name, shape):
-            described = pictures.picture_of(name, features, colours | maps)
+            described = pictures.camera_field_of(name, features, colours | maps)
         if described is None:
             return None
         camera = (
-            described if described in colours else pictures.picture_of(described, features, colours)
+            described
+            if described in colours
+            else pictures.camera_field_of(described, features, colours)
         )
         if camera not in self._cameras:
             return None
-        return _Link(self._cameras.index(camera), pictures.size_of(features[described].shape))
+        return _Link(self._cameras.index(camera), pictures.image_size(features[described].shape))

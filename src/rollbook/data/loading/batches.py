@@ -15,7 +15,7 @@ from rollbook.data.formats.rlds.schema import instruction_bytes
 from rollbook.data.loading.alignment import Alignment
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.frame_cache import FrameCache
-from rollbook.data.loading.index import ACTION, REWARD, TARGET, Catalogue, Entry
+from rollbook.data.loading.index import ACTION, REWARD, TARGET, Entry, EpisodeIndex
 from rollbook.data.loading.order import POOL_RUNS, Order
 from rollbook.data.loading.recycler import Recycler
 from rollbook.data.loading.resize import crop_and_resize
@@ -34,14 +34,16 @@ class BatchMaker:
     """Builds any batch, knowing nothing of the batches before it."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], catalogue: Catalogue, config: LoaderConfig
+        self, datasets: Sequence[Dataset], episode_index: EpisodeIndex, config: LoaderConfig
     ) -> None:
-        self._datasets, self._catalogue, self._config = datasets, catalogue, config
-        first = {entry.dataset: entry.episode for entry in reversed(catalogue.entries)}
+        self._datasets, self._index, self._config = datasets, episode_index, config
+        first = {entry.dataset: entry.episode for entry in reversed(episode_index.entries)}
         # The stored sizes, by camera and then by dataset.
         stored = [
             [
-                datasets[number].frames(episode, catalogue.cameras[number][index], 0, 1).shape[1:3]
+                datasets[number]
+                .frames(episode, episode_index.cameras[number][index], 0, 1)
+                .shape[1:3]
                 for number, episode in first.items()
             ]
             for index in range(len(config.cameras))
@@ -51,7 +53,7 @@ class BatchMaker:
         self._sizes = [config.size or sizes[0] for sizes in stored]
         self._alignments = [
             Alignment(dataset, cameras, config)
-            for dataset, cameras in zip(datasets, catalogue.cameras, strict=True)
+            for dataset, cameras in zip(datasets, episode_index.cameras, strict=True)
         ]
         frames = config.batch_size * config.sequence_length
         self._recyclers = [Recycler(frames * math.prod(size) * 3) for size in self._sizes]
@@ -59,8 +61,8 @@ class BatchMaker:
         if drawing := [dataset for dataset in datasets if dataset.is_drawn_on_demand]:
             simulators = min(len(drawing) * config.workers, max(room // 2 // _SIMULATOR_BYTES, 1))
             room = max(room - simulators * _SIMULATOR_BYTES, 0)
-            for each in drawing:
-                each.keep_open = simulators
+            for dataset in drawing:
+                dataset.keep_open = simulators
         self._cache = FrameCache(room)
         run_bytes = (config.run_length + config.reach) * sum(
             3 * max(map(math.prod, sizes)) for sizes in stored
@@ -72,17 +74,18 @@ class BatchMaker:
     def make(self, windows: Order, crops: Array, threads: Executor | None) -> Batch:
         """Build the batch of `windows`. `crops`, (B, cameras, 2), places each crop."""
         config, count = self._config, len(windows.step)
-        entries = [self._catalogue.entries[index] for index in windows.entry]
-        images = [
-            (recycler.empty if config.image_dtype == "float32" else _empty_bytes)(
-                (count, config.sequence_length, *size, 3)
-            )
+        entries = [self._index.entries[index] for index in windows.entry]
+        rows_shape, is_float = (count, config.sequence_length), config.image_dtype == "float32"
+        images: list[Array] = [
+            recycler.empty((*rows_shape, *size, 3))
+            if is_float
+            else np.empty((*rows_shape, *size, 3), np.uint8)
             for recycler, size in zip(self._recyclers, self._sizes, strict=True)
         ]
         samples = range(count if images else 0)
         list(
             (threads.map if threads else map)(
-                lambda sample: self._draw(windows, sample, crops, images), samples
+                lambda sample: self._fill_images(windows, sample, crops, images), samples
             )
         )
 
@@ -101,9 +104,9 @@ class BatchMaker:
                 key: self._aligned(
                     entries, key, _pick([e.numbers[key] for e in entries], rows), crops
                 )
-                for key in self._catalogue.observations
+                for key in self._index.observations
             }
-            | {key: self._maps(entries, key, rows, crops) for key in self._catalogue.maps},
+            | {key: self._maps(entries, key, rows, crops) for key in self._index.maps},
             "window_mask": past >= 0,
             "action": _ahead([entry.numbers[ACTION] for entry in entries], future, is_real),
             "action_mask": is_real,
@@ -144,19 +147,19 @@ class BatchMaker:
             soon = soon if dataset.is_collected else range(len(entry.terminal))
             windows.append(np.stack(self._cache.get(dataset, entry.episode, key, some, soon)))
         windows = self._aligned(entries, key, windows, crops)
-        if len({each.shape for each in windows}) > 1:
+        if len({window.shape for window in windows}) > 1:
             raise UsageError(
                 f"{key} differs in size between datasets, and a batch cannot hold both"
             )
         is_depth = self._datasets[0].features[key].kind == "depth"
         return np.array(windows, np.float32 if is_depth else np.int64)
 
-    def _draw(self, windows: Order, sample: int, crops: Array, images: list[Array]) -> None:
+    def _fill_images(self, windows: Order, sample: int, crops: Array, images: list[Array]) -> None:
         index, step, first, stop = (int(field[sample]) for field in windows)
-        entry, config = self._catalogue.entries[index], self._config
+        entry, config = self._index.entries[index], self._config
         rows = [max(row, 0) for row in range(step - config.reach, step + 1, config.stride)]
         soon = range(max(first - config.reach, 0), stop) if self._reads_runs else rows
-        for number, camera in enumerate(self._catalogue.cameras[entry.dataset]):
+        for number, camera in enumerate(self._index.cameras[entry.dataset]):
             frames = self._cache.get(
                 self._datasets[entry.dataset], entry.episode, camera, rows, soon
             )
@@ -172,17 +175,11 @@ class BatchMaker:
                 out[:] = np.rint(255 * exact)
 
     def _room_for_frames(self) -> int:
-        config, entries = self._config, self._catalogue.entries
+        config, entries = self._config, self._index.entries
         pixels = sum(map(math.prod, self._sizes))
-        batches = (
-            _BATCHES_ALIVE
-            * config.batch_size
-            * config.sequence_length
-            * pixels
-            * 3
-            * np.dtype(config.image_dtype).itemsize
-        )
-        index = self._catalogue.bytes + sum(
+        frames = _BATCHES_ALIVE * config.batch_size * config.sequence_length
+        batches = frames * pixels * 3 * np.dtype(config.image_dtype).itemsize
+        index = self._index.bytes + sum(
             _BYTES_PER_EPISODE + _BYTES_PER_WINDOW * len(entry.terminal) for entry in entries
         )
         readers = (config.workers + 1) * _READER_BYTES
@@ -201,7 +198,7 @@ def _pick(tables: list[Array], rows: Array) -> Array:
     picked = [
         table.take(some, axis=0, mode="clip") for table, some in zip(tables, rows, strict=True)
     ]
-    if len({each.shape for each in picked}) > 1:
+    if len({rows.shape for rows in picked}) > 1:
         raise UsageError("a field differs in shape between episodes, and a batch cannot hold both")
     return np.stack(picked)
 
@@ -211,10 +208,6 @@ def _ahead(tables: list[Array], rows: Array, is_real: Array) -> Array:
     picked = _pick(tables, rows).astype(np.float32, copy=False)
     picked[~is_real] = 0
     return picked
-
-
-def _empty_bytes(shape: tuple[int, ...]) -> Array:
-    return np.empty(shape, np.uint8)
 
 
 def _tensors(arrays: dict[Any, Any]) -> Batch:

@@ -22,7 +22,7 @@ class FrameCache:
     def get(
         self, dataset: Dataset, episode: int, camera: str, rows: Sequence[int], soon: Sequence[int]
     ) -> list[Frames]:
-        """Give the frames `rows`. If any must be read, those of `soon`, around them, are too."""
+        """Give the frames `rows`. On a miss, also read and cache `soon`, the rows around them."""
         with self._lock:
             keys = {row: (dataset, episode, camera, row) for row in soon}
             found = {row: self._frames[key] for row, key in keys.items() if key in self._frames}

@@ -1,4 +1,4 @@
-"""All that the loader keeps in memory for good: each episode's numbers, and their statistics."""
+"""What the loader always keeps in memory: each episode's numbers, and their statistics."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ _FARTHEST = 10  # spreads from the centre. A column with values farther out is s
 
 
 class Entry(NamedTuple):
-    """One episode."""
+    """One episode's numbers, and where to read its frames."""
 
     dataset: int
     episode: int
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     others: dict[str, Array]  # the reward and the extras, as they are stored
 
 
-class Catalogue:
+class EpisodeIndex:
     """The episodes of the chosen split."""
 
     def __init__(self, datasets: Sequence[Dataset], config: LoaderConfig) -> None:
@@ -52,9 +52,11 @@ class Catalogue:
         self.observations = tuple(key for key in named if key not in self.maps)
         self._clouds = {key for key in named if kinds[key] == {"points"}}
         self.cameras = [[_camera(d, wanted) for wanted in config.cameras] for d in datasets]
-        for each in datasets:
-            if ACTION not in each.features:
-                print(f"note: {each.path} has no actions; name them with `fields`", file=sys.stderr)
+        for dataset in datasets:
+            if ACTION not in dataset.features:
+                print(
+                    f"note: {dataset.path} has no actions; name them with `fields`", file=sys.stderr
+                )
         self._shapes: dict[str, tuple[int, ...]] = {}
         self.entries = list(self._read(datasets, config.split))
         if not self.entries:
@@ -123,7 +125,7 @@ class Catalogue:
             splits = splits_of(dataset, config.val_share)
             indices = [index for index, name in enumerate(splits) if split in (name, "all")]
             if config.episodes is not None:
-                if beyond := [each for each in config.episodes[number] if each >= len(dataset)]:
+                if beyond := [index for index in config.episodes[number] if index >= len(dataset)]:
                     raise UsageError(f"{dataset.path} has no episode {beyond[0]}")
                 indices = sorted(set(indices).intersection(config.episodes[number]))
             chosen += [(number, index) for index in indices[: config.episode_limit]]
@@ -162,7 +164,7 @@ class Catalogue:
             episode.metadata
         )
         known, found = Aliased(_fields(episode)), {}
-        for key in (*self._config.extras, *[REWARD] * self._config.rewards):
+        for key in (*self._config.extras, *([REWARD] if self._config.rewards else [])):
             if key in known:
                 found[key] = np.asarray(known[key])
             elif key in single:

@@ -22,10 +22,15 @@ _ORDER_KEYS = {"batch_size", "weights", "shuffle", "seed", "run_length", "drop_l
 
 
 class Loader(Source, torch.utils.data.IterableDataset[Batch]):
-    """A `for` loop over it runs to the end of the epoch; the next loop runs the next epoch.
+    """Batches of windows for PyTorch. Each `for` loop over it runs one epoch.
 
     It has its own threads, so it takes the place of torch's `DataLoader`. Under one, the workers
     share the batches out.
+
+    Args:
+        paths: One dataset or several, in any formats.
+        config: What a batch holds, and in which order. By default, `LoaderConfig()`.
+
     """
 
     def __init__(
@@ -33,7 +38,7 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
     ) -> None:
         super().__init__(paths, config)
         config = self.config
-        self._owners = np.array([entry.dataset for entry in self._catalogue.entries])
+        self._owners = np.array([entry.dataset for entry in self._index.entries])
         for number, weight in enumerate(config.weights or ()):
             if weight and number not in self._owners:
                 path = self._paths[number]
@@ -76,7 +81,7 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
         self.set_epoch(epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of an epoch."""
+        """Go to the start of `epoch`, which decides the order and the crops."""
         self.epoch, self._position = epoch, 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,7 +90,7 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
         return {"format_version": FORMAT_VERSION, "order": self._fingerprint(), **place}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a saved place. Any rank's state serves all ranks."""
+        """Resume from a `state` that `state_dict` gave, on this rank or any other."""
         if (state.get("format_version"), state.get("order")) != (
             FORMAT_VERSION,
             self._fingerprint(),

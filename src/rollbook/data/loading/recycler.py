@@ -21,7 +21,7 @@ class Recycler:
         self._free: deque[memoryview] = deque(maxlen=2)
 
     def empty(self, shape: tuple[int, ...]) -> Floats:
-        """Give an array whose values mean nothing."""
+        """Give an uninitialised float32 array of this shape."""
         memory = self._free.pop() if self._free else aligned((self._size,), np.float32).data
         # Every view and tensor keeps this array alive, since its own base is no array.
         flat = np.frombuffer(memory, np.float32, math.prod(shape))

@@ -64,7 +64,10 @@ def _taps(side: int, count: int) -> tuple[Array, Floats]:
 
 @functools.lru_cache(64)
 def _along_a_row(side: int, count: int) -> tuple[Array, Floats, Array, Array, int]:
-    """Do so for each value. For each eight, add the first source and all offsets from it."""
+    """Give the source index and weight of each output value in a row of RGB pixels.
+
+    For each vector of `WIDTH` values, also give its first source and the offsets from that.
+    """
     columns, weights = _taps(side, count)
     sources = (3 * columns[:, None] + np.arange(3)).ravel()
     lanes = sources[: len(sources) & -WIDTH].reshape(-1, WIDTH)
@@ -95,7 +98,7 @@ def _resample(
     reach: int,
     blended: Floats,
 ) -> None:
-    """`reach` is the largest of the `offsets`, or -1 if the width stays as it is."""
+    """Resize one frame. `reach` is the largest of `offsets`, or -1 if the width is unchanged."""
     blocks = len(starts) if reach < 2 * WIDTH else 0
     for y in range(len(rows)):
         upper, lower = top + rows[y], min(top + rows[y] + 1, len(frame) - 1)

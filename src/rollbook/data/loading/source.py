@@ -13,13 +13,13 @@ from rollbook.core.errors import UsageError
 from rollbook.data.fields import DataPath, described, fields_of
 from rollbook.data.loading.batches import BatchMaker
 from rollbook.data.loading.config import LoaderConfig
-from rollbook.data.loading.index import ACTION, Catalogue
+from rollbook.data.loading.index import ACTION, EpisodeIndex
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import default_val_share
 
 
 class Source:
-    """It can be pickled or forked: each process opens the files for itself."""
+    """The base of `Loader` and `Windows`. It can be pickled or forked, and then reopens files."""
 
     def __init__(self, paths: DataPath | Sequence[DataPath], config: LoaderConfig | None) -> None:
         self.config, self.epoch = config or LoaderConfig(), 0
@@ -29,15 +29,15 @@ class Source:
         self._paths = [
             described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed
         ]
-        for name, each in {
+        for name, values in {
             "weights": self.config.weights,
             "lists of episodes": self.config.episodes,
         }.items():
-            if each is not None and len(each) != len(self._paths):
-                raise UsageError(f"there are {len(each)} {name} for {len(self._paths)} datasets")
+            if values is not None and len(values) != len(self._paths):
+                raise UsageError(f"there are {len(values)} {name} for {len(self._paths)} datasets")
         self._opened: tuple[int, list[Dataset], BatchMaker | None] = (0, [], None)
-        self._catalogue = Catalogue(self._datasets(), self.config)
-        self._lengths = np.array([len(entry.terminal) for entry in self._catalogue.entries])
+        self._index = EpisodeIndex(self._datasets(), self.config)
+        self._lengths = np.array([len(entry.terminal) for entry in self._index.entries])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": (0, [], None)}
@@ -45,11 +45,17 @@ class Source:
     @property
     def statistics(self) -> dict[str, Any]:
         """The training split's statistics by field, if `normalise` is on."""
-        return self._catalogue.statistics
+        return self._index.statistics
 
     def denormalise(self, values: torch.Tensor, key: str = ACTION) -> torch.Tensor:
-        """Undo the normalisation of a field, such as a predicted action."""
-        centre, spread = (values.new_tensor(part) for part in self._catalogue.scaling(key))
+        """Undo the normalisation of a field, such as a predicted action.
+
+        Args:
+            values: Normalised values, whose last axes have the field's shape.
+            key: `action`, or the name of an observation.
+
+        """
+        centre, spread = (values.new_tensor(part) for part in self._index.scaling(key))
         return values * spread + centre
 
     def _datasets(self) -> list[Dataset]:
@@ -59,6 +65,6 @@ class Source:
 
     def _maker(self, config: LoaderConfig | None = None) -> BatchMaker:
         datasets = self._datasets()
-        maker = self._opened[2] or BatchMaker(datasets, self._catalogue, config or self.config)
+        maker = self._opened[2] or BatchMaker(datasets, self._index, config or self.config)
         self._opened = (os.getpid(), datasets, maker)
         return maker

@@ -16,9 +16,15 @@ from rollbook.data.loading.source import Source
 
 
 class Windows(Source, torch.utils.data.Dataset[Any]):
-    """An item is one row of a `Loader`'s batch, led through `transform`.
+    """A torch `Dataset` whose items are the single windows of a `Loader`'s batches.
 
     Batching, shuffling and ranks are left to torch's `DataLoader` and its samplers.
+
+    Args:
+        paths: One dataset or several, in any formats.
+        config: What an item holds. By default, `LoaderConfig()`.
+        transform: A function that is applied to each item.
+
     """
 
     def __init__(
@@ -51,7 +57,7 @@ class Windows(Source, torch.utils.data.Dataset[Any]):
     @property
     def sample_weights(self) -> torch.Tensor:
         """Each window's weight for a `WeightedRandomSampler`, so that datasets get `weights`."""
-        owners = np.repeat([entry.dataset for entry in self._catalogue.entries], self._lengths)
+        owners = np.repeat([entry.dataset for entry in self._index.entries], self._lengths)
         if self.config.weights is None:
             return torch.ones(len(self), dtype=torch.float64)
         return torch.from_numpy(np.array(self.config.weights)[owners] / np.bincount(owners)[owners])

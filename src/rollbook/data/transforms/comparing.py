@@ -48,7 +48,7 @@ class Snapshot:
         return [*changes, opaque] if opaque.changed or opaque.added else changes
 
     def _differences(self, after: "Snapshot", start: int) -> list[str]:
-        """Name the fields that differ, if the first step `after` is the step `start` here."""
+        """Name the fields that differ, if `after` begins at step `start` of this episode."""
         names = [
             name
             for name, rows in after._observed.items()
@@ -66,7 +66,7 @@ def _is_part(rows: Array, whole: Array, start: int) -> bool:
 
 
 def _checksums(rows: Array) -> Array:
-    """Give one for each row. It does not depend on the type that holds the numbers."""
+    """Give a checksum of each row, which does not depend on the numbers' type."""
     if rows.dtype != np.uint8 or rows.ndim < 3:
         with np.errstate(over="ignore"):
             rows = rows.astype(np.float32)

@@ -1,4 +1,4 @@
-"""The derive stage: chosen episodes of some datasets, led through transforms, as a zarr buffer."""
+"""The derive stage: select episodes of some datasets, transform them, and write a zarr buffer."""
 
 import functools
 from collections import Counter, defaultdict
@@ -18,12 +18,13 @@ from rollbook.data.formats.zarr.export import write_buffer
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import VAL_SHARE
 from rollbook.data.spool import Spool
+from rollbook.data.tidying import all_fields
 from rollbook.data.transforms.changes import Opaque, changes_of
 from rollbook.data.transforms.meaning import action_meaning
 from rollbook.data.transforms.selection import Selection
 from rollbook.data.transforms.steps import apply, parsed, with_meaning
 
-Step = tuple[str, Mapping[str, Any]]  # a transform's name, and its options
+TransformSpec = tuple[str, Mapping[str, Any]]  # a transform's name, and its options
 RECORD_FILE = "derivation.json"
 FORMAT_VERSION = 1
 
@@ -32,19 +33,24 @@ def derive(
     out: Path,
     *inputs: DataPath,
     names: Sequence[str],
-    transforms: Sequence[Step],
+    transforms: Sequence[TransformSpec],
     selection: Selection,
     allow_loss: bool = False,
 ) -> dict[str, Any]:
     """Write the episodes that stay to `out`, with a record of what went and why.
 
-    `inputs` are the datasets of these `names`, and then their gates if the selection needs them.
+    `inputs` are the datasets of these `names`, followed by their validation reports if the
+    selection needs them.
     """
     datasets = [open_dataset(path) for path in inputs[: len(names)]]
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
     selection.check_indices(dict(zip(names, map(len, datasets), strict=True)))
     counts = dict.fromkeys(names, 0)
-    steps, removed, kept = _Steps(transforms), list[dict[str, Any]](), list[dict[str, Any]]()
+    steps, removed, kept = (
+        _TransformChain(transforms),
+        list[dict[str, Any]](),
+        list[dict[str, Any]](),
+    )
     with ExitStack() as stack:
         spools = []
         for name, dataset, found in zip(names, datasets, findings, strict=True):
@@ -67,7 +73,7 @@ def derive(
                     kept.append(origin)
                     counts[name] += 1
             spool.finish()
-        reasons = dict(Counter(str(each["reason"]) for each in removed))
+        reasons = dict(Counter(str(entry["reason"]) for entry in removed))
         if not kept:
             raise DataError(f"this leaves none of the {len(removed)} episodes: {reasons}")
         selection.check_counts(counts)
@@ -85,10 +91,10 @@ def derive(
     return {"episodes": len(kept), "steps": stream.statistics.counts["actions"], "removed": reasons}
 
 
-class _Steps:
-    """The transforms, and what each did to the numbers of steps and to the fields."""
+class _TransformChain:
+    """The transforms in order, with a record of the steps and fields that each removed."""
 
-    def __init__(self, transforms: Sequence[Step]) -> None:
+    def __init__(self, transforms: Sequence[TransformSpec]) -> None:
         self._options = [parsed(name, options) for name, options in transforms]
         self._meaning_of = functools.cache(action_meaning)
         self.record: list[dict[str, Any]] = [
@@ -103,7 +109,7 @@ class _Steps:
         ]
 
     def apply(self, episode: Episode, dataset: Dataset) -> Episode | str:
-        """Lead an episode of `dataset` through them. Give the result, or why there is none."""
+        """Transform an episode of `dataset`. Give the result, or the reason why it was dropped."""
         for entry, options in zip(self.record, self._options, strict=True):
             entry["steps_before"] += len(episode)
             is_automatic = entry["name"] == "resample" and options.get("actions", "auto") == "auto"
@@ -120,7 +126,7 @@ class _Steps:
 
 
 def _lacks_meaning(episode: Episode) -> bool:
-    """Tell whether its actions are still its dataset's, and nothing says what they mean."""
+    """Tell whether an episode's actions are unchanged and have no stated `meaning`."""
     action = episode.features.get("action")
     opaque = (change for change in changes_of(episode) if isinstance(change, Opaque))
     is_changed = any("action" in change.changed for change in opaque)
@@ -129,17 +135,11 @@ def _lacks_meaning(episode: Episode) -> bool:
 
 
 def _names(episode: Episode) -> set[str]:
-    return {
-        *episode.observations,
-        *episode.frames,
-        *episode.per_action,
-        *episode.extras,
-        *episode.metadata,
-    }
+    return {*all_fields(episode), *episode.metadata}
 
 
 def _findings_in(gate: Path) -> dict[int, set[str]]:
     found = defaultdict(set)
-    for each in read_json(gate / "report.json", DataError, MAX_BYTES)["findings"]:
-        found[each["episode"]].add(each["check"])
+    for finding in read_json(gate / "report.json", DataError, MAX_BYTES)["findings"]:
+        found[finding["episode"]].add(finding["check"])
     return found

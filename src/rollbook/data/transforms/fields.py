@@ -1,37 +1,34 @@
-"""The transforms that change fields."""
+"""The transforms that change an episode's fields, and keep its steps."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from rollbook.core import lazy
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import PER_ACTION, ActionMeaning, Feature, Features, features_of
-from rollbook.core.settings import ImageSize, as_list
+from rollbook.core.settings import ImageSize, Names
 from rollbook.data.pictures import (
+    camera_field_of,
+    image_size,
     is_intrinsics,
     is_map,
-    picture_of,
     resize_frames,
     resize_intrinsics,
     resize_maps,
-    size_of,
 )
-from rollbook.data.tidying import with_fields
+from rollbook.data.tidying import all_fields, with_fields
 from rollbook.data.transforms.changes import Dropped, Offset, Renamed, Resized, with_change
 from rollbook.data.transforms.rows import DimensionNames, dimensions_of
 
-_Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
-
-def resize(episode: Episode, size: ImageSize, fields: _Names = ()) -> Episode:
+def resize(episode: Episode, size: ImageSize, fields: Names = ()) -> Episode:
     """Scale all pictures, or `fields`, with the depth, segmentation and intrinsics of each."""
-    _check("resize", fields, [*episode.frames, *episode.observations])
+    _require_known("resize", fields, [*episode.frames, *episode.observations])
     features = features_of(episode)
     pictures = {name: features[name] for name in episode.frames}
     maps = {name: features[name] for name in episode.observations if is_map(features[name])}
@@ -40,15 +37,15 @@ def resize(episode: Episode, size: ImageSize, fields: _Names = ()) -> Episode:
     chosen = {
         name: feature
         for name, feature in (pictures | maps).items()
-        if not fields or name in fields or picture_of(name, features, pictures) in fields
+        if not fields or name in fields or camera_field_of(name, features, pictures) in fields
     }
-    arrays, metadata = _fields(episode), dict(episode.metadata)
+    arrays, metadata = all_fields(episode), dict(episode.metadata)
     intrinsics = _intrinsics(episode, pictures | maps)
     intrinsics = {name: picture for name, picture in intrinsics.items() if picture in chosen}
     for name, picture in intrinsics.items():
         place = arrays if name in arrays else metadata
         place[name] = resize_intrinsics(
-            np.asarray(place[name]), size_of(chosen[picture].shape), size
+            np.asarray(place[name]), image_size(chosen[picture].shape), size
         )
     for name, feature in chosen.items():
         scale = partial(resize_frames if name in pictures else resize_maps, size=size)
@@ -63,11 +60,11 @@ def resize(episode: Episode, size: ImageSize, fields: _Names = ()) -> Episode:
 
 def _intrinsics(episode: Episode, pictures: Features) -> dict[str, str]:
     """Find an episode's camera matrices, each with the picture that it belongs to."""
-    shapes = {name: rows.shape[1:] for name, rows in _fields(episode).items()}
+    shapes = {name: rows.shape[1:] for name, rows in all_fields(episode).items()}
     shapes |= {k: v.shape for k, v in episode.metadata.items() if isinstance(v, np.ndarray)}
     found = {}
     for name in (name for name, shape in shapes.items() if is_intrinsics(name, shape)):
-        if picture := picture_of(name, episode.features, pictures):
+        if picture := camera_field_of(name, episode.features, pictures):
             found[name] = picture
         elif pictures and getattr(episode.features.get(name), "camera", None) is None:
             raise UsageError(
@@ -77,10 +74,10 @@ def _intrinsics(episode: Episode, pictures: Features) -> dict[str, str]:
     return found
 
 
-def drop(episode: Episode, fields: _Names, missing_ok: bool = False) -> Episode:
+def drop(episode: Episode, fields: Names, missing_ok: bool = False) -> Episode:
     """Leave out fields, or keys of the metadata."""
-    found = _fields(episode)
-    _check("drop", () if missing_ok else fields, [*found, *episode.metadata])
+    found = all_fields(episode)
+    _require_known("drop", () if missing_ok else fields, [*found, *episode.metadata])
     kept = with_fields(episode, {name: rows for name, rows in found.items() if name not in fields})
     metadata = {key: value for key, value in episode.metadata.items() if key not in fields}
     kept = replace(kept, metadata=metadata)
@@ -91,7 +88,7 @@ def drop(episode: Episode, fields: _Names, missing_ok: bool = False) -> Episode:
 def rename(episode: Episode, /, **names: str) -> Episode:
     """Give fields new names: `old: new`. A name that the episode has already is skipped."""
     found = [*episode.observations, *episode.frames, *episode.extras]
-    _check("rename", (old for old, new in names.items() if new not in found), found)
+    _require_known("rename", (old for old, new in names.items() if new not in found), found)
     after = [names.get(name, name) for name in (*found, *PER_ACTION)]
     if twice := {name for name in after if after.count(name) > 1}:
         raise UsageError(f"rename: two fields would be named {min(twice)}")
@@ -120,7 +117,7 @@ def relabel(
     if text is not None:
         return replace(episode, instruction=text, instructions=None)
     new = replace_with or {}
-    texts = episode.instructions and [new.get(each, each) for each in episode.instructions]
+    texts = episode.instructions and [new.get(old, old) for old in episode.instructions]
     return replace(
         episode, instruction=new.get(episode.instruction, episode.instruction), instructions=texts
     )
@@ -132,14 +129,14 @@ def relative_actions(
     absolute: DimensionNames = (),
 ) -> Episode:
     """Subtract the observation `to` from each action, apart from its `absolute` dimensions."""
-    _check("relative_actions", [to], episode.observations)
+    _require_known("relative_actions", [to], episode.observations)
     features = features_of(episode)
     if "action" not in features or len(features["action"].shape) != 1:
         raise UsageError("relative_actions needs actions that are one row of numbers")
     action, state = features["action"], episode.observations[to][: len(episode)]
     fixed = dimensions_of(action, absolute, "relative_actions")
     moved = [place for place in range(action.shape[0]) if place not in fixed]
-    columns = _matching(action, features[to], moved, to)
+    columns = _matching_columns(action, features[to], moved, to)
     origin = np.zeros(episode.action.shape, np.result_type(episode.action, state))
     origin[:, moved] = state[:, columns]
     own: dict[str, Any] = {
@@ -162,22 +159,22 @@ def relative_actions(
     return with_change(replace(episode, features=features, **own), change)
 
 
-def _matching(action: Feature, state: Feature, moved: list[int], to: str) -> list[int]:
-    if action.names and state.names and {action.names[each] for each in moved} <= set(state.names):
-        return [state.names.index(action.names[each]) for each in moved]
+def _matching_columns(action: Feature, state: Feature, moved: list[int], to: str) -> list[int]:
+    if (
+        action.names
+        and state.names
+        and {action.names[place] for place in moved} <= set(state.names)
+    ):
+        return [state.names.index(action.names[place]) for place in moved]
     if action.shape != state.shape or (action.names and state.names):
-        ours, theirs = (", ".join(each.names or [str(each)]) for each in (action, state))
+        ours, theirs = (", ".join(feature.names or [str(feature)]) for feature in (action, state))
         raise UsageError(
             f"relative_actions: the action's dimensions ({ours}) are not those of {to} ({theirs})"
         )
     return moved
 
 
-def _fields(episode: Episode) -> dict[str, Array]:
-    return {**episode.observations, **episode.frames, **episode.per_action, **episode.extras}
-
-
-def _check(transform: str, names: Iterable[str], known: Iterable[str]) -> None:
+def _require_known(transform: str, names: Iterable[str], known: Iterable[str]) -> None:
     for name in names:
         if name not in (known := list(known)):
             raise UsageError(f"{transform}: {unknown_name('field', name, known)}")

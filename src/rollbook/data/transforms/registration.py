@@ -7,11 +7,11 @@ _BY_MODULE = {
     "fields": ("resize", "drop", "rename", "relabel", "relative_actions"),
 }
 CHANGE_ACTIONS = frozenset({"relative_actions", "resample"})
-KEEP_NUMBERS = frozenset({"resize", "relabel", "rename", "drop"})
+KEEP_NUMBERS = frozenset({"resize", "relabel", "rename", "drop"})  # they change no vector's values
 
 
 def register() -> None:
-    """Add them, to be imported when they are used."""
+    """Register them by `module:name`, so that each is imported only when it is used."""
     for module, names in _BY_MODULE.items():
         for name in names:
             register_transform(name, f"rollbook.data.transforms.{module}:{name}")

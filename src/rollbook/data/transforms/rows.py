@@ -56,11 +56,11 @@ def resample(
     actions: Literal["auto", "nearest", "sum"] = "auto",
     absolute: DimensionNames = (),
 ) -> Episode:
-    """Take the row nearest to each new time. Rewards add up.
+    """Change an episode's rate, taking the row nearest to each new time. Rewards add up.
 
     Args:
-        episode: The episode.
-        fps: The new rate.
+        episode: The episode to resample.
+        fps: The new rate, in steps a second.
         source_fps: The old rate, if the data does not state it.
         actions: With `auto`, changes add up, velocities and torques are averaged, and any other
             dimension takes its nearest value. `sum` and `nearest` do that to all dimensions.
@@ -133,10 +133,11 @@ def _combine(actions: Array, steps: Array, summed: list[int], averaged: list[int
 
 
 def take(episode: Episode, rows: Array) -> Episode:
-    """Keep these rows. If the episode has a final observation, the last of them becomes that."""
+    """Keep only `rows` of an episode. If it has a final observation, the last row is that."""
     steps = rows[:-1] if episode.has_final else rows
     extras = {
-        k: each[rows if len(each) == episode.rows else steps] for k, each in episode.extras.items()
+        k: values[rows if len(values) == episode.rows else steps]
+        for k, values in episode.extras.items()
     }
     for name in extras.keys() & ENDINGS:
         extras[name][-1] = episode.extras[name][-1]
@@ -160,7 +161,10 @@ def take(episode: Episode, rows: Array) -> Episode:
 
 
 def _totals(rows: Array, steps: Array, *, shares: bool) -> Array:
-    """Add up the rows from each step to the next. Repeats share a sum, or the last gets it."""
+    """Sum the rows from each of `steps` to the next.
+
+    Where a step repeats, its repeats share the sum equally if `shares`; otherwise the last gets it.
+    """
     firsts, places, repeats = np.unique(steps, return_inverse=True, return_counts=True)
     sums = np.add.reduceat(rows, firsts, axis=0)[places]
     weights = 1 / repeats[places] if shares else np.r_[np.diff(steps) > 0, True]

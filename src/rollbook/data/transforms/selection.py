@@ -35,7 +35,7 @@ _Excluded = Annotated[
 
 
 class Selection(Settings):
-    """An episode stays if it passes all of these. Indices count within one input, from 0."""
+    """Filters, all of which an episode must pass. Indices count within one input, from 0."""
 
     where: str | None = setting(
         None, "A condition, such as `success and steps < 100`.", max_length=MAX_LENGTH
@@ -70,12 +70,7 @@ class Selection(Settings):
                 raise UsageError(f"{key}: {unknown_name('input', unknown[0], inputs)}")
 
     def check_indices(self, sizes: Mapping[str, int]) -> None:
-        """Refuse indices that are past an input's end, or that do not say which input they mean.
-
-        Args:
-            sizes: The number of episodes of each input, in the order of `from`.
-
-        """
+        """Refuse indices that are out of range or ambiguous, given each input's length."""
         self.check_names(list(sizes))
         for key, given in self._choices.items():
             if isinstance(given, tuple) and given and len(sizes) > 1:
@@ -136,7 +131,7 @@ class Selection(Settings):
     @classmethod
     def _read_switch(cls, values: Any) -> Any:
         if isinstance(values, Mapping) and isinstance(on := values.get("without_findings"), bool):
-            return {**values, "without_findings": ("any",) * on}
+            return {**values, "without_findings": ("any",) if on else ()}
         return values
 
     @field_validator("without_findings")

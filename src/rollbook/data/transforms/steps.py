@@ -29,8 +29,8 @@ def options_of(name: str, given: Any) -> dict[str, Any]:
             )
         given = {named[0]: given}
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
-    for key in () if takes_any else given or ():
-        if key not in named:
+    for key in given or ():
+        if key not in named and not takes_any:
             raise UsageError(f"the transform {name}: {unknown_name('option', key, named)}")
     try:
         signature.bind(None, **(given or {}))
@@ -41,7 +41,7 @@ def options_of(name: str, given: Any) -> dict[str, Any]:
 
 
 def parsed(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Hold the options of a built-in transform against its annotations."""
+    """Validate the options of a built-in transform against its function's annotations."""
     if TRANSFORMS.source_of(name):
         return dict(options)
     parameters, values = inspect.signature(resolve(TRANSFORMS.get(name).function)).parameters, {}
@@ -55,7 +55,7 @@ def parsed(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def apply(name: str, episode: Episode, options: Mapping[str, Any]) -> Episode | None:
-    """Give the new episode, and refuse one whose fields do not fit together."""
+    """Apply the transform `name` to an episode, and check that the result is a valid episode."""
     transform, where = TRANSFORMS.get(name), f"the transform {name}"
     before = None
     if TRANSFORMS.source_of(name):

@@ -19,24 +19,27 @@ from rollbook.data.checks.config import UNWAIVABLE, ValidateConfig
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.mp4 import write_clip
 from rollbook.data.opening import open_damaged
-from rollbook.reports.dataset_view import features_of, read_in_full
+from rollbook.reports.dataset_view import read_for_player, readable_features
 from rollbook.reports.episode_view import EPISODE_COLUMNS, checks_in, frames_of, screens_of
 from rollbook.reports.findings import COLUMNS, by_episode, grouped, totals
-from rollbook.reports.pages import filled
-from rollbook.reports.viewer.survey import Survey
+from rollbook.reports.pages import render_template
+from rollbook.reports.viewer.survey import BackgroundScan
 
 _VIDEOS_KEPT = 32
 _ROWS_AT_ONCE = 50_000
 
 
 class DatasetSite:
-    """`about` has its `name`, and the start of its `source` and its `entry` in params.yaml."""
+    """Answers the viewer's requests for one dataset.
+
+    `about` has the dataset's `name`, and the `source` and `entry` that begin its params.yaml text.
+    """
 
     def __init__(self, source: DataPath, config: ValidateConfig, about: Mapping[str, str]) -> None:
         self._dataset, self._about, self._reading = open_damaged(source), about, threading.Lock()
         if not len(self._dataset):
             raise DataError(f"{Path(source)} has no episodes")
-        self.survey = Survey(source, config)
+        self.survey = BackgroundScan(source, config)
         self._video = functools.lru_cache(_VIDEOS_KEPT)(self._encode)
 
     def __call__(self, request: Request) -> Response:
@@ -58,7 +61,11 @@ class DatasetSite:
             "/validation": self._validation,
             "/episodes.csv": self._episodes_csv,
             "/findings.csv": lambda: _csv(
-                [f for each in grouped(self.survey.finished()["findings"]) for f in each.findings],
+                [
+                    f
+                    for group in grouped(self.survey.finished()["findings"])
+                    for f in group.findings
+                ],
                 COLUMNS,
             ),
         }
@@ -77,7 +84,7 @@ class DatasetSite:
             values = {
                 "format": dataset.format,
                 "total": len(dataset),
-                "features": features_of(dataset),
+                "features": readable_features(dataset),
             }
         about = {**self._about, "total": len(dataset), "first": 0}
         return _html(
@@ -87,7 +94,7 @@ class DatasetSite:
     def _episode(self, index: int) -> dict[str, Any]:
         with self.survey.paused(), self._reading:
             findings = self.survey.findings.get(index, ())
-            return read_in_full(self._dataset, index, findings, has_all_fields=True)[1]
+            return read_for_player(self._dataset, index, findings, has_all_fields=True)[1]
 
     def _encode(self, index: int, number: int) -> bytes:
         episode = self._dataset.lazy_episode(index, cameras=())
@@ -109,14 +116,14 @@ class DatasetSite:
         news = {
             "rows": [{key: _for_json(value) for key, value in row.items()} for row in rows],
             "findings": {
-                n: checks_in(each)
-                for n, each in findings.items()
+                n: checks_in(own)
+                for n, own in findings.items()
                 if n is not None and (report or n >= checked)
             },
             "checked": now,
             "isDone": bool(report) and len(rows) < _ROWS_AT_ONCE,
             "isBroken": not set(failed).isdisjoint(UNWAIVABLE),
-            "failed": [each for each in failed if each not in UNWAIVABLE],
+            "failed": [check for check in failed if check not in UNWAIVABLE],
             "verdict": report
             and "{errors} errors and {warnings} warnings".format(**totals(report["findings"])),
         }
@@ -135,7 +142,7 @@ class DatasetSite:
 
 
 def _for_json(value: Any) -> Any:
-    """As text, what JSON or JavaScript's numbers cannot hold."""
+    """Turn into text a number that JSON or JavaScript cannot hold."""
     is_beyond = (isinstance(value, float) and not math.isfinite(value)) or (
         isinstance(value, int) and abs(value) > 2**53
     )
@@ -143,7 +150,7 @@ def _for_json(value: Any) -> Any:
 
 
 def _html(template: str, **values: Any) -> Response:
-    return Response(filled(template, **values), mimetype="text/html")
+    return Response(render_template(template, **values), mimetype="text/html")
 
 
 def _csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> Response:

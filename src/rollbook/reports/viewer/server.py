@@ -85,7 +85,7 @@ def _has_token(request: Request, token: str) -> bool:
         request.cookies.get(_cookie_name(request), ""),
     )
     return any(
-        hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in offered
+        hmac.compare_digest(given.encode(errors="replace"), token.encode()) for given in offered
     )
 
 

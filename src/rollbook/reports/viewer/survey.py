@@ -14,7 +14,7 @@ from rollbook.data.checks.run import run_checks
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import Finding
 from rollbook.data.opening import open_damaged
-from rollbook.reports.dataset_view import numbers_of
+from rollbook.reports.dataset_view import read_without_images
 from rollbook.reports.episode_view import row_of
 from rollbook.reports.findings import by_episode
 from rollbook.sim.resimulate import Resimulation
@@ -24,8 +24,8 @@ class _StoppedError(Exception):
     pass
 
 
-class Survey:
-    """First it lists the episodes, and then it validates them. It waits while a page does."""
+class BackgroundScan:
+    """A thread that lists the episodes and then validates them. It pauses for requests."""
 
     def __init__(self, source: DataPath, config: ValidateConfig) -> None:
         self._source, self._config = source, config
@@ -37,7 +37,7 @@ class Survey:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
-        """Begin, unless it has."""
+        """Start the thread, unless it has been started."""
         with self._change:
             if self._thread.ident is None:
                 self._thread.start()
@@ -51,7 +51,7 @@ class Survey:
         return self.report
 
     def close(self) -> None:
-        """End it after the episode that it is at."""
+        """Stop the thread after its current episode."""
         with self._change:
             self._is_stopped = True
             self._change.notify_all()
@@ -60,7 +60,7 @@ class Survey:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the interpreter to a request."""
+        """Pause the scan, so that a request has the interpreter to itself."""
         with self._change:
             self._requests += 1
         try:
@@ -75,7 +75,7 @@ class Survey:
             try:
                 dataset = open_damaged(self._source)  # its own, since readers keep their place
                 for index in range(len(dataset)):
-                    self.rows.append(row_of(dataset, index, numbers_of(dataset, index)))
+                    self.rows.append(row_of(dataset, index, read_without_images(dataset, index)))
                     self._wait()
                 report = run_checks(self._source, self._config, Resimulation, 1, self._note)
             except (RollbookError, OSError) as error:
@@ -87,7 +87,7 @@ class Survey:
 
     def _note(self, outcome: Outcome) -> None:
         if outcome.findings:
-            self.findings[self.checked] = [asdict(each) for each in outcome.findings]
+            self.findings[self.checked] = [asdict(finding) for finding in outcome.findings]
         self.checked += 1
         self._wait()
 

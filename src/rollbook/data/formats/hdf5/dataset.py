@@ -2,8 +2,9 @@
 
 import bisect
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,15 @@ from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import LABELS, Column, plain, to_json
 from rollbook.data.formats.hdf5 import files, instructions
 from rollbook.data.formats.hdf5.layout import Arrays, Layout
-from rollbook.data.formats.hdf5.survey import MOST_CONSTANT_VALUES, Survey, follows
-from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
+from rollbook.data.formats.hdf5.survey import Survey, follows
+from rollbook.data.formats.reading import ColumnDataset, StepValues, blaming
 from rollbook.data.images import decode_numbers
 
 _SURVEYED, _MOST_TRIED = 8, 20  # episodes
-_STEPS = ""  # a key that no array has, under which `_values` passes on the number of steps
 
 
 class LayoutDataset(ColumnDataset):
-    """A reader finds its files' layouts, and hands them to `_adopt_layouts`."""
+    """The base of the HDF5 and Minari readers, which pass layouts to `_adopt_layouts`."""
 
     checks = ("lengths",)
 
@@ -37,7 +37,7 @@ class LayoutDataset(ColumnDataset):
         self._optional: set[str] = set()  # the extras that an episode may lack
         self._read_descriptions()
         first, self._survey = self._survey_episodes()
-        with blaming(self._place(first)[0].path, first):
+        with self._blaming(first):
             found = self._survey.columns()
             attributes = self._single_values(first)
         unread = dict.fromkeys(name for layout in layouts for name in layout.left_out)
@@ -46,16 +46,10 @@ class LayoutDataset(ColumnDataset):
             c.key for c in found if c.feature.kind in ("image", "depth", "segmentation")
         }
         self._instruction_places: Sequence[str] = instructions.PLACES
-        place = fields and fields.instruction
-        if (
-            fields
-            and place
-            and instructions.instruction_in({**self.metadata, **attributes}, [place])
-        ):
-            self._instruction_places, fields = (
-                [place],
-                fields.model_copy(update={"instruction": None}),
-            )
+        place, stated = fields and fields.instruction, {**self.metadata, **attributes}
+        if fields and place and instructions.instruction_in(stated, [place]):
+            self._instruction_places = [place]
+            fields = fields.model_copy(update={"instruction": None})
         self._adopt(found, layouts[0].notes, fields)
         needed = {column.key for column in self.columns if column.role != "extra"}
         self._optional = {column.key for column in self.columns} & self._survey.optional - needed
@@ -64,7 +58,7 @@ class LayoutDataset(ColumnDataset):
         return self._starts[-1]
 
     def encoding(self, camera: str) -> str | None:
-        """Tell whether `images` gives a camera's pictures. Those that are turned are not copied."""
+        """Give `images` if a camera's files can be copied, which upside-down ones cannot."""
         is_turned = any(layout.is_upside_down for layout in self._layouts)
         has_both_orders = len({layout.has_bgr_images for layout in self._layouts}) > 1
         return None if is_turned or has_both_orders else super().encoding(camera)
@@ -78,35 +72,50 @@ class LayoutDataset(ColumnDataset):
                 if (rows := arrays[key].shape[0]) not in (steps, steps + self._survey.has_final):
                     message = f"{key} has {rows} rows for {steps} steps"
                     yield Finding("lengths", "error", message, index, field=key)
-            for key in sorted(self._strays(arrays, steps)):
+            for key in sorted(self._irregular_keys(arrays, steps)):
                 found = f"has the shape {arrays[key].shape}" if key in arrays else "is missing"
                 message = f"{key} {found}, and in other episodes it has a row for each step"
                 yield Finding("lengths", "warning", message, index, field=key)
             yield from layout.faults(number, index)
 
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        with blaming(self._place(index)[0].path, index):
+    def _values(self, index: int) -> StepValues:
+        with self._blaming(index):
             arrays, steps = self._arrays(index)
             self._check_arrays(index, arrays, steps)
-            strays = self._strays(arrays, steps)
-            present = (column for column in columns if column.key not in strays)
-            values = {column.key: self._all_rows(index, arrays, column) for column in present}
+            irregular = self._irregular_keys(arrays, steps)
+            values = {}
+            for column in (column for column in self.columns if column.key not in irregular):
+                row = column.feature.shape if column.is_encoded else arrays[column.key].shape[1:]
+                shape = (self._count_rows(arrays, column), *row)
+                values[column.key] = self._all_rows(index, column, shape)
             for key, later in self._survey.next_keys.items():
                 is_short = key in values and not is_lazy(values[key])
                 if is_short and not follows(arrays[key], arrays[later]):
                     raise ValueError(f"{later} is not {key} a step later, as it was at first")
-        return values | {_STEPS: np.empty((steps, 0))}
-
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        return len(values[_STEPS]), self._survey.has_final
+        return values, steps, self._survey.has_final
 
     def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
-        with blaming(self._place(index)[0].path, index):
-            return self._numbers(index, self._arrays_of(index, column), column, rows)
+        with self._blaming(index):
+            stored = self._pictures(index, column, rows)
+            numbers = decode_numbers(stored) if isinstance(stored, list) else stored
+        if not (self._place(index)[0].is_upside_down and column.key in self._pictorial):
+            return numbers
+        has_channels_first = numbers.ndim == 4 and numbers.shape[1] in (1, 3)
+        return np.flip(numbers, 2 if has_channels_first else 1).copy()
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
-        with blaming(self._place(index)[0].path, index):
-            return self._stored(self._arrays_of(index, column), column, rows)
+        """Read a column's rows as they are stored, and the final observation from `next_obs`."""
+        with self._blaming(index):
+            arrays = self._arrays_of(index, column)
+            array, later = arrays[column.key], self._survey.next_keys.get(column.key)
+            start, stop, _ = rows.indices(self._count_rows(arrays, column))
+            count = array.shape[0]
+            parts = [files.read(array, slice(start, min(stop, count)))]
+            if later and start <= count < stop:
+                parts.append(files.read(arrays[later], slice(count - 1, count)))
+            if column.is_encoded:
+                return [file for part in parts for file in files.as_files(part)]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames = super()._frames(index, camera, rows)
@@ -116,7 +125,7 @@ class LayoutDataset(ColumnDataset):
         return column.is_encoded and self._place(index)[0].has_bgr_images
 
     def _about(self, index: int) -> dict[str, Any]:
-        with blaming(self._place(index)[0].path, index):
+        with self._blaming(index):
             about = self._single_values(index)
         if self.has_notes and self._instruction_places is instructions.PLACES:
             return about
@@ -125,6 +134,9 @@ class LayoutDataset(ColumnDataset):
         if plain(stated := about.get("instruction", text)) not in (text, [text], ""):
             about["stated_instruction"] = stated
         return about | {"instruction": text or instructions.instruction_in(self.metadata, places)}
+
+    def _blaming(self, index: int) -> AbstractContextManager[Path]:
+        return blaming(self._place(index)[0].path, index)
 
     def _place(self, index: int) -> tuple[Layout, int]:
         """Give an episode's file, and its number there."""
@@ -150,51 +162,22 @@ class LayoutDataset(ColumnDataset):
         keys = filter(None, (column.key, self._survey.next_keys.get(column.key)))
         return {key: layout.array(number, key) for key in keys}
 
-    def _all_rows(self, index: int, arrays: Arrays, column: Column) -> Array:
-        """Give the rows of a column that is no camera. Long depth and the like are read later."""
-        stored_shape, count = arrays[column.key].shape, self._count_rows(arrays, column)
-        shape = (count, *(column.feature.shape if column.is_encoded else stored_shape[1:]))
-        if is_read_in_pieces(column, shape):
-            return self._lazy_rows(index, column, shape)
-        return self._numbers(index, arrays, column, slice(None))
-
     def _count_rows(self, arrays: Arrays, column: Column) -> int:
         stored = arrays[column.key].shape[0]
         if column.key in self._survey.next_keys:
             return stored + 1
         return stored if self._survey.has_final else stored - self._survey.surplus[column.key]
 
-    def _stored(self, arrays: Arrays, column: Column, rows: slice) -> Array | list[bytes]:
-        """Read a column's rows as they are stored, and the final observation from `next_obs`."""
-        array, later = arrays[column.key], self._survey.next_keys.get(column.key)
-        start, stop, _ = rows.indices(self._count_rows(arrays, column))
-        count = array.shape[0]
-        parts = [files.read(array, slice(start, min(stop, count)))]
-        if later and start <= count < stop:
-            parts.append(files.read(arrays[later], slice(count - 1, count)))
-        if column.is_encoded:
-            return [file for part in parts for file in files.as_files(part)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _numbers(self, index: int, arrays: Arrays, column: Column, rows: slice) -> Array:
-        """Read the rows of a column that is no camera, decoded and upright."""
-        stored = self._stored(arrays, column, rows)
-        numbers = decode_numbers(stored) if isinstance(stored, list) else stored
-        if not (self._place(index)[0].is_upside_down and column.key in self._pictorial):
-            return numbers
-        has_channels_first = numbers.ndim == 4 and numbers.shape[1] in (1, 3)
-        return np.flip(numbers, 2 if has_channels_first else 1).copy()
-
     def _check_arrays(self, index: int, arrays: Arrays, steps: int) -> None:
         """Refuse an episode whose arrays do not fit those of the first, or its own steps."""
         survey, more = self._survey, arrays.keys() - self._survey.keys
         observed = self._place(index)[0].observed(arrays)
         for key in sorted(more):
-            if key in observed or not _is_constant(arrays[key]):
+            if key in observed or not files.is_small(arrays[key]):
                 raise ValueError(f"it has {key}, which the first episode lacks")
         keys = [column.key for column in (*self._cameras.values(), *self.columns)]
-        strays = self._strays(arrays, steps)
-        for key in (key for key in (*keys, *survey.next_keys.values()) if key not in strays):
+        irregular = self._irregular_keys(arrays, steps)
+        for key in (key for key in (*keys, *survey.next_keys.values()) if key not in irregular):
             (rows,) = (arrays[key].shape or (0,))[:1]
             if key in survey.observed or key in survey.next_keys.values():
                 is_right = rows - steps == survey.surplus[key]
@@ -203,7 +186,7 @@ class LayoutDataset(ColumnDataset):
             if not is_right:
                 raise ValueError(f"{key} has {rows} rows for {steps} steps")
 
-    def _strays(self, arrays: Arrays, steps: int) -> set[str]:
+    def _irregular_keys(self, arrays: Arrays, steps: int) -> set[str]:
         """Name the optional fields that an episode lacks, or has with another number of rows."""
         counts = ((steps,), (steps + self._survey.has_final,))
         return {
@@ -213,14 +196,14 @@ class LayoutDataset(ColumnDataset):
         }
 
     def _single_values(self, index: int) -> dict[str, Any]:
-        """Gather what is said of an episode: by its file, in small arrays, and in attributes."""
+        """Gather an episode's single values from its file, small arrays and attributes."""
         (layout, number), (arrays, steps) = self._place(index), self._arrays(index)
         about = {key: layout.metadata[key] for key in layout.metadata.keys() - self.metadata.keys()}
         about = dict(sorted(about.items()))
         if len(self._layouts) > 1:
             about |= {"file": layout.path.name, "task": layout.task}
         constants = {*self._survey.constants, *(arrays.keys() - self._survey.keys)}
-        constants |= self._strays(arrays, steps)
+        constants |= self._irregular_keys(arrays, steps)
         stored = {key: files.read(array) for key, array in arrays.items() if key in constants}
         attributes = layout.attributes(number)
         # An attribute that a layout derived from an array, such as `success`, stands for it.
@@ -231,7 +214,7 @@ class LayoutDataset(ColumnDataset):
         )
 
     def _read_descriptions(self) -> None:
-        """Take for the dataset what all files say alike. The rest goes with their episodes."""
+        """Keep as the dataset's the values that all files share, and join the splits."""
         first, *others = layouts = self._layouts
         self.metadata = {
             key: plain(value)
@@ -242,7 +225,9 @@ class LayoutDataset(ColumnDataset):
             if all(getattr(other, name) == getattr(first, name) for other in others):
                 setattr(self, name, getattr(first, name))
         if any(layout.splits for layout in layouts):
-            self.splits = [s for each in layouts for s in each.splits or ["train"] * len(each)]
+            self.splits = [
+                s for layout in layouts for s in layout.splits or ["train"] * len(layout)
+            ]
 
     def _survey_episodes(self) -> tuple[int, Survey]:
         """Give the index of the first episode that can be read, and the survey from there on."""
@@ -250,7 +235,7 @@ class LayoutDataset(ColumnDataset):
         failure = None
         for index in range(min(len(self), _MOST_TRIED)):
             try:
-                with blaming(self._place(index)[0].path, index):
+                with self._blaming(index):
                     found[index] = self._arrays(index)
             except DataError as error:
                 failure = failure or error
@@ -261,7 +246,3 @@ class LayoutDataset(ColumnDataset):
         layout, _ = self._place(first := min(found))
         with blaming(layout.path, first):
             return first, Survey(layout, [*found.values()])
-
-
-def _is_constant(array: files.StoredArray) -> bool:
-    return files.is_readable(array) and math.prod(array.shape) <= MOST_CONSTANT_VALUES

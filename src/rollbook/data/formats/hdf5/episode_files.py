@@ -47,7 +47,7 @@ class AlohaLayout(GroupLayout):
 
     def arrays(self, number: int) -> Arrays:
         """Give all arrays of the file but the lengths of its JPEG pictures."""
-        return {key: each for key, each in super().arrays(number).items() if key != _JPEG_LENGTHS}
+        return {key: array for key, array in super().arrays(number).items() if key != _JPEG_LENGTHS}
 
     def observed(self, keys: Collection[str]) -> dict[str, str]:
         """Pick the group of observations, in which a camera goes by its own name.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.columns import Column
 from rollbook.data.formats.hdf5.opening import new_file
 from rollbook.data.formats.hdf5.robomimic import MASK, NEXT, NOTES
 from rollbook.data.formats.hdf5.writing import EpisodeWriter
@@ -23,10 +23,8 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
     """Write `out/demo.hdf5`. robomimic reads arrays, so pictures are stored without loss."""
     episodes.needs_equal_endings = True
     columns = episodes.step_columns(with_instruction=True)
-    steps = place(columns, _key_of, ["next_obs"] * episodes.has_final)
-    whole = episodes.episode_columns("instruction", "task", "split")
-    free = {*LABELS, "num_samples"} - {each.name for each in whole if each.role == "label"}
-    whole = place(whole, lambda each: each.name, free)
+    steps = place(columns, _key_of, ["next_obs"] if episodes.has_final else [])
+    whole = episodes.episode_columns("instruction", "task", "split", reserved=["num_samples"])
     has_dones, tasks = is_taken("dones", steps), set()
     masks: dict[str, list[str]] = defaultdict(list)
     splits: dict[str, list[str]] = defaultdict(list)
@@ -44,20 +42,20 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
             if not has_dones:
                 is_last = np.arange(len(episode)) == len(episode) - 1
                 writer.write_rows("dones", is_last.astype(np.int64))
-            about = {each.key: each.of(episode) for each in whole}
+            about = {column.key: column.of(episode) for column in whole}
             writer.write_attributes(about | {"num_samples": np.array(len(episode))})
             for key in (key for key in about if key.startswith(MASK) and about[key].dtype == bool):
-                masks[key] += [name] * bool(about[key].all())
+                masks[key] += [name] if about[key].all() else []
             splits["valid" if episodes.split == "val" else episodes.split].append(name)
             tasks.add(episode.task)
             count, total = count + 1, total + len(episode)
             del episode  # or it would stay in memory while the next is read
-        lists = place(
+        split_masks = place(
             [Column(k, k, "extra", steps[0].feature) for k in splits],
             lambda c: MASK + c.name,
             masks,
         )
-        for key, names in (masks | {each.key: splits[each.name] for each in lists}).items():
+        for key, names in (masks | {mask.key: splits[mask.name] for mask in split_masks}).items():
             file[key] = np.array(names, "S")
         task = tasks.pop() if len(tasks) == 1 else ""
         stated: dict[str, Any] = {
@@ -69,7 +67,7 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
             if k and isinstance(v, str) and "\0" not in v
         }
         data.attrs.update(stated | {"total": total})
-        derived = [each.key for each in lists] + ["dones"] * (not has_dones)
+        derived = [mask.key for mask in split_masks] + ([] if has_dones else ["dones"])
         file.attrs[NOTES] = episodes.notes(steps, whole, derived).as_text()
     episodes.statistics.write(out)
 
@@ -77,7 +75,7 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
 def _key_of(column: Column) -> str:
     if column.role in ("observation", "camera"):
         return f"obs/{column.name}"
-    is_in_the_way = f"{column.name}/".startswith("obs/") and (
+    clashes_with_obs = f"{column.name}/".startswith("obs/") and (
         column.is_per_action or column.name == "obs"
     )
-    return f"extras/{column.name}" if is_in_the_way else _KEYS.get(column.name, column.name)
+    return f"extras/{column.name}" if clashes_with_obs else _KEYS.get(column.name, column.name)

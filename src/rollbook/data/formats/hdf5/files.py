@@ -10,6 +10,7 @@ import numpy as np
 from rollbook.core.dataset import MAX_EPISODES
 from rollbook.core.episode import Array
 from rollbook.data.formats.hdf5.finding import natural_order
+from rollbook.data.formats.reading import MOST_CONSTANT_VALUES
 
 MAX_ARRAY_BYTES = 2**32  # of one read
 _DEEPEST = 8
@@ -100,6 +101,11 @@ def is_readable(array: StoredArray) -> bool:
     """Tell whether an array holds numbers, texts or encoded pictures."""
     is_text = h5py.check_string_dtype(array.dtype) is not None
     return array.shape is not None and (array.dtype.kind in "biuf" or is_text or is_encoded(array))
+
+
+def is_small(array: StoredArray) -> bool:
+    """Tell whether an array can be read as one value of an episode or a dataset."""
+    return is_readable(array) and math.prod(array.shape) <= MOST_CONSTANT_VALUES
 
 
 def is_encoded(array: StoredArray) -> bool:

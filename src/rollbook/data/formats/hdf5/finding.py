@@ -13,8 +13,8 @@ def hdf5_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path] if path.is_file() and _is_hdf5(path) else []
     for folder in (path, path / "data"):  # the latter is RoboTwin's
-        found = [each for each in folder.glob("[!.]*") if each.suffix.lower() in _SUFFIXES]
-        if files := [each for each in found if not each.is_dir()]:
+        found = [entry for entry in folder.glob("[!.]*") if entry.suffix.lower() in _SUFFIXES]
+        if files := [entry for entry in found if not entry.is_dir()]:
             return sorted(files, key=lambda file: natural_order(file.name))
     return []
 
@@ -23,7 +23,11 @@ def companions(file: Path) -> list[Path]:
     """List the JSON files outside an HDF5 file that its episodes take labels from."""
     if file.suffix.lower() not in _SUFFIXES:
         return []
-    return [each for each in (maniskill_json(file), robotwin_json(file)) if each.is_file()]
+    return [
+        side_file
+        for side_file in (maniskill_json(file), robotwin_json(file))
+        if side_file.is_file()
+    ]
 
 
 def maniskill_json(file: Path) -> Path:

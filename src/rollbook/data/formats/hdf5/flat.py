@@ -21,7 +21,6 @@ from rollbook.data.formats.hdf5.layout import Arrays, Layout, Opener, observatio
 _TERMINALS = ("terminals", "terminations", "terminated")
 _TIMEOUTS = ("timeouts", "truncations", "truncated")
 _OTHER_ENDS = (*_TIMEOUTS, "episode_terminals", "dones")
-_MOST_CONSTANT_VALUES = 10**5
 _WIDEST_COMPARED = 1024  # values of an observation
 
 
@@ -41,9 +40,7 @@ class D4rlLayout(Layout):
                 raise ValueError(f"{key} has the shape {arrays[key].shape}, for {total} steps")
         others = {key: array for key, array in arrays.items() if key not in self._keys}
         constants = {
-            key: plain(files.read(array))
-            for key, array in others.items()
-            if files.is_readable(array) and array.size <= _MOST_CONSTANT_VALUES
+            key: plain(files.read(array)) for key, array in others.items() if files.is_small(array)
         }
         self.metadata = files.attributes_of(file) | constants
         self.left_out = [key for key in others if key not in constants]
@@ -131,7 +128,7 @@ class D3rlpyLayout(Layout):
         return {key: self.array(number, key) for key in self._names[number] if key != "terminated"}
 
     def array(self, number: int, key: str) -> StoredArray:
-        """Give one of them."""
+        """Give one array of an episode."""
         array: StoredArray = files.child(self._opener(self.path), self._names[number][key])
         return array
 

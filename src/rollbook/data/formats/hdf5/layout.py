@@ -28,9 +28,9 @@ class Layout(ABC):
     task: str = ""
     fps: float | None = None
     robot_type: str | None = None
-    metadata: Mapping[str, Any] = MappingProxyType({})  # all else that the file says of itself
+    metadata: Mapping[str, Any] = MappingProxyType({})  # any other values of the whole file
     left_out: Sequence[str] = ()  # what belongs to no episode, and is not read
-    splits: Sequence[str] | None = None  # each episode's
+    splits: Sequence[str] | None = None  # each episode's split
     notes: Notes | None = None  # if rollbook wrote it
     control_modes: frozenset[str] = frozenset()  # the controllers that its actions were for
     is_upside_down = False  # the rows of its pictures go from the bottom to the top
@@ -95,7 +95,7 @@ class GroupLayout(Layout):
         return files.arrays_in(self._group(number))
 
     def array(self, number: int, key: str) -> StoredArray:
-        """Give one of them, without listing the others."""
+        """Give one array of an episode, without listing the others."""
         array: StoredArray = files.child(self._group(number), key)
         return array
 
@@ -116,7 +116,7 @@ def below(group: str, keys: Collection[str]) -> dict[str, str]:
 
 
 def observations_in(group: str, keys: Collection[str]) -> dict[str, str]:
-    """Do as `below`, but name a single array of observations `state`, as other formats do."""
+    """Pick the observations in `group`, with their names. A lone array is `state`."""
     return {key: "state" if key == group else name for key, name in below(group, keys).items()}
 
 

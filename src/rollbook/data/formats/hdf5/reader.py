@@ -10,7 +10,6 @@ from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.names import plain_name
 from rollbook.data import hub
 from rollbook.data.fields import Fields
-from rollbook.data.findings import Finding
 from rollbook.data.formats.hdf5.dataset import LayoutDataset
 from rollbook.data.formats.hdf5.episode_files import AlohaLayout, RoboTwinLayout
 from rollbook.data.formats.hdf5.finding import hdf5_files
@@ -29,19 +28,18 @@ _MOST_OPEN_FILES = 16
 class Hdf5Dataset(LayoutDataset):
     """The episodes of all files, in the order of the numbers in their names."""
 
-    format = "hdf5"
-
     def __init__(self, path: Path, fields: Fields | None = None) -> None:
         self.path, self.name = path, plain_name(Path(hub.name_of(path)).stem)
         opener = functools.lru_cache(_MOST_OPEN_FILES)(open_file)
-        layouts, self.damage = [], []
+        layouts = []
+        self.damage: list[str] = []
         for file in hdf5_files(path):
             try:
                 layouts.append(_layout_of(file, opener))
             except DataError as error:  # such as the last file of a recording that was interrupted
-                self.damage.append(Finding("structure", "error", str(error)))
+                self.damage.append(str(error))
         if not (layouts := [layout for layout in layouts if len(layout)]):
-            raise DataError(self.damage[0].message if self.damage else f"{path} has no episodes")
+            raise DataError(self.damage[0] if self.damage else f"{path} has no episodes")
         if (count := sum(map(len, layouts))) > MAX_EPISODES:
             raise DataError(f"{path} has {count} episodes; expected 1 to {MAX_EPISODES}")
         if len(layouts) > 1:
@@ -70,7 +68,9 @@ def _check_alike(folder: Path, layouts: Sequence[Layout]) -> None:
         "observations or actions": [],
     }
     # A file of one episode that differs from the others is a faulty episode, which `repair` drops.
-    for layout in (each for each in layouts if not isinstance(each, AlohaLayout | RoboTwinLayout)):
+    for layout in (
+        layout for layout in layouts if not isinstance(layout, AlohaLayout | RoboTwinLayout)
+    ):
         with suppress(DataError), blaming(layout.path):
             arrays = layout.arrays(0)
             width = arrays["actions"].shape[1:] if "actions" in arrays else None

@@ -54,7 +54,7 @@ class RobomimicLayout(GroupLayout):
         self._masks = _read_masks(file)
         self._split_pairs = _split_pairs(self._masks)
         self.splits = self._read_splits()
-        self._telling_masks = [name for name in self._masks if not self._is_just_a_split(name)]
+        self._other_masks = [name for name in self._masks if not self._is_just_a_split(name)]
 
     @staticmethod
     def fits(names: Collection[str]) -> bool:
@@ -89,7 +89,7 @@ class RobomimicLayout(GroupLayout):
         """Give the demo's attributes, and whether it is in each mask that is not a split."""
         demo, stated = self._demos[number], super().attributes(number)
         stated.pop("num_samples", None)
-        return {MASK + name: demo in self._masks[name] for name in self._telling_masks} | stated
+        return {MASK + name: demo in self._masks[name] for name in self._other_masks} | stated
 
     def faults(self, number: int, index: int) -> Iterator[Finding]:
         """Find a demo that is in the masks of two splits."""
@@ -100,7 +100,7 @@ class RobomimicLayout(GroupLayout):
                 yield Finding("split_leak", "error", message, index, field="split")
 
     def _read_splits(self) -> list[str] | None:
-        """A demo in two masks counts as `train`, so that no score takes it for held out."""
+        """Give each demo's split. One in two counts as `train`, so it is never held out."""
         if len(self) and "split" in self._group(0).attrs:
             return [str(plain(self._group(n).attrs.get("split"))) for n in range(len(self))]
         if not (splits := [name for name in _SPLITS if name in self._masks]):
@@ -159,7 +159,7 @@ def _meaning(controller: Any, actions: Array) -> tuple[ActionMeaning, ...] | Non
     motion: tuple[ActionMeaning, ...] = ("change" if is_change else "place",) * moved
     one_arm: tuple[tuple[ActionMeaning, ...], ...] = (motion, (*motion, "other"))
     known = (dimensions * arms for arms in (1, 2) for dimensions in one_arm)
-    return next((each for each in known if (len(each),) == actions.shape[1:]), None)
+    return next((meanings for meanings in known if (len(meanings),) == actions.shape[1:]), None)
 
 
 def _rate(environment: dict[str, Any]) -> float | None:

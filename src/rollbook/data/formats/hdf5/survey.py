@@ -16,7 +16,6 @@ from rollbook.data.formats.hdf5.files import StoredArray
 from rollbook.data.formats.hdf5.layout import Arrays, Layout, below
 from rollbook.data.images import decode_numbers
 
-MOST_CONSTANT_VALUES = 10**5  # of an array that is read as a value of its episode
 # Arrays and groups that have a row for each step, besides the observations.
 _PER_STEP = ("action", "actions", "reward", "rewards", "states", "dones", "terminations")
 _LARGEST_MATRIX = 4  # rows of a camera's calibration, which may lie among the observations
@@ -25,7 +24,7 @@ _BYTES_COMPARED = 2**24
 
 
 class Survey:
-    """The arrays of the first episode, sorted by what most of the surveyed episodes show."""
+    """Classifies the first episode's arrays: per step, constant, or left out."""
 
     def __init__(self, layout: Layout, episodes: Sequence[tuple[Arrays, int]]) -> None:
         """`episodes` are the arrays and the number of steps of each; the first is in `layout`."""
@@ -49,7 +48,7 @@ class Survey:
         ]
         self._step_keys = [key for key in fitting if key not in self.next_keys.values()]
         others = [key for key in usable if key not in fitting and all(usable[key].shape)]
-        self.constants = [k for k in others if math.prod(usable[k].shape) <= MOST_CONSTANT_VALUES]
+        self.constants = [k for k in others if files.is_small(usable[k])]
         self.left_out = [key for key in self._first if key not in usable]
         self.left_out += [key for key in others if key not in self.constants]
         cut = [
@@ -66,8 +65,8 @@ class Survey:
         parts = [columns[key] for key in self._layout.action_keys(columns)]
         if len(parts) == 1:
             del columns[parts[0].key]
-        for part in parts if len(parts) > 1 else ():  # they stay, beside the whole that they make
-            columns[part.key] = part._replace(is_per_action=True)
+        else:  # the parts stay as extras, beside the whole action
+            columns |= {part.key: part._replace(is_per_action=True) for part in parts}
         found = [*columns.values(), *(p._replace(role="action", is_per_action=True) for p in parts)]
         return [new for column in found for new in _with_instruction(column)]
 
@@ -138,7 +137,7 @@ def _are_equal(first: Array, second: Array) -> bool:
 
 
 def _usual_surplus(key: str, episodes: Sequence[tuple[Arrays, int]]) -> int:
-    """Give the commonest of an array's rows less its episode's steps."""
+    """Give the usual number of rows that an array has beyond its episode's steps."""
     counts = Counter(
         arrays[key].shape[0] - steps
         for arrays, steps in episodes

@@ -8,7 +8,7 @@ DEFAULT_CRF = 18  # at which videos that are already encoded are copied
 FORMAT = Format(
     lambda path: (path / "meta/info.json").is_file(),
     f"{__package__}.reader:LeRobotFolder",
-    f"{__package__}.export:export_lerobot",
+    f"{__package__}.writer:export_lerobot",
     looks_like="a LeRobot folder with meta/info.json",
     takes_fields=True,
     options=("video_crf", "fps", "expose_privileged"),

@@ -29,13 +29,9 @@ def unit_of(feature: Mapping[str, Any]) -> str | None:
 
 
 def pixel_format(stored: str, bits: int, about: Mapping[str, Any]) -> str:
-    """Choose the pixel format in which a video of numbers is decoded, as its writer's reader does.
+    """Choose the pixel format in which to decode a video of numbers, as its writer's reader does.
 
-    Args:
-        stored: The video's own pixel format.
-        bits: In each of its channels.
-        about: The video's `info`.
-
+    The video has the pixel format `stored`, with `bits` in each channel, and the `info` `about`.
     """
     if is_quantised(about):
         return "gray12le"

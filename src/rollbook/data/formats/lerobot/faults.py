@@ -27,7 +27,7 @@ def check_info(index: Index, absent_videos: Iterable[str]) -> Iterator[Finding]:
 
 
 def check_indices(index: Index, number: int, counters: Mapping[str, Array]) -> Iterator[Finding]:
-    """Hold an episode's counters against its entry in the list."""
+    """Compare an episode's `index`, `frame_index` and `episode_index` with its listing."""
     row = index.rows[number]
     with index.reading(number) as place:
         if place.path != (listed := index.table(number)):
@@ -35,13 +35,13 @@ def check_indices(index: Index, number: int, counters: Mapping[str, Array]) -> I
             message = "its file_index names {}, and its rows are in {}".format(*files)
             yield Finding("indices", "error", message, number, field="data/file_index")
     step = np.arange(row["length"])
-    due = {"episode_index": row["episode_index"] + 0 * step, "frame_index": step}
+    expected = {"episode_index": row["episode_index"] + 0 * step, "frame_index": step}
     if "index" in counters:
-        due["index"] = row.get("dataset_from_index", counters["index"][0]) + step
-    for name in (name for name in due if name in counters):
-        if (wrong := np.flatnonzero(counters[name] != due[name])).size:
+        expected["index"] = row.get("dataset_from_index", counters["index"][0]) + step
+    for name in (name for name in expected if name in counters):
+        if (wrong := np.flatnonzero(counters[name] != expected[name])).size:
             first = int(wrong[0])
-            message = f"{name} is {counters[name][first]}, and should be {due[name][first]}"
+            message = f"{name} is {counters[name][first]}, and should be {expected[name][first]}"
             yield Finding("indices", "error", message, number, first, name)
 
 

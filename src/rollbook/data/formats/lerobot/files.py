@@ -49,7 +49,7 @@ class TableFiles:
             self._close_if_full()
 
     def flush(self) -> None:
-        """Write what waits as one row group."""
+        """Write the buffered rows as one row group."""
         self._write_group()
         self._close_if_full()
 
@@ -113,14 +113,14 @@ class VideoFiles:
         return self._columns(self._number, start, stop), encoded()
 
     def copy(self, clip: Clip, count: int) -> dict[str, Any]:
-        """Do so for an episode in another dataset's video."""
+        """Copy the video that holds an episode's `count` frames. Give its columns in the list."""
         if clip.path not in self._copies:
             shutil.copyfile(clip.path, self._next())
             self._copies[clip.path] = self._number
         return self._columns(self._copies[clip.path], clip.start, clip.start + count / self._fps)
 
     def describe(self, size: tuple[int, int]) -> dict[str, Any]:
-        """Give the `info` of what `encode` writes."""
+        """Give the `info` that `info.json` states for videos from `encode`."""
         values = {"height": size[0], "width": size[1], "channels": 3, "codec": "h264"}
         values |= {"pix_fmt": pixel_format(size), "fps": self._fps, "is_depth_map": False}
         return {f"video.{key}": value for key, value in values.items()} | {"has_audio": False}
@@ -146,7 +146,7 @@ class VideoFiles:
 def as_column(rows: Array | list[bytes]) -> pa.Array:
     """Make a column. LeRobot stores a row of one number as that number."""
     if isinstance(rows, list):
-        cells = [{"bytes": each, "path": None} for each in rows]
+        cells = [{"bytes": file, "path": None} for file in rows]
         return pa.array(cells, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
     column = pa.array(rows.ravel(), pa.string() if rows.dtype == object else None)
     for size in reversed(rows.shape[1:] if rows.shape[1:] != (1,) else ()):

@@ -20,13 +20,7 @@ _USUAL_KEYS = {
 
 
 def is_annotation(key: str, metadata: Mapping[str, Any]) -> bool:
-    """Tell whether GR00T would look a column's numbers up in the table of tasks.
-
-    Args:
-        key: The column's.
-        metadata: The dataset's, which holds `modality.json` if it has that file.
-
-    """
+    """Tell whether the column `key` holds task indices for GR00T, by the dataset's `metadata`."""
     if MODALITY_FILE not in metadata:
         return key.startswith(f"{ANNOTATION}human.")
     entries = _entries(metadata[MODALITY_FILE], "annotation").items()
@@ -42,7 +36,7 @@ def updated_modality(
 
     Args:
         modality: The source's file, parsed.
-        features: Those of the new `info.json`.
+        features: The features of the new `info.json`.
         new_key: Gives the new key of a column that the source had.
 
     Returns:

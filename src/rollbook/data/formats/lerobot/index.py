@@ -99,7 +99,7 @@ class Index:
         return [[name for name, span in spans.items() if index in span] for index in indices]
 
     def about(self, number: int) -> dict[str, Any]:
-        """Give what else the list says of an episode."""
+        """Give the other values that the list of episodes holds for one."""
         row, own = self.rows[number], ("episode_index", "length", "tasks")
         return {k: v for k, v in row.items() if k not in own and not k.startswith(_STRUCTURE)}
 
@@ -115,7 +115,9 @@ class Index:
         places: dict[int, tuple[Path, int] | None] = {}
         for number, row in rows.items():
             run = row["episode_index"], row["length"]
-            matches = [(path, own[run])] if run in own else self._all_runs.get(run, [])
+            matches = [(path, own[run])] if run in own else []
+            if not matches and not self.is_v2:  # in v2, a file's name says whose rows it holds
+                matches = self._all_runs.get(run, [])
             places[number] = matches[0] if len(matches) == 1 else None
         if all(places.values()) or (any(places.values()) and not path.exists()):
             return places
@@ -134,9 +136,9 @@ class Index:
 
     @functools.cached_property
     def _all_runs(self) -> dict[tuple[int, int], list[tuple[Path, int]]]:
-        """The runs of all tables. In v2 a file's name says whose it is, so none are sought."""
+        """Where each run lies, in all tables of the dataset."""
         found = defaultdict(list)
-        for path in () if self.is_v2 else sorted(self._root.glob("data/*/*.parquet")):
+        for path in sorted(self._root.glob("data/*/*.parquet")):
             with suppress(DataError), blaming(path):
                 for run, start in self._runs(path).items():
                     found[run].append((path, start))
@@ -158,7 +160,8 @@ class Index:
     def _read_rows(self) -> Iterator[dict[str, Any]]:
         if self.is_v2:
             yield from read_lines(self._root / "meta/episodes.jsonl", self.faults)
-        for path in () if self.is_v2 else sorted(self._root.glob("meta/episodes/*/*.parquet")):
+            return
+        for path in sorted(self._root.glob("meta/episodes/*/*.parquet")):
             try:
                 with blaming(path), path.open("rb") as opened:
                     file = pq.ParquetFile(opened)
@@ -229,6 +232,7 @@ def read_lines(path: Path, faults: list[str]) -> Iterator[dict[str, Any]]:
     with blaming(path), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES), ""), start=1):
             try:
-                yield from [dict(json.loads(line))] if line.strip() else []
+                if line.strip():
+                    yield dict(json.loads(line))
             except (ValueError, TypeError, RecursionError):
                 faults.append(f"{path}, line {number} is not a JSON object")

@@ -49,10 +49,7 @@ class Pictures:
 
         That is what a download of some cameras leaves, and so does a stale entry in `info.json`.
         """
-        keys, numbers = (
-            [key for key in self._stated if self.is_video(key)],
-            range(self._index.listed),
-        )
+        keys, numbers = list(filter(self.is_video, self._stated)), range(self._index.listed)
         absent = []
         for key in keys:
             with suppress(DataError):  # which reading the field reports

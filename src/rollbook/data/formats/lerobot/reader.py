@@ -1,8 +1,7 @@
 """Read a LeRobot folder, from v2.0 to v3.0."""
 
 import functools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,20 +27,25 @@ from rollbook.data.formats.lerobot.pictures import Pictures
 from rollbook.data.formats.lerobot.tables import Tables, as_rows, leaf_type
 from rollbook.data.formats.lerobot.videos import why_absent
 from rollbook.data.formats.notes import NOTES_FILE, Notes, as_rate, read_notes
-from rollbook.data.formats.reading import ColumnDataset, Statistics, blaming, is_read_in_pieces
+from rollbook.data.formats.reading import (
+    ColumnDataset,
+    StatedStatistics,
+    StepValues,
+    blaming,
+    first_readable,
+    is_wide,
+)
 from rollbook.data.formats.statistics import STATISTICS_FILE
 from rollbook.data.images import is_image_file
 
 _COUNTERS = ("episode_index", "frame_index", "index")
 _OWN_INFO = ("codebase_version", "robot_type", "fps", "splits", "features", "chunks_size")
 _STATES = ("state", "states", "qpos", "qvel", "proprio")  # as openpi and others name them
-_WIDE = 1024  # numbers in a row, from which a column of several axes is read by itself
 
 
 class LeRobotFolder(ColumnDataset):
     """A dataset as `LeRobotDataset` saves it, with its images in videos or in the tables."""
 
-    format = "lerobot"
     checks = ("indices", "video_length", "shared_video", "tasks", "version", "absent_cameras")
     fps: float
 
@@ -62,15 +66,15 @@ class LeRobotFolder(ColumnDataset):
             self.fps, self.robot_type = fps, info.get("robot_type") and str(info["robot_type"])
             self._index = Index(path, info, self._tables)
             self._media = Pictures(path, self._stated, fps, self._index, self._tables)
-            self.damage = [Finding("structure", "error", each) for each in self._find_damage()]
+            self.damage = self._find_damage()
             if not len(self):
-                raise DataError(self.damage[0].message)
+                raise DataError(self.damage[0])
             self._memberships = self._index.splits()
             self.splits = self._read_splits()
-            self._types = self._read_types()
+            self._types = first_readable(self._read_types, len(self))
             self._read_other_files()
             self._absent = self._media.absent_videos()
-            found = [each for key in self._stated if (each := self._column(key))]
+            found = [column for key in self._stated if (column := self._column(key))]
         self.left_out += [key for key in self._types if key not in self._stated and key[:2] != "__"]
         self._adopt(found, notes, fields)
 
@@ -78,7 +82,7 @@ class LeRobotFolder(ColumnDataset):
         return len(self._index.rows)
 
     def encoding(self, camera: str) -> str | None:
-        """Name a video's codec too, which all that are copied into one dataset must share."""
+        """Name a camera's compression. A video's includes its codec, which copies must share."""
         if (about := self.video_info(camera)) is None:
             return super().encoding(camera)
         is_changed = camera in self._cameras and self._swaps_channels(0, self._cameras[camera])
@@ -120,7 +124,7 @@ class LeRobotFolder(ColumnDataset):
                 yield from faults.check_length(self._index, index, key, name, self.fps, timing)
             yield from self._overlaps.get(index, ())
 
-    def stated_statistics(self, index: int | None) -> Statistics:
+    def stated_statistics(self, index: int | None) -> StatedStatistics:
         """Give `stats.json`, or in v2.1 an episode's line of `episodes_stats.jsonl`."""
         file = self.path / "meta/stats.json"
         with blaming(file):
@@ -128,37 +132,37 @@ class LeRobotFolder(ColumnDataset):
                 stated = self._episode_statistics.get(self._index.rows[index]["episode_index"], {})
             else:
                 stated = read_json(file, DataError, MAX_BYTES) if file.is_file() else {}
-            alone = [each for each in self.columns if each.key in stated and not each.is_encoded]
-            names = {"action": "action", "reward": "reward", "expert_action": "expert_action"}
+            summarised = [
+                column for column in self.columns if column.key in stated and not column.is_encoded
+            ]
             # An action in parts has its figures under those.
-            is_whole = sum(each.role == "action" for each in self.columns) == 1
+            is_whole = sum(column.role == "action" for column in self.columns) == 1
             return {
-                names.get(each.role, each.name): dict(stated[each.key])
-                for each in alone
-                if (each.role != "action" or is_whole) and "timestamp" not in each.key
+                column.role if column.role in layout.PER_ACTION else column.name: dict(
+                    stated[column.key]
+                )
+                for column in summarised
+                if (column.role != "action" or is_whole) and "timestamp" not in column.key
             }
 
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        values, length = {}, self._index.rows[index]["length"]
+    def _values(self, index: int) -> StepValues:
+        length = self._index.rows[index]["length"]
         with self._table(index) as table:
-            for column in (column for column in columns if column.key not in self._wide_keys):
-                rows = as_rows(table[column.key], column.feature.shape)
-                is_task = column.key in self._task_keys
-                values[column.key] = self._texts(column.key, rows) if is_task else rows
-        for column in (column for column in columns if column.key in self._wide_keys):
-            shape = (length, *column.feature.shape)
-            if is_read_in_pieces(column, shape):
-                values[column.key] = self._lazy_rows(index, column, shape)
-            else:
-                values[column.key] = self._wide_rows(index, column, slice(None))
-        return values
+            narrow = (column for column in self.columns if column.key not in self._wide_keys)
+            values = {column.key: self._narrow_rows(table, column) for column in narrow}
+        for column in self.columns:
+            if column.key in self._wide_keys:
+                values[column.key] = self._all_rows(index, column, (length, *column.feature.shape))
+        return values, length, False
+
+    def _narrow_rows(self, table: pa.Table, column: Column) -> Array:
+        rows = as_rows(table[column.key], column.feature.shape)
+        return self._texts(column.key, rows) if column.key in self._task_keys else rows
 
     def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
-        if column.key in self._wide_keys:
-            return self._wide_rows(index, column, rows)
-        return self._values(index, [column])[column.key][rows]
-
-    def _wide_rows(self, index: int, column: Column, rows: slice) -> Array:
+        if column.key not in self._wide_keys:
+            with self._table(index) as table:
+                return self._narrow_rows(table, column)[rows]
         if self._media.is_video(column.key) or _holds_files(self._types[column.key]):
             return self._media.numbers(index, column.key, rows)
         return self._numbers(index, column.key, rows)
@@ -185,9 +189,6 @@ class LeRobotFolder(ColumnDataset):
             if size is None or not 0 < min(size) <= max(size) <= MAX_IMAGE_SIDE:
                 raise
             return np.zeros((1, *size, 3), np.uint8)
-
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        return self._index.rows[index]["length"], False
 
     def _about(self, index: int) -> dict[str, Any]:
         about: dict[str, Any] = {"instruction": next(iter(self._index.listed_tasks(index)), "")}
@@ -227,13 +228,16 @@ class LeRobotFolder(ColumnDataset):
     def _overlaps(self) -> dict[int | None, list[Finding]]:
         found: dict[int | None, list[Finding]] = {}
         for key, name in self._videos.items():
-            for each in faults.find_overlaps(self._index, key, name, self.fps):
-                found.setdefault(each.episode, []).append(each)
+            for finding in faults.find_overlaps(self._index, key, name, self.fps):
+                found.setdefault(finding.episode, []).append(finding)
         return found
 
     @functools.cached_property
     def _episode_statistics(self) -> dict[int, Any]:
-        file, keys = self.path / "meta/episodes_stats.jsonl", {each.key for each in self.columns}
+        file, keys = (
+            self.path / "meta/episodes_stats.jsonl",
+            {column.key for column in self.columns},
+        )
         lines = read_lines(file, []) if file.is_file() else ()
         return {
             e["episode_index"]: {k: e["stats"][k] for k in keys & e["stats"].keys()} for e in lines
@@ -259,11 +263,7 @@ class LeRobotFolder(ColumnDataset):
             column = self._plain_column(key, name)
         if column is None:
             self.left_out = [*self.left_out, key]
-        elif column.is_encoded or (
-            len(shape := column.feature.shape) > 1
-            and math.prod(shape) >= _WIDE
-            and column.feature.kind != "text"
-        ):
+        elif is_wide(column):
             self._wide_keys.add(key)
         return column
 
@@ -315,17 +315,11 @@ class LeRobotFolder(ColumnDataset):
             return False
         return set(self._sample(key, slice(None)).ravel().tolist()) <= self._index.tasks.keys()
 
-    def _read_types(self) -> dict[str, pa.DataType]:
-        """Take them from the first table that can be read: `info.json` is often wrong."""
-        failure = None
-        for index in range(len(self)):
-            try:
-                with self._index.reading(index) as place:
-                    schema = self._tables.footer(place.path)[0].schema.to_arrow_schema()
-                return dict(zip(schema.names, schema.types, strict=True))
-            except DataError as error:
-                failure = failure or error
-        raise failure or DataError(f"{self.path} has no episodes")
+    def _read_types(self, index: int) -> dict[str, pa.DataType]:
+        """Read the columns' types from an episode's table, since `info.json` is often wrong."""
+        with self._index.reading(index) as place:
+            schema = self._tables.footer(place.path)[0].schema.to_arrow_schema()
+        return dict(zip(schema.names, schema.types, strict=True))
 
     def _find_damage(self) -> list[str]:
         info, listed = self._info, self._index.rows[: self._index.listed]
@@ -339,7 +333,7 @@ class LeRobotFolder(ColumnDataset):
         ]
 
     def _read_splits(self) -> list[str] | None:
-        """An episode in two splits counts as `train`, so that no score takes it for held out."""
+        """Give each episode's split. One in two counts as `train`, so it is never held out."""
         if all(isinstance(row.get("split"), str) for row in self._index.rows):
             self._memberships = None
             return [row["split"] for row in self._index.rows]
@@ -375,9 +369,9 @@ def _holds_files(kind: pa.DataType) -> bool:
 
 def _names(names: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:
     """Read a list, groups of lists such as `{"motors": [...]}`, or names with their places."""
-    if isinstance(names, dict) and all(isinstance(each, int) for each in names.values()):
+    if isinstance(names, dict) and all(isinstance(place, int) for place in names.values()):
         names = sorted(names, key=names.__getitem__)
-    elif isinstance(names, dict) and all(isinstance(each, list) for each in names.values()):
+    elif isinstance(names, dict) and all(isinstance(part, list) for part in names.values()):
         is_alone = len(names) == 1
         names = [n if is_alone else f"{group}.{n}" for group, part in names.items() for n in part]
     if isinstance(names, list) and len(names) == 1 and isinstance(names[0], list):

@@ -1,4 +1,4 @@
-"""The figures that LeRobot keeps of each field, for each episode and for all."""
+"""The statistics that LeRobot keeps of each field, for each episode and for the whole dataset."""
 
 import functools
 from collections import defaultdict
@@ -17,8 +17,8 @@ _PERCENTS = (1, 10, 50, 90, 99)
 _SAMPLED = 1000  # values of a wide field in each episode, for its quantiles
 
 
-class Statistics:
-    """A camera has figures for each channel, and a wide field one for all its values."""
+class FieldStatistics:
+    """Accumulates them by key: for a camera by channel, for a wide field over all values."""
 
     def __init__(self) -> None:
         self._spools: dict[str, RowSpool] = defaultdict(RowSpool)
@@ -53,9 +53,9 @@ class Statistics:
 
     def overall(self) -> dict[str, dict[str, Any]]:
         """Give the figures of all episodes."""
-        exact = {key: each.figures for key, each in self._wide.items()}
+        exact = {key: moments.figures for key, moments in self._wide.items()}
         numbers = {
-            k: each.summary(_PERCENTS) | exact.get(k, {}) for k, each in self._spools.items()
+            k: spool.summary(_PERCENTS) | exact.get(k, {}) for k, spool in self._spools.items()
         }
         shaped = {key: self._shaped(key, figures) for key, figures in numbers.items()}
         return shaped | {key: _of_histogram(counts) for key, counts in self._histograms.items()}
@@ -64,7 +64,7 @@ class Statistics:
         if len(self._shapes[key]) == 1:
             return figures
         return {
-            name: np.reshape(each, self._shapes[key]).tolist() for name, each in figures.items()
+            name: np.reshape(values, self._shapes[key]).tolist() for name, values in figures.items()
         }
 
 

@@ -44,7 +44,7 @@ class _Stream:
 
 
 class Tables:
-    """Keeps the row groups that were read last."""
+    """Reads rows of parquet files, and caches the row groups that were read last."""
 
     def __init__(self) -> None:
         self.footer = functools.lru_cache(16)(_read_footer)
@@ -136,7 +136,7 @@ def _read_footer(path: Path) -> tuple[pq.FileMetaData, Array]:
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     if any(8 * group.num_rows > MAX_GROUP_BYTES for group in groups):
         raise ValueError(f"a row group is above the limit of {MAX_GROUP_BYTES} bytes")
-    return footer, np.cumsum([0, *(each.num_rows for each in groups)])
+    return footer, np.cumsum([0, *(group.num_rows for group in groups)])
 
 
 def leaf_type(kind: pa.DataType) -> pa.DataType:

@@ -29,7 +29,7 @@ def find_timing(clip: Clip, end: float, timestamps: Array, fps: float) -> Timing
     Args:
         clip: The episode's part of a video.
         end: Where the next episode starts in that video, in seconds, or infinity.
-        timestamps: Of each row, in seconds.
+        timestamps: Each row's time, in seconds.
         fps: Steps a second.
 
     """

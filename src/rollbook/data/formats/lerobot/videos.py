@@ -76,12 +76,7 @@ _lock = threading.Lock()
 def read_video(path: Path, times: Array, fps: float, pixels: str = "rgb24") -> Array:
     """Decode the frame at each of `times`, in seconds, to FFmpeg's pixel format `pixels`.
 
-    Args:
-        path: The mp4 file.
-        times: At least one. A frame must lie within half a step of each.
-        fps: Steps a second. The video may have more frames than that.
-        pixels: Such as `rgb24` or `gray16le`.
-
+    A frame must lie within half a step of each time, at `fps` steps a second.
     """
     frames = np.empty(0)
     with _opened(path) as video:
@@ -140,7 +135,7 @@ def _version_of(path: Path) -> object:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[_Video]:
-    """Lend a video. The last few stay open, since opening one takes longer than a frame does."""
+    """Yield an open video. The last few stay open, since opening takes longer than decoding."""
     with _explaining(path):
         version = _version_of(path)
         with _lock:

@@ -16,12 +16,12 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import rows_per_piece
 from rollbook.core.parts import observation_features
-from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.columns import Column
 from rollbook.data.formats.lerobot import files, gr00t, layout
 from rollbook.data.formats.lerobot.declaration import DEFAULT_CRF
-from rollbook.data.formats.lerobot.statistics import Statistics
+from rollbook.data.formats.lerobot.statistics import FieldStatistics
 from rollbook.data.formats.merging import TIMESTAMP
-from rollbook.data.formats.notes import NOTES_FILE, is_taken, place
+from rollbook.data.formats.notes import NOTES_FILE, as_rate, is_taken, place
 from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.images import as_rgb_file, encode_pngs
 
@@ -29,17 +29,44 @@ _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.pa
 _LISTED_AT_ONCE = 100
 _LIST_COLUMNS = ("episode_index", "tasks", "length", "dataset_from_index", "dataset_to_index")
 _AXES = ["height", "width", "channels"]
+_FPS_IF_UNKNOWN = 10
+
+
+def export_lerobot(
+    episodes: EpisodeStream,
+    out: Path,
+    *,
+    video_crf: int,
+    fps: float | None,
+    expose_privileged: bool = False,
+) -> dict[str, Any]:
+    """Write the episodes to `out` as LeRobot v3.0, and give the rate that it states."""
+    episodes.is_for_mixing = True
+    if (fps := as_rate(fps) or episodes.merge.fps) is None:
+        fps = _FPS_IF_UNKNOWN
+        episodes.warn(f"the data states no rate, so this states {fps} fps; --fps sets another")
+    if True in episodes.merge.endings and not episodes.is_collected:
+        episodes.left_out.append("the final observation")
+    writer = Writer(out, episodes, fps, video_crf, expose_privileged=expose_privileged)
+    for episode in episodes:
+        writer.add(episode)
+        del episode  # or it would stay in memory while the next is read
+    writer.finish()
+    episodes.statistics.write(out / "meta")
+    return {"fps": fps}
 
 
 class Writer:
-    """Pictures that are compressed already are copied: images into the tables, videos whole."""
+    """Writes the tables, videos and `meta/`. Images and videos that are compressed are copied."""
 
     def __init__(
         self, out: Path, stream: EpisodeStream, fps: float, crf: int, *, expose_privileged: bool
     ) -> None:
         self._out, self._stream, self._fps = out, stream, fps
         self._keeps_times = stream.merge.is_on_grid and fps == stream.merge.fps
-        reserved = layout.INDEX_COLUMNS[self._keeps_times :]
+        reserved = [
+            key for key in layout.INDEX_COLUMNS if key != TIMESTAMP or not self._keeps_times
+        ]
         columns = stream.step_columns(with_instruction=False)
         self._known = {} if expose_privileged else _known_dimensions(stream, columns)
         self._steps = place(columns, self._key_of, reserved)
@@ -48,23 +75,23 @@ class Writer:
             for column in self._steps
             if (part := _part_of(column.feature, self._known.get(column.name)))
         ]
-        self._has_success = stream.merge.single_values.get(".success") is not None
-        whole = stream.episode_columns("task", *["split"] * stream.has_splits)
-        free = {*LABELS, *_LIST_COLUMNS} - {each.name for each in whole if each.role == "label"}
-        self._whole = place(whole, lambda each: each.name.replace("/", "."), free)
-        usual = (TIMESTAMP, layout.DONE, *[layout.SUCCESS] * self._has_success)
+        has_success = stream.merge.single_values.get(".success") is not None
+        self._whole = stream.episode_columns(
+            "task", with_split=stream.has_splits, reserved=_LIST_COLUMNS, separator="."
+        )
+        usual = (TIMESTAMP, layout.DONE, *([layout.SUCCESS] if has_success else []))
         self._derived = [key for key in usual if not is_taken(key, self._steps)]
         self._derived += [column.key for column in self._robot_parts]
-        self._ways = {each.key: self._way(each, crf) for each in self._steps}
-        self._ways |= {column.key: "numbers" for column in self._robot_parts}
-        videos = (key for key, way in self._ways.items() if way in ("encode", "copy"))
+        self._storage = {column.key: self._choose_storage(column, crf) for column in self._steps}
+        self._storage |= {column.key: "numbers" for column in self._robot_parts}
+        videos = (key for key, storage in self._storage.items() if storage in ("encode", "copy"))
         self._videos = {key: files.VideoFiles(out, key, fps, crf) for key in videos}
         self._tables, self._list = (
-            files.TableFiles(out, each) for each in (layout.DATA_PATH, _EPISODES_PATH)
+            files.TableFiles(out, template) for template in (layout.DATA_PATH, _EPISODES_PATH)
         )
         self._entries: list[dict[str, Any]] = []
         self._list_schema: pa.Schema | None = None
-        self._statistics, self._frames = Statistics(), 0
+        self._statistics, self._frames = FieldStatistics(), 0
         self._splits: list[str] = []
         self._tasks: dict[str, int] = {}
         self._features: dict[str, Any] = {}
@@ -80,18 +107,18 @@ class Writer:
             "dataset_from_index": self._frames,
             "dataset_to_index": self._frames + count,
             **{f"meta/episodes/{k}": v for k, v in files.place_of(self._list.number).items()},
-            **{each.key: each.of(episode) for each in self._whole},
+            **{column.key: column.of(episode) for column in self._whole},
         }
         counters = self._counters(episode, texts)
         table: dict[str, Array] = {}
         stats = {}
         for column, rows in self._fields(episode):
-            key, way = column.key, self._ways[column.key]
+            key, storage = column.key, self._storage[column.key]
             frames: Iterable[Array] = rows
-            if way == "encode":
+            if storage == "encode":
                 clip, frames = self._videos[key].encode(rows)
                 entry |= clip
-            elif way == "copy":
+            elif storage == "copy":
                 dataset, index = self._stream.source
                 entry |= self._videos[key].copy(dataset.clip(index, column.name), count)
             else:
@@ -109,17 +136,17 @@ class Writer:
         self._add_rows(episode, table)
         self._entries.append(entry)
         if len(self._entries) == _LISTED_AT_ONCE:
-            self._list_entries()
+            self._flush_entries()
         self._splits.append(self._stream.split if self._stream.has_splits else "train")
         self._frames += count
 
     def finish(self) -> None:
         """Close all files, and write the rest of `meta/`."""
-        self._list_entries()
+        self._flush_entries()
         self._tables.close()
         self._list.close()
-        for each in self._videos.values():
-            each.close()
+        for videos in self._videos.values():
+            videos.close()
         meta = self._out / "meta"
         tasks = pd.DataFrame(
             {"task_index": self._tasks.values()}, index=pd.Index(list(self._tasks), name="task")
@@ -152,11 +179,11 @@ class Writer:
         """Yield each column with the episode's rows, without the final observation."""
         for column in self._steps:
             rows = column.of(episode)[: len(episode)]
-            yield column, self._number(rows) if self._ways[column.key] == "tasks" else rows
+            yield column, self._task_indices(rows) if self._storage[column.key] == "tasks" else rows
         for column in self._robot_parts:
             yield column, column.of(episode)[: len(episode), self._known[column.name]]
 
-    def _number(self, texts: Array) -> Array:
+    def _task_indices(self, texts: Array) -> Array:
         """Give each text's index in the table of tasks, adding those that are new."""
         indices = [self._tasks.setdefault(text, len(self._tasks)) for text in texts.flat]
         return np.array(indices, np.int64).reshape(texts.shape)
@@ -166,7 +193,7 @@ class Writer:
         copied = {
             column.key: self._stream.iter_images(column.name, episode)
             for column in self._steps
-            if self._ways[column.key] == "images"
+            if self._storage[column.key] == "images"
         }
         step = min(rows_per_piece(rows.shape[1:], rows.dtype) for rows in table.values())
         for start in range(0, len(episode), step):
@@ -175,7 +202,7 @@ class Writer:
                 cells: Array | list[bytes]
                 if key in copied:
                     cells = [as_rgb_file(file, key) for file in islice(copied[key], stop - start)]
-                elif self._ways.get(key) == "png":
+                elif self._storage.get(key) == "png":
                     cells = encode_pngs(rows[start:stop])
                 else:
                     cells = rows[start:stop]
@@ -215,10 +242,10 @@ class Writer:
             "frame_index": step,
             "episode_index": np.full(len(step), len(self._splits)),
             "index": self._frames + step,
-            "task_index": self._number(texts),
+            "task_index": self._task_indices(texts),
         }
 
-    def _list_entries(self) -> None:
+    def _flush_entries(self) -> None:
         if not self._entries:
             return
         columns = {key: [entry[key] for entry in self._entries] for key in self._entries[0]}
@@ -247,7 +274,7 @@ class Writer:
         prefix = layout.OBSERVATION if column.role == "observation" else ""
         return layout.PER_ACTION.get(column.name) or prefix + column.name.replace("/", ".")
 
-    def _way(self, column: Column, crf: int) -> str:
+    def _choose_storage(self, column: Column, crf: int) -> str:
         encoding = self._stream.encoding(column.name) or ""
         is_asked = column.role == "camera" and crf != DEFAULT_CRF
         if encoding.startswith("video") and self._fps == self._stream.merge.fps and not is_asked:
@@ -265,20 +292,20 @@ class Writer:
         return "png" if _is_depth_image(column) else "numbers"
 
     def _describe(self, column: Column) -> dict[str, Any]:
-        feature, way = column.feature, self._ways[column.key]
+        feature, storage = column.feature, self._storage[column.key]
         shape = list(feature.shape) or [1]
-        if way == "tasks":
+        if storage == "tasks":
             return {"dtype": "int64", "shape": shape, "names": None}
-        if way == "numbers":
+        if storage == "numbers":
             dtype = "string" if feature.kind == "text" else feature.dtype.name
             return {"dtype": dtype, "shape": shape, "names": feature.names}
-        stated: dict[str, Any] = {"dtype": "image" if way in ("images", "png") else "video"}
+        stated: dict[str, Any] = {"dtype": "image" if storage in ("images", "png") else "video"}
         stated |= {"shape": shape, "names": _AXES}
-        if way == "copy":
+        if storage == "copy":
             stated["info"] = self._stream.source[0].video_info(column.name)
-        elif way == "encode":
+        elif storage == "encode":
             stated["info"] = self._videos[column.key].describe((shape[0], shape[1]))
-        elif way == "png":
+        elif storage == "png":
             stated["info"] = {"is_depth_map": True} | (
                 {"depth_unit": feature.unit} if feature.unit else {}
             )
@@ -311,12 +338,8 @@ def _part_of(feature: Feature, dimensions: list[int] | None) -> Feature | None:
 
 def _is_depth_image(column: Column) -> bool:
     feature = column.feature
-    return (column.role, feature.kind, feature.dtype, feature.shape[2:]) == (
-        "observation",
-        "depth",
-        np.uint16,
-        (1,),
-    )
+    is_depth = column.role == "observation" and feature.kind == "depth"
+    return is_depth and feature.dtype == np.uint16 and feature.shape[2:] == (1,)
 
 
 def _floats_for_gaps(values: list[Any]) -> pa.Array:

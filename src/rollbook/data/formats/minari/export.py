@@ -11,7 +11,7 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import concatenate
-from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.columns import Column
 from rollbook.data.formats.hdf5.opening import new_file
 from rollbook.data.formats.hdf5.writing import EpisodeWriter
 from rollbook.data.formats.minari.declaration import DATA_FILE, METADATA_FILE
@@ -35,21 +35,21 @@ def export_minari(episodes: EpisodeStream, out: Path, *, name: str) -> dict[str,
         episodes.warn("Minari wants an observation after the last action, so the last is repeated")
     if "rewards" in layout.derived:
         episodes.warn("Minari wants rewards, and there are none, so they are zeros")
-    whole = episodes.episode_columns("instruction", "task", *["split"] * episodes.has_splits)
-    free = {*LABELS, "id", "total_steps"} - {each.name for each in whole if each.role == "label"}
-    whole = place(whole, lambda each: each.name, free)
+    whole = episodes.episode_columns(
+        "instruction", "task", with_split=episodes.has_splits, reserved=["id", "total_steps"]
+    )
     folder.mkdir()
     with new_file(folder / DATA_FILE) as output:
         count = total = 0
         for episode in episodes:
-            about = {each.key: each.of(episode) for each in whole}
+            about = {column.key: column.of(episode) for column in whole}
             about |= {"id": np.array(count), "total_steps": np.array(len(episode))}
             writer = EpisodeWriter(output, f"episode_{count}")
             layout.write(writer, episode)
             writer.write_attributes(about)
             count, total = count + 1, total + len(episode)
             del episode
-    is_minari = all(each.format == "minari" for each in episodes.datasets)
+    is_minari = all(dataset.format == "minari" for dataset in episodes.datasets)
     stated = episodes.merge.metadata.items()
     metadata = {k: v for k, v in stated if is_minari and isinstance(v, str | list)} | {
         "dataset_id": f"{name}-v0",
@@ -72,18 +72,20 @@ class _Layout:
 
     def __init__(self, episodes: EpisodeStream) -> None:
         self._episodes, columns = episodes, episodes.step_columns(with_instruction=True)
-        observed = [each for each in columns if each.role in ("observation", "camera")]
-        self._is_box = [each.name for each in observed] == ["state"]
+        observed = [column for column in columns if column.role in ("observation", "camera")]
+        self._is_box = [column.name for column in observed] == ["state"]
         self._observations = kept_observations(episodes, columns)
         self._actions = kept_actions(episodes, columns)
         self.steps = self._placed(columns)
         self.derived = [key for key in ("rewards", *ENDINGS) if not is_taken(key, self.steps)]
         # Minari takes either all fields of a picture's type and size for JPEGs, or none.
-        pictures = [each for each in observed if _is_picture(each.feature)]
-        encodings = {each.role == "camera" and episodes.encoding(each.name) for each in pictures}
+        pictures = [column for column in observed if _is_picture(column.feature)]
+        encodings = {
+            column.role == "camera" and episodes.encoding(column.name) for column in pictures
+        }
         self.copies_images = encodings == {"images"}
         self._action = action = episodes.features["action"]
-        is_game = all("game" in getattr(each, "attributes", ()) for each in episodes.datasets)
+        is_game = all("game" in getattr(dataset, "attributes", ()) for dataset in episodes.datasets)
         self._is_discrete = is_game or (
             action.dtype.kind in "iu" and action.shape == (1,) and bool(action.low)
         )
@@ -91,7 +93,7 @@ class _Layout:
 
     def write(self, writer: EpisodeWriter, episode: Episode) -> None:
         """Write an episode's arrays."""
-        for key, column in {each.key: each for each in self.steps}.items():
+        for key, column in {column.key: column for column in self.steps}.items():
             repeats_last = not episode.has_final and f"{key}/".startswith(f"{OBSERVATIONS}/")
             if self.copies_images and column.role == "camera" and _is_picture(column.feature):
                 images = self._episodes.iter_images(column.name, episode)
@@ -127,14 +129,14 @@ class _Layout:
         if self._observations:
             return self._observations.space
         root: dict[str, Any] = {"type": "Dict", "subspaces": {}}
-        for each in (each for each in self.steps if each.role in ("observation", "camera")):
+        for column in (column for column in self.steps if column.role in ("observation", "camera")):
             if self._is_box:
-                return space_of(each.feature)
-            *groups, leaf = each.key.split("/")[1:]
+                return space_of(column.feature)
+            *groups, leaf = column.key.split("/")[1:]
             space = root
             for group in groups:
                 space = space["subspaces"].setdefault(group, {"type": "Dict", "subspaces": {}})
-            space["subspaces"][leaf] = space_of(each.feature)
+            space["subspaces"][leaf] = space_of(column.feature)
         return root
 
     def _placed(self, columns: list[Column]) -> list[Column]:
@@ -142,9 +144,9 @@ class _Layout:
         observed = self._observations.columns if self._observations else {}
         acted = self._actions.columns if self._actions else {}
         keys = {column.name: key for key, column in (observed | acted).items()}
-        columns = [*columns, *(each for each in observed.values() if each not in columns)]
+        columns = [*columns, *(column for column in observed.values() if column not in columns)]
         if len(acted) > 1:  # the parts are stored in place of the whole
-            columns = [each for each in columns if each.role != "action"]
+            columns = [column for column in columns if column.role != "action"]
         placed = place(columns, lambda column: keys.get(column.name) or self._key_of(column))
         by_name = {column.name: column for column in placed}
         parts = [by_name[key]._replace(role="action") for key in acted if len(acted) > 1]

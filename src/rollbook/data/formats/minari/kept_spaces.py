@@ -1,4 +1,4 @@
-"""The spaces of the Minari dataset that episodes came from, where they still describe them."""
+"""Reuse a Minari source's spaces in a Minari export, where they still describe the episodes."""
 
 import json
 import math
@@ -30,8 +30,8 @@ def kept_observations(episodes: EpisodeStream, columns: Sequence[Column]) -> Kep
         space = json.loads(episodes.merge.metadata[spaces.SPACE_KEYS[OBSERVATIONS]])
         leaves = spaces.leaves(space, OBSERVATIONS)
         matched = {key: _observation(key, leaf, columns) for key, leaf in leaves.items()}
-        observed = {each.name for each in columns if each.role in ("observation", "camera")}
-        names = [each.name for each in matched.values()]
+        observed = {column.name for column in columns if column.role in ("observation", "camera")}
+        names = [column.name for column in matched.values()]
         if not observed <= set(names) or len(set(names)) < len(names):
             return None
         fitting = {key: matched[key] for key, leaf in leaves.items() if _fits(leaf, matched[key])}
@@ -51,7 +51,7 @@ def kept_actions(episodes: EpisodeStream, columns: Sequence[Column]) -> KeptSpac
     """Match the source's action space with the action, or with the parts that make it up."""
     with suppress(*spaces.UNUSABLE):
         space = json.loads(episodes.merge.metadata[spaces.SPACE_KEYS[ACTIONS]])
-        leaves, by_name = spaces.leaves(space, ACTIONS), {each.name: each for each in columns}
+        leaves, by_name = spaces.leaves(space, ACTIONS), {column.name: column for column in columns}
         matched = {key: by_name[key if len(leaves) > 1 else "action"] for key in leaves}
         if not all(_fits(leaves[key], column) for key, column in matched.items()):
             return None
@@ -101,7 +101,7 @@ def _are_the_action(episodes: EpisodeStream, parts: Sequence[Column]) -> bool:
 def _outside(
     episodes: EpisodeStream, leaves: Mapping[str, Space], columns: Mapping[str, Column]
 ) -> set[str]:
-    """Name the leaves whose bounds a transform may have left behind."""
+    """Name the leaves with values outside their bounds, as a transform may leave them."""
     found: set[str] = set()
     for episode in _maybe_transformed(episodes):
         for key in columns.keys() - found:

@@ -11,7 +11,6 @@ from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.names import plain_name
 from rollbook.data.fields import Fields
-from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import plain
 from rollbook.data.formats.hdf5 import files
 from rollbook.data.formats.hdf5.dataset import LayoutDataset
@@ -30,8 +29,6 @@ _OWN_KEYS = (
 
 class MinariFolder(LayoutDataset):
     """The dataset's folder, or its `data/`. Its `metadata` keep the two spaces as JSON."""
-
-    format = "minari"
 
     def __init__(self, path: Path, fields: Fields | None = None) -> None:
         is_inner = any((path / name).exists() for name in (METADATA_FILE, DATA_FILE))
@@ -56,8 +53,7 @@ class MinariFolder(LayoutDataset):
                 layout.splits = [str(plain(split)) for split in splits]
         self._adopt_layouts([layout], fields)
         if (total := stated.get("total_episodes", len(self))) != len(self):
-            message = f"{layout.path} has {len(self)} episodes, and its metadata give {total}"
-            self.damage = [Finding("structure", "error", message)]
+            self.damage = [f"{layout.path} has {len(self)} episodes, and its metadata give {total}"]
 
 
 def _open(folder: Path) -> tuple[MinariLayout, dict[str, Any]]:

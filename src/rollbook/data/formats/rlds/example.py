@@ -62,13 +62,7 @@ class EncodedExample:
     def __init__(
         self, features: Mapping[str, Array | Iterable[bytes]], folder: Path | None = None
     ) -> None:
-        """Encode features, each flattened. Integers and bools share the int64 list.
-
-        Args:
-            features: By key, numbers or one bytes value after another.
-            folder: For the temporary file.
-
-        """
+        """Encode features, each flattened, into a file in `folder`. Bools count as integers."""
         place = str(folder) if folder else None
         self._values = tempfile.SpooledTemporaryFile(_HELD_BYTES, dir=place)  # noqa: SIM115
         self._entries: list[tuple[bytes, int]] = []  # each one's head, and its values' size

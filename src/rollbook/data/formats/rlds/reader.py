@@ -3,7 +3,7 @@
 import functools
 import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +17,10 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
 from rollbook.core.names import plain_name
 from rollbook.data.fields import Fields
-from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.kinds import guess, of_decoded
 from rollbook.data.formats.notes import Notes, read_notes
-from rollbook.data.formats.reading import ColumnDataset, blaming, is_read_in_pieces
+from rollbook.data.formats.reading import ColumnDataset, StepValues, blaming, is_wide
 from rollbook.data.formats.rlds.example import Values
 from rollbook.data.formats.rlds.shards import find_shards, split_names
 from rollbook.data.formats.rlds.spec import read_fields
@@ -41,35 +40,31 @@ _MAIN_CAMERAS = ("rgb", "image")
 _HAS_FINAL = f"{_METADATA}has_final"  # which only rollbook writes
 _DERIVED_WITHOUT_NOTES = ("steps/discount", _INSTRUCTIONS[-1], "episode_id")
 _MOST_BYTES_SCANNED = 2 * 10**8
-_WIDE = 1024  # numbers in a row, from which a tensor of several axes is read by the row
 _KEPT_INFO = ("description", "citation", "redistributionInfo", "location")
 
 
 class RldsFolder(ColumnDataset):
     """One version of a TFDS dataset: all its splits, `train` first."""
 
-    format = "rlds"
-
     def __init__(self, path: Path, fields: Fields | None = None) -> None:
         self.path = path
         self._fields = read_fields(path / "features.json")
-        self.left_out = [key for key, each in self._fields.items() if each.kind == "other"]
+        self.left_out = [key for key, field in self._fields.items() if field.kind == "other"]
         self._stored = functools.lru_cache(1)(lambda index: StoredExample(self._records[index]))
         notes, is_ours = read_notes(path), _HAS_FINAL in self._fields
         with blaming(path / "dataset_info.json") as file:
             info = read_json(file, DataError) if file.exists() else {}
-            by_split, faults = find_shards(path, info)
+            by_split, self.damage = find_shards(path, info)
             self.name = plain_name(info.get("name") or path.resolve().parent.name)
             self.metadata = {k: info[k] for k in _KEPT_INFO if info.get(k) and not is_ours}
-        self.damage = [Finding("structure", "error", fault) for fault in faults]
         self._records, self.splits = _in_order(by_split, notes.order if notes else ())
         # By episode and key, where the rows of pictures lie, so that the CRC is checked only once.
         self._places: dict[tuple[int, str], RowPlaces | None] = {}
-        found = [each for key in self._in_usual_order() for each in self._columns(key)]
+        found = [column for key in self._in_usual_order() for column in self._columns(key)]
         if is_ours and not notes:
             notes = Notes(derived=_DERIVED_WITHOUT_NOTES)
         self._adopt(found, notes, fields)
-        stored = {each.name: each.key.rpartition("/")[2] for each in self._notes.steps}
+        stored = {column.name: column.key.rpartition("/")[2] for column in self._notes.steps}
         self.aliases = {name: key for name, key in stored.items() if not name.endswith(key)}
 
     def __len__(self) -> int:
@@ -82,18 +77,20 @@ class RldsFolder(ColumnDataset):
         flags = Flags._make(self._flag(index, name, step == place) for name, place in usual)
         return replace(episode, flags=flags)
 
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
+    def _values(self, index: int) -> StepValues:
         values = {}
-        for column in columns:
-            shape = (self._count(index, column), *column.feature.shape) if _is_wide(column) else ()
-            if is_read_in_pieces(column, shape):
-                values[column.key] = self._lazy_rows(index, column, shape)
-            else:
-                values[column.key] = self._observed_rows(index, column, slice(None))
-        for column in self._cameras.values():  # of which only the length is needed
-            values[column.key] = np.empty(self._count(index, column))
-        _check_steps(values, self._records[index])
-        return values
+        for column in self.columns:
+            shape = (self._count(index, column), *column.feature.shape) if is_wide(column) else ()
+            values[column.key] = self._all_rows(index, column, shape)
+        counts = {key: len(rows) for key, rows in values.items()}
+        counts |= {column.key: self._count(index, column) for column in self._cameras.values()}
+        count = _common_count(counts, self._records[index])
+        has_final = count > 1 and bool(self._flag(index, "is_last", np.ones(count, bool))[-1])
+        if has_final and _HAS_FINAL in self._fields:
+            has_final = bool(self._rows(index, _HAS_FINAL)[0])
+        elif has_final:
+            has_final = self._ends_with_padding and not self._acts_at_last(index)
+        return values, count - has_final, has_final
 
     def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
         stored = self._pictures(index, column, rows)
@@ -101,13 +98,17 @@ class RldsFolder(ColumnDataset):
             return decode_numbers(list(stored), column.feature.dtype)
         return np.array(stored, object) if isinstance(stored, list) else stored
 
-    def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
-        places = self._places_of(index, column.key) if _is_wide(column) else None
-        if places is None:
-            stored: Array | list[bytes] = self._rows(index, column.key)[rows]
-            return stored
-        with self._blaming_key(index, column.key):
-            return self._as_rows(column.key, places.read(self._records[index], rows))
+    def _pictures(self, index: int, column: Column, rows: slice) -> Any:
+        if is_wide(column):
+            return self._some_rows(index, column.key, rows)
+        return self._rows(index, column.key)[rows]
+
+    def _some_rows(self, index: int, key: str, rows: slice) -> Any:
+        """Read some rows of a feature, and no others if they can be located."""
+        if (places := self._places_of(index, key)) is None:
+            return self._rows(index, key)[rows]
+        with self._blaming_key(index, key):
+            return self._as_rows(key, places.read(self._records[index], rows))
 
     def _count(self, index: int, column: Column) -> int:
         places = self._places_of(index, column.key)
@@ -120,22 +121,13 @@ class RldsFolder(ColumnDataset):
                 self._places[index, key] = self._example(index, key).places(key, row_size)
         return self._places[index, key]
 
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        count = len(next(iter(values.values())))
-        has_final = count > 1 and bool(self._flag(index, "is_last", np.ones(count, bool))[-1])
-        if has_final and _HAS_FINAL in self._fields:
-            has_final = bool(self._rows(index, _HAS_FINAL)[0])
-        elif has_final:
-            has_final = self._ends_with_padding and not self._acts_at_last(index)
-        return count - has_final, has_final
-
     def _about(self, index: int) -> dict[str, Any]:
         about: dict[str, Any] = {}
         for key, field in self._fields.items():
             if not key.startswith(_STEPS) and field.kind != "other" and key != _HAS_FINAL:
                 rows, name = self._rows(index, key), key.removeprefix(_METADATA)
                 if field.kind == "image":
-                    rows = [np.frombuffer(each, np.uint8) for each in rows]
+                    rows = [np.frombuffer(file, np.uint8) for file in rows]
                 about[key if name in about else name] = (
                     rows[0] if len(rows) == 1 else as_array(rows)
                 )
@@ -145,7 +137,7 @@ class RldsFolder(ColumnDataset):
 
     @functools.cached_property
     def _ends_with_padding(self) -> bool:
-        """A last step's action and reward should mean nothing. Many datasets have real ones."""
+        """Whether last steps have zero action and reward, as RLDS says. Many do not."""
         scanned = 0
         for index, record in enumerate(self._records):
             with suppress(DataError):
@@ -153,10 +145,10 @@ class RldsFolder(ColumnDataset):
                     return False
             if (scanned := scanned + record.size) > _MOST_BYTES_SCANNED:
                 break
-        return any(each.is_per_action for each in self.columns)
+        return any(column.is_per_action for column in self.columns)
 
     def _acts_at_last(self, index: int) -> bool:
-        keys = (each.key for each in self.columns if each.is_per_action)
+        keys = (column.key for column in self.columns if column.is_per_action)
         return any(np.any(self._rows(index, key)[-1:]) for key in keys)
 
     def _flag(self, index: int, name: str, usual: Array) -> Array:
@@ -210,8 +202,12 @@ class RldsFolder(ColumnDataset):
         if field.kind == "text" and not is_encoded:
             role: StepRole = "instruction" if key in _INSTRUCTIONS else "extra"
             column = Column(key, name, role, Feature("text", str, field.shape))
-            is_first = key == next((each for each in _INSTRUCTIONS if each in self._fields), None)
-            return [column, column._replace(role="extra")][: 1 + (role != "extra" and not is_first)]
+            is_first = key == next(
+                (place for place in _INSTRUCTIONS if place in self._fields), None
+            )
+            return (
+                [column] if role == "extra" or is_first else [column, column._replace(role="extra")]
+            )
         if is_encoded:
             feature = self._describe_pictures(key, name)
         else:
@@ -226,10 +222,8 @@ class RldsFolder(ColumnDataset):
         return [column._replace(name=observed) if is_observed else column]
 
     def _first_rows(self, key: str, count: int) -> Any:
-        with blaming(self.path, 0), self._blaming_key(0, key):
-            if (places := self._places_of(0, key)) is None:
-                return self._rows(0, key)[:count]
-            return self._as_rows(key, places.read(self._records[0], slice(count)))
+        with blaming(self.path, 0):
+            return self._some_rows(0, key, slice(count))
 
     def _holds_image_files(self, key: str) -> bool:
         """Tell whether a feature that TFDS calls text holds PNG or JPEG files."""
@@ -240,7 +234,7 @@ class RldsFolder(ColumnDataset):
         return False
 
     def _describe_pictures(self, key: str, name: str) -> Feature:
-        """Go by `features.json`, and by the first picture where that leaves something open."""
+        """Describe an image field by `features.json`, or else by its first image."""
         field = self._fields[key]
         dtype = (field.dtype or "uint8") if field.kind == "image" else None
         if dtype == "uint8" and field.shape[2:] == (3,):
@@ -252,29 +246,24 @@ class RldsFolder(ColumnDataset):
             return of_decoded(name, decode_numbers(self._first_rows(key, 1), dtype)[0])
 
 
-def _is_wide(column: Column) -> bool:
-    """Tell whether a column holds pictures or the like, which are read by the row."""
-    shape, is_text = column.feature.shape, column.feature.kind == "text"
-    return column.is_encoded or (not is_text and len(shape) > 1 and math.prod(shape) >= _WIDE)
-
-
 def _in_order(
     by_split: dict[str, list[Record]], order: Sequence[str]
 ) -> tuple[list[Record], list[str]]:
     """Put the records back into the order of their source, if the notes tell it."""
     stored = [split for split, records in by_split.items() for _ in records]
     names = split_names(["train", "val", *order])
-    if sorted(stored) != sorted(names[each] for each in order):
+    if sorted(stored) != sorted(names[split] for split in order):
         return [record for records in by_split.values() for record in records], stored
     waiting = {split: iter(records) for split, records in by_split.items()}
-    return [next(waiting[names[each]]) for each in order], list(order)
+    return [next(waiting[names[split]]) for split in order], list(order)
 
 
-def _check_steps(rows: dict[str, Any], record: Record) -> None:
-    counts = {key: len(values) for key, values in rows.items()}
+def _common_count(counts: dict[str, int], record: Record) -> int:
+    """Give the number of rows that all fields of a record must have."""
     fewest, most = min(counts.values(), default=0), max(counts.values(), default=0)
     if not most:
         raise DataError(f"{record} has no steps")
     if fewest != most:
         short = min(counts, key=counts.__getitem__)
         raise DataError(f"{record}: {short} has {fewest} steps, and other fields have {most}")
+    return most

@@ -8,7 +8,7 @@ import numpy as np
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import concatenate, pieces
-from rollbook.data.formats.columns import LABELS, Column
+from rollbook.data.formats.columns import Column
 from rollbook.data.formats.notes import Notes, is_taken, place
 from rollbook.data.formats.rlds.declaration import DEFAULT_JPEG_QUALITY
 from rollbook.data.formats.rlds.entries import STEPS, Entry, image, tensor, text
@@ -34,12 +34,12 @@ _DERIVED = (f"{STEPS}/discount", f"{STEPS}/is_terminal", f"{_OBSERVATION}instruc
 
 
 class Schema:
-    """Where each field goes."""
+    """Decides the key of each field in a record, and turns episodes into entries."""
 
     def __init__(self, episodes: EpisodeStream, jpeg_quality: int | None) -> None:
         self._episodes, self._quality = episodes, jpeg_quality
         columns = episodes.step_columns(with_instruction=False)
-        self._cameras = [each.name for each in columns if each.role == "camera"]
+        self._cameras = [column.name for column in columns if column.role == "camera"]
         if jpeg_quality in (None, DEFAULT_JPEG_QUALITY):
             episodes.copied = {
                 name for name in self._cameras if episodes.encoding(name) == "images"
@@ -49,36 +49,37 @@ class Schema:
         if terminal and (str(terminal) != "bool ()" or "is_terminal" in episodes.merge.per_action):
             reserved.append("is_terminal")
         self._steps = place(columns, self._key_of, [f"{STEPS}/{key}" for key in reserved])
-        whole = episodes.episode_columns("task")
-        free = {*LABELS, "has_final"} - {each.name for each in whole if each.role == "label"}
-        self._whole = place(whole, lambda each: each.name, free)
+        self._whole = episodes.episode_columns("task", reserved=["has_final"])
         self._derived = [key for key in _DERIVED if not is_taken(key, self._steps)]
-        self._derived += ["episode_id"] * (not is_taken("episode_id", self._whole))
+        if not is_taken("episode_id", self._whole):
+            self._derived.append("episode_id")
 
     def notes(self) -> Notes:
-        """Give them. A collected dataset is read under the names that it has here."""
+        """Make the export's notes. A store's fields take the names that they have in RLDS."""
         steps = self._steps
         if self._episodes.is_collected:
-            steps = [each._replace(name=each.key.rpartition("/")[2]) for each in steps]
+            steps = [column._replace(name=column.key.rpartition("/")[2]) for column in steps]
         return self._episodes.notes(steps, self._whole, self._derived)
 
     def entries(self, episode: Episode, *, episode_id: int) -> dict[str, Entry]:
-        """Lay out a step for each observation."""
+        """Convert an episode to entries by key, with a step for each observation."""
         step, texts = np.arange(episode.rows), episode.step_instructions.tolist()
         is_last = step == step[-1]
         is_terminal = is_last & episode.terminal[-1] & episode.is_ending_known
         discount = np.ones(len(episode), np.float32)
         discount[-1] = not is_terminal[-1]
-        spelt = {each: instruction_bytes(each) for each in set(texts)}
+        encoded = {words: instruction_bytes(words) for words in set(texts)}
         derived = (
             tensor(_padded(discount, len(step)), "0 if the action ends the task, else 1."),
             tensor(is_terminal, "The last step of an episode whose task is over."),
             tensor(
-                np.stack([spelt[each] for each in texts]),
+                np.stack([encoded[words] for words in texts]),
                 "The task in words: UTF-8 bytes, padded with zeros.",
             ),
         )
-        whole = {each.key: _plain(each, each.of(episode)[None]) for each in self._whole}
+        whole = {
+            column.key: _numbers_or_text(column, column.of(episode)[None]) for column in self._whole
+        }
         whole["has_final"] = tensor(
             np.array([episode.has_final]), "If false, the last step's action is a real one."
         )
@@ -87,16 +88,16 @@ class Schema:
                 np.array([episode_id]), "The episode's index in the source."
             )
         return {
-            **{each.key: self._entry(each, episode) for each in self._steps},
+            **{column.key: self._entry(column, episode) for column in self._steps},
             **{
-                key: each
-                for key, each in zip(_DERIVED, derived, strict=True)
+                key: entry
+                for key, entry in zip(_DERIVED, derived, strict=True)
                 if key in self._derived
             },
             f"{STEPS}/is_first": tensor(step == 0, "The first step."),
             f"{STEPS}/is_last": tensor(is_last, "The last step."),
             f"{STEPS}/language_instruction": text(np.array(texts, object), "The task in words."),
-            **{_METADATA + key: each for key, each in whole.items()},
+            **{_METADATA + key: entry for key, entry in whole.items()},
         }
 
     def _entry(self, column: Column, episode: Episode) -> Entry:
@@ -105,7 +106,7 @@ class Schema:
             if len(rows) < episode.rows and _is_action(column):
                 # OpenVLA and Octo train on the final step too, so it must hold a real action.
                 rows = concatenate([rows, rows[-1:]])
-            return _plain(column, _padded(rows, episode.rows))
+            return _numbers_or_text(column, _padded(rows, episode.rows))
         if column.name in self._episodes.copied:
             images = self._episodes.iter_images(column.name, episode)
         else:
@@ -136,13 +137,13 @@ def _is_action(column: Column) -> bool:
     return column.role in ("action", "expert_action") or is_part
 
 
-def _plain(column: Column, rows: Array) -> Entry:
+def _numbers_or_text(column: Column, rows: Array) -> Entry:
     about = _DESCRIPTIONS.get(column.name) or _in_words(column.feature)
     return text(rows, about) if rows.dtype == object else tensor(rows, about)
 
 
 def _in_words(feature: Feature) -> str:
-    """TFDS has no other place for the names of dimensions and the unit."""
+    """Describe a field's dimensions and unit in words: TFDS has no other place for them."""
     return ", ".join(feature.names or ()) + (f" ({feature.unit})" if feature.unit else "")
 
 

@@ -1,4 +1,4 @@
-"""Find the records of a TFDS folder, and hold them against what its names and its info promise."""
+"""Find the records of a TFDS folder, and check them against `dataset_info.json`."""
 
 import re
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ def find_shards(path: Path, info: dict[str, Any]) -> tuple[dict[str, list[Record
 def split_names(splits: Sequence[str]) -> dict[str, str]:
     """Give each split a name that TFDS allows."""
     names: dict[str, str] = {}
-    for split in sorted(set(splits), key=lambda each: (plain_name(each) != each, each)):
+    for split in sorted(set(splits), key=lambda split: (plain_name(split) != split, split)):
         names[split] = free_name(plain_name(split), ["all", *names.values()])
     return names
 
@@ -64,7 +64,7 @@ def split_names(splits: Sequence[str]) -> dict[str, str]:
 def _records(
     path: Path, split: str, shards: list[re.Match[str]], lengths: list[int], faults: list[str]
 ) -> list[Record]:
-    numbered = sorted((int(each.groupdict().get("index") or 0), each[0]) for each in shards)
+    numbered = sorted((int(shard.groupdict().get("index") or 0), shard[0]) for shard in shards)
     counted = int(shards[0].groupdict().get("count") or len(shards)) if shards else 0
     if len(shards) != (expected := len(lengths) or counted):
         faults.append(f"{path}: the split {split} has {len(shards)} .tfrecord shards of {expected}")
@@ -88,7 +88,7 @@ def _records(
 def _pattern(template: str, split: str) -> re.Pattern[str]:
     parts = re.split(r"\{(\w+)\}", template)
     if len(parts) > 2 * _MOST_PLACEHOLDERS or len(set(parts[1::2]) - {"SPLIT"}) < len(
-        [each for each in parts[1::2] if each != "SPLIT"]
+        [part for part in parts[1::2] if part != "SPLIT"]
     ):
         raise ValueError("filepathTemplate repeats its placeholders")
     known = _PLACEHOLDERS | {"SPLIT": re.escape(split)}

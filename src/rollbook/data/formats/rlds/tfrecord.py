@@ -64,7 +64,7 @@ def walk_records(path: Path) -> Iterator[Record]:
 
 
 def check_record(record: Record) -> None:
-    """Hold a payload against its CRC."""
+    """Raise a `DataError` if a record's payload does not match its CRC."""
     with record.path.open("rb") as file:
         file.seek(record.offset)
         crc = 0

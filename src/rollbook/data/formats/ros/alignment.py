@@ -23,11 +23,8 @@ _IF_LATCHED = "if it is only sent when it changes, name it under `latched`"
 def step_times(times: Mapping[str, Array], latched: Collection[str], rate: float) -> Array:
     """Give the time of each step, from when all streams have begun until the first one ends.
 
-    Args:
-        times: Each stream's sorted times.
-        latched: Streams that are only sent when they change, and so end nothing.
-        rate: Steps a second.
-
+    `times` has each stream's sorted times. A `latched` stream is only sent when it changes, so its
+    last message ends nothing.
     """
     last_to_begin = max(times, key=lambda name: times[name][0])
     first_to_end = min(
@@ -52,15 +49,10 @@ def latest(times: Array, steps: Array) -> Array:
 def findings_of(
     times: Mapping[str, Array], latched: Collection[str], steps: Array, rate: float, episode: int
 ) -> Iterator[Finding]:
-    """Report gaps, streams that are slower than the rate, and time that is cut from either end.
+    """Report gaps, streams that are slower than `rate`, and time that is cut from either end.
 
-    Args:
-        times: Each stream's sorted times.
-        latched: Streams that are only sent when they change, and so have no gaps.
-        steps: The time of each step.
-        rate: Steps a second.
-        episode: The index to put in the findings.
-
+    `times` has each stream's sorted times, and `steps` the time of each step. A `latched` stream is
+    only sent when it changes, so it has no gaps.
     """
     steady = {name: own for name, own in times.items() if name not in latched}
     for name, own in steady.items():

@@ -50,7 +50,7 @@ def numbers_in(value: Any, joints: Sequence[str] = ()) -> tuple[dict[str, float]
 def text_in(value: Any) -> str:
     """Take a text, or the one text of a message such as `std_msgs/String`."""
     members = value.values() if isinstance(value, dict) else [value]
-    if len(texts := [each for each in members if isinstance(each, str)]) != 1:
+    if len(texts := [member for member in members if isinstance(member, str)]) != 1:
         raise ValueError(f"expected one text, found {shorten(value)}")
     return texts[0]
 
@@ -89,7 +89,7 @@ def _leaves(
 
 def _joints_of(value: Any, inherited: Sequence[str]) -> Sequence[str]:
     for names in (value.get(key) for key in _JOINT_NAMES) if isinstance(value, dict) else ():
-        if isinstance(names, list) and names and all(isinstance(each, str) for each in names):
+        if isinstance(names, list) and names and all(isinstance(name, str) for name in names):
             return names
     return inherited
 

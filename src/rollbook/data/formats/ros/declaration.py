@@ -26,7 +26,9 @@ def _is_recording(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in _SUFFIXES
     patterns = (f"*{suffix}{packed}" for suffix in _SUFFIXES for packed in ("", ".zstd"))
-    return (path / "metadata.yaml").is_file() and any(any(path.glob(each)) for each in patterns)
+    return (path / "metadata.yaml").is_file() and any(
+        any(path.glob(pattern)) for pattern in patterns
+    )
 
 
 def _open(path: Path, fields: Fields | None = None) -> Dataset:

@@ -65,5 +65,5 @@ def _plain(value: Any, depth: int = 0) -> Any:
         value = {field.name: getattr(value, field.name) for field in value.DESCRIPTOR.fields}
     if hasattr(value, "items"):
         items = value.items() if isinstance(value, dict) else sorted(value.items())  # a map
-        return {str(key): _plain(each, depth + 1) for key, each in items}
-    return [_plain(each, depth + 1) for each in value]
+        return {str(key): _plain(member, depth + 1) for key, member in items}
+    return [_plain(item, depth + 1) for item in value]

@@ -1,12 +1,14 @@
 """Read MCAP files and ROS 2 bags, each as one episode."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollbook.core.display import printable
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import TEXT, Feature
@@ -16,10 +18,9 @@ from rollbook.data.fields import Fields
 from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.notes import as_rate
-from rollbook.data.formats.reading import ColumnDataset, blaming
+from rollbook.data.formats.reading import ColumnDataset, StepValues, blaming, first_readable
 from rollbook.data.formats.ros import alignment, pictures
 from rollbook.data.formats.ros.decoding import decode
-from rollbook.data.formats.ros.listing import ask_for_fields
 from rollbook.data.formats.ros.recording import Topic, read_messages, read_topics
 from rollbook.data.formats.ros.streams import (
     Kind,
@@ -44,30 +45,29 @@ class _Sampled(NamedTuple):
 
 
 class RosDataset(ColumnDataset):
-    """The user names the topics and the rate. Without them, the error lists the topics."""
+    """Recordings, sampled at the topics and the rate that the user's `fields` name."""
 
-    format = "ros"
     checks = ("timestamps",)
 
     def __init__(self, recordings: Sequence[Path], path: Path, fields: Fields | None) -> None:
         self.path, self.name = path, plain_name(Path(hub.name_of(path)).stem)
         self._recordings: list[tuple[Path, dict[str, Topic]]] = []
-        self.damage = []
-        for each in recordings:
+        self.damage: list[str] = []
+        for recording in recordings:
             try:
-                self._recordings.append((each, read_topics(each)))
+                self._recordings.append((recording, read_topics(recording)))
             except DataError as error:
-                self.damage.append(Finding("structure", "error", str(error)))
+                self.damage.append(str(error))
         if not self._recordings:
-            raise DataError(self.damage[0].message)
+            raise DataError(self.damage[0])
         known = {name for _, topics in self._recordings for name in topics}
         fields = fields or Fields()
         roles = _roles(fields, sorted(known))
         if not fields.rate or all(role == "instruction" for _, role in roles):
-            raise ask_for_fields(path, [topics for _, topics in self._recordings], bool(roles))
+            raise self._ask_for_fields(has_topics=bool(roles))
         self.fps, self._clock = as_rate(fields.rate), fields.clock or "log"
         self._rate: float = fields.rate
-        self._latched = {Selector.parse(each, known).topic for each in fields.latched}
+        self._latched = {Selector.parse(topic, known).topic for topic in fields.latched}
         self.alignment = (
             f"{self._rate:g} steps a second while all topics run; each step has the latest message "
             f"at or before it, by {_CLOCKS[self._clock]}"
@@ -79,7 +79,7 @@ class RosDataset(ColumnDataset):
         }
         self._kinds = {selector: self._kind_of(selector, role) for selector, role in roles}
         self._selectors: dict[str, Selector] = {}
-        example = self._example()
+        example = first_readable(self._sampled, min(len(self), _EPISODES_TRIED))
         columns = [self._column(selector, role, example) for selector, role in roles]
         self._adopt(columns, None, Fields(channels=fields.channels, action_row=fields.action_row))
 
@@ -109,15 +109,25 @@ class RosDataset(ColumnDataset):
             return "text"
         return "pictures" if self._first_pictures[selector] else "numbers"
 
-    def _example(self) -> _Sampled:
-        """Give the first episode that can be read. If there is none, the first one's error."""
-        errors = []
-        for index in range(min(len(self), _EPISODES_TRIED)):
-            try:
-                return self._sampled(index)
-            except DataError as error:
-                errors.append(error)
-        raise errors[0]
+    def _ask_for_fields(self, *, has_topics: bool) -> UsageError:
+        """Make the error that lists all topics. With `has_topics`, it asks only for the rate."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for _, topics in self._recordings:
+            counts.update({(name, topic.type): topic.messages for name, topic in topics.items()})
+        width = max((len(name) for name, _ in counts), default=0)
+        wanted = (
+            "the rate, in steps a second, too" if has_topics else "the ones to read, and a rate"
+        )
+        lines = [
+            f"{self.path} is recorded as MCAP or a ROS bag, with these topics:",
+            *(
+                f"  {name:<{width}}  {count:>9,} messages  {kind}"
+                for (name, kind), count in sorted(counts.items())
+            ),
+            f"Name {wanted}, as in: "
+            "--fields action=TOPIC,observations=TOPIC.MEMBER,cameras=TOPIC,rate=10",
+        ]
+        return UsageError("\n".join(map(printable, lines)))
 
     def _column(self, selector: Selector, role: StepRole, example: _Sampled) -> Column:
         # A topic may have two roles, and each needs a key of its own.
@@ -154,15 +164,17 @@ class RosDataset(ColumnDataset):
                         latched.update(parts)
             steps = alignment.step_times(times, latched, self._rate)
         sampled = {
-            selector: Stream(steps, each.values[alignment.latest(each.times, steps)], each.labels)
-            for selector, each in streams.items()
+            selector: Stream(
+                steps, stream.values[alignment.latest(stream.times, steps)], stream.labels
+            )
+            for selector, stream in streams.items()
         }
         findings = alignment.findings_of(times, latched, steps, self._rate, index)
         return _Sampled(steps, sampled, list(findings))
 
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
+    def _values(self, index: int) -> StepValues:
         sampled, values = self._sampled(index), {}
-        for column in columns:
+        for column in self.columns:
             stream, names = sampled.streams[self._selectors[column.key]], column.feature.names
             if column.feature.kind == "depth":
                 shape = (len(sampled.steps), *column.feature.shape)
@@ -174,10 +186,7 @@ class RosDataset(ColumnDataset):
             else:
                 order = {label: place for place, label in enumerate(stream.labels)}
                 values[column.key] = stream.values[:, [order[label] for label in names]]
-        return values
-
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        return len(self._sampled(index).steps), False
+        return values, len(sampled.steps), False
 
     def _about(self, index: int) -> dict[str, Any]:
         start = int(self._sampled(index).steps[0])
@@ -185,8 +194,8 @@ class RosDataset(ColumnDataset):
 
     def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
         if column.feature.kind != "depth":
-            return super()._observed_rows(index, column, rows)
-        return np.asarray(self._pictures(index, column, rows))
+            return self._record(index).observations[column.name][rows]
+        return super()._observed_rows(index, column, rows)
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array | list[bytes]:
         (path, topics), selector = self._recordings[index], self._selectors[column.key]

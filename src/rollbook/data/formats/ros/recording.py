@@ -66,7 +66,7 @@ def read_messages(
                     yield Message(channel.topic, message.log_time, message.data)
             return
         with Reader(path) as bag:
-            if chosen := [each for each in bag.connections if each.topic in topics]:
+            if chosen := [link for link in bag.connections if link.topic in topics]:
                 for connection, time, data in bag.messages(chosen, start, stop):
                     yield Message(connection.topic, time, bytes(data))
 
@@ -106,10 +106,13 @@ def _topic(schema: Schema | None, channel: Channel, count: int) -> Topic:
 
 def _bag_topics(path: Path) -> Iterator[tuple[str, Topic]]:
     with Reader(path) as bag:
-        for each in bag.connections:
-            kind = "ros2msg" if each.msgdef.format == MessageDefinitionFormat.MSG else ""
-            schema = each.msgdef.data.encode()
-            yield each.topic, Topic(each.msgtype, "cdr", kind, schema, each.msgcount)
+        for connection in bag.connections:
+            kind = "ros2msg" if connection.msgdef.format == MessageDefinitionFormat.MSG else ""
+            schema = connection.msgdef.data.encode()
+            yield (
+                connection.topic,
+                Topic(connection.msgtype, "cdr", kind, schema, connection.msgcount),
+            )
 
 
 @contextmanager

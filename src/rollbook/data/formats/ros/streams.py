@@ -55,14 +55,9 @@ class Stream(NamedTuple):
 def read_streams(
     path: Path, topics: Mapping[str, Topic], kinds: Mapping[Selector, Kind], clock: str
 ) -> dict[Selector, Stream]:
-    """Go through a recording once. Pictures are only located, and not kept.
+    """Read each selector in `kinds` in one pass over a recording. Pictures are only located.
 
-    Args:
-        path: The recording.
-        topics: Its topics.
-        kinds: What to read, and as what.
-        clock: `log` for the recorder's time, or `header` for the stamps in the messages.
-
+    `clock` is `log` for the recorder's time, or `header` for the stamps in the messages.
     """
     by_topic: dict[str, list[Selector]] = defaultdict(list)
     for selector in kinds:
@@ -90,7 +85,7 @@ def read_streams(
     streams = {}
     for selector, timed in found.items():
         with naming(selector):
-            streams[selector] = _stream(sorted(timed, key=lambda each: each[0]), kinds[selector])
+            streams[selector] = _stream(sorted(timed, key=lambda pair: pair[0]), kinds[selector])
     return streams
 
 
@@ -133,7 +128,7 @@ class _Numbers(NamedTuple):
 def _stream(timed: Sequence[tuple[int, Any]], kind: Kind) -> Stream:
     if not timed:
         raise ValueError(f"no message holds {kind}")
-    times, values = np.array([time for time, _ in timed], np.int64), [each for _, each in timed]
+    times, values = np.array([time for time, _ in timed], np.int64), [value for _, value in timed]
     if kind != "numbers":
         return Stream(times, np.array(values, object if kind == "text" else np.int64))
     groups: dict[str, list[int]] = defaultdict(list)
@@ -141,7 +136,7 @@ def _stream(timed: Sequence[tuple[int, Any]], kind: Kind) -> Stream:
         groups[numbers.labels].append(row)
     layouts = [key.split("\0") for key in groups]
     labels = tuple(dict.fromkeys(label for layout in layouts for label in layout))
-    if min(map(len, layouts)) < len(labels) and not all(each.is_named for each in values):
+    if min(map(len, layouts)) < len(labels) and not all(numbers.is_named for numbers in values):
         sizes = sorted({len(layout) for layout in layouts})
         raise ValueError(
             f"its messages hold different numbers, from {sizes[0]} to {sizes[-1]} of them; "

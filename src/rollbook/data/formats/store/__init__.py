@@ -1,1 +1,1 @@
-"""The zarr store: one group a task."""
+"""The store: rollbook's own zarr layout, with the episodes of one task."""

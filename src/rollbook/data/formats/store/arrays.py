@@ -1,4 +1,4 @@
-"""Read rows of one zarr array, noticing what zarr would hide or blindly run."""
+"""Read rows of a zarr array. Unlike zarr, this notices lost chunks and refuses unsafe codecs."""
 
 import functools
 import json
@@ -105,7 +105,7 @@ class StoredArray:
         return rows
 
     def whole(self) -> Array:
-        """Read all of it, which may be a single value."""
+        """Read the whole array, which may be a single value."""
         if self.shape:
             return self.read(0, self.shape[0])
         return self._read_through_zarr(...)
@@ -191,7 +191,7 @@ def read_observed(steps: Rows, final: Rows | None, bounds: Array, index: int, ro
 
 
 def _open(folder: Folder, header: Any, zarr_format: Any) -> Any:
-    """With a `header`, give an empty array like it."""
+    """Open an array with zarr. Given a `header`, make an empty one in memory that has it."""
     import zarr
     from zarr.buffer import default_buffer_prototype
     from zarr.storage import MemoryStore, ZipStore
@@ -228,7 +228,7 @@ def _check_format_3_header(header: dict[str, Any], path: Folder) -> None:
 
 def _check_header(header: dict[str, Any], path: Folder) -> str | None:
     """Refuse codecs that could run code. Name the decoder, if the chunks are pictures."""
-    dtype, filters = header["dtype"], [each["id"] for each in header.get("filters") or ()]
+    dtype, filters = header["dtype"], [codec["id"] for codec in header.get("filters") or ()]
     is_text = dtype == "|O" and filters == ["vlen-utf8"]
     if not isinstance(dtype, str) or not (is_text or np.dtype(dtype).kind in "biufUS"):
         raise UnreadableError(f"{path} describes neither numbers nor text")

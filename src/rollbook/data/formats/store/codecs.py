@@ -20,8 +20,8 @@ DELTA = {"id": "delta", "dtype": "|u1", "astype": "|u1"}  # each byte less the o
 
 def encode(chunk: Array, header: Mapping[str, Any]) -> bytes:
     """Pack a chunk as its array's `header` says."""
-    for each in header["filters"] or ():
-        chunk = numcodecs.get_codec(each).encode(chunk)
+    for codec in header["filters"] or ():
+        chunk = numcodecs.get_codec(codec).encode(chunk)
     return bytes(_ZSTD.encode(chunk) if header["compressor"] else chunk)
 
 
@@ -39,7 +39,7 @@ def is_own(header: Mapping[str, Any]) -> bool:
 
 
 def decode(packed: bytes, header: Mapping[str, Any]) -> Array:
-    """Unpack a chunk of numbers. zarr is slow to import, and to undo the delta filter."""
+    """Unpack a chunk of numbers, faster than zarr: see `benchmarks/store_headers.py`."""
     chunk = np.empty(header["chunks"], header["dtype"])
     flat = chunk.reshape(-1).view(np.uint8)
     from imagecodecs import delta_decode, zstd_decode

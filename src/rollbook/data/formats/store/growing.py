@@ -23,9 +23,9 @@ MAX_CHUNK_FRAMES = 256
 
 
 class GrowingArray:
-    """Writes every chunk, even one of zeros, which zarr would leave out like a lost one.
+    """Appends rows to a zarr array. Unlike zarr it writes all-zero chunks, so a gap is damage.
 
-    It writes its header too, which `benchmarks/store_headers.py` shows to pay.
+    It also writes the header itself, which is faster: see `benchmarks/store_headers.py`.
     """
 
     def __init__(self, folder: Path, header: dict[str, Any]) -> None:

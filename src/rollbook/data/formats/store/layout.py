@@ -38,8 +38,8 @@ def version_of(attributes: Mapping[str, Any]) -> int:
 
 def schema_attribute(features: Features) -> dict[str, Any]:
     """Give the root attribute that states `features`: a list, since their order matters."""
-    numbers = {name: each for name, each in features.items() if each.kind != "text"}
-    return {"features": [{"name": name, **each.as_json()} for name, each in numbers.items()]}
+    numbers = {name: feature for name, feature in features.items() if feature.kind != "text"}
+    return {"features": [{"name": name, **feature.as_json()} for name, feature in numbers.items()]}
 
 
 def stated_schema(attributes: Mapping[str, Any]) -> dict[str, Feature] | None:

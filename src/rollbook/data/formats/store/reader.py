@@ -29,14 +29,19 @@ _ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
 class Store(Dataset):
-    """The episodes of one task or game. Opening it checks that its arrays fit together."""
+    """The collected episodes of one task or game. Opening it checks that its arrays fit together.
+
+    Args:
+        path: The store's `.zarr` folder.
+
+    """
 
     format = "store"
     is_collected = True
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
-        check_is_store(self.path)
+        _check_is_store(self.path)
         self.attributes: dict[str, Any] = layout.read_attributes(self.path)
         check_format_version(self.attributes, layout.NEWEST_VERSION, self.path)
         stated, labels = self._check_attributes()
@@ -53,18 +58,20 @@ class Store(Dataset):
         # How the fields that `render` drew are kept, and those that are not kept as plain arrays.
         self.frames_kept: str = self.attributes.get("frames", "lossless")
         self.is_drawn_on_demand = self.frames_kept == "on_demand"
-        self._special = self._special_fields()
-        self.drawn_shapes = {name: each.shape for name, each in self._special.items()}
+        self._drawn = self._drawn_fields()
+        self.drawn_shapes = {name: feature.shape for name, feature in self._drawn.items()}
         self.meta = self._read_meta(labels)
         self._labels = labels
         self._bounds = np.concatenate([[0], self.meta["episode_ends"]])
         self.steps = int(self._bounds[-1])
         self._check_episodes(task.max_steps if task else MAX_STEPS)
         cameras = self.attributes["cameras"]
-        features = {name: each for name, each in stated.items() if each.kind != "image"}
+        features = {name: feature for name, feature in stated.items() if feature.kind != "image"}
         for name in sorted(cameras, key=lambda camera: cameras[camera]["index"]):
             features[name] = stated.get(name) or Feature.image(name, -1, -1)
-        self.features = {name: self._open_field(name, each) for name, each in features.items()}
+        self.features = {
+            name: self._open_field(name, feature) for name, feature in features.items()
+        }
         self.features |= {"instruction": TEXT}
 
     def __len__(self) -> int:
@@ -102,21 +109,21 @@ class Store(Dataset):
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames = self._observed(camera, index, rows)
-        if camera not in self._special:
+        if camera not in self._drawn:
             return channels_last(frames) if self._channels_first else frames
         if self.frames_kept == "jpeg":
             frames = decode_images(
                 frames.tolist(), where := f"{self.path}, episode {index}, {camera}"
             )
-            if frames.shape[1:] != self._special[camera].shape:
+            if frames.shape[1:] != self._drawn[camera].shape:
                 raise DataError(
-                    f"{where}: the frames are {frames.shape[1:]}, not {self._special[camera].shape}"
+                    f"{where}: the frames are {frames.shape[1:]}, not {self._drawn[camera].shape}"
                 )
         return frames
 
     def encoding(self, camera: str) -> str | None:
-        """Tell whether `images` gives a camera's."""
-        return "images" if self.frames_kept == "jpeg" and camera in self._special else None
+        """Give `images` if a camera is stored as JPEG files, which an export can copy."""
+        return "images" if self.frames_kept == "jpeg" and camera in self._drawn else None
 
     def images(self, index: int, camera: str, rows: slice = slice(None)) -> list[bytes]:
         """Give some `rows` of an episode's JPEG files, as they are stored."""
@@ -125,7 +132,7 @@ class Store(Dataset):
     def episode_without_images(self, index: int) -> Episode:
         """Read an episode without anything that `render` drew."""
         return self._episode_with(
-            index, [k for k, each in observed(self.features).items() if not each.is_drawn]
+            index, [k for k, feature in observed(self.features).items() if not feature.is_drawn]
         )
 
     def stored(self, key: str, index: int, rows: slice = slice(None)) -> Array:
@@ -134,19 +141,19 @@ class Store(Dataset):
         return read_observed(steps, final, self._bounds, index, rows)
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
-        """Read no more than those."""
+        """Read rows `start:stop` of the camera or observation `name` in episode `index`."""
         if name in self.cameras:
             return self.frames(index, name, start, stop)
         return self._observed(name, index, slice(start, stop))
 
     def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
-        if self.is_drawn_on_demand and key in self._special:
+        if self.is_drawn_on_demand and key in self._drawn:
             count = int(self._bounds[index + 1] - self._bounds[index]) + 1
             drawn: Array = resolve(DRAW_AGAIN)(self, index, key, range(count)[rows])
             return drawn
         return self.stored(key, index, rows)
 
-    def _special_fields(self) -> dict[str, Feature]:
+    def _drawn_fields(self) -> dict[str, Feature]:
         if self.frames_kept == "lossless":
             return {}
         fields = layout.stated_schema({"features": self.attributes.get("drawn")})
@@ -162,7 +169,7 @@ class Store(Dataset):
         return max(60 // skip, 1) if isinstance(skip, int) and skip else None
 
     def _check_attributes(self) -> tuple[dict[str, Feature], list[str]]:
-        """Give the features and the labels that they state or imply."""
+        """Check the root attributes, and give the features and labels that they imply."""
         found = self.attributes.get
         implied = None if "features" in self.attributes else layout.implied_schema(self.attributes)
         features, labels = implied or (layout.stated_schema(self.attributes), found("labels"))
@@ -173,9 +180,7 @@ class Store(Dataset):
             "labels": isinstance(labels, list)
             and ("seed" in labels or INITIAL_STATE in labels)
             and _are_names(labels),
-            "fps": found("fps", 1) in range(1, 10**6)
-            if isinstance(found("fps", 1), int)
-            else False,
+            "fps": isinstance(found("fps", 1), int) and found("fps", 1) in range(1, 10**6),
             "instructions": isinstance(texts, list) and all(isinstance(t, str) for t in texts),
             "cameras": isinstance(cameras, dict)
             and _are_names(cameras)
@@ -218,7 +223,7 @@ class Store(Dataset):
 
     def _open_field(self, name: str, feature: Feature) -> Feature:
         """Open a field's arrays, and give its feature with every size filled in."""
-        if name in self._special:
+        if name in self._drawn:
             for group, count in {"data": self.steps, "final": len(self)}.items():
                 self._arrays[f"{group}/{name}"] = (
                     JpegArray(self.path, f"{group}/{name}", count)
@@ -229,7 +234,7 @@ class Store(Dataset):
                         np.uint8,
                     )
                 )
-            return self._special[name]
+            return self._drawn[name]
         turn = int(feature.kind == "image" and self._channels_first)
         row = np.roll(feature.shape, turn).tolist()
         for group, count in {"data": self.steps, "final": len(self)}.items():
@@ -252,7 +257,7 @@ class Store(Dataset):
         return array
 
 
-def check_is_store(path: Path) -> None:
+def _check_is_store(path: Path) -> None:
     """Raise a `UsageError` if `path` is not even a zarr group."""
     if not path.exists():
         raise UsageError(f"{path} does not exist")
@@ -263,5 +268,5 @@ def check_is_store(path: Path) -> None:
 
 
 def _are_names(names: Any) -> bool:
-    """Keep a store from naming files outside itself."""
+    """Tell whether all names are plain, so that a store cannot name files outside itself."""
     return all(isinstance(name, str) and _ARRAY_NAME.fullmatch(name) for name in names)

@@ -1,4 +1,4 @@
-"""A store that is written out of sight, and goes on from an earlier store or a killed try."""
+"""A store that is built in a side folder, and can resume an earlier store or a killed job."""
 
 import shutil
 import sys
@@ -19,12 +19,12 @@ WORK_FOR_EACH_SAVE = 50  # saving takes no more than one part in this many of th
 
 
 class ResumableStore:
-    """Holds a store in `resume` until it is whole. Its bytes do not show where it was taken up."""
+    """Builds a store in the folder `resume`. Resuming does not change its bytes."""
 
     def __init__(
         self, resume: Path, layout: ImageLayout = "chw", earlier: Path | None = None, same: int = 0
     ) -> None:
-        """Without a killed try's work, it starts with the first `same` episodes of `earlier`."""
+        """Resume a killed job, or else start with the first `same` episodes of `earlier`."""
         self._folder, self._note = resume / "store", resume / "finished"
         self.writer = self._resume(layout) or self._begin(layout, earlier if same else None, same)
         self._due_at = time.monotonic() + FIRST_SAVE_SECONDS
@@ -35,12 +35,12 @@ class ResumableStore:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        """Keep nothing of a try that saved nothing, or that would fail in the same way again."""
+        """After an error, discard the work if none was saved or the data itself is at fault."""
         if error and (isinstance(error, DataError) or not self._note.exists()):
             self._discard()
 
     def save_if_due(self) -> None:
-        """Call between episodes: now and then, it makes them outlive a kill or a power cut."""
+        """Now and then, sync the episodes so far to disk. Call it between episodes."""
         if (start := time.monotonic()) >= self._due_at:
             self.writer.flush()
             sync_tree(self._folder)
@@ -54,7 +54,7 @@ class ResumableStore:
         attributes: Mapping[str, Any],
         array_attributes: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        """Fill `out`. Its own copy stays, in case the job is killed before its very end."""
+        """Link the finished store into `out`. The side folder stays until the job has ended."""
         self.writer.finish(attributes, array_attributes)
         link_tree(self._folder, out)
 
@@ -71,7 +71,7 @@ class ResumableStore:
         self._discard()
         if earlier:
             # Plain copies, without modes: DVC may have made these files read-only links.
-            for file in (each for each in earlier.rglob("*") if each.is_file()):
+            for file in (entry for entry in earlier.rglob("*") if entry.is_file()):
                 copy = self._folder / file.relative_to(earlier)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)

@@ -26,15 +26,15 @@ class StoreWriter:
     """Appends to a store, holding at most one chunk of each array in memory."""
 
     def __init__(self, path: Path, layout: ImageLayout = "chw", keep: int = 0) -> None:
-        """With `keep`, it goes on after that many episodes of a finished or flushed store."""
+        """Start a store at `path`. With `keep`, continue after that many of its episodes."""
         _make_group(path)
         self._path, self._layout = path, layout
         self._arrays: dict[str, GrowingArray] = {}
-        self._labels: dict[str, dict[str, int]] = {}
+        self._instructions: dict[str, int] = {}  # each text's index in the attribute
         self.steps = 0
         self.episodes = keep
         if keep:
-            self._cut()
+            self._truncate()
 
     def add(self, episode: Episode) -> None:
         """Append an episode, with whatever frames it carries."""
@@ -53,15 +53,11 @@ class StoreWriter:
         self.steps += count
         self.episodes += 1
         self._append("meta/episode_ends", np.array([self.steps], np.int64))
-        self.add_label("instruction", episode.instruction)
+        number = self._instructions.setdefault(episode.instruction, len(self._instructions))
+        self._append("meta/instruction", np.array([number], np.int64))
         labels = {k: t(v) for k, t in LABEL_TYPES.items() if (v := getattr(episode, k)) is not None}
         for key, value in {**episode.metadata, **labels}.items():
             self._append(f"meta/{key}", np.array([value]))
-
-    def add_label(self, name: str, text: str) -> None:
-        """Append an episode's text to `meta/<name>`, as an index into the attribute `<name>s`."""
-        indices = self._labels.setdefault(name, {})
-        self._append(f"meta/{name}", np.array([indices.setdefault(text, len(indices))], np.int64))
 
     def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
         """Append frames, (N, H, W, 3) or N JPEG files, apart from their episode."""
@@ -70,7 +66,7 @@ class StoreWriter:
         self._append(f"{'final' if final else 'data'}/{camera}", frames, is_frames=True)
 
     def add_rows(self, name: str, rows: Array, *, final: bool = False) -> None:
-        """Do so for an observation, such as depth."""
+        """Append rows of an observation, such as depth, apart from their episode."""
         self._append(f"{'final' if final else 'data'}/{name}", rows)
 
     def meta(self, key: str) -> Array:
@@ -81,7 +77,7 @@ class StoreWriter:
         """Write all that a later writer needs to keep the episodes so far."""
         for array in self._arrays.values():
             array.flush()
-        _write_attributes(self._path, self._texts())
+        _write_attributes(self._path, {"instructions": list(self._instructions)})
 
     def finish(
         self,
@@ -93,14 +89,11 @@ class StoreWriter:
             array.finish()
         for name, values in (array_attributes or {}).items():
             self._arrays[name].describe(values)
-        own = self._texts()
+        own: dict[str, Any] = {"instructions": list(self._instructions)}
         own |= {"format_version": version_of(attributes), "description": own["instructions"][0]}
         meta = {name.removeprefix("meta/") for name in self._arrays if name.startswith("meta/")}
-        own["labels"] = sorted(meta - {"episode_ends", *self._labels})
+        own["labels"] = sorted(meta - {"episode_ends", "instruction"})
         _write_attributes(self._path, dict(sorted({**attributes, **own}.items())))
-
-    def _texts(self) -> dict[str, Any]:
-        return {f"{name}s": list(texts) for name, texts in self._labels.items()}
 
     def _append(self, name: str, rows: Array, *, is_frames: bool = False) -> None:
         if name not in self._arrays:
@@ -115,7 +108,7 @@ class StoreWriter:
             )
         self._arrays[name].append(rows)
 
-    def _cut(self) -> None:
+    def _truncate(self) -> None:
         for entry in self._path.iterdir():
             if entry.name not in (*_GROUPS, ".zgroup", ".zattrs"):
                 remove(entry)
@@ -129,7 +122,7 @@ class StoreWriter:
         # Texts are numbered as they first appear, so those in use come first.
         texts = read_attributes(self._path)["instructions"]
         used = texts[: self.meta("instruction").max() + 1]
-        self._labels["instruction"] = {text: index for index, text in enumerate(used)}
+        self._instructions = {text: index for index, text in enumerate(used)}
 
 
 def _make_group(folder: Path) -> None:

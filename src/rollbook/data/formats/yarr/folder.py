@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 class ReplayFolder:
-    """Making one lists the folder, or its pack, and opens no record."""
+    """A replay folder. Constructing it lists the records, and opens none."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():

@@ -74,11 +74,6 @@ def read_pickle(path: Path | zipfile.Path) -> Any:
         raise DataError(f"cannot read {path} as a pickle of plain data: {error}"[:500]) from None
 
 
-def write_pickle(path: Path, value: object) -> None:
-    """Write `pickled(value)`."""
-    path.write_bytes(pickled(value))
-
-
 def pickled(value: object) -> bytes:
     """Give a pickle that numpy 1, which RVT and PerAct run on, loads as numpy 2 does."""
     _PortablePickler(file := io.BytesIO(), protocol=4).dump(value)

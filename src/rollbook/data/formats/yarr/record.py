@@ -1,4 +1,4 @@
-"""What is in one record."""
+"""Describe one record of a replay folder, for `rollbook inspect --view-replay`."""
 
 from typing import Any
 

@@ -130,9 +130,7 @@ def _index_from_records(folder: ReplayFolder, terminals: Mapping[int, int]) -> I
         return demos(first, middle) + demos(middle + 1, last)
 
     index: Index = {}
-    frames = [
-        start(chain)[1] for chain in range(len(chains) * (len(chains) <= _MOST_CHAINS_OPENED))
-    ]
+    frames = [start(n)[1] for n in range(len(chains))] if len(chains) <= _MOST_CHAINS_OPENED else []
     knows_frames = bool(frames) and None not in frames
     for chain, demo in enumerate(demos(0, len(chains) - 1) if chains else ()):
         frame = frames[chain] if knows_frames else None

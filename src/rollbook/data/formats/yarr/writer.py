@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, PACK_FILE, SUFFIX, Index
-from rollbook.data.formats.yarr.pickles import pickled, write_pickle
+from rollbook.data.formats.yarr.pickles import pickled
 
 
 def write_replay(
@@ -33,7 +33,7 @@ def write_replay(
                 frames = index.setdefault(record["episode_idx"], {})
                 frames.setdefault(record["initial_frame"], []).append(number)
     np.save(out / INFO_FILE, np.array(terminals, np.int8))
-    write_pickle(out / INDEX_FILE, index)
+    (out / INDEX_FILE).write_bytes(pickled(index))
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import numpy as np
 
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array
-from rollbook.data.formats.columns import LABELS
 from rollbook.data.formats.notes import place
 from rollbook.data.formats.store.growing import MAX_CHUNK_FRAMES, MAX_CHUNK_ROWS, GrowingArray
 from rollbook.data.formats.store.layout import FORMAT_VERSION, LAYOUT_NAMES, OF_SPECIAL_FRAMES
@@ -21,7 +20,7 @@ _LAYOUT = {"image_layout": LAYOUT_NAMES["hwc"]}
 
 
 def export_zarr(episodes: EpisodeStream, out: Path) -> None:
-    """Write a buffer. A single store stays a store, fit to simulate."""
+    """Write a buffer. A single store stays a store, which can still be simulated again."""
     store, *others = episodes.datasets
     if isinstance(store, Store) and not others:
         writer = StoreWriter(out, "hwc")
@@ -42,28 +41,25 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
     would be long, the label's array holds the texts themselves.
     """
     episodes.needs_equal_endings = True
-    steps = place(episodes.step_columns(with_instruction=True), lambda each: each.name)
-    whole = episodes.episode_columns()
-    free = {*LABELS, "episode_ends"} - {each.name for each in whole if each.role == "label"}
-    whole = place(whole, lambda each: each.name, free)
-    labels: dict[str, dict[str, int]] = {
-        name: {} for name in ("instruction", "task", "split")[: 2 + with_splits]
-    }
+    steps = place(episodes.step_columns(with_instruction=True), lambda column: column.name)
+    whole = episodes.episode_columns(reserved=["episode_ends"])
+    names = ("instruction", "task", "split") if with_splits else ("instruction", "task")
+    labels: dict[str, dict[str, int]] = {name: {} for name in names}
     indices: dict[str, list[int]] = {name: [] for name in labels}
     arrays, rows_so_far = _Arrays(out), 0
     for episode in episodes:
-        for each in steps:
-            rows = each.of(episode)
-            most = MAX_CHUNK_FRAMES if each.role == "camera" else MAX_CHUNK_ROWS
-            arrays.append(f"data/{each.key}", rows[: len(episode)], most)
+        for column in steps:
+            rows = column.of(episode)
+            most = MAX_CHUNK_FRAMES if column.role == "camera" else MAX_CHUNK_ROWS
+            arrays.append(f"data/{column.key}", rows[: len(episode)], most)
             if len(rows) > len(episode):
-                arrays.append(f"final/{each.key}", rows[-1:], most)
+                arrays.append(f"final/{column.key}", rows[-1:], most)
         rows_so_far += len(episode)
         for name, texts in labels.items():
             indices[name].append(texts.setdefault(getattr(episode, name), len(texts)))
         arrays.append("meta/episode_ends", np.array([rows_so_far], np.int64))
-        for each in whole:
-            arrays.append(f"meta/{each.key}", each.of(episode)[None])
+        for column in whole:
+            arrays.append(f"meta/{column.key}", column.of(episode)[None])
         del episode, rows
     tables = {name: list(texts) for name, texts in labels.items()}
     for name in labels:
@@ -72,11 +68,11 @@ def write_buffer(episodes: EpisodeStream, out: Path, *, with_splits: bool) -> No
             rows = np.array(tables.pop(name), object)[rows]
         arrays.append(f"meta/{name}", rows)
     arrays.finish()
-    is_zarr = all(each.format == "zarr" for each in episodes.datasets)
+    is_zarr = all(dataset.format == "zarr" for dataset in episodes.datasets)
     kept = {
         k: v for k, v in episodes.merge.metadata.items() if is_zarr and isinstance(v, str | int)
     }
-    cameras = (each.key for each in steps if each.role == "camera")
+    cameras = (column.key for column in steps if column.role == "camera")
     attributes: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "kind": "buffer",

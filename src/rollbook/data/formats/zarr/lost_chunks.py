@@ -1,10 +1,9 @@
 """Tell a zarr chunk that is lost from one that its writer left out for holding only zeros."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from rollbook.core.episode import Episode
-from rollbook.data.findings import Finding
+from rollbook.data.findings import Finding, Severity
 from rollbook.data.formats.columns import Column
 from rollbook.data.formats.store.arrays import StoredArray
 from rollbook.data.motion import idle_steps, moving_parts
@@ -13,7 +12,7 @@ from rollbook.data.motion import idle_steps, moving_parts
 def check_chunks(
     array: StoredArray, start: int, stop: int, column: Column, episode: Episode, index: int
 ) -> Iterator[Finding]:
-    """Look at rows `start` to `stop`, which are the episode's.
+    """Find a missing chunk among rows `start:stop` of an array, which are episode `index`.
 
     Zeros that begin and end just where a chunk does are suspect. They are an error in actions while
     the robot moves, and in an observation of several floats.
@@ -28,7 +27,7 @@ def check_chunks(
             is_lost = not moving or end - step < 2 or not idle_steps(moving).all()
         elif column.role != "observation":
             is_lost = False
-        severity: Literal["error", "warning"] = "error" if is_lost else "warning"
+        severity: Severity = "error" if is_lost else "warning"
         message = f"the chunk {file} is missing, so rows {first} to {last - 1} read as zeros"
         yield Finding("lost_chunks", severity, message, index, step, column.name, last - first)
         return

@@ -4,7 +4,7 @@ That is Diffusion Policy's layout, and UMI's, and the legacy collector's.
 """
 
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole, plain
 from rollbook.data.formats.kinds import guess
 from rollbook.data.formats.notes import as_rate, read_notes
-from rollbook.data.formats.reading import ColumnDataset, is_read_in_pieces
+from rollbook.data.formats.reading import MOST_CONSTANT_VALUES, ColumnDataset, StepValues
 from rollbook.data.formats.store.arrays import (
     MAX_CHUNK_BYTES,
     Folder,
@@ -42,13 +42,11 @@ _OWN_ATTRIBUTES = (
     *("description", *_TABLES.values()),
 )
 _DEEPEST = 8
-_MOST_CONSTANT_VALUES = 10**5
 
 
 class Buffer(ColumnDataset):
     """A folder or a zip file in zarr format 2 or 3."""
 
-    format = "zarr"
     checks = ("lost_chunks",)
 
     def __init__(self, path: Path, fields: Fields | None = None) -> None:
@@ -69,9 +67,11 @@ class Buffer(ColumnDataset):
         found = [self._column(key, known.get(key)) for key in self._in_stated_order()]
         self._adopt(found, read_notes(cast(Path, root)), fields)
         observed = [c for c in self.columns if c.role == "observation"] + [*self._cameras.values()]
-        self._has_final = bool(self._final) and all(each.key in self._final for each in observed)
+        self._has_final = bool(self._final) and all(
+            column.key in self._final for column in observed
+        )
         if not self._has_final:
-            self.left_out += [each.name for each in self._final.values()]
+            self.left_out += [array.name for array in self._final.values()]
             self._final = {}
         self._has_final |= not observed and self._notes.has_final is True
 
@@ -84,27 +84,18 @@ class Buffer(ColumnDataset):
         for column in self.columns:
             yield from check_chunks(self._steps[column.key], start, stop, column, episode, index)
 
-    def _values(self, index: int, columns: Sequence[Column]) -> dict[str, Array]:
-        values, (steps, _) = {}, self._extent(index, {})
-        for column in columns:
+    def _values(self, index: int) -> StepValues:
+        values, steps = {}, int(self._bounds[index + 1] - self._bounds[index])
+        for column in self.columns:
             shape = (steps + (column.key in self._final), *self._steps[column.key].shape[1:])
-            if is_read_in_pieces(column, shape):
-                values[column.key] = self._lazy_rows(index, column, shape)
-            else:
-                values[column.key] = self._pictures(index, column, slice(None))
-        return values
+            values[column.key] = self._all_rows(index, column, shape)
+        return values, steps, self._has_final
 
     def _pictures(self, index: int, column: Column, rows: slice) -> Array:
         steps = self._steps[column.key]
         if steps.shape[0] < self._bounds[index + 1]:
             raise ValueError(f"{steps.name} ends before this episode does")
         return read_observed(steps, self._final.get(column.key), self._bounds, index, rows)
-
-    def _observed_rows(self, index: int, column: Column, rows: slice) -> Array:
-        return self._pictures(index, column, rows)
-
-    def _extent(self, index: int, values: Mapping[str, Array]) -> tuple[int, bool]:
-        return int(self._bounds[index + 1] - self._bounds[index]), self._has_final
 
     def _about(self, index: int) -> dict[str, Any]:
         description = self._attributes.get("description")
@@ -125,7 +116,7 @@ class Buffer(ColumnDataset):
         )
         role: StepRole = "camera" if feature.kind == "image" else "observation"
         if feature.kind == "text":
-            first = next((each for each in _INSTRUCTIONS if each in self._steps), None)
+            first = next((name for name in _INSTRUCTIONS if name in self._steps), None)
             role = "instruction" if key == first else "extra"
         is_known = known and known.kind != "image" and str(known) == str(feature)
         return Column(key, key, role, known if is_known else feature)
@@ -147,10 +138,10 @@ class Buffer(ColumnDataset):
     def _open_arrays(
         self,
     ) -> tuple[dict[str, StoredArray], dict[str, StoredArray], dict[str, Array]]:
-        """Give those of the steps, of the final observations, and of whole episodes."""
+        """Open the arrays under `data/` and `final/`, and read those under `meta/`, by key."""
         steps, final = dict[str, StoredArray](), dict[str, StoredArray]()
         meta, constant = {}, {}
-        self.damage = []
+        self.damage: list[str] = []
         for name in _array_names(self._root):
             group, _, key = name.partition("/")
             try:
@@ -162,21 +153,21 @@ class Buffer(ColumnDataset):
             if rows is not None and array.shape[:1] != (rows,):
                 count = array.shape[0] if array.shape else 0
                 message = f"{self.path}: {name} has {count} rows, and {_ENDS} calls for {rows}"
-                self.damage.append(Finding("structure", "error", message))
+                self.damage.append(message)
             if name == _ENDS or 0 in array.shape[1:] or (rows and not array.shape):
                 continue
             if rows is not None:
                 (steps if group == "data" else final)[key] = array
             elif group == "meta" and array.shape[:1] == (len(self),):
                 meta[key] = array.read(0, len(self))
-            elif np.prod(array.shape) <= _MOST_CONSTANT_VALUES:
+            elif np.prod(array.shape) <= MOST_CONSTANT_VALUES:
                 constant[name] = plain(array.whole())
             else:
                 self.left_out.append(name)
         if not steps:
             raise DataError(f"{self.path} has no arrays of numbers under data/")
         self.metadata = {**self.metadata, **constant}
-        self.left_out += [each.name for key, each in final.items() if key not in steps]
+        self.left_out += [array.name for key, array in final.items() if key not in steps]
         return steps, final, meta
 
     def _in_stated_order(self) -> list[str]:
@@ -222,13 +213,12 @@ def _node(folder: Folder) -> dict[str, Any]:
 
 
 def _array_names(group: Folder, depth: int = 0) -> list[str]:
-    names = []
-    is_group = not depth or (group / ".zgroup").is_file() or (group / "zarr.json").is_file()
-    if is_group and depth > _DEEPEST:
+    if depth and not ((group / ".zgroup").is_file() or (group / "zarr.json").is_file()):
+        return []
+    if depth > _DEEPEST:
         raise DataError(f"{group} lies deeper than the limit of {_DEEPEST} groups")
-    for child in (
-        sorted((c for c in group.iterdir() if c.is_dir()), key=lambda c: c.name) * is_group
-    ):
+    names = []
+    for child in sorted((c for c in group.iterdir() if c.is_dir()), key=lambda c: c.name):
         if (child / ".zarray").is_file() or _node(child).get("node_type") == "array":
             names.append(child.name)
         elif not (
