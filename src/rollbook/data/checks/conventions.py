@@ -12,7 +12,7 @@ _STEPS_COMPARED = 5  # on either side of a jump in time
 
 
 def check_flags(flags: Flags, index: int) -> Iterator[Finding]:
-    """Hold RLDS's flags against its specification."""
+    """Check that `is_first`, `is_last` and `is_terminal` mark the steps that RLDS says."""
     step = np.arange(len(flags.is_first))
     is_last = step == step[-1]
     faults = {
@@ -64,7 +64,7 @@ def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Fi
         jump, shift = late[step] - late[step - 1], np.median(after) - np.median(before)
         if (abs(shift) > 0.7 and jump * shift > 0) or abs(jump) > 2 or gaps[step - 1] == 0:
             unit = " s" if fps else ""
-            found, usual = (f"{each:.4g}{unit}" for each in (gaps[step - 1], period))
+            found, usual = (f"{gap:.4g}{unit}" for gap in (gaps[step - 1], period))
             message = f"this comes {found} after step {step - 1}, not {usual}"
             yield Finding("timestamps", "error", message, index, step, "timestamp", gaps[step - 1])
             return

@@ -29,19 +29,17 @@ Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]
 
 @dataclass
 class Outcome:
-    """What was learnt of one episode."""
+    """The result of checking one episode."""
 
     findings: list[Finding] = field(default_factory=list)
     ran: set[str] = field(default_factory=set)
     unproven: str = ""  # why it was not simulated again, if that deserves a warning
     fingerprint: bytes | None = None
     action_fingerprint: bytes | None = None
-    # Not of failures: a kept failure mostly stands still until the step limit.
+    # Both stay 0 for a failed episode, which mostly stands still until the step limit.
     steps: int = 0
     idle_steps: int = 0
-    moments: dict[str, Moments] = field(
-        default_factory=dict
-    )  # of the fields with stated statistics
+    moments: dict[str, Moments] = field(default_factory=dict)  # of fields with stated statistics
 
     def note(self, check: str, findings: Iterable[Finding] = ()) -> None:
         """Record that a check ran, and what it found."""
@@ -118,7 +116,7 @@ class EpisodeChecker:
             outcome.unproven = str(error)
 
     def _check_files(self, episode: Episode, index: int, outcome: Outcome) -> None:
-        """Hold what the files say twice against itself."""
+        """Check what the files state twice, such as timestamps and statistics, for agreement."""
         times = {**episode.observations, **episode.extras}.get("timestamp")
         if times is not None and times.dtype != object and len(times) == times.size:
             is_seconds = getattr(episode.features.get("timestamp"), "unit", None) == "s"
@@ -156,7 +154,7 @@ class EpisodeChecker:
         dataset, hand = self._dataset, positions_of(episode).get("hand")
         for camera in dataset.cameras:
             pictures = dataset.lazy_episode(index, [camera]).frames[camera]
-            # What a task observes may well be blank or still, and re-simulation holds it.
+            # What a task observes may well be blank or still, and re-simulation checks it.
             is_observed = camera in getattr(dataset, "observed_cameras", ())
             if is_observed or min(pictures.shape[1:3]) < frames.MIN_SIDE:
                 for _ in pieces(pictures):  # they must still be readable

@@ -67,7 +67,7 @@ def scan_frames(frames: Frames, *, tolerant: bool) -> FrameScan:
     """Read frames, (N, H, W, 3), a piece at a time. If `tolerant`, inexact repeats count too."""
     scan = FrameScan(len(frames), min(frames.shape[1:3]))
     previous = None
-    anchors: dict[int, Array] = {}  # the patches of the frames that later ones are held against
+    anchors: dict[int, Array] = {}  # the patches of the frames that later ones are compared with
     for step, frame in enumerate(frames):
         if _is_plain(frame):
             scan.blank.append(step)
@@ -82,7 +82,7 @@ def scan_frames(frames: Frames, *, tolerant: bool) -> FrameScan:
 def _compare(
     scan: FrameScan, step: int, patches: Array, anchors: dict[int, Array]
 ) -> dict[int, Array]:
-    """Extend or end each tolerance's run. Returns the patches to hold the next frame against."""
+    """Extend or end each tolerance's run. Returns the patches to compare the next frame with."""
     differences = {number: np.abs(patches - anchor) for number, anchor in anchors.items()}
     distances = {number: int(difference.max()) for number, difference in differences.items()}
     scan.largest_change.append(distances.get(step - 1, 0))

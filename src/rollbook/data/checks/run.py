@@ -1,7 +1,7 @@
 """Run every check on a dataset."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def run_checks(
 ) -> Report:
     """Check a dataset, a replay folder, or any other artifact against its manifest.
 
-    `watch` is shown each episode's outcome in turn.
+    `watch` is called with each episode's outcome in turn.
     """
     if _is_other_artifact(path := Path(source)):
         return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
@@ -56,9 +56,8 @@ def run_checks(
         for outcome in map_in_order(make_checker, range(len(dataset)), workers):
             outcomes.append(outcome)
             findings += outcome.findings
-            moments |= {
-                name: each.joined(moments.get(name)) for name, each in outcome.moments.items()
-            }
+            for name, own in outcome.moments.items():
+                moments[name] = own.joined(moments.get(name))
             outcome.moments = {}
             outcome.ran = shared.setdefault(frozenset(outcome.ran), outcome.ran)
             advance(1)
@@ -73,7 +72,7 @@ def run_checks(
     ]
     stated, unreadable = stated_statistics(dataset)
     findings += unreadable
-    if stated and not any(each.check == "structure" for each in findings):
+    if stated and not any(finding.check == "structure" for finding in findings):
         findings += check_statistics(stated, moments, None)
         ran.add("statistics")
     # A check passes only if it saw every episode.
@@ -91,8 +90,8 @@ def _is_other_artifact(path: Path) -> bool:
 
 def _waived(findings: list[Finding], config: ValidateConfig) -> list[Finding]:
     return [
-        dataclasses.replace(each, severity="warning") if each.check in config.accept else each
-        for each in findings
+        replace(finding, severity="warning") if finding.check in config.accept else finding
+        for finding in findings
     ]
 
 

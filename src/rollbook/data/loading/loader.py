@@ -91,9 +91,9 @@ class Loader(Source, torch.utils.data.IterableDataset[Batch]):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Resume from a `state` that `state_dict` gave, on this rank or any other."""
-        if (state.get("format_version"), state.get("order")) != (
-            FORMAT_VERSION,
-            self._fingerprint(),
+        if (
+            state.get("format_version") != FORMAT_VERSION
+            or state.get("order") != self._fingerprint()
         ):
             raise UsageError(
                 "the state was saved for another order: the episodes differ, or one of "

@@ -46,11 +46,8 @@ def derive(
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
     selection.check_indices(dict(zip(names, map(len, datasets), strict=True)))
     counts = dict.fromkeys(names, 0)
-    steps, removed, kept = (
-        _TransformChain(transforms),
-        list[dict[str, Any]](),
-        list[dict[str, Any]](),
-    )
+    steps = _TransformChain(transforms)
+    removed, kept = list[dict[str, Any]](), list[dict[str, Any]]()
     with ExitStack() as stack:
         spools = []
         for name, dataset, found in zip(names, datasets, findings, strict=True):

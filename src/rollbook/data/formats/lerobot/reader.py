@@ -234,10 +234,8 @@ class LeRobotFolder(ColumnDataset):
 
     @functools.cached_property
     def _episode_statistics(self) -> dict[int, Any]:
-        file, keys = (
-            self.path / "meta/episodes_stats.jsonl",
-            {column.key for column in self.columns},
-        )
+        file = self.path / "meta/episodes_stats.jsonl"
+        keys = {column.key for column in self.columns}
         lines = read_lines(file, []) if file.is_file() else ()
         return {
             e["episode_index"]: {k: e["stats"][k] for k in keys & e["stats"].keys()} for e in lines

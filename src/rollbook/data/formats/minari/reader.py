@@ -42,7 +42,7 @@ class MinariFolder(LayoutDataset):
             with suppress(*spaces.UNUSABLE):
                 text = spaces.compact(stated[name])
                 layout.leaves = {**layout.leaves, **spaces.leaves(json.loads(text), key)}
-                # Those of rollbook's export say no more than its notes, which keep a source's.
+                # In rollbook's own export, the notes keep the source's spaces.
                 metadata |= {} if layout.notes else {name: text}
         layout.metadata = metadata
         with suppress(*spaces.UNUSABLE):

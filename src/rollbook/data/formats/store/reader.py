@@ -99,7 +99,7 @@ class Store(Dataset):
         )
 
     def _all_rows(self, key: str, index: int) -> Array:
-        """Give an observation's rows. Those of long depth and the like are read when needed."""
+        """Give an observation's rows. Long depth and the like are read lazily."""
         feature = self.features[key]
         shape = (int(self._bounds[index + 1] - self._bounds[index]) + 1, *feature.shape)
         if not feature.is_drawn or fits_one_piece(shape, feature.dtype):

@@ -23,7 +23,7 @@ _MOST_CHAINS_OPENED = 500
 
 
 def summarise(folder: ReplayFolder) -> dict[str, Any]:
-    """Count files, terminal values and demos. What cannot be told is None, with a warning."""
+    """Count files, terminal values and demos. What is unknown is None, with a warning."""
     warnings: list[str] = []
     terminals = _terminals(folder, warnings)
     index = _index(folder, terminals, warnings)
