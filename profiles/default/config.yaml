@@ -1,6 +1,6 @@
 cores: all
-# A job is due when its manifest is missing, and for no other reason: the key in its name covers
-# parameters, versions and plugins, and every input is ancient().
+# A job is due when its manifest is missing or rollbook finds it stale, and for no other reason: the
+# key in its name covers parameters, versions and plugins, and current inputs are ancient().
 rerun-triggers: [mtime]
 rerun-incomplete: true
 # Data that fails validation holds back only what is made from it.

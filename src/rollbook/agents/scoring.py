@@ -104,8 +104,8 @@ def plan_recording(
         update={"episodes": config.episodes, "seed": seed, "epsilon": epsilon}
     )
     if card is None:
-        texts = {task: instructions_of(task)[:1]}
-        return Evaluation(texts, played, purpose=Purpose.DATA, max_steps=config.max_steps)
+        first = {task: instructions_of(task)[:1]}
+        return Evaluation(first, played, purpose=Purpose.DATA, max_steps=config.max_steps)
     texts = card.instructions_for({task: []}, played_as)
     return Evaluation(
         texts, played, {}, Purpose.DATA, card.views, config.max_steps, card.task_options

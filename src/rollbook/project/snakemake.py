@@ -147,11 +147,17 @@ class Workflow(Resources):
         return [str(job.artifact.manifest), str(stamp(f"key of {job.out}", job.artifact.key))]
 
     def rebuild_triggers(self, manifest: str) -> list[str]:
-        """Give an input that is newer than a manifest that is there, and is not current."""
+        """Give inputs that make Snakemake run a job whose manifest is there, and not current.
+
+        One is a file that is newer than the manifest. Snakemake does not look at that if an
+        earlier job has to run too, so the others are those jobs' manifests, not marked as ancient.
+        """
         path = Path(manifest)
-        if not path.exists() or self._freshness.is_current(self.plan.job_for(path)):
+        if not path.exists() or self._freshness.is_current(job := self.plan.job_for(path)):
             return []
-        return [str(stamp(f"damage of {path.parent}", str(path.stat().st_mtime_ns)))]
+        due = self._freshness.waits_for(job)
+        newer = stamp(f"damage of {path.parent}", str(path.stat().st_mtime_ns))
+        return [str(newer), *(str(each.manifest) for each in job.upstream if each.path in due)]
 
     def manifests(self, target: str) -> list[str]:
         """List what a target rule asks for."""

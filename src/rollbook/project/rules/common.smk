@@ -60,7 +60,11 @@ def upstream(manifest):
     def inputs(wildcards):
         fit_to_executor()
         path = manifest.format(**wildcards)
-        return [*map(ancient, project.inputs(path)), *project.rebuild_triggers(path)]
+        triggers = project.rebuild_triggers(path)
+        return [
+            *(ancient(each) for each in project.inputs(path) if each not in triggers),
+            *triggers,
+        ]
 
     return inputs
 
