@@ -8,7 +8,7 @@ from rollbook.core.registry import register_consumer
 
 
 def register() -> None:
-    """Add it."""
+    """Register the consumer `diffusion_policy`."""
     register_consumer(
         "diffusion_policy", "zarr", convert, render={"cameras": ["corner4"], "size": 96}
     )

@@ -36,7 +36,7 @@ def export_for(
     consumer: str,
     options: Mapping[str, Any],
     dataset: str,
-    **of_format: Any,
+    **format_options: Any,
 ) -> dict[str, Any]:
     """Convert each episode as `consumer` says, and write them under the name `dataset`.
 
@@ -46,23 +46,23 @@ def export_for(
     entry, datasets = CONSUMERS.get(consumer), [open_dataset(path) for path in paths]
     holds_episodes = FORMATS.get(entry.format).holds_episodes
     options = checked(entry.convert, options, f"the consumer {consumer}", skip=holds_episodes)
-    for each in datasets:
-        with _blaming(consumer, each):
-            if "action" not in each.features:
+    for source in datasets:
+        with _naming_dataset_in_errors(consumer, source):
+            if "action" not in source.features:
                 raise UsageError("it has no actions; name them with `fields`, or --fields")
-        if keys := _other_pictures(each, entry):
+        if keys := _picture_differences(source, entry):
             note(
-                f"{each.path} was not drawn as {consumer} draws ({', '.join(keys)}); "
+                f"{source.path} was not drawn as {consumer} draws ({', '.join(keys)}); "
                 f"`rollbook render --for {consumer}` does so"
             )
     if not holds_episodes:
-        with _blaming(consumer, datasets[0]):
+        with _naming_dataset_in_errors(consumer, datasets[0]):
             summary = write_chains(out, datasets, resolve(entry.convert)(**options))
         features = datasets[0].features
     else:
         with closing(Spool(f"the data for {consumer}", out)) as spool:
-            left_out = _fill(spool, datasets, consumer, options, of_format["val_share"])
-            summary = write(out, [spool], format=entry.format, **of_format)
+            left_out = _fill(spool, datasets, consumer, options, format_options["val_share"])
+            summary = write(out, [spool], format=entry.format, **format_options)
         summary["left_out"] = sorted(left_out.union(summary["left_out"]))
         features = spool.features
     if entry.finish:
@@ -79,8 +79,8 @@ def _fill(
 ) -> set[str]:
     """Add the converted episodes, and name the fields that they no longer have."""
     entry, left_out = CONSUMERS.get(consumer), set[str]()
-    has_splits = FORMATS.get(entry.format).adds_splits or any(each.splits for each in datasets)
-    if len({to_json([each.robot_type, dict(each.metadata)]) for each in datasets}) == 1:
+    has_splits = FORMATS.get(entry.format).adds_splits or any(source.splits for source in datasets)
+    if len({to_json([source.robot_type, dict(source.metadata)]) for source in datasets}) == 1:
         spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
     else:
         left_out.add("what the datasets say of themselves")
@@ -97,7 +97,7 @@ def _fill(
             if not np.array_equal(label_of(episode), episode.action, equal_nan=True):
                 left_out.add("the executed actions")
                 episode = replace(episode, action=label_of(episode))
-            with _blaming(consumer, dataset):
+            with _naming_dataset_in_errors(consumer, dataset):
                 made = resolve(entry.convert)(episode, **options)
             where = f"the consumer {consumer}"
             if not isinstance(made, Episode):
@@ -139,7 +139,7 @@ def _renamed(feature: Feature, name: str) -> Feature:
     return replace(feature, camera=name) if feature.kind == "image" else feature
 
 
-def _other_pictures(dataset: Dataset, consumer: Consumer) -> Iterable[str]:
+def _picture_differences(dataset: Dataset, consumer: Consumer) -> Iterable[str]:
     """Name the keys of `render` in which a store differs from what the consumer asks for."""
     drawn, wanted = getattr(dataset, "attributes", {}), consumer.render
     if "image_size" not in drawn or not dataset.cameras:
@@ -148,15 +148,16 @@ def _other_pictures(dataset: Dataset, consumer: Consumer) -> Iterable[str]:
     if "size" in wanted and drawn["image_size"] != [wanted["size"]] * 2:
         keys.append("size")
     placed = drawn.get("placements", {})
-    for each in wanted.get("cameras", ()):
-        if isinstance(each, Mapping) and "position" in each:
-            found = placed.get(each["name"], {}).get("position")
-            keys += [f"the place of {each['name']}"] * (found != list(each["position"]))
+    for camera in wanted.get("cameras", ()):
+        if isinstance(camera, Mapping) and "position" in camera:
+            found = placed.get(camera["name"], {}).get("position")
+            if found != list(camera["position"]):
+                keys.append(f"the place of {camera['name']}")
     return keys
 
 
 @contextmanager
-def _blaming(consumer: str, dataset: Dataset) -> Iterator[None]:
+def _naming_dataset_in_errors(consumer: str, dataset: Dataset) -> Iterator[None]:
     try:
         yield
     except UsageError as error:

@@ -16,7 +16,7 @@ _WIDTH = 7  # three numbers of translation, three of rotation, and the gripper
 
 
 def register() -> None:
-    """Add both."""
+    """Register the consumers `openvla` and `octo`."""
     wrist = {"name": "gripperPOV", "size": 128}
     views = {"openvla": (["corner4"], 224), "octo": (["corner4", wrist], 256)}
     for program, (cameras, size) in views.items():
@@ -25,16 +25,16 @@ def register() -> None:
 
 
 def convert(episode: Episode) -> Episode:
-    """Give the robot's state, and up to three cameras by their parts."""
+    """Give the robot's state, and up to three cameras as primary, secondary and wrist."""
     if episode.action.ndim != 2 or episode.action.shape[1] > _WIDTH:
         raise UsageError(
             f"its actions have the shape {episode.action.shape[1:]}, and at most {_WIDTH} numbers "
             "fit; derive a dataset with a transform that chooses them"
         )
-    riding = [name for name in episode.frames if re.search("wrist|hand|pov", name, re.IGNORECASE)]
-    fixed = [name for name in episode.frames if name not in riding]
+    on_arm = [name for name in episode.frames if re.search("wrist|hand|pov", name, re.IGNORECASE)]
+    fixed = [name for name in episode.frames if name not in on_arm]
     primary = camera(episode, *fixed)
-    parts = {"primary": [primary], "secondary": fixed[1:], "wrist": riding[not fixed :]}
+    parts = {"primary": [primary], "secondary": fixed[1:], "wrist": on_arm[not fixed :]}
     frames = {part: episode.frames[names[0]] for part, names in parts.items() if names}
     return replace(episode, observations={"proprio": robot(episode)}, frames=frames)
 

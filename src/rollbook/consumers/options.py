@@ -1,4 +1,4 @@
-"""Options that are the arguments of a function."""
+"""Check a consumer's options, which are the arguments of its function."""
 
 import inspect
 from collections.abc import Mapping
@@ -14,18 +14,21 @@ from rollbook.core.settings import as_list, explain
 def checked(
     function: Function, given: Mapping[str, Any], where: str, *, skip: int
 ) -> dict[str, Any]:
-    """Hold options against the names and annotations of the arguments after the first `skip`."""
+    """Check options against the names and annotations of the arguments after the first `skip`."""
     arguments = list(inspect.signature(resolve(function), eval_str=True).parameters.values())[skip:]
-    named = {each.name: each for each in arguments if each.kind < each.VAR_KEYWORD}
-    for key in given.keys() - named.keys() if len(named) == len(arguments) else ():
-        raise UsageError(f"{where}: {unknown_name('option', key, named)}")
+    named = {
+        argument.name: argument for argument in arguments if argument.kind < argument.VAR_KEYWORD
+    }
+    takes_any = len(named) < len(arguments)
+    if not takes_any and (unknown := given.keys() - named.keys()):
+        raise UsageError(f"{where}: {unknown_name('option', min(unknown), named)}")
     values = dict(given)
-    for key, each in named.items():
-        if key not in given and each.default is each.empty:
+    for key, argument in named.items():
+        if key not in given and argument.default is argument.empty:
             raise UsageError(f"{where} needs the option `{key}`")
-        if key in given and each.annotation is not each.empty:
-            value = as_list(given[key]) if isinstance(each.default, tuple) else given[key]
-            adapter = TypeAdapter(each.annotation, config=ConfigDict(allow_inf_nan=False))
+        if key in given and argument.annotation is not argument.empty:
+            value = as_list(given[key]) if isinstance(argument.default, tuple) else given[key]
+            adapter = TypeAdapter(argument.annotation, config=ConfigDict(allow_inf_nan=False))
             try:
                 values[key] = adapter.validate_python(value)
             except ValidationError as error:

@@ -4,6 +4,6 @@ from rollbook.consumers import diffusion_policy, dp3, lerobot, open_x, robomimic
 
 
 def register() -> None:
-    """Add them."""
-    for each in (lerobot, open_x, dp3, rvt, diffusion_policy, robomimic):
-        each.register()
+    """Register the built-in consumers."""
+    for program in (lerobot, open_x, dp3, rvt, diffusion_policy, robomimic):
+        program.register()

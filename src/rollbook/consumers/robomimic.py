@@ -11,7 +11,7 @@ from rollbook.core.registry import register_consumer
 
 
 def register() -> None:
-    """Add it."""
+    """Register the consumer `robomimic`."""
     render = {"cameras": ["corner4", "gripperPOV"], "size": 84}
     register_consumer("robomimic", "hdf5", convert, render=render, finish=finish, keeps_final=True)
 

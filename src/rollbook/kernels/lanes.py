@@ -143,13 +143,13 @@ count_bits = _unary(types.intp, lambda builder, bits: builder.ctpop(bits))
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """Give 0 to 7."""
+    """Give lanes that hold 0 to 7."""
     return _INTS(), lambda *_: _INTS.vector(list(range(WIDTH)))
 
 
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
-    """Give eight of `number`."""
+    """Give lanes that all hold `number`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _operands(context, builder, signature.args, values)[0]
@@ -253,7 +253,7 @@ def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
         flat = builder.bitcast(pairs, ir.VectorType(lanes.vector.element, 2 * WIDTH))
         places = (_INTS.vector(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
         return context.make_tuple(
-            builder, both, [builder.shuffle_vector(flat, flat, each) for each in places]
+            builder, both, [builder.shuffle_vector(flat, flat, place) for place in places]
         )
 
     return both(array, _INTS), lower
@@ -275,8 +275,8 @@ def transpose(_: Any, source: Any, indices: Any, target: Any, index: Any, stride
 
         starts = (builder.extract_element(values[1], _I32(lane)) for lane in range(WIDTH))
         rows = [
-            builder.load(at(source, values[0], builder.zext(each, cgutils.intp_t)), align=4)
-            for each in starts
+            builder.load(at(source, values[0], builder.zext(start, cgutils.intp_t)), align=4)
+            for start in starts
         ]
         for gap, *masks in rounds:
             for low in (n for n in range(WIDTH) if not n & gap):

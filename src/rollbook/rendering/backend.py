@@ -1,4 +1,4 @@
-"""What a back end offers."""
+"""The interface of a rendering back end."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ import numpy as np
 
 from rollbook.core.episode import Array
 from rollbook.rendering.config import RenderConfig
-from rollbook.rendering.looks import Occasion
+from rollbook.rendering.looks import LookContext
 from rollbook.rendering.pose import Pose
 
 
@@ -17,7 +17,7 @@ class Backend(Protocol):
 
     model: mujoco.MjModel  # its colours, sizes, lights and lenses are read anew for each pose
 
-    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
+    def draw(self, poses: Sequence[Pose], contexts: Sequence[LookContext] = ()) -> dict[str, Array]:
         """Give the arrays of `empty_pictures`, the way up that `env.render()` has them."""
 
     def close(self) -> None:
@@ -25,7 +25,7 @@ class Backend(Protocol):
 
 
 def empty_pictures(config: RenderConfig, count: int) -> dict[str, Array]:
-    """Make room for each camera's colour, (N, H, W, 3), and for what else its modalities need."""
+    """Allocate each camera's colours, (N, H, W, 3), and the arrays of its other modalities."""
     arrays: dict[str, Array] = {}
     for name in config.all_cameras:
         size = (count, *config.size_of(name))

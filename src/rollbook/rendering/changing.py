@@ -12,7 +12,7 @@ from rollbook.core.errors import UsageError
 from rollbook.rendering.backend import Backend, empty_pictures
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.listing import body_labels
-from rollbook.rendering.looks import Occasion
+from rollbook.rendering.looks import LookContext
 from rollbook.rendering.model_state import AssetState, ModelFields, ModelState, restored
 from rollbook.rendering.pose import Pose
 
@@ -26,7 +26,7 @@ class _Prepared(NamedTuple):
     assets: AssetState
     backend: Backend
     fields: ModelFields  # of the back end's own model
-    labels: Array | None  # by its body + 1: that body in the first model. None if they are alike
+    labels: Array | None  # maps a body's id + 1 to its id in the first model, if they differ
 
 
 class ChangingRenderer:
@@ -51,46 +51,49 @@ class ChangingRenderer:
         self.model, self._config, self._start = model, config, start
         self._capacity = min(episodes, _MOST_BACKENDS)
         self._first: Backend | None = start(model)
-        self._prepared: list[_Prepared] = []  # the last used is last
+        self._prepared: list[_Prepared] = []  # in the order of their last use
 
-    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
+    def draw(self, poses: Sequence[Pose], contexts: Sequence[LookContext] = ()) -> dict[str, Array]:
         """Give the arrays of `empty_pictures`, with a row for each pose."""
         states = [pose.model for pose in poses if pose.model]
         if not states:
             self._first = self._first or self._start(self.model)
-            return self._first.draw(poses, occasions)
+            return self._first.draw(poses, contexts)
         if self._first:
             self._first.close()
             self._first = None
         out = empty_pictures(self._config, len(poses))
-        occasions, first = occasions or [Occasion()] * len(poses), 0
+        contexts, first = contexts or [LookContext()] * len(poses), 0
         for _, group in groupby(states, lambda state: (state.appearance, state.assets)):
             state, *others = group
             rows = slice(first, first := first + 1 + len(others))
-            for name, drawn in self._draw_alike(state, poses[rows], occasions[rows]).items():
+            for name, drawn in self._draw_alike(state, poses[rows], contexts[rows]).items():
                 out[name][rows] = drawn
         return out
 
     def close(self) -> None:
         """Close all back ends."""
-        for backend in filter(None, [self._first, *(each.backend for each in self._prepared)]):
+        for backend in filter(
+            None, [self._first, *(prepared.backend for prepared in self._prepared)]
+        ):
             backend.close()
         self._first, self._prepared = None, []
 
     def _draw_alike(
-        self, state: ModelState, poses: Sequence[Pose], occasions: Sequence[Occasion]
+        self, state: ModelState, poses: Sequence[Pose], contexts: Sequence[LookContext]
     ) -> dict[str, Array]:
         prepared = self._prepare(state)
         prepared.fields.write_appearance(state.appearance)
-        told = [each._replace(appearance=state.appearance) for each in occasions]
-        arrays = prepared.backend.draw(poses, told)
-        for camera in self._config.cameras if prepared.labels is not None else ():
-            key = f"{camera}_segmentation"
-            arrays[key] = _relabelled(arrays[key], prepared)
+        current = [context._replace(appearance=state.appearance) for context in contexts]
+        arrays = prepared.backend.draw(poses, current)
+        if prepared.labels is not None:
+            for camera in self._config.cameras:
+                key = f"{camera}_segmentation"
+                arrays[key] = _relabelled(arrays[key], prepared)
         return arrays
 
     def _prepare(self, state: ModelState) -> _Prepared:
-        known = (n for n, each in enumerate(self._prepared) if each.assets == state.assets)
+        known = (n for n, prepared in enumerate(self._prepared) if prepared.assets == state.assets)
         if (place := next(known, None)) is not None:
             # Later snapshots share the newest of the equal bytes, which then compare at once.
             self._prepared.append(self._prepared.pop(place)._replace(assets=state.assets))

@@ -10,7 +10,7 @@ from rollbook.core.settings import ImageSize, Names, Seed, Settings, Share, as_l
 
 MAIN_CAMERA = "main"  # stands for the camera that a task is best shown by
 FREE_CAMERA = "free"  # the view that MuJoCo's viewer starts with
-PLAIN = "plain"  # the name of no look
+PLAIN = "plain"  # stands for the pictures without any look
 POINT_CLOUD = "point_cloud"
 PICTURE_VERSION = 3  # raised whenever the same pose gives other pixels
 MAX_POINTS = 65_536
@@ -64,7 +64,9 @@ class Points(Settings):
 
     @model_validator(mode="after")
     def _check_crop(self) -> Self:
-        for axis, low, high in zip("xyz", *self.crop, strict=True) if self.crop else ():
+        if self.crop is None:
+            return self
+        for axis, low, high in zip("xyz", *self.crop, strict=True):
             if low >= high:
                 raise UsageError(f"the crop box is empty: its {axis} runs from {low:g} to {high:g}")
         return self
@@ -145,12 +147,12 @@ class RenderConfig(Settings):
 
     @property
     def cloud_cameras(self) -> tuple[str, ...]:
-        """Those that the point cloud is made from, if there is one."""
+        """The cameras that the point cloud is made from, if there is one."""
         return (self.points.cameras or self.cameras) if "points" in self.modalities else ()
 
     @property
     def all_cameras(self) -> tuple[str, ...]:
-        """Those that are stored, then those that only the cloud needs."""
+        """The cameras that are stored, then those that only the point cloud needs."""
         return tuple(dict.fromkeys((*self.cameras, *self.cloud_cameras)))
 
     def size_of(self, camera: str) -> tuple[int, int]:
@@ -158,8 +160,8 @@ class RenderConfig(Settings):
         return (camera in self.placements and self.placements[camera].size) or self.size
 
     def check_cameras(self, known: Collection[str]) -> None:
-        """Refuse one that is neither among the model's `known` ones nor placed in full."""
-        for name in (each for each in self.all_cameras if each not in (*known, MAIN_CAMERA)):
+        """Refuse a camera that is not among the model's `known` ones, unless it is fully placed."""
+        for name in (camera for camera in self.all_cameras if camera not in (*known, MAIN_CAMERA)):
             if (own := self.placements.get(name)) is None:
                 raise unknown_name("camera", name, [*known, *self.placements])
             if own.position is None or own.target is None:
@@ -176,7 +178,7 @@ class RenderConfig(Settings):
                 if "name" not in entry:
                     raise UsageError(f"cameras: {shorten(dict(entry))} needs a `name`")
                 own[str(entry["name"])] = {
-                    key: each for key, each in entry.items() if key != "name"
+                    key: value for key, value in entry.items() if key != "name"
                 }
             names.append(str(entry["name"]) if isinstance(entry, Mapping) else entry)
         others = values.get("placements") or {}
@@ -198,6 +200,7 @@ class RenderConfig(Settings):
             raise UsageError(
                 f"expected some of {', '.join(get_args(Modality))}, found {shorten(given)}"
             )
-        for name in (each for each in names if each not in get_args(Modality)):
-            raise unknown_name("modality", name, get_args(Modality))
-        return [each for each in get_args(Modality) if each in names]
+        for name in names:
+            if name not in get_args(Modality):
+                raise unknown_name("modality", name, get_args(Modality))
+        return [modality for modality in get_args(Modality) if modality in names]

@@ -15,7 +15,7 @@ PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 GOAL_NAME = re.compile("goal|target|marker", re.IGNORECASE)
 
 
-class Memory:
+class SceneArrays:
     """A scene's geoms and lights as arrays that write through to it.
 
     Reading them one attribute at a time would take longer than drawing them.
@@ -34,17 +34,17 @@ class Memory:
 
     @property
     def geoms(self) -> Array:
-        """Those in use."""
+        """The geoms in use."""
         return self._geoms[: self.scene.ngeom]
 
     @property
     def lights(self) -> Array:
-        """Likewise. Each has the `colours` ambient, diffuse and specular."""
+        """The lights in use. The field `colours` holds ambient, diffuse and specular."""
         return self._lights[: self.scene.nlight]
 
 
 class Listing(NamedTuple):
-    """A copy of a scene. Its places are apart from the structs, so that they can be finer."""
+    """A copy of a scene. Positions are kept beside the structs, in float64."""
 
     geoms: Array
     positions: Array  # (geoms, 3)
@@ -55,11 +55,11 @@ class Listing(NamedTuple):
     flags: Array  # by `mjtRndFlag`
 
     @classmethod
-    def of(cls, memory: Memory) -> Self:
+    def of(cls, memory: SceneArrays) -> Self:
         """Take the scene as it is now."""
         geoms, lights = memory.geoms.copy(), memory.lights.copy()
         places = (geoms["pos"], geoms["mat"], lights["pos"], lights["dir"])
-        positions, rotations, sources, directions = (each.astype(float) for each in places)
+        positions, rotations, sources, directions = (place.astype(float) for place in places)
         return cls(
             geoms, positions, rotations, lights, sources, directions, memory.scene.flags.copy()
         )
@@ -84,7 +84,7 @@ class Bodies:
         self._is_marker = is_marker[model.geom_bodyid]
 
     def ids(self, geoms: Array) -> Array:
-        """Give each one's body, or -1 for a tendon."""
+        """Give each geom's body, or -1 for a tendon."""
         ids = np.full(len(geoms), -1, np.int16)
         for kind, owners in {GEOM: self._model.geom_bodyid, SITE: self._model.site_bodyid}.items():
             ids[geoms["objtype"] == kind] = owners[geoms["objid"][geoms["objtype"] == kind]]
@@ -100,7 +100,7 @@ class Bodies:
 
 def body_labels(model: mujoco.MjModel) -> tuple[str, ...]:
     """Name each body, as a segmentation's labels do."""
-    return tuple(model.body(each).name or f"body {each}" for each in range(model.nbody))
+    return tuple(model.body(body).name or f"body {body}" for body in range(model.nbody))
 
 
 def is_fixed_body(model: mujoco.MjModel, body: int) -> bool:

@@ -59,18 +59,18 @@ class ModelFields:
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = model
         self._last: ModelState | None = None
-        assets, appearance = ([getattr(model, name) for name in each] for each in _field_names())
-        self._assets: list[Array] = [each for each in assets if isinstance(each, np.ndarray)]
+        assets, appearance = ([getattr(model, name) for name in names] for names in _field_names())
+        self._assets: list[Array] = [array for array in assets if isinstance(array, np.ndarray)]
         self._appearance: list[Array] = [
-            each for each in appearance if isinstance(each, np.ndarray)
+            array for array in appearance if isinstance(array, np.ndarray)
         ]
         self._appearance.append(model.opt.gravity)  # a slack tendon hangs by it
-        shapes = tuple(each.shape for each in (*self._assets, *self._appearance))
+        shapes = tuple(array.shape for array in (*self._assets, *self._appearance))
         self._structure = (bytes(model.names), model.nq, shapes)
         self._headlight = [(model.vis.headlight, name) for name in _HEADLIGHT]
         self._settings = [(model.stat, "extent"), (model.stat, "center")] + [
             (group, name)
-            for group in (getattr(model.vis, each) for each in _SETTING_GROUPS)
+            for group in (getattr(model.vis, group_name) for group_name in _SETTING_GROUPS)
             for name in dir(group)
             if not name.startswith("_") and name not in _BUFFER_SIZE
         ]
@@ -87,7 +87,9 @@ class ModelFields:
         is_plane = model.geom_type == PLANE
         planes = model.geom_size[is_plane].tobytes(), model.geom_matid[is_plane].tobytes()
         assets = AssetState((self._structure, planes), _packed(self._settings), arrays)
-        appearance = b"".join([*(each.data for each in self._appearance), _packed(self._headlight)])
+        appearance = b"".join(
+            [*(array.data for array in self._appearance), _packed(self._headlight)]
+        )
         new_bytes = sum(len(new) for old, new in zip(known, arrays, strict=True) if new is not old)
         if last and last.appearance == appearance:
             appearance = last.appearance

@@ -11,7 +11,7 @@ from rollbook.rendering.backend import empty_pictures
 from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, in_metres
-from rollbook.rendering.looks import Occasion
+from rollbook.rendering.looks import LookContext
 from rollbook.rendering.opengl import create_context
 from rollbook.rendering.pose import Pose
 
@@ -38,23 +38,21 @@ class MujocoRenderer:
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
-    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
-        """See `Backend`."""
+    def draw(self, poses: Sequence[Pose], contexts: Sequence[LookContext] = ()) -> dict[str, Array]:
+        """Draw each pose through each camera, into the arrays of `empty_pictures`."""
         self._gl.make_current()
         out = empty_pictures(self._config, len(poses))
         for row, pose in enumerate(poses):
-            for name, sight in self._lister.take(
-                pose, occasions[row] if occasions else Occasion()
-            ).items():
-                self._lister.show(name, sight)
+            context = contexts[row] if contexts else LookContext()
+            for name, viewpoint in self._lister.take(pose, context).items():
+                self._lister.show(name, viewpoint)
                 if name in out:
-                    out[name][row] = self._render(sight.size, None)
+                    out[name][row] = self._render(viewpoint.size, None)
                 if self._config.is_3d:
-                    out[f"{name}_depth"][row], out[f"{name}_segmentation"][row] = self._survey(
-                        sight.size
-                    )
-                    out[f"{name}_intrinsics"][row] = sight.intrinsics
-                    out[f"{name}_extrinsics"][row] = sight.extrinsics
+                    depth, bodies = self._survey(viewpoint.size)
+                    out[f"{name}_depth"][row], out[f"{name}_segmentation"][row] = depth, bodies
+                    out[f"{name}_intrinsics"][row] = viewpoint.intrinsics
+                    out[f"{name}_extrinsics"][row] = viewpoint.extrinsics
         return out
 
     def close(self) -> None:

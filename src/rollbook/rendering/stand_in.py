@@ -10,16 +10,24 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.settings import MAX_SIDE
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
-from rollbook.rendering.listing import Listing, Memory, is_fixed_body
+from rollbook.rendering.listing import Listing, SceneArrays, is_fixed_body
 from rollbook.rendering.model_state import ModelFields
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 _Camera = mujoco.mjtCamera
 _MOST_GEOMS = 2**15 - 1
 
 
 class Renderer:
-    """Takes and gives what `mujoco.Renderer` does. The model's offscreen size is no limit."""
+    """A replacement for `mujoco.Renderer`, with the same methods, that needs no OpenGL.
+
+    Args:
+        model: The MuJoCo model to draw.
+        height: The picture's height in pixels. The model's offscreen size does not limit it.
+        width: The picture's width in pixels.
+        max_geom: The most geoms that a scene may hold.
+
+    """
 
     def __init__(
         self, model: mujoco.MjModel, height: int = 240, width: int = 320, max_geom: int = 10_000
@@ -35,7 +43,7 @@ class Renderer:
                 )
         self.model, self.height, self.width = model, int(height), int(width)
         self.scene = mujoco.MjvScene(model, max_geom)
-        self._memory, self._scene_option = Memory(self.scene), mujoco.MjvOption()
+        self._memory, self._scene_option = SceneArrays(self.scene), mujoco.MjvOption()
         self._fields = ModelFields(model)
         self._assets = self._fields.read().assets
         self._painter: Painter | None = Painter(Assets(model))
@@ -69,9 +77,8 @@ class Renderer:
         if self._painter is None:
             raise RuntimeError("render cannot be called after close")
         size = (self.height, self.width)
-        if out is not None and out.shape != (
-            wanted := size if self._mode == "depth" else (*size, 3)
-        ):
+        wanted = size if self._mode == "depth" else (*size, 3)
+        if out is not None and out.shape != wanted:
             raise UsageError(f"out must have the shape {wanted}, found {out.shape}")
         if (assets := self._fields.read().assets) != self._assets:  # such as a new texture
             self._assets, self._painter = assets, Painter(Assets(self.model))
@@ -86,7 +93,7 @@ class Renderer:
         self._mode = "depth"
 
     def disable_depth_rendering(self) -> None:
-        """Undo that."""
+        """Make `render` give colours in place of depth."""
         self._mode = "rgb" if self._mode == "depth" else self._mode
 
     def enable_segmentation_rendering(self) -> None:
@@ -94,7 +101,7 @@ class Renderer:
         self._mode = "segmentation"
 
     def disable_segmentation_rendering(self) -> None:
-        """Undo that."""
+        """Make `render` give colours in place of ids."""
         self._mode = "rgb" if self._mode == "segmentation" else self._mode
 
     def close(self) -> None:
@@ -105,7 +112,7 @@ class Renderer:
         if not self.scene.camera[0].frustum_near:
             raise UsageError("call update_scene before render")
         painter.place(listing := Listing.of(self._memory))
-        viewer = Viewer(self._camera, Sight.of_scene(self.scene, size), self._camera[1])
+        viewer = Viewer(self._camera, Viewpoint.of_scene(self.scene, size), self._camera[1])
         if self._mode == "rgb":
             painter.paint([viewer], [planes := np.empty((3, *size), np.uint8)])
             return np.stack(list(planes), axis=-1)
@@ -113,22 +120,17 @@ class Renderer:
         painter.survey(
             viewer, lambda geoms: (np.arange(len(geoms)), geoms["segid"] < 0), depth, rows
         )
+        if self._mode == "depth":
+            return depth
         names = np.stack([listing.geoms["objid"], listing.geoms["objtype"]], axis=-1)
-        return (
-            depth
-            if self._mode == "depth"
-            else np.append(names, np.full((1, 2), -1, np.int32), axis=0)[rows]
-        )
+        return np.append(names, np.full((1, 2), -1, np.int32), axis=0)[rows]
 
     def _find(self, wanted: int | str) -> mujoco.MjvCamera:
         names = [self.model.camera(index).name for index in range(self.model.ncam)]
         if isinstance(wanted, str) and wanted not in filter(None, names):
             raise unknown_name("camera", wanted, filter(None, names))
-        if (
-            not -1
-            <= (index := names.index(wanted) if isinstance(wanted, str) else wanted)
-            < len(names)
-        ):
+        index = names.index(wanted) if isinstance(wanted, str) else wanted
+        if not -1 <= index < len(names):
             raise UsageError(f"there is no camera {index}; ids run from -1 to {len(names) - 1}")
         camera = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(self.model, camera)

@@ -11,7 +11,7 @@ from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 
 VERSION = tuple(map(int, re.findall(r"\d+", mujoco.mj_versionString())[:3]))
-OLDEST, NEWEST = (3, 3), (4, 2)  # held against each one's own OpenGL pictures
+OLDEST, NEWEST = (3, 3), (4, 2)  # each was compared with its own OpenGL pictures
 HAS_PRIMITIVE_UVS = VERSION >= (3, 12)  # before, a 2D texture was projected along a shape's z axis
 
 _C_TYPES = {"int": "i4", "float": "f4", "mjtNum": "f8", "mjtByte": "?", "mjtBool": "?"}
@@ -21,7 +21,7 @@ _LIGHT_COLOURS = ("ambient", "diffuse", "specular")
 def check_version() -> None:
     """Refuse a version whose pictures may differ in ways that are not known."""
     if not OLDEST <= VERSION[:2] <= NEWEST:
-        oldest, newest = (".".join(map(str, each)) for each in (OLDEST, NEWEST))
+        oldest, newest = (".".join(map(str, version)) for version in (OLDEST, NEWEST))
         raise UsageError(
             f"rollbook draws the scenes of MuJoCo {oldest} to {newest}, and "
             f"{mujoco.mj_versionString()} is installed; install one of those"
@@ -53,10 +53,8 @@ def light_kinds(lights: Array) -> tuple[Array, Array]:
     """Mark the directional lights and the spotlights. Since 3.3.3 a light may be neither."""
     if "type" not in (lights.dtype.names or ()):
         return lights["directional"], ~lights["directional"]
-    kinds = mujoco.mjtLightType
-    return lights["type"] == int(kinds.mjLIGHT_DIRECTIONAL), lights["type"] == int(
-        kinds.mjLIGHT_SPOT
-    )
+    kinds, types = mujoco.mjtLightType, lights["type"]
+    return types == int(kinds.mjLIGHT_DIRECTIONAL), types == int(kinds.mjLIGHT_SPOT)
 
 
 def is_orthographic(model: mujoco.MjModel, camera: int) -> bool:

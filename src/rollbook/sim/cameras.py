@@ -14,7 +14,7 @@ from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.rendering.config import MAIN_CAMERA, POINT_CLOUD, RenderConfig
 
-_MOST_MODEL_BYTES = 128 * 2**20  # that the shots of one batch may hold
+_MOST_MODEL_BYTES = 128 * 2**20  # of model snapshots in one batch
 
 
 class Shot(NamedTuple):
@@ -22,7 +22,7 @@ class Shot(NamedTuple):
 
     pose: Any
     own: Frames | None  # the simulator's own picture
-    seed: int  # of its episode, which a look follows from
+    seed: int  # its episode's seed, which fixes the look
     instruction: str
 
 
@@ -40,7 +40,7 @@ def in_batches(shots: Iterable[Shot], size: int) -> Iterator[list[Shot]]:
         yield batch
 
 
-def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
+def resolve_cameras(simulator: Simulator, config: RenderConfig) -> RenderConfig:
     """Check the cameras against the simulator's, and put its main one in place of `main`."""
     known, task = simulator.cameras, simulator.task
     if not known:
@@ -52,14 +52,14 @@ def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
     except UsageError as error:
         raise UsageError(f"{task}: {error}") from None
 
-    def true(name: str) -> str:
+    def real_name(name: str) -> str:
         return known[0] if name == MAIN_CAMERA and name not in known else name
 
     changes = {
-        "cameras": tuple(dict.fromkeys(map(true, config.cameras))),
-        "placements": {true(name): each for name, each in config.placements.items()},
+        "cameras": tuple(dict.fromkeys(map(real_name, config.cameras))),
+        "placements": {real_name(name): placement for name, placement in config.placements.items()},
         "points": config.points.model_copy(
-            update={"cameras": tuple(map(true, config.points.cameras))}
+            update={"cameras": tuple(map(real_name, config.points.cameras))}
         ),
     }
     view = config.model_copy(update=changes)
@@ -71,13 +71,15 @@ def view_of(simulator: Simulator, config: RenderConfig) -> RenderConfig:
             f"{task}: the camera {simulator.own_camera} is the environment's own render(); depth, "
             "points, looks and placed cameras need a camera of a MuJoCo model"
         )
-    for name in fields_of(view, simulator).keys() & simulator.features.keys():
-        raise UsageError(f"{task}: a picture cannot be stored as {name}, which it observes itself")
+    if taken := rendered_fields(view, simulator).keys() & simulator.features.keys():
+        raise UsageError(
+            f"{task}: a picture cannot be stored as {min(taken)}, which it observes itself"
+        )
     return view
 
 
-def fields_of(view: RenderConfig, simulator: Simulator) -> dict[str, Feature]:
-    """Describe all that a view gives of one step."""
+def rendered_fields(view: RenderConfig, simulator: Simulator) -> dict[str, Feature]:
+    """Describe the fields that rendering with `view` gives for one step."""
     found, model = {}, simulator.model
     for name in view.cameras:
         size, floats = view.size_of(name), partial(Feature, dtype=np.float32, camera=name)
@@ -105,11 +107,11 @@ class Cameras:
     def __init__(
         self, simulator: Simulator, config: RenderConfig, workers: int = 1, episodes: int = 1
     ) -> None:
-        """It may be given so many `episodes` in turn."""
-        self.view = view = view_of(simulator, config)
-        self.fields, self._model = fields_of(view, simulator), simulator.model
+        """Start the renderer. `episodes` is how many are drawn side by side, to size its cache."""
+        self.view = view = resolve_cameras(simulator, config)
+        self.fields, self._model = rendered_fields(view, simulator), simulator.model
         self._own = simulator.own_camera if simulator.own_camera in view.cameras else None
-        aimed = {name for name, each in view.placements.items() if each.target}
+        aimed = {name for name, placement in view.placements.items() if placement.target}
         self._upside_down = (
             set(simulator.upside_down) - aimed if view.orientation == "upright" else ()
         )
@@ -122,7 +124,7 @@ class Cameras:
             self._renderer = make_renderer(simulator.model, part, workers, episodes)
 
     def shoot(self, simulator: Simulator, seed: int = 0, instruction: str = "") -> Shot:
-        """Note the simulator's present state."""
+        """Take a snapshot of the simulator's present pose, to be drawn later."""
         pose = simulator.pose(self.view.goal_marker) if self._renderer else None
         own = _resized(simulator.draw(), self.view.size) if self._own else None
         return Shot(pose, own, seed, instruction)
@@ -155,24 +157,24 @@ class Cameras:
 
     def _draw_model(self, renderer: Any, shots: Sequence[Shot]) -> dict[str, Array]:
         from rollbook.rendering.listing import empty_depth
-        from rollbook.rendering.looks import Occasion
+        from rollbook.rendering.looks import LookContext
 
-        occasions = [Occasion(each.seed, f"{self._words} {each.instruction}") for each in shots]
-        arrays: dict[str, Array] = renderer.draw([each.pose for each in shots], occasions)
+        contexts = [LookContext(shot.seed, f"{self._words} {shot.instruction}") for shot in shots]
+        arrays: dict[str, Array] = renderer.draw([shot.pose for shot in shots], contexts)
         if names := self.view.cloud_cameras:
             from rollbook.rendering.cpu.points import Scan, point_cloud
 
             parts = ("", "_depth", "_intrinsics", "_extrinsics")
             usual = float(empty_depth(self._model))
-            fars = (each.pose.model.empty_depth if each.pose.model else usual for each in shots)
+            fars = (shot.pose.model.empty_depth if shot.pose.model else usual for shot in shots)
             scans = (
                 [Scan(*(arrays[name + part][row] for part in parts)) for name in names]
                 for row in range(len(shots))
             )
             arrays[POINT_CLOUD] = np.stack(
                 [
-                    point_cloud(each, self.view.points, far)
-                    for each, far in zip(scans, fars, strict=True)
+                    point_cloud(row_scans, self.view.points, far)
+                    for row_scans, far in zip(scans, fars, strict=True)
                 ]
             )
         return arrays

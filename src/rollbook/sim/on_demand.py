@@ -22,11 +22,13 @@ from rollbook.sim.cameras import Cameras, in_batches
 from rollbook.sim.shots import shots_of
 
 _BATCH = 32
-_idle: list[tuple[object, "_Studio"]] = []  # the last used is last
+_idle: list[tuple[object, "_Rig"]] = []  # in the order of their last use
 _lock, _unread = threading.Lock(), threading.local()
 
 
-class _Studio:
+class _Rig:
+    """A task's simulator with its cameras."""
+
     def __init__(self, task: str, config: RenderConfig, threads: int) -> None:
         self.simulator = TASKS.get(task).make()
         self.cameras = Cameras(self.simulator, config, threads)
@@ -62,55 +64,56 @@ def draw_again(store: Store, index: int, key: str, rows: range) -> Array:
 
 def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
     where, episode = f"{store.path}, episode {index}", store.episode_without_images(index)
-    with _studio(store) as studio:
-        features = studio.cameras.fields
-        if {k: each.shape for k, each in features.items()} != store.drawn_shapes:
+    with _borrowed_rig(store) as rig:
+        features = rig.cameras.fields
+        if {k: feature.shape for k, feature in features.items()} != store.drawn_shapes:
             raise DataError(f"{store.path}: its recipe does not give the fields that it lists")
-        fields = {k: np.empty((len(rows), *each.shape), each.dtype) for k, each in features.items()}
+        fields = {
+            k: np.empty((len(rows), *feature.shape), feature.dtype)
+            for k, feature in features.items()
+        }
         wanted = {key: store.stored(key, index, slice(rows.start, rows.stop)) for key in fields}
-        shots = shots_of(
-            episode, rows, studio.simulator, studio.cameras, where=where, is_proven=True
-        )
-        some = slice(0, 0)
+        shots = shots_of(episode, rows, rig.simulator, rig.cameras, where=where, is_proven=True)
+        span = slice(0, 0)
         for batch in in_batches(shots, _BATCH):
-            some = slice(some.stop, some.stop + len(batch))
-            for key, drawn in studio.cameras.draw(batch).items():
+            span = slice(span.stop, span.stop + len(batch))
+            for key, drawn in rig.cameras.draw(batch).items():
                 is_image = features[key].kind == "image"
-                differs = (digests_of(drawn, is_image=is_image) != wanted[key][some]).any(axis=1)
+                differs = (digests_of(drawn, is_image=is_image) != wanted[key][span]).any(axis=1)
                 if differs.any():
-                    step = rows[some.start + differs.argmax()]
+                    step = rows[span.start + differs.argmax()]
                     raise DataError(
                         f"{where}, step {step}: {key} is not drawn as it "
-                        f"was when the dataset was made. {_why(store)}"
+                        f"was when the dataset was made. {_explain_difference(store)}"
                     )
-                fields[key][some] = interleaved(drawn) if is_image else drawn
+                fields[key][span] = interleaved(drawn) if is_image else drawn
     return fields
 
 
 @contextmanager
-def _studio(store: Store) -> Iterator[_Studio]:
-    """Lend a simulator with its cameras. As many stay for later as the store may `keep_open`."""
+def _borrowed_rig(store: Store) -> Iterator[_Rig]:
+    """Lend a simulator with its cameras. Up to `store.keep_open` are kept for later calls."""
     config = _config(store)
     name = (TASKS.find(store.task), config, store.threads)
     with _lock:
-        place = next((n for n, (each, _) in enumerate(_idle) if each == name), None)
-        studio = None if place is None else _idle.pop(place)[1]
-        while studio is None and len(_idle) >= store.keep_open:
+        place = next((n for n, (key, _) in enumerate(_idle) if key == name), None)
+        rig = None if place is None else _idle.pop(place)[1]
+        while rig is None and len(_idle) >= store.keep_open:
             _idle.pop(0)[1].close()
             gc.collect()  # it refers to itself, and is large
-    if studio is None:
+    if rig is None:
         if TASKS.find(store.task) is None:
             raise UsageError(
                 f"{store.path} draws its frames when they are read, and no plugin registers "
                 f"{store.task}; name its file with --plugins"
             )
         with explain_missing_dependency():
-            studio = _Studio(store.task, config, store.threads)
+            rig = _Rig(store.task, config, store.threads)
     try:
-        yield studio
+        yield rig
     finally:
         with _lock:
-            _idle.append((name, studio))
+            _idle.append((name, rig))
 
 
 def _config(store: Store) -> RenderConfig:
@@ -120,13 +123,15 @@ def _config(store: Store) -> RenderConfig:
         raise DataError(f"{store.path}: the attribute recipe cannot be used: {error}") from None
 
 
-def _why(store: Store) -> str:
+def _explain_difference(store: Store) -> str:
     config, then = _config(store), store.attributes["recipe"].get("versions")
     now = recipe_of(store.task, config)["versions"]
     then = then if isinstance(then, dict) else {}
     changes = [f"{k} was {then.get(k)} and is {v}" for k, v in now.items() if then.get(k) != v]
     if not changes:
         changes = ["the store's states or digests have changed"]
-        changes += ["or the task's code has"] * bool(TASKS.source_of(store.task))
-        changes += ["or the OpenGL driver has"] * (config.backend == "mujoco")
+        if TASKS.source_of(store.task):
+            changes.append("or the task's code has")
+        if config.backend == "mujoco":
+            changes.append("or the OpenGL driver has")
     return f"The cause: {', '.join(changes)}. `rollbook render` makes a new dataset of it"

@@ -9,7 +9,7 @@ from rollbook.rendering.config import RenderConfig
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.lister import Lister
-from rollbook.rendering.looks import Occasion
+from rollbook.rendering.looks import LookContext
 from rollbook.rendering.pose import Pose
 from rollbook.rendering.renderer import make_renderer
 
@@ -50,7 +50,7 @@ def pose_of(model):
 
 def scene_of(model):
     lister = Lister(model, RenderConfig(cameras="corner"))
-    lister.show("corner", lister.take(pose_of(model), Occasion())["corner"])
+    lister.show("corner", lister.take(pose_of(model), LookContext())["corner"])
     return Scene(Assets(model), listing := lister.listing()), listing
 
 

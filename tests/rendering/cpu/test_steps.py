@@ -8,7 +8,7 @@ from rollbook.kernels.lanes import load, spread, store
 from rollbook.rendering.cpu import geometry, maths, shading, textures
 from rollbook.rendering.cpu.canvas import Canvas
 from rollbook.rendering.cpu.views import Placement
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, scene_of
 
 SIZE = np.array([0.2, 0.2, 0.5])
@@ -19,7 +19,7 @@ def looking_down(world, height, fovy=90):
     scene, listing = scene_of(model_of(world))
     placement, canvas = Placement(scene, listing), Canvas(scene, (40, 40))
     eye = np.array([0, 0, height])
-    view = placement.camera_view(Sight.of_angle(eye, DOWNWARD, (40, 40), fovy))
+    view = placement.camera_view(Viewpoint.of_angle(eye, DOWNWARD, (40, 40), fovy))
     canvas.surface.draw(view, scene.fixed)
     return canvas, view, placement.lighting(eye, DOWNWARD[2], 1.0)
 

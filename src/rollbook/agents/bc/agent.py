@@ -16,7 +16,7 @@ _LOADER_MB = 1000  # for two cameras at 256x256
 
 
 class BcEntry(BcConfig, LearnerEntry):
-    """Its entry under `agents:`."""
+    """A behaviour cloning agent's entry under `agents:`."""
 
     @property
     def needs_equal_pictures(self) -> bool:
@@ -34,7 +34,7 @@ class BehaviourCloning(Agent):
     trains_in = "processes"
 
     def train(self, training: Training) -> dict[str, Any]:
-        """See `train_bc`."""
+        """Train on the successful episodes, and save the last checkpoints."""
         from rollbook.agents.bc.train import train_bc
 
         return train_bc(training)
@@ -59,7 +59,7 @@ class BehaviourCloning(Agent):
         return Dependencies(folders=tuple(filter(Path.is_dir, places)))
 
     def training_cost(self, config: BcConfig, datasets: int) -> Cost:
-        """Go by the number of samples, and by the size of the network or of the frames."""
+        """Estimate the cost from the number of samples and the size of network or frames."""
         samples, size = config.steps * config.batch_size, config.width**2 * config.depth
         trials = config.select.checkpoints * config.select.episodes * datasets
         if config.pixels:
@@ -71,7 +71,7 @@ class BehaviourCloning(Agent):
         return Cost(1200, 1e-9 * samples * max(size, 1e5) + trials, 20 * size)
 
     def evaluation_cost(self, config: BcConfig, test: Any, tasks: int) -> Cost:
-        """Rendering takes most of the time, where there is any."""
+        """Estimate the cost of an evaluation, most of which is rendering if there is any."""
         seconds = (20 if config.vision else 1) * (10 if test.backend == "mujoco" else 1)
         return Cost(1200, seconds * test.episodes * tasks, 1e7)
 

@@ -25,7 +25,7 @@ class FilmStack(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, outputs))
 
     def forward(self, hidden: Tensor, task: Tensor) -> Tensor:
-        """Run the blocks, told `task` in the form that `make_film`'s layers take."""
+        """Run the blocks. `task` is the input of the layers that `make_film` made."""
         for film, block in zip(self.films, self.blocks, strict=True):
             gain, shift = film(task).chunk(2, dim=1)
             normal = nn.functional.layer_norm(hidden, hidden.shape[1:])

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from rollbook.agents.bc.config import BcConfig
-from rollbook.agents.bc.spaces import Spaces, columns_of_parts
+from rollbook.agents.bc.spaces import TaskSpaces, columns_of_parts
 from rollbook.agents.cards import Experience, TaskCard
 from rollbook.core.registry import TASKS
 from rollbook.core.settings import ImageSize
@@ -29,7 +29,7 @@ class BcCard(TaskCard, Experience):
     step: int = 0  # the training step at which the weights were taken
     inputs: list[str]  # the observations that the policy reads
     tasks: list[str] = Field(min_length=1)
-    spaces: dict[str, Spaces] = Field(default_factory=dict)  # by task
+    spaces: dict[str, TaskSpaces] = Field(default_factory=dict)  # by task
     # Where the parts of `state` are; see `columns_of_parts`. An older card has None here, and
     # `has_layout` says whether they are where its built-in task has them.
     state_columns: dict[str, Annotated[int, Field(ge=0)]] | None = None
@@ -81,7 +81,7 @@ class BcCard(TaskCard, Experience):
                 if not (columns_of_parts(features.get("state")) and "action" in features):
                     raise ValueError(f"spaces lacks {task}")
                 low, high = features["action"].low or (), features["action"].high or ()
-                self.spaces[task] = Spaces.of_parts(features["state"], low, high)
+                self.spaces[task] = TaskSpaces.of_parts(features["state"], low, high)
         if self.state_columns is None:
             first = TASKS.find(self.tasks[0])
             is_known = first and self.has_layout and not TASKS.source_of(first.name)

@@ -52,7 +52,7 @@ class PointsConfig(Settings):
 
 
 class Timing(NamedTuple):
-    """When a policy looks, and how far it plans."""
+    """The lengths of a policy's window of observations and of its chunk of actions."""
 
     window: int  # observations that it sees
     stride: int  # steps between them
@@ -143,7 +143,7 @@ class BcConfig(Settings):
 
     @property
     def vision(self) -> PixelConfig | PointsConfig | None:
-        """The settings of a policy that looks."""
+        """The settings of its encoder of pixels or points, if it has one."""
         return self.pixels or self.points
 
     @property

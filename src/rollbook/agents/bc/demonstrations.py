@@ -16,7 +16,7 @@ from rollbook.agents.bc.cameras import clouds_in, pictures_of
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PART, BcConfig
 from rollbook.agents.bc.examples import Examples, labels_of
-from rollbook.agents.bc.spaces import Spaces, columns_of_parts
+from rollbook.agents.bc.spaces import TaskSpaces, columns_of_parts
 from rollbook.agents.training_data import Seen, check_playable
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
@@ -87,8 +87,9 @@ def _by_content(component: MixComponent, config: BcConfig) -> tuple[object, ...]
     digest = hashlib.sha256()
     for episode in component.lazy_episodes(cameras=()):
         digest.update(f"{content_digest(episode)} {episode.instruction}".encode())
-    for camera in component.cameras if config.pixels else ():  # looks differ in nothing else
-        digest.update(component.frames(0, camera, 0, 1).tobytes())
+    if config.pixels:  # looks differ in nothing else
+        for camera in component.cameras:
+            digest.update(component.frames(0, camera, 0, 1).tobytes())
     return plain_name(component.lazy_episode(0, ()).task), digest.hexdigest(), component.weight or 0
 
 
@@ -134,8 +135,8 @@ def _check_added_fields(card: BcCard) -> None:
 
 
 def _with_range_of_data(
-    spaces: Mapping[str, Spaces], episodes: Sequence[Episode]
-) -> dict[str, Spaces]:
+    spaces: Mapping[str, TaskSpaces], episodes: Sequence[Episode]
+) -> dict[str, TaskSpaces]:
     """Replace the tasks' bounds, which summed or relative actions leave, by the data's range."""
     fitted = {}
     for task, own in spaces.items():
@@ -179,7 +180,7 @@ def _keeps_its_tasks_shapes(episode: Episode) -> bool:
 
 def _spaces(
     episodes: Sequence[Episode], config: BcConfig, *, reads_parts: bool
-) -> dict[str, Spaces]:
+) -> dict[str, TaskSpaces]:
     """Give each task's inputs and outputs. Tasks with the same fields share theirs."""
     kinds: dict[str, list[Episode]] = defaultdict(list)
     kind_of: dict[str, str] = {}
@@ -202,7 +203,7 @@ def _spaces(
             f"{first} and {second} differ in their observations or actions; "
             f"a policy from {config.inputs} needs them alike"
         )
-    by_task: dict[str, Spaces] = {}
+    by_task: dict[str, TaskSpaces] = {}
     for alike in kinds.values():
         spaces = _shared_spaces(alike, config, reads_parts=reads_parts)
         if not (spaces.observations or config.vision):
@@ -219,7 +220,9 @@ def _spaces(
     return by_task
 
 
-def _shared_spaces(episodes: Sequence[Episode], config: BcConfig, *, reads_parts: bool) -> Spaces:
+def _shared_spaces(
+    episodes: Sequence[Episode], config: BcConfig, *, reads_parts: bool
+) -> TaskSpaces:
     """Give the spaces of episodes with the same fields, by the parts of `state` if it has any."""
     first, task = episodes[0], TASKS.find(episodes[0].task)
     state = _state_with_parts(first) if reads_parts else None
@@ -231,12 +234,14 @@ def _shared_spaces(episodes: Sequence[Episode], config: BcConfig, *, reads_parts
         and action.high
         and np.isfinite(action.low + action.high).all()
     ):
-        return Spaces.of_parts(state, action.low, action.high)
+        return TaskSpaces.of_parts(state, action.low, action.high)
     labels = [*map(labels_of, episodes)]
-    spaces = Spaces.of_data(_features_read(first, config), labels, is_discrete=_is_discrete(first))
+    spaces = TaskSpaces.of_data(
+        _features_read(first, config), labels, is_discrete=_is_discrete(first)
+    )
     if state is None:
         return spaces
-    by_parts = Spaces.of_parts(state, spaces.low, spaces.high)
+    by_parts = TaskSpaces.of_parts(state, spaces.low, spaces.high)
     return by_parts.model_copy(update={"is_discrete": spaces.is_discrete})
 
 

@@ -1,4 +1,4 @@
-"""From a camera's window, or from point clouds, to a vector. Each has the `width` of that."""
+"""Encoders from a window of frames or of point clouds to a vector of `width` numbers."""
 
 import math
 
@@ -33,7 +33,7 @@ class Keypoints(nn.Module):
             )
         )
         self.late = nn.Sequential(
-            *(each for _ in range(config.layers) for each in _convolution(full, full, stride=1))
+            *(layer for _ in range(config.layers) for layer in _convolution(full, full, stride=1))
         )
         self.film = nn.Linear(TEXT_WIDTH, full)
         self.logits = nn.Conv2d(full, full, 1)

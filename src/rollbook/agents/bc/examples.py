@@ -18,7 +18,7 @@ class Examples(NamedTuple):
     """Each table has a row for every observation, an episode's final one too."""
 
     inputs: Tensor  # (N, inputs)
-    outputs: Tensor  # (N, outputs): the action, as `Spaces` scales it
+    outputs: Tensor  # (N, outputs): the action, as `TaskSpaces` scales it
     origins: Tensor  # (N, outputs): what it is learnt as an offset from
     task: Tensor
     text: Tensor  # its instruction's place among the card's
@@ -33,32 +33,32 @@ class Examples(NamedTuple):
         config, (inputs, outputs) = card.config, card.widths
         texts = {text: place for place, text in enumerate(card.all_instructions)}
         tables, first = [], 0
-        for each in episodes:
-            spaces, rows = card.spaces[each.task], each.rows
-            actions = spaces.outputs(labels_of(each), outputs)
+        for episode in episodes:
+            spaces, rows = card.spaces[episode.task], episode.rows
+            actions = spaces.outputs(labels_of(episode), outputs)
             part = config.relative_to
             tables.append(
                 (
-                    spaces.inputs(each.observations, inputs)
+                    spaces.inputs(episode.observations, inputs)
                     if has_numbers
                     else np.zeros((rows, 0), np.float32),
                     actions.take(range(rows), axis=0, mode="clip"),
-                    spaces.origin(each.observations, part, outputs)
+                    spaces.origin(episode.observations, part, outputs)
                     if part
                     else np.zeros((rows, outputs), np.float32),
-                    np.full(rows, card.tasks.index(each.task)),
-                    np.array([texts[text] for text in each.step_instructions]),
-                    each.terminal.astype(np.float32),
+                    np.full(rows, card.tasks.index(episode.task)),
+                    np.array([texts[text] for text in episode.step_instructions]),
+                    episode.terminal.astype(np.float32),
                     np.full(rows, first),
-                    np.full(rows, first + len(each) - 1),
-                    cloud_of(each.observations[card.cameras[0]], card)
+                    np.full(rows, first + len(episode) - 1),
+                    cloud_of(episode.observations[card.cameras[0]], card)
                     if config.points
                     else np.zeros((rows, 0, 3), np.float32),
                 )
             )
             first += rows
         return cls._make(
-            torch.from_numpy(np.concatenate(each)) for each in zip(*tables, strict=True)
+            torch.from_numpy(np.concatenate(table)) for table in zip(*tables, strict=True)
         )
 
     @property
@@ -68,7 +68,7 @@ class Examples(NamedTuple):
 
     def to(self, device: torch.device) -> Self:
         """Move all tables."""
-        return type(self)(*(each.to(device) for each in self))
+        return type(self)(*(table.to(device) for table in self))
 
     def window(self, rows: Tensor, timing: Timing) -> Tensor:
         """Give the rows, (B, window), that end at `rows`. Before the start, the first repeats."""

@@ -20,7 +20,7 @@ from rollbook.core.seeding import generator
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.order import POOL_RUNS
 
-Drawn = dict[str, Array]  # `rows` of the examples, and what else is chance or comes from disk
+Drawn = dict[str, Array]  # a step's `rows` of the examples, its random numbers and its frames
 _SHARE_OF_THE_DEVICE = 0.6  # that frames may take
 
 
@@ -28,19 +28,19 @@ def at_random(data: Demonstrations, first_step: int) -> Iterator[Drawn]:
     """Draw rows, each as likely as its dataset's weight says."""
     config, examples = data.card.config, data.examples
     rows = np.arange(len(examples.first)) if config.vision else examples.acting.numpy()
-    ladder = None
+    cumulative = None
     if data.chances is not None:
         sizes = np.diff(
-            rows.searchsorted([*(each[0] for each in data.starts), len(examples.first)])
+            rows.searchsorted([*(starts[0] for starts in data.starts), len(examples.first)])
         )
-        ladder = np.repeat(data.chances / sizes, sizes).cumsum()[:-1]
+        cumulative = np.repeat(data.chances / sizes, sizes).cumsum()[:-1]
     for step in count(first_step):
         rng = generator("batch", data.card.seed, step)
         yield {
             "rows": rows[
                 rng.integers(len(rows), size=config.batch_size)
-                if ladder is None
-                else ladder.searchsorted(rng.random(config.batch_size), side="right")
+                if cumulative is None
+                else cumulative.searchsorted(rng.random(config.batch_size), side="right")
             ]
         }
 
@@ -55,15 +55,15 @@ class Frames:
         card = data.card
         # By position where that is known, since the first release's RLDS kept no other trace.
         places = {
-            tuple(each.whole.cameras.index(c) for c in each.cameras[: len(card.cameras)])
-            for each in data.components
+            tuple(component.whole.cameras.index(c) for c in component.cameras[: len(card.cameras)])
+            for component in data.components
         }
         self._cameras: tuple[int | str, ...] = (
             places.pop() if len(places) == 1 else tuple(card.cameras)
         )
         shapes = {
-            tuple(each.features[c].shape for c in each.cameras[: len(card.cameras)])
-            for each in data.components
+            tuple(component.features[c].shape for c in component.cameras[: len(card.cameras)])
+            for component in data.components
         }
         free = _free_bytes(device)
         self._crops_itself = free is not None and len(shapes) == 1
@@ -83,22 +83,22 @@ class Frames:
             yield drawn
 
     def windows(self, drawn: dict[str, Tensor], rows: Tensor) -> list[Tensor]:
-        """Give each camera's, (B, window, H, W, 3) in [0, 1], of `rows`, (B, window)."""
-        found = [each[rows] for each in self._held] or [
+        """Give each camera's frames at `rows`, (B, window), as (B, window, H, W, 3) in [0, 1]."""
+        found = [table[rows] for table in self._held] or [
             drawn[f"camera {n}"] for n in range(len(self._cameras))
         ]
         if not self._crops_itself:
             return found
         return [
-            cropped(each, place, self._pixels)
-            for each, place in zip(found, drawn["crops"], strict=True)
+            cropped(frames, place, self._pixels)
+            for frames, place in zip(found, drawn["crops"], strict=True)
         ]
 
     def _hold(self, shapes: tuple[tuple[int, ...], ...], device: torch.device) -> None:
         data = self._data
         self._held = [
-            torch.empty(len(data.examples.first), *each, dtype=torch.uint8, device=device)
-            for each in shapes
+            torch.empty(len(data.examples.first), *shape, dtype=torch.uint8, device=device)
+            for shape in shapes
         ]
 
         def read(number: int) -> None:
@@ -134,20 +134,21 @@ class Frames:
             "episodes": data.episodes,
             "weights": None
             if data.chances is None
-            else [each.weight or 0 for each in data.components],
+            else [component.weight or 0 for component in data.components],
             "seed": data.card.seed,
             "workers": workers,
             "memory_mb": _loader_mb(data, pixels) + 40 * workers,
         }
         loader = Loader(
-            [each.source for each in data.components], LoaderConfig.parse(settings | cropping)
+            [component.source for component in data.components],
+            LoaderConfig.parse(settings | cropping),
         )
         starts = [
-            dict(zip(*each, strict=True)) for each in zip(data.episodes, data.starts, strict=True)
+            dict(zip(*pair, strict=True)) for pair in zip(data.episodes, data.starts, strict=True)
         ]
         epoch, place = divmod(first_step, len(loader))
         loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "batch": place})
-        for batch in (each for _ in count() for each in loader):
+        for batch in (loaded for _ in count() for loaded in loader):
             places = zip(batch["dataset"].tolist(), batch["episode"].tolist(), strict=True)
             frames = {f"camera {n}": batch["images"][c].numpy() for n, c in enumerate(cameras)}
             yield frames | {"rows": batch["step"].numpy() + [starts[d][e] for d, e in places]}
@@ -159,7 +160,7 @@ def _free_bytes(device: torch.device) -> int | None:
 
 
 def cropped(frames: Tensor, places: Tensor, pixels: PixelConfig) -> Tensor:
-    """Do what the loader's `crop_and_resize` does, to uint8 (B, window, H, W, 3) at (B, 2)."""
+    """Crop uint8 (B, window, H, W, 3) at `places`, (B, 2), and resize it as the loader does."""
     axes = []
     for side, wanted, place in zip(frames.shape[2:4], pixels.size, places.T, strict=True):
         kept = max(int(np.float32(side) * np.float32(pixels.crop)), 1)
@@ -176,7 +177,11 @@ def cropped(frames: Tensor, places: Tensor, pixels: PixelConfig) -> Tensor:
 def _loader_mb(data: Demonstrations, pixels: PixelConfig) -> int:
     """Allow for the batches, the episodes' numbers, and the frames of the runs being dealt out."""
     config, timing = data.card.config, data.card.config.timing
-    frame = max(math.prod(each.features[c].shape) for each in data.components for c in each.cameras)
+    frame = max(
+        math.prod(component.features[c].shape)
+        for component in data.components
+        for c in component.cameras
+    )
     batches = 3 * config.batch_size * timing.window * max(12 * math.prod(pixels.size), frame)
     runs = POOL_RUNS * (LoaderConfig().run_length + timing.window * timing.stride)
     frames = len(data.card.cameras) * (batches + runs * frame)

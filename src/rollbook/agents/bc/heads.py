@@ -1,4 +1,4 @@
-"""From what a network makes of its inputs to a chunk of actions.
+"""The action heads, which turn a network's output into a chunk of actions.
 
 `l1` gives the median of what the demonstrations do there. `flow` draws one of their ways: it learns
 the velocity along straight lines from noise to chunks, and follows it from new noise.
@@ -17,11 +17,11 @@ from rollbook.core.episode import Array
 from rollbook.core.seeding import generator
 
 _FREQUENCIES = 8
-_DRAWS_IF_SIGHTED = 4  # of noise for each example, since seeing it costs more than the head does
+_DRAWS_WITH_VISION = 4  # noises for each example, since encoding it costs more than the head does
 
 
 class Head(nn.Module):
-    """It takes (B, `width`) from the network. A plain `l1` has no weights of its own."""
+    """Turns a network's output, (B, `width`), into actions. A plain `l1` has no weights."""
 
     def __init__(self, config: BcConfig, actions: int) -> None:
         super().__init__()
@@ -32,22 +32,22 @@ class Head(nn.Module):
         self.velocity = _Velocity(size, config.width, config.depth) if is_flow else None
 
     def fit(self, targets: Tensor) -> None:
-        """Take the scale of chunks, (N, chunk, A)."""
+        """Fit the normalisation to chunks of actions, (N, chunk, A)."""
         if self.standardise:
             self.standardise.fit(targets.flatten(1))
 
-    def chance(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
-        """Draw what `loss` needs for so many examples."""
+    def draw_noise(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
+        """Draw the noise and times that `loss` needs for `count` examples."""
         if not self.velocity:
             return {}
-        draws = (count, _DRAWS_IF_SIGHTED if self._config.vision else 1)
+        draws = (count, _DRAWS_WITH_VISION if self._config.vision else 1)
         return {
             "noise": rng.standard_normal((*draws, math.prod(self.shape)), np.float32),
             "time": rng.random((*draws, 1), np.float32),
         }
 
     def loss(
-        self, given: Tensor, targets: Tensor, is_real: Tensor, chance: dict[str, Tensor]
+        self, given: Tensor, targets: Tensor, is_real: Tensor, drawn: dict[str, Tensor]
     ) -> Tensor:
         """Score what the network has `given` against chunks, (B, chunk, A)."""
         wanted = self.standardise(targets.flatten(1)) if self.standardise else targets.flatten(1)
@@ -55,11 +55,11 @@ class Head(nn.Module):
             # L1: the experts switch phases abruptly, and a mean of two phases suits neither.
             errors: Tensor = (given - wanted).abs().unflatten(1, self.shape).mean(dim=2)
             return (errors * is_real).sum() / is_real.sum().clamp(min=1)
-        noise, time = chance["noise"], chance["time"]
+        noise, time = drawn["noise"], drawn["time"]
         line = wanted[:, None] - noise
         context = given[:, None].expand(-1, noise.shape[1], -1)
         found: Tensor = self.velocity(
-            *(each.flatten(0, 1) for each in (noise + time * line, time, context))
+            *(tensor.flatten(0, 1) for tensor in (noise + time * line, time, context))
         )
         return (found - line.flatten(0, 1)).square().mean()
 
@@ -87,6 +87,6 @@ class _Velocity(nn.Module):
 
     def forward(self, chunks: Tensor, time: Tensor, context: Tensor) -> Tensor:
         angles = time * (math.pi / 2 * 1.6 ** torch.arange(_FREQUENCIES, device=time.device))
-        told = context + self.clock(torch.cat([angles.sin(), angles.cos()], dim=1))
-        velocity: Tensor = self.stack(self.lift(chunks) + told, nn.functional.gelu(told))
+        condition = context + self.clock(torch.cat([angles.sin(), angles.cos()], dim=1))
+        velocity: Tensor = self.stack(self.lift(chunks) + condition, nn.functional.gelu(condition))
         return velocity

@@ -46,7 +46,7 @@ class StateLoss:
         for step, drawn in enumerate(at_random(self._data, first_step), first_step):
             if config.input_noise or self.network.head.velocity:
                 rng = generator("noise", self.card.seed, step)
-                drawn |= self.network.head.chance(rng, config.batch_size)
+                drawn |= self.network.head.draw_noise(rng, config.batch_size)
             if config.input_noise:
                 drawn["jitter"] = config.input_noise * rng.standard_normal(
                     (config.batch_size, width), np.float32
@@ -107,7 +107,7 @@ class VisionLoss:
                 drawn["jitter"] = spread * rng.standard_normal(
                     (count, self.card.robot_width), np.float32
                 )
-            yield drawn | self.network.head.chance(rng, count)
+            yield drawn | self.network.head.draw_noise(rng, count)
 
     def losses(self, drawn: dict[str, Tensor]) -> Losses:
         """Compute one step's losses."""

@@ -11,7 +11,7 @@ from rollbook.agents.bc.config import PixelConfig
 from rollbook.agents.bc.examples import cloud_of
 from rollbook.agents.bc.language import Reader
 from rollbook.agents.bc.pixel_network import PixelNetwork
-from rollbook.agents.bc.spaces import Spaces
+from rollbook.agents.bc.spaces import TaskSpaces
 from rollbook.agents.bc.state_network import StateNetwork
 from rollbook.agents.compute import repeatable
 from rollbook.core.episode import Array, Floats
@@ -47,7 +47,9 @@ class _Planner:
         stacked = (np.stack(part, axis=1) for part in zip(*self._window, strict=True))
         return [torch.from_numpy(array).to(self._device) for array in stacked]
 
-    def _plan(self, given: torch.Tensor, observations: Mapping[str, Array], spaces: Spaces) -> None:
+    def _plan(
+        self, given: torch.Tensor, observations: Mapping[str, Array], spaces: TaskSpaces
+    ) -> None:
         chunks = self._network.head.actions(given, self._card.seed, self._predictions).cpu().numpy()
         self._predictions = self._predictions + 1
         if part := self._card.config.relative_to:

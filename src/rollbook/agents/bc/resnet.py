@@ -27,7 +27,7 @@ class ResNet(nn.Module):
 
     def __init__(self, shape: ResNetShape, window: int, channels: int) -> None:
         super().__init__()
-        for name, values in {"mean": [each - 0.5 for each in _MEAN], "spread": _SPREAD}.items():
+        for name, values in {"mean": [mean - 0.5 for mean in _MEAN], "spread": _SPREAD}.items():
             self.register_buffer(name, torch.tensor([*values] * window)[:, None, None])
         self.conv1, self.bn1 = nn.Conv2d(3 * window, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.taps, inputs = nn.ModuleList(), 64

@@ -42,7 +42,7 @@ def _is_run(dimensions: list[int], count: int) -> bool:
     return count > 0 and dimensions == list(range(dimensions[0], dimensions[0] + count))
 
 
-class Spaces(BaseModel):
+class TaskSpaces(BaseModel):
     """A network's inputs and outputs, for tasks whose observations and actions are alike."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)

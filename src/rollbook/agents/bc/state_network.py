@@ -1,4 +1,4 @@
-"""A residual MLP over states, told its task through FiLM."""
+"""A residual MLP over states, conditioned on its task through FiLM."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ from rollbook.agents.bc.heads import Head
 
 
 class StateNetwork(nn.Module):
-    """Maps windows of the inputs that `Spaces` makes, and task indices, to what its head takes."""
+    """Maps windows of inputs from `TaskSpaces`, and task indices, to the input of its head."""
 
     def __init__(self, card: BcCard) -> None:
         super().__init__()

@@ -20,12 +20,12 @@ class Stepper(nn.Module):
         self._objective, self._device, self.network = objective, device, objective.network
         decay, is_cuda = objective.card.config.decay, device.type == "cuda"
         self.averaged = copy.deepcopy(self.network).requires_grad_(False) if decay else None
-        self._pull = get_ema_multi_avg_fn(decay)
+        self._update_average = get_ema_multi_avg_fn(decay)
         rate: float | Tensor = torch.zeros((), device=device) if is_cuda else 0.0
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), rate, fused=True, capturable=is_cuda
         )
-        self.names: list[str] = []  # of the losses
+        self.names: list[str] = []  # the losses' names
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: dict[str, Tensor] = {}
         self._output, self._taken = torch.zeros(0), 0
@@ -37,45 +37,47 @@ class Stepper(nn.Module):
         return self.averaged or self.network
 
     def step(self, drawn: Drawn, rate: float) -> Tensor:
-        """Take one, and give its losses without waiting for them."""
+        """Take one gradient step, and give its losses without waiting for the device."""
         group = self.optimiser.param_groups[0]
         given = {k: torch.from_numpy(v) for k, v in drawn.items()}
         if self._stream is None:
             group["lr"] = rate
-            return self._descend(given)
+            return self._gradient_step(given)
         group["lr"].fill_(rate)
         self._inputs = self._inputs or {
             k: torch.empty_like(v, device=self._device) for k, v in given.items()
         }
-        for name, each in given.items():
-            self._inputs[name].copy_(each.pin_memory(), non_blocking=True)
+        for name, tensor in given.items():
+            self._inputs[name].copy_(tensor.pin_memory(), non_blocking=True)
         self._taken += 1
         if self._taken <= _STEPS_BEFORE_RECORDING:
             self._stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self._stream):
-                self._output = self._descend(self._inputs)
+                self._output = self._gradient_step(self._inputs)
             torch.cuda.current_stream().wait_stream(self._stream)
             return self._output.clone()
         if self._graph is None:
             self._graph = torch.cuda.CUDAGraph()
             self.optimiser.zero_grad()
             with torch.cuda.graph(self._graph, stream=self._stream):
-                self._output = self._descend(self._inputs)
+                self._output = self._gradient_step(self._inputs)
         self._graph.replay()
         return self._output.clone()
 
-    def _descend(self, drawn: dict[str, Tensor]) -> Tensor:
+    def _gradient_step(self, drawn: dict[str, Tensor]) -> Tensor:
         losses = self._objective.losses(drawn)
         self.optimiser.zero_grad()
         losses["loss"].backward()
         self.optimiser.step()
         if self.averaged:
-            self._pull(_floats(self.averaged), _floats(self.network), None)
+            self._update_average(_floats(self.averaged), _floats(self.network), None)
         self.names = list(losses)
-        return torch.stack([each.detach() for each in losses.values()])
+        return torch.stack([loss.detach() for loss in losses.values()])
 
 
 def _floats(network: nn.Module) -> list[Tensor]:
     return [
-        each for each in (*network.parameters(), *network.buffers()) if each.is_floating_point()
+        tensor
+        for tensor in (*network.parameters(), *network.buffers())
+        if tensor.is_floating_point()
     ]

@@ -52,7 +52,7 @@ def train_bc(training: Training) -> dict[str, Any]:
             raise UsageError("select.checkpoints needs a simulator for each task of the data")
         torch.manual_seed(seed)
         snapshot = training.scratch / "snapshot.safetensors"
-        curve = _descend(data, device, snapshot, candidates, training.workers)
+        curve = _optimise(data, device, snapshot, candidates, training.workers)
     link_tree(candidates[config.steps], out)
     write_csv(out / "curve.csv", curve)
     return {"tasks": data.card.tasks, "samples": int(data.sizes.sum()), "loss": curve[-1]["loss"]}
@@ -77,7 +77,7 @@ def keep_step(training: Training, step: int) -> dict[str, Any]:
     return {"step": step, HELD_OUT: error}
 
 
-def _descend(
+def _optimise(
     data: Demonstrations,
     device: torch.device,
     file: Path,

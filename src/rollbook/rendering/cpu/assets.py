@@ -39,7 +39,7 @@ class TextureMapping(NamedTuple):
 
     @classmethod
     def of(cls, model: mujoco.MjModel, geom: Any) -> "TextureMapping":
-        """Take a listed geom's own, which later versions of MuJoCo have, or else its material's."""
+        """Take a listed geom's texture, in later versions of MuJoCo, or else its material's."""
         if "texid" in geom.dtype.names and geom["texid"] >= 0:
             texture, repeat, is_uniform = geom["texid"], geom["texrepeat"], geom["texuniform"]
         elif (material := geom["matid"]) >= 0:
@@ -68,7 +68,7 @@ class Packed(NamedTuple):
     bounds: Floats  # (3 axes, 8)
     texture: int  # the model's, or -1
     planes: Floats  # (blocks, 4, 8): each triangle's, facing outward
-    coarse: int = 0  # so many of the last blocks are a coarser form, which only casts its shadow
+    coarse: int = 0  # the number of final blocks that are a coarser form, only for its shadow
     is_closed: bool = False  # or so nearly that one side of it casts its whole shadow
 
 
@@ -78,10 +78,10 @@ def unsupported(feature: str) -> UsageError:
 
 
 class Assets:
-    """See the module."""
+    """A model's triangles and textures, built on first use and shared by all threads."""
 
     def __init__(self, model: mujoco.MjModel, shadow_side: int | None = None) -> None:
-        """With the side of the shadow maps, large meshes get a coarser form to draw into those."""
+        """Given the shadow maps' side, large meshes also get a coarser form for their shadows."""
         self.model, self._lock, self.shadow_side = model, threading.Lock(), shadow_side
         self.shape = functools.lru_cache(4096)(self._shape)
         self.is_convex = functools.lru_cache(4096)(self._is_convex)
@@ -92,9 +92,9 @@ class Assets:
         """Give a pack that holds the model's `wanted` textures, and the number of each in it."""
         with self._lock:
             if new := sorted(set(wanted) - self._numbers.keys()):
-                self._numbers = {each: n for n, each in enumerate([*self._numbers, *new])}
+                self._numbers = {texture: n for n, texture in enumerate([*self._numbers, *new])}
                 self._textures = pack_textures(
-                    [self._image(each) for each in self._numbers if each >= 0]
+                    [self._image(texture) for texture in self._numbers if texture >= 0]
                 )
             return self._textures, self._numbers
 
@@ -200,7 +200,8 @@ class Assets:
         )
         # An infinite plane reaches past the sky, and moves with the camera by whole tiles.
         tiles = [
-            2 / each if each > 0 else 2.1 * far / (geometry.MAX_PLANE_GRID - 2) for each in repeats
+            2 / repeat if repeat > 0 else 2.1 * far / (geometry.MAX_PLANE_GRID - 2)
+            for repeat in repeats
         ]
         return geometry.plane(model.geom_size[geom], 1.05 * far + np.array(tiles))
 
@@ -233,7 +234,7 @@ def _repeats(form: Form) -> Array:
 
 
 def _linear_levels() -> Array:
-    """Give the linear value of each of sRGB's 256."""
+    """Give the linear value of each of the 256 sRGB values."""
     levels = np.arange(256) / 255
     linear = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
     return np.asarray(np.rint(255 * linear), np.uint8)

@@ -13,9 +13,9 @@ from rollbook.rendering.cpu.assets import Assets
 from rollbook.rendering.cpu.painter import Painter, Viewer
 from rollbook.rendering.lister import Lister
 from rollbook.rendering.listing import Bodies, Listing
-from rollbook.rendering.looks import Occasion
+from rollbook.rendering.looks import LookContext
 from rollbook.rendering.pose import Pose
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 _FAST_SHADOW_SIDE = 1024
 _MOST_LOOKS_KEPT = 8
@@ -23,7 +23,7 @@ _LISTED_AT_ONCE = 8
 
 
 class CpuRenderer:
-    """A frame depends on its pose alone: not on the thread, nor on the frames before it."""
+    """Draws poses on threads. A frame depends on neither its thread nor earlier frames."""
 
     def __init__(
         self, model: mujoco.MjModel, config: RenderConfig, workers: int = 1, episodes: int = 1
@@ -39,8 +39,8 @@ class CpuRenderer:
         self._is_fixed = {name: self._workers[0][0].is_fixed(name) for name in config.all_cameras}
         self._pool = ThreadPoolExecutor(workers)
 
-    def draw(self, poses: Sequence[Pose], occasions: Sequence[Occasion] = ()) -> dict[str, Array]:
-        """See `Backend`."""
+    def draw(self, poses: Sequence[Pose], contexts: Sequence[LookContext] = ()) -> dict[str, Array]:
+        """Draw each pose through each camera, into the arrays of `empty_pictures`."""
         out = empty_pictures(self._config, len(poses))
         # Listing a few poses in a row keeps Python's code in the cache, which drawing flushes.
         share = min(-(-len(poses) // len(self._workers)), _LISTED_AT_ONCE) or 1
@@ -50,12 +50,15 @@ class CpuRenderer:
             for first in waiting:
                 rows = range(len(poses))[first : first + share]
                 listed = [
-                    _list(worker[0], poses[row], occasions[row] if occasions else Occasion())
+                    _list(worker[0], poses[row], contexts[row] if contexts else LookContext())
                     for row in rows
                 ]
-                for row, (sights, listing) in zip(rows, listed, strict=True):
+                for row, (viewpoints, listing) in zip(rows, listed, strict=True):
                     self._draw(
-                        worker[1], sights, listing, {name: each[row] for name, each in out.items()}
+                        worker[1],
+                        viewpoints,
+                        listing,
+                        {name: array[row] for name, array in out.items()},
                     )
 
         list(self._pool.map(work, self._workers))
@@ -68,22 +71,25 @@ class CpuRenderer:
     def _draw(
         self,
         painter: Painter,
-        sights: Mapping[str, Sight],
+        viewpoints: Mapping[str, Viewpoint],
         listing: Listing,
         out: Mapping[str, Array],
     ) -> None:
         painter.place(listing)
         viewers = {
-            name: Viewer(name, sight, self._is_fixed[name]) for name, sight in sights.items()
+            name: Viewer(name, viewpoint, self._is_fixed[name])
+            for name, viewpoint in viewpoints.items()
         }
         if coloured := [name for name in viewers if name in out]:
             painter.paint(
                 [viewers[n] for n in coloured], [out[n].transpose(2, 0, 1) for n in coloured]
             )
-        for name, viewer in viewers.items() if self._config.is_3d else ():
+        if not self._config.is_3d:
+            return
+        for name, viewer in viewers.items():
             painter.survey(viewer, self._label, out[f"{name}_depth"], out[f"{name}_segmentation"])
-            out[f"{name}_intrinsics"][:] = viewer.sight.intrinsics
-            out[f"{name}_extrinsics"][:] = viewer.sight.extrinsics
+            out[f"{name}_intrinsics"][:] = viewer.viewpoint.intrinsics
+            out[f"{name}_extrinsics"][:] = viewer.viewpoint.extrinsics
 
     def _label(self, geoms: Array) -> tuple[Array, Array]:
         is_hidden = self._bodies.markers(geoms) & (not self._config.markers_in_depth)
@@ -100,7 +106,7 @@ def load_kernels() -> None:
         renderer.draw([Pose.of(data)])
 
 
-def _list(lister: Lister, pose: Pose, occasion: Occasion) -> tuple[dict[str, Sight], Listing]:
-    sights = lister.take(pose, occasion)
-    lister.show(*next(iter(sights.items())))
-    return sights, lister.listing()
+def _list(lister: Lister, pose: Pose, context: LookContext) -> tuple[dict[str, Viewpoint], Listing]:
+    viewpoints = lister.take(pose, context)
+    lister.show(*next(iter(viewpoints.items())))
+    return viewpoints, lister.listing()

@@ -13,7 +13,7 @@ from rollbook.rendering.cpu.haze import add_haze
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.views import Lighting, Placement, View
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 
 class _Backdrop(NamedTuple):
@@ -43,54 +43,61 @@ class Camera:
         self._is_solid = ~scene.is_plane
         self._backdrop: _Backdrop | None = None
 
-    def prepare(self, placement: Placement, sight: Sight, shadows: Sequence[ShadowMap]) -> None:
+    def prepare(
+        self, placement: Placement, viewpoint: Viewpoint, shadows: Sequence[ShadowMap]
+    ) -> None:
         """Renew the backdrop if need be. `shadows` must hold the fixed shapes alone."""
         if not self._has_backdrop:
             return
-        state = placement.fixed_state + sight.state + bytes([placement.has_shapes_under_mirror])
+        state = placement.fixed_state + viewpoint.state + bytes([placement.has_shapes_under_mirror])
         if self._backdrop is not None and self._backdrop.state == state:
             return
         self._backdrop = None
         scene, canvas, reflection = self._scene, self._canvas, self._reflection
         mirror_pixels = self._paint(
             placement,
-            sight,
+            viewpoint,
             shadows,
             scene.fixed,
             scene.transparent[:0],
-            placement.planes_facing_away(sight.eye),
+            placement.planes_facing_away(viewpoint.eye),
         )
         canvas.surface.save()
         reflection.surface.save()
         sums = canvas.sums.copy(), reflection.sums.copy()
-        view = placement.camera_view(sight)
-        lighting = placement.lighting(sight.eye, sight.axes[2], 1.0)
-        reflects = mirror_pixels.any() and placement.mirrored(sight)
+        view = placement.camera_view(viewpoint)
+        lighting = placement.lighting(viewpoint.eye, viewpoint.axes[2], 1.0)
+        reflects = mirror_pixels.any() and placement.mirrored(viewpoint)
         sunlit = [
-            canvas.sunlit(view, lighting, each, reflection.sums if reflects else None)
-            for each in shadows
+            canvas.sunlit(view, lighting, shadow, reflection.sums if reflects else None)
+            for shadow in shadows
         ]
         self._backdrop = _Backdrop(state, *sums, mirror_pixels, sunlit)
 
     def take(
-        self, placement: Placement, sight: Sight, shadows: Sequence[ShadowMap], out: Frames
+        self, placement: Placement, viewpoint: Viewpoint, shadows: Sequence[ShadowMap], out: Frames
     ) -> None:
         """Write the picture to `out`, (3, H, W)."""
         scene = self._scene
         shapes = scene.moving if self._backdrop else self._opaque
-        away = placement.planes_facing_away(sight.eye)
+        away = placement.planes_facing_away(viewpoint.eye)
         transparent = np.union1d(scene.transparent, away) if away.size else scene.transparent
         self._paint(
-            placement, sight, shadows, shapes, placement.nearest_first(transparent, sight.eye), away
+            placement,
+            viewpoint,
+            shadows,
+            shapes,
+            placement.nearest_first(transparent, viewpoint.eye),
+            away,
         )
         shading.average(self._canvas.sums, out)
         if scene.has_horizon and len(scene.sky) and placement.listing.has("HAZE"):
-            add_haze(placement, sight, self._canvas.surface.target.depth, out)
+            add_haze(placement, viewpoint, self._canvas.surface.target.depth, out)
 
     def _paint(
         self,
         placement: Placement,
-        sight: Sight,
+        viewpoint: Viewpoint,
         shadows: Sequence[ShadowMap],
         shapes: Array,
         transparent: Array,
@@ -98,23 +105,23 @@ class Camera:
     ) -> Array:
         """Draw over the backdrop, or from nothing without one. Give the pixels of the mirror."""
         scene, canvas, backdrop = self._scene, self._canvas, self._backdrop
-        view = placement.camera_view(sight)
+        view = placement.camera_view(viewpoint)
         shapes = np.setdiff1d(shapes, away) if away.size else shapes
         if backdrop:
             canvas.surface.restore()
             canvas.sums[:] = backdrop.sums
             stale = self._draw(canvas, view, shapes)
-            for each, sunlit in zip(shadows, backdrop.sunlit, strict=True):
-                shading.darken(sunlit, each.depth, each.moving, canvas.sums)
+            for shadow, sunlit in zip(shadows, backdrop.sunlit, strict=True):
+                shading.darken(sunlit, shadow.depth, shadow.moving, canvas.sums)
             mirror_pixels = backdrop.mirror_pixels
         else:
-            hidden = self._draw_all(view, sight, shapes)
+            hidden = self._draw_all(view, viewpoint, shapes)
             stale, mirror_pixels = self._everywhere, canvas.no_marks()
             if scene.mirror is not None and scene.mirror not in hidden:
                 canvas.mark(canvas.surface.screen, scene.mirror_ids, mirror_pixels)
-        lighting, reflection = placement.lighting(sight.eye, sight.axes[2], 1.0), None
-        if mirror_pixels.any() and (image := placement.mirrored(sight)):
-            lit = partial(placement.lighting, image.eye, sight.axes[2], scene.reflectance)
+        lighting, reflection = placement.lighting(viewpoint.eye, viewpoint.axes[2], 1.0), None
+        if mirror_pixels.any() and (image := placement.mirrored(viewpoint)):
+            lit = partial(placement.lighting, image.eye, viewpoint.axes[2], scene.reflectance)
             mirrored = placement.camera_view(image, is_mirrored=True)
             reflection = self._reflect(mirrored, lit, shapes, transparent, mirror_pixels, away)
             if backdrop and reflection is not backdrop.reflection:
@@ -123,12 +130,12 @@ class Camera:
         canvas.add_transparent(view, lighting, transparent, self._everywhere, away)
         return mirror_pixels
 
-    def _draw_all(self, view: View, sight: Sight, shapes: Array) -> list[int]:
+    def _draw_all(self, view: View, viewpoint: Viewpoint, shapes: Array) -> list[int]:
         """Draw planes and the sky last, and only where they show. List the planes that do not."""
         scene, surface = self._scene, self._canvas.surface
         surface.clear()
         self._canvas.sums.fill(0)
-        if sight.is_orthographic:
+        if viewpoint.is_orthographic:
             surface.draw(view, np.concatenate([shapes, scene.sky]))
             return []
         surface.draw(view, shapes[self._is_solid[shapes]])

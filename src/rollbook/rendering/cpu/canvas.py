@@ -75,17 +75,17 @@ class Canvas:
         used = self._list(self.surface.screen, marks, self._all_ids)
         if not shadows:
             self._colour(view, lighting, used, NO_SHADOWS, reflection)
-        for number, each in enumerate(shadows):  # the first pass also has the lights without any
+        for number, shadow in enumerate(shadows):  # the first pass also has the lights without any
             skipped = (
-                ~(1 << each.light) if number else sum(1 << other.light for other in shadows[1:])
+                ~(1 << shadow.light) if number else sum(1 << other.light for other in shadows[1:])
             )
             lit = lighting._replace(
-                shadow_light=each.light,
-                to_shadow=each.view.to_screen,
+                shadow_light=shadow.light,
+                to_shadow=shadow.view.to_screen,
                 skipped=skipped,
                 adds=number > 0,
             )
-            self._colour(view, lit, used, each.depth, None if number else reflection)
+            self._colour(view, lit, used, shadow.depth, None if number else reflection)
         shading.sum_fragments(self._space.fragments, self._count, self.sums)
 
     def sunlit(
@@ -100,7 +100,7 @@ class Canvas:
         loss = (lit.colour - self.last_fragments().colour) * lit.samples
         kept = np.flatnonzero(loss[:count])
         return Fragments._make(
-            np.pad(each[kept], (0, -len(kept) % WIDTH)) for each in lit._replace(colour=loss)
+            np.pad(column[kept], (0, -len(kept) % WIDTH)) for column in lit._replace(colour=loss)
         )
 
     def last_fragments(self) -> Fragments:

@@ -62,7 +62,7 @@ def plane(size: Array, endless: ArrayLike = (0, 0)) -> Triangles:
 
 
 def height_field(heights: Array, size: Array) -> Triangles:
-    """Make one from heights in [0, 1], (rows, columns), and its half-sizes, height and base."""
+    """Make a height field from heights in [0, 1], (rows, columns), and its four sizes."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, count) for count in heights.shape), indexing="ij")
     top = np.stack([x * size[0], y * size[1], heights * size[2]], axis=-1)
     base = top * [1, 1, 0] - [0, 0, size[3]]

@@ -59,11 +59,11 @@ class Lit(NamedTuple):
     slots: Array  # int32: each triangle's row in `entries`
     scratch: Floats  # (ROWS + RECORD, 8)
     numbers: Array  # (2, BATCH) int32: scratch for texturing
-    places: Floats  # (3, BATCH): likewise
+    places: Floats  # (3, BATCH): scratch for texturing
 
     @classmethod
     def of(cls, triangles: int) -> "Lit":
-        """Make room for so many."""
+        """Allocate the tables for this number of triangles."""
         return cls(
             aligned((triangles + WIDTH, ROWS), np.float32),
             np.zeros(triangles, np.int32),

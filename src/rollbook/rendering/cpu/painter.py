@@ -12,14 +12,14 @@ from rollbook.rendering.cpu.shadows import ShadowMap
 from rollbook.rendering.cpu.survey import Survey
 from rollbook.rendering.cpu.views import Placement
 from rollbook.rendering.listing import Listing
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 
 class Viewer(NamedTuple):
     """A camera, by any name. It is drawn quicker if it `is_fixed` during an episode."""
 
     name: Hashable
-    sight: Sight
+    viewpoint: Viewpoint
     is_fixed: bool
 
 
@@ -32,7 +32,7 @@ class _Buffers(NamedTuple):
 
 
 class Painter:
-    """A picture depends on its listing and its camera alone, and not on the pictures before it."""
+    """Draws listings. A picture depends on its listing and camera, and not on earlier ones."""
 
     _buffers: _Buffers
     _placement: Placement
@@ -42,7 +42,7 @@ class Painter:
         self._scenes: dict[bytes, _Buffers] = {}
 
     def place(self, listing: Listing) -> None:
-        """Go to a listing."""
+        """Make `listing` the scene to draw."""
         buffers = self._scenes.pop(key := signature(listing), None)
         if len(self._scenes) >= self._most_scenes:
             del self._scenes[next(iter(self._scenes))]
@@ -54,20 +54,22 @@ class Painter:
         self._placement = Placement(self._buffers.scene, listing)
 
     def paint(self, viewers: Sequence[Viewer], outs: Sequence[Frames]) -> None:
-        """Write each one's picture, (3, H, W). They share the shadow maps."""
+        """Write each viewer's picture, (3, H, W). They share the shadow maps."""
         (scene, space, shadows, cameras, _), placement = self._buffers, self._placement
         shadows[:] = shadows or [
             ShadowMap(scene, n, self._assets.shadow_side) for n in scene.shadow_lights
         ]
-        for each in shadows:
-            each.draw_fixed(placement)
-        for name, sight, is_fixed in viewers:
-            cameras[name] = cameras.get(name) or Camera(scene, sight.size, space, is_fixed=is_fixed)
-            cameras[name].prepare(placement, sight, shadows)
-        for each in shadows:
-            each.add_moving()
-        for (name, sight, _), out in zip(viewers, outs, strict=True):
-            cameras[name].take(placement, sight, shadows, out)
+        for shadow in shadows:
+            shadow.draw_fixed(placement)
+        for name, viewpoint, is_fixed in viewers:
+            cameras[name] = cameras.get(name) or Camera(
+                scene, viewpoint.size, space, is_fixed=is_fixed
+            )
+            cameras[name].prepare(placement, viewpoint, shadows)
+        for shadow in shadows:
+            shadow.add_moving()
+        for (name, viewpoint, _), out in zip(viewers, outs, strict=True):
+            cameras[name].take(placement, viewpoint, shadows, out)
 
     def survey(
         self,
@@ -76,11 +78,11 @@ class Painter:
         depth: Floats,
         labels: Array,
     ) -> None:
-        """Write its depth and labels. `label` gives the geoms' labels, and which to hide."""
+        """Write a viewer's depth and labels. `label` gives the geoms' labels, and which to hide."""
         scene, surveys = self._buffers.scene, self._buffers.surveys
         if viewer.name not in surveys:
             names, is_hidden = label(self._placement.listing.geoms)
             surveys[viewer.name] = Survey(
-                scene, viewer.sight.size, names, is_hidden, is_fixed=viewer.is_fixed
+                scene, viewer.viewpoint.size, names, is_hidden, is_fixed=viewer.is_fixed
             )
-        surveys[viewer.name].take(self._placement, viewer.sight, depth, labels)
+        surveys[viewer.name].take(self._placement, viewer.viewpoint, depth, labels)

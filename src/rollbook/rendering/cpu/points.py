@@ -37,7 +37,7 @@ class Scan(NamedTuple):
 def point_cloud(scans: Sequence[Scan], config: Points, far: float) -> Floats:
     """Give (count, 6): world x, y, z and colour. With too few points in the box, they repeat."""
     box = np.array(config.crop or [[-np.inf] * 3, [np.inf] * 3], np.float32)
-    room = -(-sum(each.depth.size for each in scans) // _GROUP) * _GROUP
+    room = -(-sum(scan.depth.size for scan in scans) // _GROUP) * _GROUP
     places, pixels, ends = np.empty((3, room), np.float32), np.empty(room, np.int32), [0]
     for _, depth, lens, pose in scans:
         ends.append(
@@ -149,8 +149,8 @@ def _sample(
 def _greatest(values: Lanes, lanes: Floats) -> Any:
     store(lanes, 0, values)
     most = lanes[0]
-    for each in lanes:
-        most = max(most, each)
+    for lane in lanes:
+        most = max(most, lane)
     return most
 
 

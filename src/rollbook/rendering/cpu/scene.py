@@ -31,12 +31,12 @@ class Blocks(NamedTuple):
     first: Array  # (shapes + 1,) int32: where each shape's blocks start
     bounds: Floats  # (shapes, 3 axes, 8): the corners of a box around each shape
     planes: Floats  # (blocks, 4, 8): each triangle's, facing outward
-    coarse: Array  # (shapes,) int32: so many of its last blocks only cast its shadow
+    coarse: Array  # (shapes,) int32: the number of its final blocks that only cast its shadow
     is_closed: Array  # (shapes,)
 
 
 class Materials(NamedTuple):
-    """One row for each shape."""
+    """The materials, with one row for each shape."""
 
     colour: Floats  # (shapes, 3)
     glow: Floats  # (shapes, 3)
@@ -53,7 +53,7 @@ def signature(listing: Listing) -> bytes:
         for name in rows.dtype.names or ()
         if name not in _NOT_IN_SIGNATURE
     )
-    return b"".join(each.tobytes() for each in (*parts, _sizes(listing.geoms), listing.flags))
+    return b"".join(part.tobytes() for part in (*parts, _sizes(listing.geoms), listing.flags))
 
 
 class Scene:
@@ -96,13 +96,13 @@ class Scene:
         is_opaque = geoms["rgba"][:, 3] >= OPAQUE_ALPHA
         forms = [
             Form(
-                int(each["type"]),
-                int(each["dataid"]),
+                int(geom["type"]),
+                int(geom["dataid"]),
                 tuple(size),
-                TextureMapping.of(self.model, each),
+                TextureMapping.of(self.model, geom),
                 bool(opaque),
             )
-            for each, size, opaque in zip(geoms, sizes.tolist(), is_opaque, strict=True)
+            for geom, size, opaque in zip(geoms, sizes.tolist(), is_opaque, strict=True)
         ]
         # The sky hides what lies beyond it, so its form counts if a plane reaches that far.
         reaches = np.where(sizes[:, :2] > 0, sizes[:, :2], np.inf)[geoms["type"] == PLANE]
@@ -110,9 +110,9 @@ class Scene:
         sky = assets.sky(is_round=self.has_horizon) if listing.has("SKYBOX") else None
         is_fixed = np.array(
             [
-                each["objtype"] == GEOM
-                and is_fixed_body(self.model, self.model.geom_bodyid[each["objid"]])
-                for each in geoms
+                geom["objtype"] == GEOM
+                and is_fixed_body(self.model, self.model.geom_bodyid[geom["objid"]])
+                for geom in geoms
             ],
             bool,
         )
@@ -133,7 +133,7 @@ class Scene:
         counts = [len(shape.corners) for shape in shapes]
         corners, triangles, planes = (
             np.concatenate(
-                [np.empty((0, *row), np.float32), *(getattr(each, name) for each in shapes)],
+                [np.empty((0, *row), np.float32), *(getattr(shape, name) for shape in shapes)],
                 out=aligned((sum(counts), *row), np.float32),
             )
             for name, row in {
@@ -143,16 +143,16 @@ class Scene:
             }.items()
         )
         owners = np.repeat(np.arange(len(shapes), dtype=np.int32), counts)
-        bounds = np.array([each.bounds for each in shapes], np.float32).reshape(-1, 3, WIDTH)
+        bounds = np.array([shape.bounds for shape in shapes], np.float32).reshape(-1, 3, WIDTH)
         first = np.cumsum([0, *counts], dtype=np.int32)
-        is_closed = np.array([each.is_closed for each in shapes], bool)
-        coarse = np.array([each.coarse for each in shapes], np.int32)
+        is_closed = np.array([shape.is_closed for shape in shapes], bool)
+        coarse = np.array([shape.coarse for shape in shapes], np.int32)
         self.blocks = Blocks(corners, triangles, owners, first, bounds, planes, coarse, is_closed)
         stretching = np.flatnonzero(np.append(_is_segment(geoms), False)[self.frames])
         planes[np.isin(owners, stretching)] = 0  # not known, and so never taken to face away
         self._stretching = {shape: shapes[shape].corners[:, :, 2] for shape in stretching}
 
-        self.textures, numbers = assets.textures(each.texture for each in shapes)
+        self.textures, numbers = assets.textures(shape.texture for shape in shapes)
         rows = np.append(geoms, np.zeros(1, geoms.dtype))[self.frames]
         is_unlit = (rows["type"] == _LINE)[:, None]
         glow = rows["rgba"][:, :3] * np.where(is_unlit, 1, rows["emission"][:, None])
@@ -162,7 +162,7 @@ class Scene:
             glow,
             rows["specular"].copy(),
             128 * rows["shininess"].clip(0, 1),
-            np.array([numbers[each.texture] for each in shapes], np.int32),
+            np.array([numbers[shape.texture] for shape in shapes], np.int32),
         )
 
     def _find_mirror(self, listing: Listing) -> None:

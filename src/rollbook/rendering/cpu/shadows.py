@@ -21,7 +21,7 @@ class ShadowMap:
     _drawn: View
 
     def __init__(self, scene: Scene, light: int, side: int | None) -> None:
-        """Without a `side`, it has the very texels of MuJoCo's."""
+        """Allocate a map of `side` texels a side, or by default of the size of MuJoCo's."""
         stock_side = scene.model.vis.quality.shadowsize
         self._scene, self.light, self._side = scene, light, min(side or stock_side, stock_side)
         # MuJoCo draws into all but the outer texels, and looks up over all of them.

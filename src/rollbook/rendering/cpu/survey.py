@@ -8,11 +8,11 @@ from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.cpu.surface import Surface
 from rollbook.rendering.cpu.views import Placement, View
 from rollbook.rendering.listing import empty_depth
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 
 class Survey:
-    """As in MuJoCo, transparent shapes count as opaque here, and there is no sky."""
+    """Draws depth and labels. As in MuJoCo, transparent shapes are opaque, and there is no sky."""
 
     def __init__(
         self,
@@ -37,29 +37,31 @@ class Survey:
             (shown[some & ~is_plane], shown[some & is_plane]) for some in (stays, ~stays)
         )
 
-    def take(self, placement: Placement, sight: Sight, depth: Floats, labels: Array) -> None:
+    def take(
+        self, placement: Placement, viewpoint: Viewpoint, depth: Floats, labels: Array
+    ) -> None:
         """Write metres along the optical axis, and labels. For nothing: the far plane and -1."""
-        surface, view, far = self._surface, placement.camera_view(sight), self._scene.far
+        surface, view, far = self._surface, placement.camera_view(viewpoint), self._scene.far
         if (
             any(map(len, self._fixed))
-            and (state := placement.fixed_places + sight.state) != self._state
+            and (state := placement.fixed_places + viewpoint.state) != self._state
         ):
             surface.clear()
-            self._draw(view, sight, *self._fixed)
+            self._draw(view, viewpoint, *self._fixed)
             surface.save()
             self._state = state
         surface.restore()
-        self._draw(view, sight, *self._others)
+        self._draw(view, viewpoint, *self._others)
         _read_out(
             surface.target.depth, surface.target.ids, self._labels, self._empty, depth, labels
         )
-        if sight.is_orthographic:
-            depth[:] = far + 1 - far * surface.target.depth[:, : sight.size[1]].astype(float)
+        if viewpoint.is_orthographic:
+            depth[:] = far + 1 - far * surface.target.depth[:, : viewpoint.size[1]].astype(float)
 
-    def _draw(self, view: View, sight: Sight, solids: Array, planes: Array) -> None:
+    def _draw(self, view: View, viewpoint: Viewpoint, solids: Array, planes: Array) -> None:
         self._surface.draw(view, solids)
         for plane in planes.tolist():
-            reach = (0.0, 0.0, np.inf) if sight.is_orthographic else view.depth_of_plane(plane)
+            reach = (0.0, 0.0, np.inf) if viewpoint.is_orthographic else view.depth_of_plane(plane)
             self._surface.draw_behind(view._replace(front=0.0), np.array([plane]), reach)
 
 

@@ -117,7 +117,7 @@ def locate(
 
 @inlined
 def look_up(textures: Textures, texture: Lanes, place: Vector, detail: Lanes) -> Lanes:
-    """Give the colour there, packed like a texel."""
+    """Give the colour at a texture point, packed like a texel."""
     width, height = _traits(textures, texture)[:2]
     level, blend = to_ints(detail), to_ints((detail - floor(detail)) * 256 + 0.5)
     red_blue, green = _bilinear(textures, texture, level, width, height, place)

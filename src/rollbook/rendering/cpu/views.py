@@ -9,7 +9,7 @@ from rollbook.core.episode import Array, Floats
 from rollbook.kernels.compiler import kernel
 from rollbook.rendering.cpu.scene import Scene
 from rollbook.rendering.listing import Listing
-from rollbook.rendering.sight import Sight
+from rollbook.rendering.viewpoint import Viewpoint
 
 _MIRROR_DEPTH = 10.0  # of the mirror itself, in a view that is cut off there
 _WIDEST_SPOT = 160  # degrees
@@ -78,34 +78,34 @@ class Placement:
         right = np.array([y * up[2] - z * up[1], z * up[0] - x * up[2], x * up[1] - y * up[0]])
         if scene.spots[light, 0]:
             angle = min(2 * scene.lights["cutoff"][light] * model.vis.map.shadowscale, _WIDEST_SPOT)
-            sight = Sight.of_angle(
+            viewpoint = Viewpoint.of_angle(
                 source, np.array([right, up, -forward]), (side, side), float(angle)
             )
-            return self._view(_projection(sight), source, [0, 0, 0, 1], 1 / scene.near, 0)
+            return self._view(_projection(viewpoint), source, [0, 0, 0, 1], 1 / scene.near, 0)
         scale = side / (2 * (model.stat.extent * model.vis.map.shadowclip))
         rows = np.array([right * scale, up * -scale, np.zeros(3), -forward])
         return self._view(rows, source, [side / 2, side / 2, 1, 0], -scene.near, 0)
 
-    def camera_view(self, sight: Sight, *, is_mirrored: bool = False) -> View:
+    def camera_view(self, viewpoint: Viewpoint, *, is_mirrored: bool = False) -> View:
         """Look through a camera. All depths lie above 1 / far, and with perspective are 1 / z."""
-        scene, rows, shift = self.scene, _projection(sight), [0.0, 0, 0, 1]
+        scene, rows, shift = self.scene, _projection(viewpoint), [0.0, 0, 0, 1]
         nearest, front = 1 / scene.near, -scene.front if is_mirrored else scene.front
-        self.to_world[scene.sky, :3, 3] = sight.eye
-        if sight.is_orthographic:
-            rows = sight.axes[[0, 1, 2, 2]] * [
-                [sight.focal[0]],
-                [-sight.focal[1]],
+        self.to_world[scene.sky, :3, 3] = viewpoint.eye
+        if viewpoint.is_orthographic:
+            rows = viewpoint.axes[[0, 1, 2, 2]] * [
+                [viewpoint.focal[0]],
+                [-viewpoint.focal[1]],
                 [0],
                 [1 / scene.far],
             ]
-            shift = [*sight.centre, 1, 1 + 1 / scene.far]
+            shift = [*viewpoint.centre, 1, 1 + 1 / scene.far]
             nearest = shift[3] - scene.near / scene.far
         elif is_mirrored and self.has_shapes_under_mirror:
             # The height above the mirror, over w, orders points along a ray as well as 1 / w does.
             normal, origin = self._mirror_plane
-            rows[3], shift[3] = _MIRROR_DEPTH * rows[2] - normal, normal @ (origin - sight.eye)
+            rows[3], shift[3] = _MIRROR_DEPTH * rows[2] - normal, normal @ (origin - viewpoint.eye)
             nearest = _MIRROR_DEPTH
-        return self._view(rows, sight.eye, shift, nearest, front)
+        return self._view(rows, viewpoint.eye, shift, nearest, front)
 
     def lighting(self, eye: Array, headlight: Array, tint: float) -> Lighting:
         """Light the scene for `eye`. `headlight` points from the scene to the real camera."""
@@ -124,16 +124,18 @@ class Placement:
             tint,
         )
 
-    def mirrored(self, sight: Sight) -> Sight | None:
+    def mirrored(self, viewpoint: Viewpoint) -> Viewpoint | None:
         """Give a camera's image in the mirror, unless it is behind that."""
         normal, origin = self._mirror_plane
         flip = np.eye(3) - 2 * np.outer(normal, normal)
-        image = sight._replace(eye=origin + flip @ (sight.eye - origin), axes=sight.axes @ flip)
-        return image if normal @ (sight.eye - origin) >= 0 else None
+        image = viewpoint._replace(
+            eye=origin + flip @ (viewpoint.eye - origin), axes=viewpoint.axes @ flip
+        )
+        return image if normal @ (viewpoint.eye - origin) >= 0 else None
 
     @functools.cached_property
     def has_shapes_under_mirror(self) -> bool:
-        """Whether any would come between the mirror and a camera's image in it."""
+        """Whether any shape would come between the mirror and a camera's image in it."""
         if self.scene.mirror is None:
             return False
         normal, origin = self._mirror_plane
@@ -155,7 +157,7 @@ class Placement:
         return shapes[np.argsort(distances - radii, kind="stable")]
 
     def planes_facing_away(self, eye: Array) -> Array:
-        """List those whose back `eye` sees."""
+        """List the planes whose back `eye` sees."""
         away = (
             plane
             for plane in self.scene.planes.tolist()
@@ -174,10 +176,10 @@ class Placement:
         return View(to_screen, float(near), float(nearest), float(front))
 
 
-def _projection(sight: Sight) -> Array:
-    (across, down), (x, y) = sight.focal, sight.centre
+def _projection(viewpoint: Viewpoint) -> Array:
+    (across, down), (x, y) = viewpoint.focal, viewpoint.centre
     return np.asarray(
-        np.array([[across, 0, -x], [0, -down, -y], [0, 0, -1], [0, 0, 0]]) @ sight.axes
+        np.array([[across, 0, -x], [0, -down, -y], [0, 0, -1], [0, 0, 0]]) @ viewpoint.axes
     )
 
 

@@ -25,9 +25,9 @@ class Outcome(NamedTuple):
     batches: int
     tasks: Sequence[Any]
     returns: Array  # (tasks, rounds, episodes)
-    successes: Array | None  # likewise
-    paths: Sequence[Sequence[Array]]  # of the first tasks: (steps, 2) for each round
-    limits: tuple[float, float] = UNBOUNDED  # of an episode's return
+    successes: Array | None  # (tasks, rounds, episodes)
+    paths: Sequence[Sequence[Array]]  # for the first few tasks, each round's path, (steps, 2)
+    limits: tuple[float, float] = UNBOUNDED  # the lowest and highest return of an episode
 
 
 def score_outcome(outcome: Outcome) -> dict[str, Any]:
@@ -86,9 +86,9 @@ def save_outcome(out: Path, outcome: Outcome) -> dict[str, Any]:
 def _as_records(tasks: Sequence[Any]) -> Array:
     """Make `records[i]["goal"]` work as it does on the dicts. Odd tasks become JSON text."""
     dicts = [task if isinstance(task, Mapping) and task else {"task": task} for task in tasks]
-    if any(each.keys() != dicts[0].keys() for each in dicts):
+    if any(entry.keys() != dicts[0].keys() for entry in dicts):
         dicts = [{"task": task} for task in tasks]
-    columns = {str(key): _column([each[key] for each in dicts]) for key in dicts[0]}
+    columns = {str(key): _column([entry[key] for entry in dicts]) for key in dicts[0]}
     fields = [(key, column.dtype, column.shape[1:]) for key, column in columns.items()]
     records = np.zeros(len(tasks), fields)
     for key, column in columns.items():

@@ -53,7 +53,7 @@ class EvaluateConfig(Settings):
 
     @classmethod
     def from_flags(cls, values: dict[str, Any]) -> Self:
-        """Refuse a size that is of no camera."""
+        """Refuse `--size` without `--cameras`."""
         if values.get("render", {}).keys() == {"size"}:
             raise UsageError("--size needs --cameras")
         return cls.parse(values)
@@ -99,7 +99,7 @@ class RecordConfig(Settings):
     )
 
     def for_task(self, task: Task) -> Self:
-        """Take away the defaults that are meant for games, unless `task` is one."""
+        """Give the config without the defaults meant for games, unless `task` is one."""
         if task.epsilon is not None:
             return self
         if "epsilon" in self.model_fields_set:

@@ -32,7 +32,7 @@ _MOST_BATCHES_A_TURN = 10  # each turn of a worker builds its simulators anew
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What to play. Seeds come from the range of `purpose`, which collection never uses."""
+    """The tasks to play, from seeds in the range of `purpose`, which collection never uses."""
 
     instructions: Mapping[str, Sequence[str]]  # by task; its episodes take them in turn
     config: EvaluateConfig
@@ -90,12 +90,14 @@ class _Evaluator:
                 changes = {"look": look if isinstance(look, Look) else None}
                 view = view.model_copy(update=changes | {"backend": config.backend or view.backend})
                 pictures = stack.enter_context(closing(Pictures(simulators, view)))
-            return [each for batch in batches for each in self._play(batch, simulators, pictures)]
+            return [
+                result for batch in batches for result in self._play(batch, simulators, pictures)
+            ]
 
     def _view_of_data(self, simulator: Simulator) -> RenderConfig | None:
         """A task that is not in the data is drawn like one that is, if it has those cameras."""
         views = self._evaluation.views
-        fitting = (each for each in views.values() if set(each.cameras) <= set(simulator.cameras))
+        fitting = (view for view in views.values() if set(view.cameras) <= set(simulator.cameras))
         return views.get(simulator.task) or next(fitting, None)
 
     def _play(
@@ -114,7 +116,9 @@ class _Evaluator:
         chunks = Chunks(self._policy, len(batch), shape, evaluation.config.execute)
 
         def act(step: int, latest: Sequence[Observation], running: Sequence[int]) -> Array:
-            known = {key: np.array([each[key] for each in latest]) for key in latest[0]}
+            known = {
+                key: np.array([observation[key] for observation in latest]) for key in latest[0]
+            }
             observations = Observations(known | {"instruction": texts}, pictures, running)
             where = f"{first.task}, step {step}"
             actions = _executable(chunks.next(observations, where), first, where)
@@ -145,15 +149,15 @@ class _Evaluator:
         seed_of = partial(start_seed, evaluation.purpose, evaluation.config.seed, task)
         # Data that names no registered task may be of any.
         seen = [
-            each
-            for name, each in evaluation.seen_starts.items()
+            fingerprints
+            for name, fingerprints in evaluation.seen_starts.items()
             if name == task or not TASKS.find(name)
         ]
         for redraw in range(_MAX_REDRAWS):
             seed = seed_of(index + (redraw << 32), TASKS.get(task).seed_bits)
             start = simulator.reset(seed)
             numbers = {key: start[key] for key in observed(simulator.features)}
-            if not any(is_among(task, numbers, each) for each in seen):
+            if not any(is_among(task, numbers, fingerprints) for fingerprints in seen):
                 return seed, start, start_fingerprint(task, numbers)
         raise DataError(
             f"{task}: {_MAX_REDRAWS} test starts in a row are in the training data; "

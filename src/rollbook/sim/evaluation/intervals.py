@@ -74,9 +74,9 @@ def across_seeds(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
 def _averaged(scores: Sequence[dict[str, Any]], *, is_one_task: bool) -> dict[str, Any]:
     """`is_one_task` marks a meta-test on one task, whose intervals are over tasks."""
     metric = metric_of(scores[0])
-    values = [each[metric] for each in scores]
+    values = [score[metric] for score in scores]
     mean, margin = statistics.fmean(values), _margin(values)
-    own = [_interval_or_point(each, metric) for each in scores]
+    own = [_interval_or_point(score, metric) for score in scores]
     low, high = (statistics.fmean(ends) for ends in zip(*own, strict=True))
     known = {key: scores[0][key] for key in _RANGE_KEYS if key in scores[0]}
     lowest, highest = map(known.get, _RANGE_KEYS, UNBOUNDED)
@@ -85,14 +85,14 @@ def _averaged(scores: Sequence[dict[str, Any]], *, is_one_task: bool) -> dict[st
     )
     if metric != "success" and (is_one_task or scores[0]["episodes"] == 1):
         interval = None  # the seeds share one start, which says nothing of the others
-    combined = _figures(metric, mean, interval, sum(each["episodes"] for each in scores)) | known
+    combined = _figures(metric, mean, interval, sum(score["episodes"] for score in scores)) | known
     if "gain" in scores[0]:
-        combined["gain"] = _averaged([each["gain"] for each in scores], is_one_task=is_one_task)
+        combined["gain"] = _averaged([score["gain"] for score in scores], is_one_task=is_one_task)
     for name in sorted(scores[0].keys() & {"solved", "error_of_mean"}):
-        combined[name] = round(statistics.fmean(each[name] for each in scores), 6)
+        combined[name] = round(statistics.fmean(score[name] for score in scores), 6)
     for name in scores[0].keys() & {"tasks", "tiers", "steps"}:
         combined[name] = {
-            group: _averaged([each[name][group] for each in scores], is_one_task=is_one_task)
+            group: _averaged([score[name][group] for score in scores], is_one_task=is_one_task)
             for group in scores[0][name]
         }
     return combined
@@ -101,7 +101,7 @@ def _averaged(scores: Sequence[dict[str, Any]], *, is_one_task: bool) -> dict[st
 def paired_difference(
     first: Array, second: Array, tasks: Array, *, is_binary: bool
 ) -> dict[str, Any]:
-    """Give the mean of `first` less `second`, each (training seeds, starts), with its interval.
+    """Give the mean of `first` minus `second`, each (training seeds, starts), with its interval.
 
     Each one's seeds and the starts are drawn anew in a repeat, and the tasks are not. The three
     variances add up, with Welch and Satterthwaite's degrees of freedom.
@@ -110,13 +110,13 @@ def paired_difference(
     groups = [gaps[tasks == task] for task in np.unique(tasks)]
     groups = groups if 2 * len(groups) <= len(gaps) else [gaps]
     # As Agresti and Min do: starts that all end alike would otherwise leave no doubt.
-    squares = sum(len(each) * each.var() for each in groups) + is_binary * 2 / (
+    squares = sum(len(group) * group.var() for group in groups) + is_binary * 2 / (
         len(first) + len(second)
     )
     free = max(len(gaps) - len(groups), 1)
     variance = squares / free / len(gaps)
     doubt, counts = variance**2 / free, [free]
-    for runs in (each for each in (first, second) if len(each) > 1):
+    for runs in (side for side in (first, second) if len(side) > 1):
         between = runs.mean(axis=1).var(ddof=1) / len(runs)
         # The luck of single episodes also spreads the seeds, and the gaps have counted it.
         luck = (runs - runs.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).sum()

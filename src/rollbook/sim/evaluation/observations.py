@@ -7,20 +7,20 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.core.task import Simulator
 from rollbook.rendering.config import RenderConfig
-from rollbook.sim.cameras import Cameras, fields_of, view_of
+from rollbook.sim.cameras import Cameras, rendered_fields, resolve_cameras
 
 
 class Pictures:
     """The latest frames of a batch of simulators. The renderer starts with the first."""
 
     def __init__(self, simulators: Sequence[Simulator], view: RenderConfig) -> None:
-        self._simulators, self.view = simulators, view_of(simulators[0], view)
-        self.fields = fields_of(self.view, simulators[0])
+        self._simulators, self.view = simulators, resolve_cameras(simulators[0], view)
+        self.fields = rendered_fields(self.view, simulators[0])
         self.episodes: Sequence[tuple[int, str]] = ()  # each row's seed and instruction
         self._cameras: Cameras | None = None
         self._latest = {
-            name: np.zeros((len(simulators), *each.shape), each.dtype)
-            for name, each in self.fields.items()
+            name: np.zeros((len(simulators), *feature.shape), feature.dtype)
+            for name, feature in self.fields.items()
         }
 
     def take(self, rows: Sequence[int]) -> dict[str, Array]:
@@ -30,7 +30,7 @@ class Pictures:
         shots = [cameras.shoot(self._simulators[row], *self.episodes[row]) for row in rows]
         for name, drawn in cameras.draw(shots).items():
             self._latest[name][rows] = drawn
-        return {name: each.copy() for name, each in self._latest.items()}
+        return {name: array.copy() for name, array in self._latest.items()}
 
     @property
     def were_taken(self) -> bool:

@@ -109,4 +109,4 @@ def _actions(policy: Policy, episode: Episode, execute: int | None, where: str) 
     steps = (
         Aliased({k: rows[t : t + 1] for k, rows in shown.items()}) for t in range(len(episode))
     )
-    return np.concatenate([chunks.next(each, f"{where}, step {t}") for t, each in enumerate(steps)])
+    return np.concatenate([chunks.next(step, f"{where}, step {t}") for t, step in enumerate(steps)])

@@ -1,4 +1,4 @@
-"""Read an agent's evaluations, and set them against another's, start by start."""
+"""Read an agent's evaluations, and compare them with another's on the same starts."""
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,12 +26,12 @@ class Outcomes(NamedTuple):
     scores: dict[str, Any]  # over all its training seeds
     values: Array  # (training seeds, starts)
     rows: list[dict[str, str]]  # of the first seed's episodes
-    pictures: dict[str, dict[str, Any]]  # by task: how they were drawn, if it looked
+    pictures: dict[str, dict[str, Any]]  # by task: how they were drawn, if it was shown any
     simulators: Mapping[str, Mapping[str, Any]] = {}  # by task, as far as that is recorded
 
     @property
     def metric(self) -> str:
-        """What the values are."""
+        """What `values` measure: `success`, `return` or `error`."""
         return metric_of(self.scores)
 
 
@@ -40,14 +40,14 @@ def read_outcomes(name: str, folders: Sequence[Path]) -> Outcomes:
     first, *others = runs = [_read(folder) for folder in folders]
     for other in others:
         check_pair(first, other)
-    values = np.concatenate([each.values for each in runs])
+    values = np.concatenate([run.values for run in runs])
     return first._replace(
-        name=name, scores=across_seeds([each.scores for each in runs]), values=values
+        name=name, scores=across_seeds([run.scores for run in runs]), values=values
     )
 
 
 def difference(first: Outcomes, second: Outcomes) -> dict[str, Any]:
-    """Give `first` less `second`: over all starts, and under `tasks` and `tiers`."""
+    """Give `first` minus `second`: over all starts, and under `tasks` and `tiers`."""
     check_pair(first, second)
     tasks = np.array([row["task"] for row in first.rows])
     tiers = np.array([getattr(TASKS.find(task), "tier", None) or "" for task in tasks.tolist()])
@@ -132,7 +132,9 @@ def _pictures(folder: Path, rows: Sequence[dict[str, str]]) -> dict[str, dict[st
     manifest = read_manifest(folder)
     backend = manifest.params["config"].get("backend")
     views = (
-        each.params["config"] for each in manifest.lineage.values() if each.role == "rendering"
+        origin.params["config"]
+        for origin in manifest.lineage.values()
+        if origin.role == "rendering"
     )
-    view = next((each | {"backend": backend or each["backend"]} for each in views), None)
+    view = next((config | {"backend": backend or config["backend"]} for config in views), None)
     return {row["task"]: {k: v for k, v in view.items() if k != "layout"} for row in rows if view}

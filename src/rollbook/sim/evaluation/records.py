@@ -37,17 +37,17 @@ def save_records(
         return _save_returns(out, results, videos, task_options or {})
     counts: Counter[tuple[str, bool]] = Counter()
     names, films = [], dict[str, list[tuple[Path, EpisodeResult]]]()
-    for each in results:
-        counts[each.task, each.success] += 1
-        names.append(f"videos/{each.task}-{each.episode}.mp4")
-        if counts[each.task, each.success] <= videos:
-            films.setdefault(each.task, []).append((out / names[-1], each))
+    for result in results:
+        counts[result.task, result.success] += 1
+        names.append(f"videos/{result.task}-{result.episode}.mp4")
+        if counts[result.task, result.success] <= videos:
+            films.setdefault(result.task, []).append((out / names[-1], result))
     film_tasks(list(films.values()), workers)
     rows = [
-        each.row()
-        | {"video": name if (out / name).exists() else "", "start": each.start}
-        | {"best_reward": round(each.best_reward, 4)}
-        for each, name in zip(results, names, strict=True)
+        result.row()
+        | {"video": name if (out / name).exists() else "", "start": result.start}
+        | {"best_reward": round(result.best_reward, 4)}
+        for result, name in zip(results, names, strict=True)
     ]
     write_csv(out / "episodes.csv", rows)
     return save_scores(out, score(results), tested=_tested(results, seen))
@@ -62,17 +62,17 @@ def save_played(
     workers: int,
     **__: object,
 ) -> dict[str, Any]:
-    """The stage of a policy without a checkpoint, which is played before its key can be known."""
+    """Save the records of a policy without a checkpoint, whose key follows from its episodes."""
     return save_records(out, results, config["videos"], workers, seen)
 
 
 def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> dict[str, Any]:
-    were_seen = {each.instruction in (seen or ()) for each in results}
-    told = "partly seen" if len(were_seen) > 1 else "seen" if any(were_seen) else "held_out"
-    views = {each.task: each.view for each in results if each.view}
+    were_seen = {result.instruction in (seen or ()) for result in results}
+    status = "partly seen" if len(were_seen) > 1 else "seen" if any(were_seen) else "held_out"
+    views = {result.task: result.view for result in results if result.view}
     return {
         "starts": "unchecked" if seen is None else "unseen",
-        "instructions": "unchecked" if seen is None else told,
+        "instructions": "unchecked" if seen is None else status,
         "simulators": {
             task: describe_simulator(task) for task in sorted({r.task for r in results})
         },
@@ -103,7 +103,7 @@ def _save_returns(
 def save_scores(
     out: Path, scores: dict[str, Any], tested: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Write `scores.json`, and hand the scores on."""
+    """Write `scores.json`, and return the scores."""
     if tested:
         write_json(out / TESTED_FILE, {**tested, "format_version": FORMAT_VERSION})
     write_json(out / "scores.json", scores | {"format_version": FORMAT_VERSION})

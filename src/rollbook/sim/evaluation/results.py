@@ -21,7 +21,7 @@ class EpisodeResult(NamedTuple):
     actions: Floats  # (steps, A)
     start: str = ""  # the fingerprint of its first observation
     view: RenderConfig | None = None  # how the pictures were drawn, if the policy looked
-    best_reward: float = 0.0  # of any one step
+    best_reward: float = 0.0  # the highest reward of any step
 
     def row(self) -> dict[str, Any]:
         """Give the first columns of `episodes.csv`."""
@@ -31,18 +31,20 @@ class EpisodeResult(NamedTuple):
 
 
 def score(results: Sequence[EpisodeResult]) -> dict[str, Any]:
-    """Give the success rate over all episodes, and under `tasks` and `tiers` that of each.
+    """Give the success rate over all episodes, and for each task and each tier.
 
     A task without success, such as a game, gets its mean return.
     """
     if not (first := TASKS.get(results[0].task)).has_success:
-        return mean_return([each.total_reward for each in results], limits=first.return_limits)
-    tasks: dict[str, list[bool]] = {task: [] for task in sorted({each.task for each in results})}
+        return mean_return([result.total_reward for result in results], limits=first.return_limits)
+    tasks: dict[str, list[bool]] = {
+        task: [] for task in sorted({result.task for result in results})
+    }
     tiers: dict[str, list[bool]] = {task.tier: [] for task in TASKS.all().values() if task.tier}
-    for each in results:
-        tasks[each.task].append(each.success)
-        tiers.get(TASKS.get(each.task).tier or "", []).append(each.success)
-    return success_rate([each.success for each in results]) | {
+    for result in results:
+        tasks[result.task].append(result.success)
+        tiers.get(TASKS.get(result.task).tier or "", []).append(result.success)
+    return success_rate([result.success for result in results]) | {
         name: {group: success_rate(some) for group, some in groups.items() if some}
         for name, groups in {"tasks": tasks, "tiers": tiers}.items()
     }

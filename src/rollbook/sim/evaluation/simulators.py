@@ -33,5 +33,5 @@ def difference_of(first: Mapping[str, Any], second: Mapping[str, Any]) -> str | 
             return f"{package} {ours[package]} and {theirs[package]}"
     if "files" not in first or "files" not in second:
         return None
-    ours, theirs = ({digest: name for name, digest in each["files"]} for each in (first, second))
+    ours, theirs = ({digest: name for name, digest in side["files"]} for side in (first, second))
     return min(((ours | theirs)[digest] for digest in ours.keys() ^ theirs.keys()), default=None)

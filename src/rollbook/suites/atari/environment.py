@@ -29,9 +29,18 @@ def make_env(
 ) -> Env:
     """Make a game. Observations are uint8 (stack, H, W, 3), less the axes that are turned off.
 
-    `resize` is True for 84x84, or (height, width). `reward_clip` is True to divide by 10, "clip"
-    for [-1, 1] or False for raw; `info` always has `raw_reward` and the `score` so far. `more`
-    takes `sticky_actions`, `mode`, `difficulty` and `max_frames`.
+    A step's `info` has the `raw_reward`, and the `score` so far.
+
+    Args:
+        env_id: Any game of ale-py.
+        gray_scale: Observe grey frames.
+        resize: True for 84x84, one side, (height, width), or False for the screen's own size.
+        frame_stack: Frames in an observation.
+        reward_clip: True divides rewards by 10, "clip" clips them to [-1, 1], False leaves them.
+        noop_reset: Start a game after 1 to 30 idle frames, by its seed.
+        max_skip: Frames that an action lasts.
+        **more: Any of `sticky_actions`, `mode`, `difficulty` and `max_frames`.
+
     """
     options = {
         "env_id": env_id,

@@ -16,7 +16,7 @@ from rollbook.suites.atari.tasks import roms
 class Steps(NamedTuple):
     """What follows an action in each game. Each field is (games, ...)."""
 
-    frames: Frames  # single ones, not stacks
+    frames: Frames  # single frames, not stacks
     rewards: Array  # raw
     terminated: Array
     truncated: Array
@@ -36,11 +36,8 @@ class VectorGames:
         self.frame_shape: tuple[int, ...] = spaces[0].shape
         self.actions = int(spaces[1].n)
         # ale-py's own has no variants of a game, and at its frame limit gives a stale frame.
-        self.is_native = (config.mode, config.difficulty, config.max_frames) == (
-            None,
-            None,
-            MAX_FRAMES,
-        )
+        is_standard = config.mode is None and config.difficulty is None
+        self.is_native = is_standard and config.max_frames == MAX_FRAMES
         self._envs: Any
         if not self.is_native:
             self._envs = AsyncVectorEnv([partial(build_env, config)] * count, context="spawn")
@@ -79,8 +76,8 @@ class VectorGames:
 
     def receive(self) -> Steps:
         """Wait for the step."""
-        frames, *numbers, info = self._envs.recv() if self.is_native else self._envs.step_wait()
-        rewards, terminated, truncated = numbers
+        receive = self._envs.recv if self.is_native else self._envs.step_wait
+        frames, rewards, terminated, truncated, info = receive()
         frames = frames.reshape(-1, *self.frame_shape)
         return Steps(frames, rewards, terminated, truncated, info["lives"])
 

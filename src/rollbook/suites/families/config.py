@@ -20,7 +20,7 @@ _GYMNASIUM_FAMILY = f"{__package__}.gymnasium_family:GymnasiumFamily"
 class FamilyMaker(NamedTuple):
     """What is known of a family before it is made."""
 
-    make: Function  # of the horizon and the options
+    make: Function  # takes the horizon and the options
     options: type[Settings] | None  # None: any, which are handed over as they are
     horizon: int | None
     packages: tuple[str, ...] = ()  # whose versions decide its episodes

@@ -37,7 +37,7 @@ class Family(ABC):
 
     spaces: Spaces
     horizon: int
-    return_limits: tuple[float, float] = (-np.inf, np.inf)  # of any one episode
+    return_limits: tuple[float, float] = (-np.inf, np.inf)  # the range of an episode's return
     has_paths = False  # its observations are places in the plane, which a page can draw
     tasks_at_once = 1
     episodes_at_once: int | None = None  # None: all

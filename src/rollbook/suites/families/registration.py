@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from rollbook.core.errors import UsageError
 from rollbook.core.registry import FAMILIES, resolve
-from rollbook.core.settings import Settings
+from rollbook.core.settings import Settings, setting
 from rollbook.core.task_lookup import TaskName
 from rollbook.suites.families.config import FamilyMaker
 from rollbook.suites.metaworld.tasks import MAX_STEPS
@@ -33,13 +33,13 @@ class NavigationOptions(_Range):
 
     low: float = -0.5
     high: float = 0.5
-    action_scale: float = Field(default=0.1, gt=0)  # the action that gives the full stride of 0.1
+    action_scale: float = setting(0.1, "The action that gives the full stride of 0.1.", gt=0)
 
 
 class DirectionOptions(Settings):
     """How the cheetah is driven."""
 
-    action_scale: float = Field(default=3.0, gt=0)  # the action that gives full torque
+    action_scale: float = setting(3.0, "The action that gives full torque.", gt=0)
 
 
 class VelocityOptions(DirectionOptions, _Range):
@@ -52,8 +52,10 @@ class VelocityOptions(DirectionOptions, _Range):
 class BanditOptions(Settings):
     """The arms, and what they pay."""
 
-    arms: int = Field(default=5, ge=2, le=10_000)
-    rewards: Literal["bernoulli", "gaussian"] = "bernoulli"
+    arms: int = setting(5, "The number of arms.", ge=2, le=10_000)
+    rewards: Literal["bernoulli", "gaussian"] = setting(
+        "bernoulli", "How an arm's rewards are drawn."
+    )
 
 
 class Ml1Options(Settings):
@@ -63,7 +65,7 @@ class Ml1Options(Settings):
 
 
 def register() -> None:
-    """Add them."""
+    """Register the built-in families."""
     FAMILIES.add("navigation", _maker("navigation:Navigation", NavigationOptions, 100))
     FAMILIES.add("bandit", _maker("bandit:Bandit", BanditOptions, 1))
     for name, options in {"direction": DirectionOptions, "velocity": VelocityOptions}.items():

@@ -66,7 +66,7 @@ class EnvironmentState:
         }
         for layer in _layers(self._env):
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
-                layer._elapsed_steps = steps
+                vars(layer)["_elapsed_steps"] = steps
 
     def _whole_numbers(self, pieces: dict[str, Array], *keys: str) -> dict[str, int]:
         return {key: states.from_words(pieces[key], self._task) for key in keys}

@@ -10,7 +10,7 @@ from rollbook.core.errors import unknown_name
 
 
 class ExpertPolicy:
-    """A `Policy` that reads the observation `state`."""
+    """Meta-World's scripted experts as one `Policy`, which reads the observation `state`."""
 
     def reset(self, task: str) -> None:
         """Choose the task's expert."""
