@@ -239,7 +239,9 @@ agents:
     data: {from: [handle-press-v3, varied]}
     steps: 2
     width: 8
-    pixels: {size: 16, channels: 2, chunk: 100, execute: 100}
+    chunk: 100
+    execute: 100
+    pixels: {size: 16, channels: 2}
     evaluate: {episodes: 1, videos: 0}
     more_evaluations: {new: {look: unseen}}
 """)

@@ -19,7 +19,7 @@ from rollbook.sim.render import render as render_stage
 from rollbook.sim.validate import gate
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.export import EXPORT
-from rollbook.stages.job import Job
+from rollbook.stages.validate import VALIDATE
 from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import array, contents
 
@@ -178,7 +178,7 @@ def test_the_second_gate_simulates_unless_the_first_proved_the_very_numbers(
     episodes, dataset, tmp_path, monkeypatch
 ):
     config, steps = rollbook.ValidateConfig(), []
-    job = Job("validate", tmp_path / "first", {"config": config}, (Artifact.at(episodes),))
+    job = VALIDATE.job(Artifact.at(episodes), config, tmp_path / "first")
     job.run()
     other = tmp_path / "other.zarr"
     rollbook.collect("handle-press-v3", other, rollbook.CollectConfig(episodes=1))
