@@ -63,6 +63,10 @@ REMOVED = re.compile(
     r"^Episode .* (rand_vec|attempt|noisy)\b|^PixelConfig.*(window|chunk|execute)|"
     r"^Task .*layout|^(Episode|Task) takes \w+ \(\d+\)"
 )
+# Members and names of positional arguments that no manual has shown.
+UNDOCUMENTED = re.compile(
+    r"has (sight|numbers|game|restores|simulators|check_is_built_in)$|takes (family|env_id)$"
+)
 ACT = """\
 import rollbook
 episode = rollbook.Store("data/datasets/handle-press-v3.zarr").episode(0)
@@ -110,6 +114,7 @@ def upgraded(old):
     assert "rollbook init . --force" in project.attempt("rollbook run").stderr
     project.run("rollbook init . --force")
     project.run("mv workflow/families.py workflow/plugins/")
+    project.edit("params.yaml", "val_share:", "expose_privileged: true, val_share:")
     project.edit("params.yaml", "wordings", "instruction_set")
     project.edit("params.yaml", ", chunk: 50, execute: 50}", "}\n    chunk: 50\n    execute: 50")
     assert f"render/{TASK}" in project.jobs_run_by("rollbook run")
@@ -119,6 +124,21 @@ def upgraded(old):
 def assert_only_gains_columns(before, after):
     for old, new in zip(before.splitlines(), after.splitlines(), strict=True):
         assert (new + b",").startswith(old + b",")
+
+
+def assert_same_scores(before, after):
+    """An interval of no width has since become none, and one is cut to the possible scores."""
+    for key, value in before.items():
+        if isinstance(value, dict):
+            assert_same_scores(value, after[key])
+        elif key in ("ci_low", "ci_high") and before["ci_low"] == before["ci_high"]:
+            assert after[key] is None
+        elif key == "ci_high":
+            assert after[key] == min(value, after.get("highest_possible", value))
+        elif key == "ci_low":
+            assert after[key] == max(value, after.get("lowest_possible", value))
+        else:
+            assert after[key] == value
 
 
 def assert_look_alike(before, after):
@@ -134,7 +154,8 @@ def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
     assert len(before) > 900
-    assert {fact for fact in before - now if not REMOVED.search(fact)} == set()
+    lost = [fact for fact in before - now if not (REMOVED.search(fact) or UNDOCUMENTED.search(fact))]
+    assert not lost, "; ".join(lost)
 
 
 def test_every_artifact_is_whole_and_every_store_is_proven(old):
@@ -184,11 +205,11 @@ def test_its_checkpoints_load_and_score_as_they_did(old, agent, tmp_path):
         found = Project(old.root).run(
             f"{script} {sizes} --num-workers 1 --output {tmp_path / 'r.npz'}"
         )
-        assert json.loads(found)["steps"] == then.summary["steps"]
+        assert_same_scores(then.summary["steps"], json.loads(found)["steps"])
     else:
         settings = dict(then.params["config"])
         config = rollbook.EvaluateConfig(instruction_set=settings.pop("wordings"), **settings)
-        assert rollbook.evaluate(model, config, out=tmp_path) == then.summary
+        assert_same_scores(then.summary, rollbook.evaluate(model, config, out=tmp_path))
         if (
             agent != "pixels"
         ):  # whose rewards follow the pictures; the next test holds it to the bit

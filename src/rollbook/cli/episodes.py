@@ -37,7 +37,7 @@ def collect(
 
 
 def render(
-    store: Annotated[Path, Argument(help="The episodes of one task.")],
+    store: Annotated[Path, Argument(help="A dataset of one task, whose episodes have seeds or states.")],
     *,
     out: OutStore,
     consumer: For = None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -76,6 +76,7 @@ class Episode:
     reward: Array | None = None
     success: bool | None = None
     seed: int | None = None
+    _: KW_ONLY
     truncated: bool | None = None
     flags: Flags | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from rollbook.core.errors import RollbookError
 from rollbook.core.machine import usable_cpus, usable_memory_mb
 from rollbook.core.registry import TASKS
+from rollbook.core.task import Task
 from rollbook.project.params import PARAMS_FILE, load_params
 from rollbook.project.plan import Plan
 
@@ -55,26 +56,31 @@ def _machine() -> str:
     )
 
 
+def _built_in_task() -> Task:
+    return next(task for task in TASKS.all().values() if task.has_expert)
+
+
 def _simulator() -> str:
     from rollbook.sim.collect import Demonstrator
     from rollbook.sim.collect_config import CollectConfig
 
-    play = Demonstrator("reach-v3", CollectConfig(), ["reach"])
+    task = _built_in_task()
+    play = Demonstrator(task.name, CollectConfig(), task.instructions)
     first, second = play(0), play(0)
     if not first.success or first.action.tobytes() != second.action.tobytes():
-        raise RollbookError("an episode of reach-v3 failed, or did not repeat")
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("metaworld", "mujoco"))
+        raise RollbookError(f"an episode of {task.name} failed, or did not repeat")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in task.packages)
     return f"{versions}; an episode succeeds and repeats"
 
 
 def _renderer() -> str:
     from rollbook.kernels.compiler import cache_folder
-    from rollbook.rendering.config import RenderConfig
+    from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
     from rollbook.sim.cameras import Cameras
 
-    simulator = TASKS.get("reach-v3").make()
+    simulator = _built_in_task().make()
     simulator.reset(0)
-    with closing(Cameras(simulator, RenderConfig())) as cameras:
+    with closing(Cameras(simulator, RenderConfig(cameras=(MAIN_CAMERA,)))) as cameras:
         cameras.draw([cameras.shoot(simulator)])
     folder = cache_folder(Path(__file__).parent).parent
     kept = f"in {folder}" if os.access(folder, os.W_OK) else "in memory; set NUMBA_CACHE_DIR"
