@@ -234,9 +234,15 @@ def test_its_upgraded_project_rebuilds_once_and_to_the_same_values(old, upgraded
         "features.json",
         "info.json",
         "report.json",
+        "rollbook.json",
+        "scores.json",
+        "tested.json",
+        ".hdf5",
     )
     copies = [f"{each}/{TASK.replace('-', '_')}" for each in ("rlds", "lerobot")]
     copies += [f"datasets/{TASK}.zarr", f"zarr/{TASK.replace('-', '_')}.zarr"]
+    if old.release == LATEST:
+        copies += [f"exports/{each}/{TASK.replace('-', '_')}" for each in ("hdf5", "minari")]
     for folder in copies:
         was, now = (rollbook.open_dataset(p.root / "data" / folder) for p in (old, upgraded))
         for one, other in zip(was.episodes(), now.episodes(), strict=True):
