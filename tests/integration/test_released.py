@@ -117,7 +117,7 @@ def upgraded(old):
     project.edit("params.yaml", "val_share:", "expose_privileged: true, val_share:")
     project.edit("params.yaml", "wordings", "instruction_set")
     project.edit("params.yaml", ", chunk: 50, execute: 50}", "}\n    chunk: 50\n    execute: 50")
-    assert f"render/{TASK}" in project.jobs_run_by("rollbook run")
+    assert f"collect/{TASK}" in project.jobs_run_by("rollbook run")
     return project
 
 

@@ -16,7 +16,7 @@ from rollbook.stages.stage import ZARR_LIBRARIES, Rule, Stage
 class Collect(Stage):
     """Gathers an expert's episodes. With the parameter `span`, a job plays only those attempts."""
 
-    name, version, config, role = "collect", 2, CollectConfig, "collection"
+    name, version, config, role = "collect", 3, CollectConfig, "collection"
     libraries = ZARR_LIBRARIES
     preloads = "simulation"
     rules = (
