@@ -1,14 +1,14 @@
 """Reproducible data for robot learning. Each name below is imported when it is first used."""
 
 import importlib
-from pathlib import Path
+import os
 from typing import Any
 
 from rollbook.core.errors import explain_missing_dependency
 
 __version__ = "0.1.0"
 # The file of Snakemake rules, which a project's Snakefile includes.
-RULES = str(Path(__file__).with_name("project") / "rules/all.smk")
+RULES = f"{os.path.dirname(__file__)}/project/rules/all.smk"  # noqa: PTH120 - pathlib starts slowly
 
 _NAMES_BY_MODULE = {
     "agents.bc.config": ["BcConfig", "PixelConfig"],

@@ -80,10 +80,14 @@ class Job:
         return self.inputs + self.gates
 
     def ancestors(self) -> Iterator["Job"]:
-        """Yield the project's jobs that its inputs come from, however far."""
-        for maker in filter(None, (each.maker for each in self.inputs)):
-            yield maker
-            yield from maker.ancestors()
+        """Yield the project's jobs that its inputs come from, each once and the nearest first."""
+        waiting, visited = [self], set[Path]()
+        while waiting:
+            for maker in filter(None, (each.maker for each in waiting.pop(0).inputs)):
+                if maker.out not in visited:
+                    visited.add(maker.out)
+                    waiting.append(maker)
+                    yield maker
 
     def simulating(self, tasks: Sequence[str]) -> "Job":
         """Give the job with the simulators of `tasks`, and the code of users' own, in its key."""
