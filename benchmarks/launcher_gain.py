@@ -39,7 +39,11 @@ if __name__ == "__main__":
         usual = Path("Snakefile").read_text()
         forked, fresh = seconds_of_run(usual), seconds_of_run(WITHOUT_LAUNCHERS + usual)
     figures = {
-        clock: {"forked": round(ours, 1), "fresh": round(theirs, 1), "gain": round(theirs / ours, 2)}
+        clock: {
+            "forked": round(ours, 1),
+            "fresh": round(theirs, 1),
+            "gain": round(theirs / ours, 2),
+        }
         for clock, ours, theirs in zip(("cpu_seconds", "seconds"), forked, fresh, strict=True)
     }
     publish("launcher_gain", figures)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rollbook
-from rollbook.agents.bc import train
+from rollbook.agents import training
 from rollbook.agents.compute import choose_device
 from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.tables import read_csv
@@ -79,8 +79,8 @@ def test_the_checkpoint_that_plays_best_on_validation_starts_is_kept(
         seeds.extend(result.seed for result in results)
         return [result._replace(success=len(seeds) == 1) for result in results]
 
-    seeds, play = [], train.play
-    monkeypatch.setattr(train, "play", first_one_wins)
+    seeds, play = [], training.play
+    monkeypatch.setattr(training, "play", first_one_wins)
     config = rollbook.BcConfig(steps=200, width=32, select={"checkpoints": 2, "episodes": 1})
     rollbook.train_bc([episodes], tmp_path, config)
     choices = read_csv(tmp_path / "selection.csv")

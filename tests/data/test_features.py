@@ -59,7 +59,12 @@ def test_trim_idle_cuts_the_still_steps_at_either_end(has_final):
     assert trim_idle(rollbook.Episode({"place": place[:3]}, actions[:2])) is None
 
 
-def test_reading_checking_and_converting_import_nothing_heavy(dataset, exports, tmp_path):
+def test_reading_checking_and_converting_import_nothing_heavy(dataset, tmp_path):
+    # Without their seeds, since episodes that have starts are simulated again.
+    episodes = [
+        dataclasses.replace(e, seed=None) for e in rollbook.open_dataset(dataset).episodes()
+    ]
+    rollbook.write_dataset(episodes, tmp_path / "seedless", "rlds")
     script = """
 import sys, rollbook
 store, rlds, out = sys.argv[1:]
@@ -69,6 +74,6 @@ for name in ("lerobot", "zarr", "rlds", "hdf5", "minari", "yarr"):
     rollbook.export_dataset(rlds, f"{out}/{name}", name)
 print(*sys.modules)
 """
-    command = [sys.executable, "-c", script, dataset, exports["rlds"], tmp_path]
+    command = [sys.executable, "-c", script, dataset, tmp_path / "seedless", tmp_path]
     heavy = {"mujoco", "metaworld", "gymnasium", "ale_py", "torch", "snakemake", "dvc", "numba"}
     assert not heavy.intersection(subprocess.check_output(command, text=True).split())

@@ -154,7 +154,9 @@ def test_every_name_argument_flag_and_key_is_still_there(old):
     script = f"python {shlex.quote(str(REPOSITORY / 'tests/integration/surface.py'))}"
     before, now = (set(each.run(script).splitlines()) for each in (old, Project(old.root)))
     assert len(before) > 900
-    lost = [fact for fact in before - now if not (REMOVED.search(fact) or UNDOCUMENTED.search(fact))]
+    lost = [
+        fact for fact in before - now if not (REMOVED.search(fact) or UNDOCUMENTED.search(fact))
+    ]
     assert not lost, "; ".join(lost)
 
 

@@ -110,7 +110,9 @@ def test_dvc_gets_more_links_when_a_project_has_more_inputs(project, monkeypatch
 
 
 def test_many_rounds_of_dagger_visit_each_earlier_job_once(project):
-    Path("params.yaml").write_text("tasks: [reach-v3, push-v3]\nagents: {a: {dagger: {rounds: 20}}}")
+    Path("params.yaml").write_text(
+        "tasks: [reach-v3, push-v3]\nagents: {a: {dagger: {rounds: 20}}}"
+    )
     job = Workflow(Path("params.yaml")).plan.jobs[Path("data/evaluations/a/seed-0")]
     earlier = [each.out for each in job.ancestors()]
     assert len(earlier) == len(set(earlier)) == 2 + 21 + 2 * 20 + 1

@@ -22,8 +22,10 @@ from tests.rendering.cpu.scenes import FLOOR, SUN, model_of, psnr
 pytestmark = pytest.mark.usefixtures("opengl")
 
 SIZE, STEPS = (48, 64), 3
+# The spot casts no shadow, since OpenGL would speckle the floor below it with shadow acne.
 WORLD = f"""{SUN}{FLOOR}
-<light name="spot" pos="-1 -.5 1.5" dir="1 .5 -1.5" diffuse=".7 .5 .3" exponent="0"/>
+<light name="spot" pos="-1 -.5 1.5" dir="1 .5 -1.5" diffuse=".7 .5 .3" exponent="0"
+  castshadow="false"/>
 <geom name="wedge" type="mesh" mesh="wedge" pos="-.7 0 -.2" material="cube"/>
 <geom type="hfield" hfield="hills" pos=".7 0 -.2"/>
 <site name="mark" pos="-.3 -.3 0" size=".1" rgba="1 0 0 1"/>

@@ -37,7 +37,9 @@ def collect(
 
 
 def render(
-    store: Annotated[Path, Argument(help="A dataset of one task, whose episodes have seeds or states.")],
+    store: Annotated[
+        Path, Argument(help="A dataset of one task, whose episodes have seeds or states.")
+    ],
     *,
     out: OutStore,
     consumer: For = None,

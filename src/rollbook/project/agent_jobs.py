@@ -111,7 +111,7 @@ class AgentJobs(DataJobs):
             update={
                 "holds_out": not tasks,
                 "task": tasks[0] if is_unnamed else "",
-                "names": tuple(names),
+                "names": () if tasks else tuple(names),
             }
         )
         data = self._validated(entry, names)

@@ -52,8 +52,6 @@ class Train(Stage):
         if agent.ignores_order:  # then the order is kept out of the key too
             order = sorted(range(len(datasets)), key=lambda index: datasets[index].key)
             datasets, mix = [datasets[index] for index in order], mix.reordered(order)
-        if not mix.holds_out:  # no record would show them
-            mix = mix.model_copy(update={"names": ()})
         params = {"config": config, "seed": seed, **mix.as_params}
         if serving and (agent.is_elsewhere or _selects(config)):
             params["serving"] = serving
