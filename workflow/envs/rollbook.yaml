@@ -59,7 +59,6 @@ dependencies:
       - numba==0.68.1
       - numcodecs==0.16.6
       - numpy==2.4.6
-      - opencv-python-headless==5.1.0.95
       - packaging==25.0
       - pandas==3.1.2
       - pillow==13.0.0

@@ -1,5 +1,6 @@
 """Read the card of any agent's checkpoint, without torch."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
@@ -36,6 +37,14 @@ class TaskCard(BaseModel):
     tasks: list[str]  # in the order of a network's task indices
     instructions: dict[str, Annotated[list[str], Field(min_length=1)]]
     seen_starts: dict[str, list[str]]
+    # By task: what its episodes' simulator was made with, such as a robot and its controller.
+    simulator_options: dict[str, dict[str, Any]] = Field({}, exclude_if=operator.not_)
+
+    def options_for(self, task: str) -> Mapping[str, Any]:
+        """Give the options of a task's simulator. A new task gets those of one of its suite."""
+        known, packages = self.simulator_options, TASKS.get(task).packages
+        alike = (t for t in known if (found := TASKS.find(t)) and found.packages == packages)
+        return known.get(task) or known.get(next(alike, ""), {})
 
     @property
     def all_instructions(self) -> list[str]:
@@ -89,11 +98,6 @@ class DataCard(TaskCard):
 
     # By task, how the training frames were drawn, for a policy without a `view` of its own.
     views: dict[str, RenderConfig] = Field(default_factory=dict)
-
-    @property
-    def task_options(self) -> Mapping[str, Any]:
-        """The options that the simulators are made with."""
-        return {}
 
 
 def read_description(folder: Path) -> dict[str, Any]:

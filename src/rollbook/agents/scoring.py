@@ -39,12 +39,12 @@ def evaluate_in_closed_loop(
         config,
         card.seen_starts,
         views=card.views,
-        task_options=card.task_options,
+        task_options={task: card.options_for(task) for task in instructions},
     )
     with playing(checkpoint, serving, config.device) as make_policy:
         results = play(make_policy, evaluation, 1 if serving else workers)
     seen = card.all_instructions if card.tasks else None
-    return save_records(out, results, config.videos, workers, seen, card.task_options)
+    return save_records(out, results, config.videos, workers, seen)
 
 
 def evaluate_offline(
@@ -89,7 +89,7 @@ def record_rollouts(
     evaluation = plan_recording(task, config, played_as, card)
     with playing(checkpoint, serving, played_as.device) as make_policy:
         results = play(make_policy, evaluation, 1 if serving else workers)
-    return write_rollouts(out, results, rescues=rescues, task_options=card.task_options)
+    return write_rollouts(out, results, rescues=rescues)
 
 
 def plan_recording(
@@ -107,9 +107,8 @@ def plan_recording(
         first = {task: instructions_of(task)[:1]}
         return Evaluation(first, played, purpose=Purpose.DATA, max_steps=config.max_steps)
     texts = card.instructions_for({task: []}, played_as)
-    return Evaluation(
-        texts, played, {}, Purpose.DATA, card.views, config.max_steps, card.task_options
-    )
+    options = {task: card.options_for(task)}
+    return Evaluation(texts, played, {}, Purpose.DATA, card.views, config.max_steps, options)
 
 
 @contextmanager

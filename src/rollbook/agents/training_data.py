@@ -14,6 +14,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import non_camera_observations
 from rollbook.core.identity import fingerprints_of, identity_of
+from rollbook.core.task_lookup import simulator_options
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import JPEG_QUALITY
 from rollbook.data.mix import DataMix, MixComponent
@@ -31,6 +32,7 @@ class Seen:
         self.starts: dict[str, list[str]] = defaultdict(list)
         self.views: dict[str, RenderConfig] = {}
         self._texts: dict[str, set[str]] = defaultdict(set)
+        self._options: dict[str, list[dict[str, Any]]] = defaultdict(list)  # of its simulators
         self._identities: set[str] = set()
         self._fingerprints: set[str] = set()
         # By task, one episode of each kind of preparation.
@@ -55,6 +57,8 @@ class Seen:
         """Note that the agent learns from an episode of `component`, and give it without frames."""
         episode = component.lazy_episode(index, cameras=())
         self._texts[episode.task].update(episode.instructions or [episode.instruction])
+        if (options := simulator_options(episode)) and options not in self._options[episode.task]:
+            self._options[episode.task].append(options)
         self._identities.add(identity_of(episode))
         self._fingerprints |= fingerprints_of(episode)
         changes = episode.provenance.changes if episode.provenance else ()
@@ -75,6 +79,12 @@ class Seen:
             task: common_preparation(self._prepared[task].values())
             for task in sorted(self._prepared)
         }
+        for task, (first, *others) in self._options.items():
+            keys = {k for other in others for k in {*first, *other} if first.get(k) != other.get(k)}
+            if keys := {key for key in keys if not key.startswith("reward")}:
+                found[task].obstacles["action"] = (
+                    f"its episodes of {task} were simulated with different `{min(keys)}`"
+                )
         return {} if all(preparation.is_empty for preparation in found.values()) else found
 
     @property
@@ -85,6 +95,7 @@ class Seen:
             "tasks": list(texts),
             "instructions": texts,
             "seen_starts": self.starts,
+            "simulator_options": {task: min(own, key=repr) for task, own in self._options.items()},
             "trained_on": sorted(self._identities),
             "fingerprints": sorted(self._fingerprints - self._identities),
             "preparations": self.preparations,

@@ -1,4 +1,4 @@
-"""Collect, render, validate and derive datasets at plain paths."""
+"""Collect, simulate, render, validate and derive datasets at plain paths."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,18 +9,20 @@ from rollbook.api.inputs import name_of, run_if_valid
 from rollbook.artifacts.manifest import Manifest
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.places import PathLike
-from rollbook.core.registry import TASKS
 from rollbook.core.settings import Settings
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import format_at, open_dataset
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.collect_config import CollectConfig
+from rollbook.sim.simulate.config import SimulateConfig
+from rollbook.sim.simulate.survey import task_to_render
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.collect import COLLECT
 from rollbook.stages.dataset_stage import dataset_stages
 from rollbook.stages.derive import DERIVE, DeriveConfig
 from rollbook.stages.render import RENDER, fit_cameras, listed_cameras
+from rollbook.stages.simulate import SIMULATE
 from rollbook.stages.validate import VALIDATE
 
 
@@ -45,6 +47,35 @@ def collect(
     return COLLECT.job(task, config or CollectConfig(), Path(out)).run(workers=workers, force=force)
 
 
+def simulate(
+    path: PathLike,
+    out: PathLike,
+    config: SimulateConfig | None = None,
+    *,
+    validation: ValidateConfig | None = None,
+    fields: FieldsLike = None,
+    workers: int = 1,
+    force: bool = False,
+) -> Manifest:
+    """Simulate recorded demonstrations into a store, with a report on how each replays.
+
+    Args:
+        path: An HDF5 file of robosuite, robomimic or LIBERO, or a folder of them.
+        out: The store to write. It holds one task, which `config` must name if there are several.
+        config: Whether the recorded states are visited, or the actions are played.
+        validation: The limits of the checks that the dataset must pass.
+        fields: Which of a dataset's fields mean what, where its files do not say.
+        workers: Cores to use. The result is the same for any number.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    jobs = SIMULATE.jobs(Artifact.source(path, fields), config or SimulateConfig(), Path(out))
+    if len(jobs) > 1:
+        raise UsageError(f"a store holds one task; name one of {', '.join(jobs)} with --task")
+    (job,) = jobs.values()
+    return run_if_valid(job, validation, force=force, strict=False, workers=workers)
+
+
 def render(
     store: PathLike,
     out: PathLike,
@@ -57,7 +88,7 @@ def render(
 
     Args:
         store: A dataset in any format, whose episodes are of one registered task and each have a
-            seed or an initial state.
+            seed, an initial state or recorded states.
         out: The store to write.
         config: Which pictures to take.
         workers: Cores to use. The result is the same for any number.
@@ -70,11 +101,7 @@ def render(
         fault = unknown_name("camera", min(unknown), listed_cameras())
         raise UsageError(f"{path} does not exist; for the built-in tasks: {fault}")
     source = Artifact.at(path) if format_at(path).is_own else Artifact.source(path)
-    dataset = open_dataset(path)
-    if not (task := dataset.task or (dataset.lazy_episode(0, ()).task if len(dataset) else "")):
-        raise UsageError(f"{path} names no task, so no simulator can play its episodes again")
-    if TASKS.find(task) is None:
-        raise UsageError(f"no plugin registers {task}; name its file with --plugins")
+    task = task_to_render(open_dataset(path))
     config = fit_cameras(task, config, is_own_choice="cameras" in config.model_fields_set)
     return RENDER.job(source, task, config, Path(out)).run(workers=workers, force=force)
 

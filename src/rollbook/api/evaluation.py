@@ -223,6 +223,7 @@ def _score(
     if card and (config.holds_out or not file):
         texts = {task: list(each) for task, each in card.instructions_for(offered, config).items()}
     known: dict[str, Any] = {"seen_starts": card.seen_starts, "views": card.views} if card else {}
+    known["task_options"] = {task: card.options_for(task) for task in tasks} if card else {}
     results = play(partial(_itself, policy), Evaluation(texts, config, **known), workers)
     if out is None:
         return score(results)

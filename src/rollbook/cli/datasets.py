@@ -51,7 +51,7 @@ def validate(
         return
     report = rollbook.validate(path, config, workers, fields=fields)
     lines = [
-        *(f"{check:<14} {outcome}" for check, outcome in report.checks.items()),
+        *(f"{check:<15} {outcome}" for check, outcome in report.checks.items()),
         report.describe_findings(),
         f"{path} {'is valid' if report.ok else 'is not valid'}",
     ]

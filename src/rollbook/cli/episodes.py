@@ -1,4 +1,4 @@
-"""Commands that make episodes: collect, render, derive, and plugins' own stages."""
+"""Commands that make episodes: collect, simulate, render, derive, and plugins' own stages."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +14,7 @@ from rollbook.core.machine import usable_cpus
 if TYPE_CHECKING:
     from rollbook.rendering.config import RenderConfig
     from rollbook.sim.collect_config import CollectConfig
+    from rollbook.sim.simulate.config import SimulateConfig
     from rollbook.stages.dataset_stage import DatasetStage
     from rollbook.stages.derive import DeriveConfig
 
@@ -34,6 +35,32 @@ def collect(
     manifest = rollbook.collect(task, out, config, workers=workers, force=force)
     text = "{episodes} episodes, {steps} steps; {successes} of {attempts} attempts succeeded"
     emit_built(as_json, out, manifest, text.format(**manifest.summary))
+
+
+def simulate(
+    path: Annotated[
+        Path, Argument(help="An HDF5 file of robosuite, robomimic or LIBERO, or a folder of them.")
+    ],
+    *,
+    out: OutStore,
+    config: Annotated["SimulateConfig", Flags()],
+    checks: Checks,
+    fields: FieldsFlag = None,
+    workers: Workers = 1,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate recorded demonstrations, and report how each replays."""
+    from rollbook.data.checks.replays import REPORT, REPORT_FILE, describe_report
+
+    manifest = rollbook.simulate(
+        path, out, config, validation=checks, fields=fields, workers=workers, force=force
+    )
+    lines = ["{episodes} episodes of {task}, {steps} steps".format(**manifest.summary)]
+    if report := manifest.summary.get(REPORT):
+        lines += [*describe_report(report), f"Each one's row is in {out / REPORT_FILE}."]
+    emit_built(as_json, out, manifest, "\n".join(lines))
 
 
 def render(

@@ -6,7 +6,7 @@ import numpy as np
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
-from rollbook.core.parts import observation_features
+from rollbook.core.parts import observation_features, robot_observations
 from rollbook.core.registry import SUITES
 
 
@@ -42,13 +42,14 @@ def scan(episode: Episode, name: str) -> tuple[Array, Array, Array, Array]:
 
 
 def robot(episode: Episode) -> Array:
-    """Give what the robot knows of itself: `state`, or else all vectors, less what is privileged.
+    """Give what the robot knows of itself, less what is privileged.
 
+    That is `state`, or else the vectors that are named as its hands and grippers, or else all.
     An episode without cameras whose vectors are all privileged gives those.
     """
     if not (vectors := observation_features(episode)):
         raise UsageError("it observes no state, only pictures")
-    names = ["state"] if "state" in vectors else list(vectors)
+    names = ["state"] if "state" in vectors else robot_observations(vectors) or list(vectors)
     known, privileged = _split_by_privilege(episode, names)
     if not known.size and episode.frames:
         raise UsageError(f"it observes only what a real robot could not know: {', '.join(names)}")

@@ -79,6 +79,10 @@ class Dataset(ABC):
         """Name the compression of `camera`, if an export can copy its images undecoded."""
         return None
 
+    def episode_name(self, index: int) -> str:
+        """Give what the files call an episode, such as `demo_7`, if they name it."""
+        return ""
+
     def __fspath__(self) -> str:
         return str(self.path)
 

@@ -19,13 +19,20 @@ Frames = NDArray[np.uint8]
 
 # The key in an episode's `metadata` of the simulator state that it starts from.
 INITIAL_STATE = "initial_state"
+# And of the arguments, as JSON, that its task's simulator was made with, such as a robot.
+SIMULATOR_OPTIONS = "simulator_options"
+# An episode that `simulate` made of a recording has these two as well: the model's XML, and whether
+# each recorded state was visited, as against reached by the actions.
+SCENE, VISITS_STATES = "model_file", "visits_states"
+STATES = "states"  # the key in its `extras` of the simulator's state in each row
 
 
 class Start(NamedTuple):
     """Where an episode begins: at `state` if it has one, or else where `seed` puts it."""
 
     seed: int | None = None
-    state: Array | None = None  # as `Simulator.get_state` gives it
+    state: Array | None = None  # as `Simulator.get_state` gives it, or a recording with a `scene`
+    scene: str | None = None  # the XML of the model that a recorded state belongs to
 
 
 class Flags(NamedTuple):
@@ -97,7 +104,10 @@ class Episode:
 
     @property
     def start(self) -> Start | None:
-        """Its initial state or its seed, or None if it has neither."""
+        """Its scene and first state, its initial state or its seed. None if it has none."""
+        scene, states = self.metadata.get(SCENE), self.extras.get(STATES)
+        if VISITS_STATES in self.metadata and isinstance(scene, str) and states is not None:
+            return Start(None, np.asarray(states[0], np.float64), scene)
         with suppress(KeyError, TypeError, ValueError):  # that name may also hold a user's own text
             if (state := np.asarray(self.metadata[INITIAL_STATE], np.float64)).ndim:
                 return Start(self.seed, state)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 _CLOSE = 0.75  # one letter in four may be wrong, and one in a name of three
 _MOST_LISTED = 30
+_EXTRAS = {"robosuite": "robosuite"}  # by library
 
 
 class RollbookError(Exception):
@@ -38,6 +39,11 @@ class MissingPartError(RollbookError, ImportError):
     def of(cls, module: str | None) -> "MissingPartError":
         """Say what to install."""
         library = (module or "a library").partition(".")[0]
+        if extra := _EXTRAS.get(library):
+            return cls(
+                f"this needs {library}; install rollbook with the extra `{extra}`, as in "
+                f"`pip install '.[{extra}]'`"
+            )
         return cls(f"this needs {library}; install the full rollbook in place of rollbook-skinny")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rollbook.core.episode import Array, Episode
-from rollbook.core.feature import Feature, features_of, non_camera_observations
+from rollbook.core.feature import Feature, Features, features_of, non_camera_observations
 from rollbook.core.registry import TASKS
 
 
@@ -22,6 +22,11 @@ def observation_features(episode: Episode) -> dict[str, Feature]:
         if stated and stated.parts and not feature.parts and stated.shape == feature.shape:
             features[name] = replace(feature, parts=stated.parts, privileged=stated.privileged)
     return features
+
+
+def robot_observations(features: Features) -> list[str]:
+    """Name the observations that are wholly named parts of the robot, such as its hand."""
+    return [name for name, feature in features.items() if feature.parts and not feature.privileged]
 
 
 def parts_of(episode: Episode) -> dict[str, Array]:

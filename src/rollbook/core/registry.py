@@ -150,6 +150,8 @@ _SUITES = "rollbook.suites.registration:register"
 
 TASKS: "Registry[Task]" = Registry("task", _SUITES)
 SUITES: Registry[tuple[str, ...]] = Registry("suite", _SUITES)
+# Functions `(episode, dataset, task)` that give a `Recording`, or None if it is not of their suite.
+RECORDINGS: Registry[Function] = Registry("kind of recording", _SUITES)
 FORMATS: Registry[Format] = Registry("format", "rollbook.data.formats.registration:register")
 CONSUMERS: Registry[Consumer] = Registry("consumer", "rollbook.consumers.registration:register")
 TRANSFORMS: Registry[Transform] = Registry(

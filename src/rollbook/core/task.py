@@ -66,6 +66,8 @@ class Simulator(ABC):
 
     def begin(self, start: Start) -> Observation:
         """Go to an episode's start, and give its first observation."""
+        if start.scene is not None:
+            raise UsageError(f"{self.task} cannot load the scene of a recording")
         return self.reset(start.seed or 0) if start.state is None else self.set_state(start.state)
 
     def expert_action(self) -> Floats:
@@ -74,7 +76,7 @@ class Simulator(ABC):
 
     @property
     def metadata(self) -> Mapping[str, Any]:
-        """Numbers about the episode under way, to be stored with it and checked."""
+        """Values about the episode under way, to be stored with it and checked."""
         return {}
 
     def clip(self, actions: Array) -> Floats:
@@ -129,6 +131,9 @@ class Task:
         metadata_keys: The keys of its simulator's `metadata` whose shapes differ between the tasks
             of its suite. An export for mixing tasks leaves them out.
         hand_rotation: The quaternion (x, y, z, w) of a hand that never turns.
+        usual_cameras: Those to draw by default, for a task that does not list its `cameras`.
+        robomimic_env: A function from its simulator's options to the `env_args` with which
+            robomimic can start that environment itself.
 
     """
 
@@ -150,6 +155,8 @@ class Task:
     make_unreduced: Callable[..., Simulator] | None = None
     metadata_keys: tuple[str, ...] = ()
     hand_rotation: tuple[float, float, float, float] | None = None
+    usual_cameras: tuple[str, ...] = ()
+    robomimic_env: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
 
     def make_for_store(self, **options: Any) -> Simulator:
         """Make the simulator whose observations a store of this task holds."""

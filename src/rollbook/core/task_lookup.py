@@ -1,11 +1,14 @@
 """Questions about the registered tasks, as parameters and datasets raise them."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.episode import SIMULATOR_OPTIONS, Episode
+from rollbook.core.errors import DataError, UsageError, shorten, unknown_name
 from rollbook.core.registry import SUITES, TASKS
 from rollbook.core.settings import as_list
 
@@ -31,6 +34,15 @@ def expand_tasks(names: Any) -> list[str]:
             raise unknown_name("task", name, [*TASKS.all(), *SUITES.all()])
         tasks.update(TASKS.get(task).name for task in found)
     return sorted(tasks)
+
+
+def simulator_options(episode: Episode) -> dict[str, Any]:
+    """Give the arguments that the simulator of an episode's task must be made with."""
+    text = episode.metadata.get(SIMULATOR_OPTIONS, "{}")
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(options := json.loads(text), dict):
+            return options
+    raise DataError(f"{SIMULATOR_OPTIONS} is {shorten(text)}; expected a JSON object")
 
 
 def can_score_data_of(task: str) -> bool:

@@ -27,16 +27,13 @@ def encode_jpegs(frames: Frames, quality: int) -> list[bytes]:
 
 
 def interleaved(frames: Frames) -> Frames:
-    """Make frames, (N, H, W, 3), contiguous. From separate planes, OpenCV is ten times numpy."""
+    """Make frames, (N, H, W, 3), contiguous. Separate planes are copied fastest one at a time."""
     if frames.flags.c_contiguous or abs(frames.strides[2]) != 1:
         return np.ascontiguousarray(frames)
-    import cv2
-
-    together, (down, across) = np.empty(frames.shape, np.uint8), np.sign(frames.strides[1:3])
-    for frame, out in zip(frames[:, :: down or 1, ::across], together, strict=True):
-        cv2.merge([frame[..., channel] for channel in range(3)], out)
-        if min(down, across) < 0:
-            cv2.flip(out, -1 if down == across else int(across < 0), out)
+    together = np.empty(frames.shape, np.uint8)
+    for frame, out in zip(frames, together, strict=True):
+        for channel in range(3):
+            out[..., channel] = frame[..., channel]
     return together
 
 

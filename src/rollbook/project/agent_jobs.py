@@ -13,9 +13,10 @@ from rollbook.core.seeding import generator
 from rollbook.data.formats.registration import DEFAULT_FORMAT
 from rollbook.data.mix import DataMix
 from rollbook.data.transforms.registration import CHANGE_ACTIONS
-from rollbook.project.data_jobs import DataJobs, Validated
+from rollbook.project.data_jobs import Validated
 from rollbook.project.folders import DATA
 from rollbook.project.params import Params, TaskParams, dataset_name
+from rollbook.project.source_jobs import SourceJobs
 from rollbook.project.sweeps import Point
 from rollbook.rendering.config import PLAIN
 from rollbook.replay.config import ReplayConfig
@@ -36,7 +37,7 @@ _COMPARISON_PAGE = "rollbook.reports.comparison_page:write_comparison_page"
 _HABITS_OF_POLICIES = ("blank_frames", "frozen_frames", "idle_steps", "duplicates")
 
 
-class AgentJobs(DataJobs):
+class AgentJobs(SourceJobs):
     """Adds each agent's training and evaluation jobs, for every point of its sweep."""
 
     def __init__(self, params: Params) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollbook.core.errors import UsageError, unknown_name
-from rollbook.core.places import outside_input
 from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.data.export.config import ExportConfig
 from rollbook.project.dataset_params import DerivedParams, SourceParams
@@ -75,7 +74,7 @@ class DataJobs:
         )
         self._without_frames[task] = rendered = Validated(store, gate)
         if params.render.cameras:
-            rendered = self._add_rendering(task, task, params.render, params)
+            rendered = self._add_rendering(task, task, task, params.render, params)
         replays = []
         if params.replay.enabled:
             data, gate = rendered if params.replay.cameras else self._without_frames[task]
@@ -85,52 +84,48 @@ class DataJobs:
         self._add_data_page("tasks", task, params.report, (*rendered, *replays))
         self._with_frames[task], self._tasks_in[task] = rendered, {task}
         for consumer, request in params.export.consumers.items():
-            drawn = self._add_rendering_for(consumer, task, params)
+            drawn = self._add_rendering_for(consumer, task, task, params)
             if request.merged:
                 self._to_merge.setdefault(consumer, []).append(drawn)
             else:
                 self._add_export_for(consumer, dataset_name(task), params.export, [drawn])
 
     def _add_rendering(
-        self, task: str, name: str, config: RenderConfig, params: TaskParams
+        self, dataset: str, task: str, name: str, config: RenderConfig, params: TaskParams
     ) -> Validated:
-        """Render a task's episodes as the dataset `name`, and validate that."""
-        episodes, proof = self._without_frames[task]
+        """Render the episodes of `dataset` into the folder `name`, and validate that."""
+        episodes, proof = self._without_frames[dataset]
         job = RENDER.job(episodes, task, config, DATA / "datasets" / f"{name}.zarr")
-        frames = self._add_split(job, params.collect.episodes)
+        # Only of a task's own episodes is the number known before they are made.
+        frames = self._add_split(job, params.collect.episodes if dataset == task else 0)
         out = DATA / "validation/datasets" / name
         return Validated(frames, self._add(VALIDATE.job(frames, params.validation, out, proof)))
 
-    def _add_rendering_for(self, consumer: str, task: str, params: TaskParams) -> Validated:
-        """Render a task's episodes as a consumer wants them, if it has wishes."""
+    def _add_rendering_for(
+        self, consumer: str, dataset: str, task: str, params: TaskParams
+    ) -> Validated:
+        """Render the episodes of `dataset` as a consumer wants them, if it has wishes."""
         changes = params.export.consumers[consumer].render
         if not changes and not CONSUMERS.get(consumer).render:
-            return self._with_frames[task]
+            return self._with_frames[dataset]
         kept = params.render.model_dump(
             include={"backend", "quality", "look", "frames"}, exclude_unset=True
         )
         config = config_for_consumer(consumer, kept, changes)
         if not config.cameras:
-            return self._without_frames[task]
+            return self._without_frames[dataset]
         config = fit_cameras(task, config, is_own_choice="cameras" in changes)
-        return self._add_rendering(task, f"{task}-for-{consumer}", config, params)
+        name = f"{task if dataset == task else dataset_name(dataset)}-for-{consumer}"
+        return self._add_rendering(dataset, task, name, config, params)
 
     def _add_look(self, look: str, task: str, params: TaskParams) -> None:
         """Render a task's episodes again, as a dataset named `look/task`."""
         name, folder = f"{look}/{task}", f"{task}-{look}"
         config = params.render.model_copy(update={"look": self._params.looks[look]})
-        self._with_frames[name] = rendered = self._add_rendering(task, folder, config, params)
+        self._with_frames[name] = rendered = self._add_rendering(task, task, folder, config, params)
         self._without_frames[name], self._tasks_in[name] = self._without_frames[task], {task}
         self._add_exports(params.export.formats, dataset_name(folder), params.export, [rendered])
         self._add_data_page("tasks", folder, params.report, rendered)
-
-    def _add_source(self, name: str, params: SourceParams) -> None:
-        try:
-            source = Artifact.source(outside_input(params.path), params.fields)
-        except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
-            raise UsageError(f"sources.{name}: {error}"[:500]) from None
-        self._places.setdefault(source.key, f"sources.{name}")
-        self._add_dataset("sources", name, source, params)
 
     def _add_derived(self, name: str, params: DerivedParams) -> None:
         names = self._unfolded(params.inputs, f"datasets.{name}.from")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from rollbook.project import launching
 from rollbook.stages.job import Job
 
-_COMMON = ("rollbook.project.building", "rollbook.sim.validate", "imagecodecs", "cv2")
+_COMMON = ("rollbook.project.building", "rollbook.sim.validate", "imagecodecs")
 _PLAYING = (*_COMMON, "rollbook.sim.collect", "rollbook.sim.render")
 # Several, since all that a launcher has imported counts towards each of its jobs' memory.
 _IMPORTS = {

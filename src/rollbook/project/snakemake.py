@@ -14,6 +14,7 @@ from rollbook.core.errors import unknown_name
 from rollbook.core.registry import NAME, STAGES
 from rollbook.project.building import NOTHING_TO_DO, report_refused_data
 from rollbook.project.disk import disk_warning
+from rollbook.project.environments import environment_of, planned_with
 from rollbook.project.folders import PUBLISHED, SUMMARY
 from rollbook.project.freshness import Freshness
 from rollbook.project.launchers import family_of, start_launchers
@@ -41,7 +42,6 @@ WILDCARDS = {
     "piece": r"(episodes|frames)(\.zarr|-validation)",
     "part": "validation|replay|(?!tasks/)[a-z0-9_]+/[a-z0-9_]+",
 }
-_ENVIRONMENT = Path("workflow/envs/rollbook.yaml")
 # A folder that holds the package alone, for a conda environment to import it from.
 _SOURCE = STATE / "source"
 
@@ -72,6 +72,7 @@ class Workflow(Resources):
         options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
         self._job = shlex.join(["-m", "rollbook", "job", *options])
         self._in_conda = in_conda
+        self._planned_with = planned_with(self.plan.jobs.values()) if in_conda else ""
         self._freshness = Freshness()
         self._lock = take_over_turn()
 
@@ -84,13 +85,14 @@ class Workflow(Resources):
             folder = shlex.quote(str(Path(sys.executable).parent))
             return f'PATH={folder}:"$PATH" {python} {self._job}'
         if self._in_conda:
-            return f"PYTHONPATH={_SOURCE} python {self._job}"
+            return f"{self._planned_with} PYTHONPATH={_SOURCE} python {self._job}"
         family = family_of(job)
         return f"{FAMILY}={family} {python} {self._job}" if family else f"{python} {self._job}"
 
     def conda(self, manifest: str) -> str:
         """Name a job's environment: that of its agent's commands, or else the project's."""
-        return self.plan.job_for(Path(manifest)).conda or str(_ENVIRONMENT.absolute())
+        job = self.plan.job_for(Path(manifest))
+        return job.conda or environment_of(job, in_conda=self._in_conda)
 
     def rules(self) -> list[RuleFiles]:
         """List the rules of all stages, and the one that writes the report."""

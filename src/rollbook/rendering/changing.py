@@ -39,7 +39,7 @@ class ChangingRenderer:
         start: Callable[[mujoco.MjModel], Backend],
         episodes: int,
     ) -> None:
-        """Start the back end of the first model.
+        """Start no back end yet, since the poses may all carry other models.
 
         Args:
             model: The first model. Its bodies are the labels of all segmentations.
@@ -50,7 +50,7 @@ class ChangingRenderer:
         """
         self.model, self._config, self._start = model, config, start
         self._capacity = min(episodes, _MOST_BACKENDS)
-        self._first: Backend | None = start(model)
+        self._first: Backend | None = None
         self._prepared: list[_Prepared] = []  # in the order of their last use
 
     def draw(self, poses: Sequence[Pose], contexts: Sequence[LookContext] = ()) -> dict[str, Array]:

@@ -75,13 +75,18 @@ class ModelFields:
             if not name.startswith("_") and name not in _BUFFER_SIZE
         ]
 
-    def read(self) -> ModelState:
-        """Take a snapshot. It shares what has not changed with the one before it."""
+    def read(self, *, has_fixed_assets: bool = False) -> ModelState:
+        """Take a snapshot. It shares what has not changed with the one before it.
+
+        With `has_fixed_assets`, textures and meshes are not compared, which takes milliseconds.
+        """
         model, last = self.model, self._last
         known = last.assets.arrays if last else (None,) * len(self._assets)
         # `startswith` compares with an array's memory, without copying it.
         arrays = tuple(
-            old if old is not None and old.startswith(live.data) else live.tobytes()
+            old
+            if old is not None and (has_fixed_assets or old.startswith(live.data))
+            else live.tobytes()
             for old, live in zip(known, self._assets, strict=True)
         )
         is_plane = model.geom_type == PLANE

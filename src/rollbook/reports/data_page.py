@@ -1,6 +1,7 @@
 """The page of one task, or of somebody else's dataset or replay folder."""
 
 import shlex
+import shutil
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +14,10 @@ from rollbook.core.digests import size_of
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError
 from rollbook.core.registry import FORMATS
-from rollbook.core.tables import write_csv
+from rollbook.core.tables import read_csv, write_csv
+from rollbook.data.checks.replays import REPORT as REPLAYS
+from rollbook.data.checks.replays import REPORT_FILE as REPLAYS_FILE
+from rollbook.data.checks.replays import describe_report
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import REPORT_FILE
@@ -91,6 +95,10 @@ def write_dataset_page(
     ):
         derivation = read_json(record, DataError, MAX_BYTES)
         write_csv(out / "removed.csv", derivation["removed"], ("source", "episode", "reason"))
+    replays = []
+    if (table_file := Path(data, REPLAYS_FILE)).is_file() and REPLAYS in attributes:
+        shutil.copyfile(table_file, out / REPLAYS_FILE)
+        replays = _worst_first(read_csv(table_file))
     if buffer:
         table = (row | {"records": spans(row["records"])} for row in buffer["table"])
         write_csv(out / "replay.csv", table, ("demo", "initial_frame", "records"))
@@ -123,6 +131,8 @@ def write_dataset_page(
         view=view,
         derivation=derivation,
         attempts=attempts,
+        replays=replays,
+        replay_text=describe_report(attributes[REPLAYS]) if replays else [],
         instructions=Counter(r["instruction"] for r in view["rows"] if r["instruction"]),
         validation=validation,
         groups=groups,
@@ -133,6 +143,14 @@ def write_dataset_page(
         home=home,
     )
     return row
+
+
+def _worst_first(replays: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Order the replay report's rows: mismatched actions, then failures, then by drift."""
+    return sorted(
+        replays,
+        key=lambda row: (row["mismatch_at_step"] == "", row["replay_succeeds"], -row["drift"]),
+    )
 
 
 def _path_to_type(key: str, artifacts: list[dict[str, Any]]) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 
 from rollbook.core.episode import Episode, Floats, Start
 from rollbook.core.feature import cameras_in, observed
+from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.core.task_lookup import simulator_options
 from rollbook.data.formats.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
 from rollbook.sim.rollout import rollout
 
@@ -35,7 +37,7 @@ def play_episode(
     return Episode(
         observations={key: rows[key] for key in observed(simulator.features)},
         frames={key: rows[key] for key in cameras_in(simulator.features)},
-        action=np.array([step.action for step in steps], np.float32),
+        action=np.array([step.action for step in steps], simulator.features["action"].dtype),
         expert_action=np.array(labels, np.float32) if has_expert else None,
         reward=np.array([step.outcome.reward for step in steps], np.float32),
         success=bool(last.success),
@@ -44,6 +46,14 @@ def play_episode(
         task=simulator.task,
         metadata=metadata,
     )
+
+
+def simulator_for(episode: Episode) -> Simulator:
+    """Make the simulator of a stored episode, in the scene that decides its cameras and bodies."""
+    simulator = TASKS.get(episode.task).make(**simulator_options(episode))
+    if (start := episode.start) and start.scene:
+        simulator.begin(start)
+    return simulator
 
 
 def store_attributes(simulator: Simulator, *, has_expert: bool) -> dict[str, Any]:

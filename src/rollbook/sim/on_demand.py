@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from rollbook.core.episode import Array
+from rollbook.core.episode import SCENE, Array, Episode
 from rollbook.core.errors import DataError, UsageError, explain_missing_dependency
 from rollbook.core.registry import TASKS
+from rollbook.core.task_lookup import simulator_options
 from rollbook.data.formats.store.layout import DIGEST_BYTES
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.images import interleaved
 from rollbook.rendering.config import PICTURE_VERSION, RenderConfig
 from rollbook.sim.cameras import Cameras, in_batches
+from rollbook.sim.episodes import simulator_for
 from rollbook.sim.shots import shots_of
 
 _BATCH = 32
@@ -29,8 +31,8 @@ _lock, _unread = threading.Lock(), threading.local()
 class _Rig:
     """A task's simulator with its cameras."""
 
-    def __init__(self, task: str, config: RenderConfig, threads: int) -> None:
-        self.simulator = TASKS.get(task).make()
+    def __init__(self, first: Episode, config: RenderConfig, threads: int) -> None:
+        self.simulator = simulator_for(first)
         self.cameras = Cameras(self.simulator, config, threads)
 
     def close(self) -> None:
@@ -64,7 +66,7 @@ def draw_again(store: Store, index: int, key: str, rows: range) -> Array:
 
 def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
     where, episode = f"{store.path}, episode {index}", store.episode_without_images(index)
-    with _borrowed_rig(store) as rig:
+    with _borrowed_rig(store, episode) as rig:
         features = rig.cameras.fields
         if {k: feature.shape for k, feature in features.items()} != store.drawn_shapes:
             raise DataError(f"{store.path}: its recipe does not give the fields that it lists")
@@ -91,10 +93,12 @@ def _draw(store: Store, index: int, rows: range) -> dict[str, Array]:
 
 
 @contextmanager
-def _borrowed_rig(store: Store) -> Iterator[_Rig]:
+def _borrowed_rig(store: Store, episode: Episode) -> Iterator[_Rig]:
     """Lend a simulator with its cameras. Up to `store.keep_open` are kept for later calls."""
     config = _config(store)
-    name = (TASKS.find(store.task), config, store.threads)
+    # A recorded scene may have other bodies, and so other labels, than its task's own.
+    scene = (simulator_options(episode), store.path if SCENE in episode.metadata else None)
+    name = (TASKS.find(store.task), config, store.threads, scene)
     with _lock:
         place = next((n for n, (key, _) in enumerate(_idle) if key == name), None)
         rig = None if place is None else _idle.pop(place)[1]
@@ -108,7 +112,7 @@ def _borrowed_rig(store: Store) -> Iterator[_Rig]:
                 f"{store.task}; name its file with --plugins"
             )
         with explain_missing_dependency():
-            rig = _Rig(store.task, config, store.threads)
+            rig = _Rig(store.episode_without_images(0), config, store.threads)
     try:
         yield rig
     finally:

@@ -1,6 +1,6 @@
 """Keep a policy's episodes as a store, with the expert's action for each step as the label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,6 @@ def write_rollouts(
     results: Sequence[EpisodeResult],
     *,
     rescues: bool = False,
-    task_options: Mapping[str, Any] | None = None,
     **_: object,
 ) -> dict[str, Any]:
     """Play one task's episodes again into a store, and return its counts.
@@ -34,17 +33,16 @@ def write_rollouts(
     Args:
         out: The store's folder.
         results: The policy's episodes.
-        rescues: Whether the expert takes over in those that failed, as DAgger needs. Otherwise
-            they are stored as they were played.
-        task_options: What the simulator was made with.
+        rescues: Whether the expert takes over in each, as DAgger needs. Otherwise they are stored
+            as they were played.
 
     """
     task, writer = TASKS.get(results[0].task), StoreWriter(out)
-    with closing(task.make_for_store(**task_options or {})) as simulator:
+    with closing(task.make_for_store(**results[0].options)) as simulator:
         for result in results:
             if not task.has_success:
                 _add_game(writer, simulator, result)
-            elif not rescues or result.success:
+            elif not rescues:
                 writer.add(_as_rollout(_replayed(simulator, result), result))
             elif episode := _rescued(simulator, result):
                 writer.add(_as_rollout(episode, result))
@@ -93,12 +91,13 @@ def _replayed(simulator: Simulator, result: EpisodeResult) -> Episode:
 
 
 def _rescued(simulator: Simulator, result: EpisodeResult) -> Episode | None:
-    """Let the expert take over a failed episode, ever earlier, until it succeeds.
+    """Let the expert take over an episode, ever earlier, until it succeeds.
 
-    Where the expert cannot succeed either, its actions are no lesson. A policy that learns from
-    them, through the hundreds of steps that a failure lasts, gets worse.
+    Where the expert cannot succeed either, its actions are no lesson. Nor are they in an episode
+    that the policy has solved: it learnt from the expert's successes alone, and so may do better
+    than the expert, whose labels would undo that. The expert plays such an episode from its start.
     """
-    policy_steps = len(result.actions)
+    policy_steps = 0 if result.success else len(result.actions)
     while True:
         episode = _taken_over(simulator, result, policy_steps)
         if episode.success:

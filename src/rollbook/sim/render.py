@@ -1,6 +1,7 @@
 """Play stored episodes again and write them to a new store together with their frames."""
 
 import math
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.artifacts.manifest import read_manifest
-from rollbook.core.display import note
+from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.data.checks.replays import REPORT_FILE
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import (
     JPEG_QUALITY,
@@ -35,9 +37,12 @@ from rollbook.data.images import encode_jpegs
 from rollbook.data.opening import open_dataset
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras, Shot, in_batches
+from rollbook.sim.episodes import simulator_for
 from rollbook.sim.on_demand import digests_of, recipe_of
 from rollbook.sim.shots import shots_of
-from rollbook.sim.simulate import simulate
+from rollbook.sim.simulate.config import SimulateConfig
+from rollbook.sim.simulate.run import simulate
+from rollbook.sim.simulate.survey import task_to_render
 
 _BATCH_PIXELS = 2**22
 _RENDER_ATTRIBUTES = (
@@ -69,20 +74,17 @@ def render(
     if not config.cameras:
         raise UsageError("name at least one camera to render")
     dataset, losses = open_dataset(episodes), {}
-    task = TASKS.get(dataset.task or dataset.lazy_episode(0, cameras=()).task)
-    if task.make_unreduced:
-        raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
     with ExitStack() as stack:
-        simulator = stack.enter_context(closing(task.make()))
-        cameras = stack.enter_context(closing(Cameras(simulator, config, workers)))
         if isinstance(dataset, Store):
             store, is_proven = dataset, _is_from_this_simulator(dataset)
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            losses = {"left_out": simulate(dataset, simulator, folder)}
+            losses = {"left_out": _simulate_first(folder, episodes, dataset, workers)["left_out"]}
             store, is_proven = Store(folder), True
-            if losses["left_out"]:
-                note(f"the store leaves out of {dataset.path}: {', '.join(losses['left_out'])}")
+        if (task := TASKS.get(store.task)).make_unreduced:
+            raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+        simulator = stack.enter_context(closing(simulator_for(store.episode_without_images(0))))
+        cameras = stack.enter_context(closing(Cameras(simulator, config, workers)))
         same = _shared(store, Store(earlier)) if earlier else 0
         target = stack.enter_context(ResumableStore(resume, config.layout, earlier, same))
         writer, wanted = target.writer, range(*span or (0, len(store)))
@@ -98,8 +100,18 @@ def render(
         target.finish(
             out, attributes | ({"span": span} if span else {}), _array_attributes(cameras)
         )
+        if (report := store.path / REPORT_FILE).is_file():
+            shutil.copyfile(report, out / REPORT_FILE)
     counts = {"episodes": writer.episodes, "steps": writer.steps}
     return {"task": task.name, "cameras": list(cameras.view.cameras), **counts, **losses}
+
+
+def _simulate_first(out: Path, path: DataPath, dataset: Dataset, workers: int) -> dict[str, Any]:
+    """Make a store of a dataset in another format, from its recorded states if it has them."""
+    task = task_to_render(dataset)
+    if TASKS.get(task).make_unreduced:
+        raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+    return simulate(out, path, config=SimulateConfig(), task=task, workers=workers)
 
 
 def _shared(store: Store, earlier: Store) -> int:
@@ -107,6 +119,7 @@ def _shared(store: Store, earlier: Store) -> int:
 
     def fields(episode: Episode) -> Iterator[Any]:
         yield from (*episode.observations.values(), *episode.per_action.values(), episode.task)
+        yield from (*episode.extras.values(), episode.split, str(episode.provenance))
         yield from (episode.instruction, episode.seed, episode.success, *episode.metadata.values())
 
     pairs = zip(
@@ -224,7 +237,7 @@ def _append(
         add(_array_name(name, cameras), rows[:steps])
         add(_array_name(name, cameras), rows[steps:], final=True)
     if ends is not None:
-        writer.add(ends)
+        writer.add(ends, with_origin=True)
         target.save_if_due()
 
 

@@ -2,21 +2,24 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rollbook.core.dataset import Dataset
-from rollbook.core.episode import Episode, Start
+from rollbook.core.episode import STATES, Episode, Start
 from rollbook.core.errors import DataError, MissingPartError, UsageError, explain_missing_dependency
 from rollbook.core.feature import cameras_in, observed
+from rollbook.core.recording import RecordingSimulator
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
+from rollbook.core.task_lookup import simulator_options
 from rollbook.data.findings import CannotCheckError, Finding
 from rollbook.data.formats.store.reader import Store
 from rollbook.sim.history import has_trusted_start, history_of
-from rollbook.sim.rollout import replay_actions
+from rollbook.sim.rollout import replay_episode
 
 
 class _Pair(NamedTuple):
@@ -42,7 +45,7 @@ class Resimulation:
     def __call__(self, episode: Episode, index: int) -> Iterator[Finding]:
         """Find the first step and field where the dataset and the simulator disagree."""
         if self._store:
-            simulator = self._simulator_for(episode.task)
+            simulator = self._simulator_for(episode.task, _options_text(episode))
             seen = set(cameras_in(simulator.features)).intersection(self._store.cameras)
             frames = {camera: self._store.frames(index, camera) for camera in seen}
             episode = dataclasses.replace(episode, frames=frames)
@@ -65,23 +68,23 @@ class Resimulation:
         if start is None or not episode.task or not has_trusted_start(episode, self._history):
             raise CannotCheckError
         try:
-            simulator = self._simulator_for(episode.task)
+            simulator = self._simulator_for(episode.task, _options_text(episode))
             if simulator.options:
                 raise CannotCheckError(f"only a store keeps the options of {episode.task}")
             episode = comparable(episode, simulator)
             if not episode.observations:
                 raise CannotCheckError(f"it has no observation that {episode.task} gives")
             if start.state is not None:
-                simulator.set_state(start.state)  # it may be another program's
+                simulator.begin(start)  # it may be another program's
         except (CannotCheckError, DataError, UsageError) as error:
             # Only whoever stored a state expects it to be simulated, and is told why it was not.
             raise CannotCheckError("" if start.state is None else str(error)) from None
         return simulator, episode
 
-    def _make_simulator(self, task: str) -> Simulator:
+    def _make_simulator(self, task: str, own_options: str) -> Simulator:
         if TASKS.find(task) is None:
             raise CannotCheckError(f"no plugin registers {task}; name its file with --plugins")
-        options = self._store.task_options if self._store else {}
+        options = json.loads(own_options) or (self._store.task_options if self._store else {})
         try:
             with explain_missing_dependency():
                 return TASKS.get(task).make_for_store(**options)
@@ -90,7 +93,11 @@ class Resimulation:
         except (UsageError, TypeError) as error:
             if not options:
                 raise
-            raise DataError(f"{self._dataset.path}: the attribute game: {error}") from None
+            raise DataError(f"{self._dataset.path}: the options of {task}: {error}") from None
+
+
+def _options_text(episode: Episode) -> str:
+    return json.dumps(simulator_options(episode), sort_keys=True)
 
 
 def comparable(episode: Episode, simulator: Simulator) -> Episode:
@@ -110,7 +117,7 @@ def comparable(episode: Episode, simulator: Simulator) -> Episode:
                     f"{wanted[name]}"
                 )
             fields[name] = np.asarray(rows).reshape(len(rows), *wanted[name].shape)
-    action = fields.pop("action").astype(np.float32)
+    action = fields.pop("action").astype(simulator.features["action"].dtype)
     return dataclasses.replace(episode, observations=fields, action=action, frames={})
 
 
@@ -141,7 +148,7 @@ def _all_pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
     start = episode.start or Start()
     # `noisy` marks what rollbook collected, whose labels are the task's own expert's.
     has_labels = episode.expert_action is not None and "noisy" in episode.metadata
-    for step, outcome in enumerate(replay_actions(simulator, start, episode.action)):
+    for step, outcome in enumerate(replay_episode(simulator, episode)):
         if step == 0:
             for key, value in simulator.metadata.items():
                 yield _Pair(0, key, episode.metadata.get(key), value)
@@ -150,7 +157,11 @@ def _all_pairs(episode: Episode, simulator: Simulator) -> Iterator[_Pair]:
             yield _Pair(step, key, stored[key][step] if is_stored else None, values)
         if step and episode.reward is not None:
             yield _Pair(step - 1, "reward", episode.reward[step - 1], np.float32(outcome.reward))
-        if outcome.success is not None:
+        if start.scene and isinstance(simulator, RecordingSimulator):
+            for state in episode.extras[STATES][step : step + 1]:  # an export may lack the last
+                yield _Pair(step, STATES, state, simulator.recorded_state())
+        # People go on after they have succeeded, and any other episode ends there.
+        if outcome.success is not None and (step == last or not start.scene):
             success = None if episode.success is None else episode.success and step == last
             yield _Pair(step - 1, "success", success, outcome.success)
         if step == last:

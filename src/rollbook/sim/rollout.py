@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from rollbook.core.episode import Array, Floats, Start
+from rollbook.core.episode import STATES, VISITS_STATES, Array, Episode, Floats, Start
+from rollbook.core.recording import RecordingSimulator
 from rollbook.core.task import Observation, Simulator, Transition
 
 # Given the step, each episode's latest observation and the rows still running: an action for each.
@@ -50,3 +51,22 @@ def replay_actions(simulator: Simulator, start: Start, actions: Array) -> Iterat
     yield Transition(first, 0.0, None, False)
     for step in rollout([simulator], [first], lambda t, *_: actions[t : t + 1], len(actions)):
         yield step.outcome
+
+
+def visit_states(
+    simulator: RecordingSimulator, start: Start, states: Array, actions: Array
+) -> Iterator[Transition]:
+    """Yield the start, then each later one of the recorded `states`, which `actions` led to."""
+    yield Transition(simulator.begin(start), 0.0, None, False)
+    for step, action in enumerate(actions, 1):
+        yield (
+            simulator.visit(states[step], action) if step < len(states) else simulator.step(action)
+        )
+
+
+def replay_episode(simulator: Simulator, episode: Episode) -> Iterator[Transition]:
+    """Yield each row of a stored episode, reached in the way in which it was made."""
+    start = episode.start or Start()
+    if isinstance(simulator, RecordingSimulator) and episode.metadata.get(VISITS_STATES):
+        return visit_states(simulator, start, episode.extras[STATES], episode.action)
+    return replay_actions(simulator, start, episode.action)

@@ -11,7 +11,7 @@ from rollbook.core.parts import is_scene_in_state
 from rollbook.core.task import Observation, Simulator
 from rollbook.sim.cameras import Cameras, Shot
 from rollbook.sim.resimulate import why_it_differs
-from rollbook.sim.rollout import replay_actions
+from rollbook.sim.rollout import replay_episode
 
 # About a millimetre, under a pixel: frames from further off would not show the stored states.
 _MAX_DRIFT = 1e-3
@@ -32,7 +32,7 @@ def shots_of(
     """
     keys = visible_observations(episode.task, episode.observations)
     restores, start = simulator.can_restore(cameras.view.goal_marker), episode.start or Start()
-    outcomes = replay_actions(simulator, start, episode.action)
+    outcomes = replay_episode(simulator, episode)
     # Each episode gets a look of its own, also if it has no seed.
     has_only_state = start.seed is None and start.state is not None
     look_seed = zlib.crc32(np.asarray(start.state).tobytes()) if has_only_state else start.seed or 0

@@ -25,12 +25,13 @@ from rollbook.artifacts.ownership import check_holds_no_last_copy, damage
 from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
 from rollbook.core import plugins
 from rollbook.core.digests import KEY_LENGTH, code_digest, content_digest, digest_files, digest_of
-from rollbook.core.errors import DataError, UsageError, explain_missing_dependency
+from rollbook.core.errors import DataError, MissingPartError, UsageError, explain_missing_dependency
 from rollbook.core.needs import Needs
 from rollbook.core.reads import ledger
 from rollbook.core.reads.digests import changed
 from rollbook.core.reads.source import code_of
 from rollbook.core.registry import FORMATS, TASKS
+from rollbook.core.versions import planned_version, require_version
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.stage import Stage
 from rollbook.stages.tracking import Inputs, UsersFiles
@@ -60,6 +61,8 @@ class Job:
     libraries: tuple[str, ...] = ()  # likewise
     tasks: tuple[str, ...] = ()  # whose simulators it runs
     simulators: tuple[str, ...] = ()  # packages whose versions are part of the key
+    # The versions of those that its data needs in place of the installed ones.
+    pinned: Mapping[str, str] = field(default_factory=dict)
     plugins: tuple[Path, ...] = ()  # users' code that it runs
     folders: tuple[Path, ...] = ()  # users' files that it reads, such as a model's weights
     runs_commands: bool = False  # it trains or plays an agent through a user's shell command
@@ -92,8 +95,10 @@ class Job:
     def simulating(self, tasks: Sequence[str]) -> "Job":
         """Give the job with the simulators of `tasks`, and the code of users' own, in its key."""
         packages = {name for task in filter(None, map(TASKS.find, tasks)) for name in task.packages}
+        pins = (pin for job in (*self.ancestors(), self) for pin in job.pinned.items())
         return dataclasses.replace(
             self,
+            pinned={package: version for package, version in pins if package in packages},
             tasks=tuple(tasks),
             simulators=tuple(sorted(packages.union(self.simulators))),
             plugins=(*self.plugins, *TASKS.plugins_of(tasks)),
@@ -116,7 +121,8 @@ class Job:
             ),
             upstream=[artifact.key for artifact in self.upstream],
             source=f"v{version}+{users}" if self.plugins or files else f"v{version}",
-            simulators=code.packages | _versions(self.simulators),
+            simulators=code.packages
+            | {n: self.pinned.get(n) or _planned(n) for n in self.simulators},
         )
 
     @functools.cached_property
@@ -142,6 +148,8 @@ class Job:
 
         """
         self._check_out_is_apart()
+        for package, version in self.pinned.items():
+            require_version(package, version)
         stage = self.stage
         with staged(self.out, scratch=scratch, force=force, keeps=stage.is_precious) as folder:
             inputs = Inputs(self.upstream, checks_files=not stage.checks_inputs)
@@ -349,6 +357,13 @@ def _views(chains: list[dict[str, Origin]]) -> set[str]:
     """Name the ways in which the data was drawn and transformed."""
     origins = (origin for chain in chains for origin in chain.values())
     return {digest_of(each.params) for each in origins if each.role in ("rendering", "transform")}
+
+
+@functools.cache
+def _planned(package: str) -> str:
+    if (version := planned_version(package)) is None:
+        raise MissingPartError.of(package)
+    return version
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from rollbook.stages.pages import DATA_PAGE, OVERVIEW, PAGE, UNCHECKED_PAGE
 from rollbook.stages.record import RECORD, RECORD_POLICY
 from rollbook.stages.render import RENDER
 from rollbook.stages.replay import REPLAY, UNPACK
+from rollbook.stages.simulate import SIMULATE
 from rollbook.stages.train import LAST_ROUND, TRAIN
 from rollbook.stages.validate import VALIDATE
 
@@ -17,5 +18,6 @@ def register() -> None:
     """Register the built-in stages."""
     of_data = (COLLECT, RENDER, DERIVE, VALIDATE, REPLAY, UNPACK, EXPORT, EXPORT_FOR, WRITE, REPAIR)
     of_agents = (TRAIN, LAST_ROUND, EVALUATE, EVALUATE_OFFLINE, EVALUATE_POLICY, RECORD)
-    for stage in (*of_data, *of_agents, RECORD_POLICY, DATA_PAGE, UNCHECKED_PAGE, PAGE, OVERVIEW):
+    pages = (DATA_PAGE, UNCHECKED_PAGE, PAGE, OVERVIEW)
+    for stage in (*of_data, SIMULATE, *of_agents, RECORD_POLICY, *pages):
         STAGES.add(stage.name, stage)

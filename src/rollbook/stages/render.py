@@ -71,13 +71,15 @@ def has_opengl_upstream(job: Job) -> bool:
 def fit_cameras(task: str, config: RenderConfig, *, is_own_choice: bool) -> RenderConfig:
     """Check the cameras against the task's, if it lists them.
 
-    A task that lists none is drawn by its main camera in place of other tasks' cameras, unless
-    those were chosen for this very task.
+    A task that lists none is drawn by its usual cameras, or else its main one, in place of other
+    tasks' cameras, unless those were chosen for this very task.
     """
     if known := TASKS.get(task).cameras:
         config.check_cameras(known)
     elif config.cameras and not is_own_choice and listed_cameras().issuperset(config.cameras):
-        return config.model_copy(update={"cameras": (MAIN_CAMERA,)})
+        cameras = TASKS.get(task).usual_cameras or (MAIN_CAMERA,)
+        placements = {k: v for k, v in config.placements.items() if k not in config.cameras}
+        return config.model_copy(update={"cameras": cameras, "placements": placements})
     return config
 
 

@@ -2,9 +2,11 @@
 
 from rollbook.suites.atari import tasks as atari
 from rollbook.suites.metaworld import tasks as metaworld
+from rollbook.suites.robosuite import tasks as robosuite
 
 
 def register() -> None:
     """Add their tasks, without importing any simulator."""
     metaworld.register()
     atari.register()
+    robosuite.register()

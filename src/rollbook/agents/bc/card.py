@@ -53,11 +53,18 @@ class BcCard(TaskCard, Experience):
         return self.inputs[: self.inputs.index("instruction")] if self.config.vision else []
 
     @property
+    def reads_whole_observations(self) -> bool:
+        """Whether it reads named vectors beside its pictures, and not the first part of `state`."""
+        return bool(self.config.observations) or not (
+            self.state_columns or self.inputs[-1] == "instruction"
+        )
+
+    @property
     def robot_width(self) -> int:
         """How many numbers a policy from pixels reads."""
         if self.state_columns:
             return self.state_columns["robot"]
-        return self.widths[0] if self.config.observations else 0
+        return self.widths[0] if self.reads_whole_observations else 0
 
     @field_validator("config", mode="before")
     @classmethod

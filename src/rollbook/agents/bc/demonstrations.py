@@ -23,7 +23,7 @@ from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.feature import Feature, Features, features_of, non_camera_observations, observed
 from rollbook.core.identity import content_digest
 from rollbook.core.names import Aliased, plain_name
-from rollbook.core.parts import observation_features
+from rollbook.core.parts import observation_features, robot_observations
 from rollbook.core.registry import TASKS
 from rollbook.data.fields import DataPath
 from rollbook.data.mix import DataMix, MixComponent, is_demonstration
@@ -59,7 +59,9 @@ def read_demonstrations(
     numbers = list(dict.fromkeys(key for own in spaces.values() for key, _ in own.observations))
     columns = columns_of_parts(_state_with_parts(episodes[0])) if reads_parts else {}
     if cameras and not config.observations:
-        numbers = [f"state[:{columns['robot']}]"] if columns else []
+        numbers = (
+            [f"state[:{columns['robot']}]"] if columns else [n for n in numbers if n != "state"]
+        )
     card = BcCard(
         config=config,
         seed=seed,
@@ -247,8 +249,10 @@ def _shared_spaces(
 
 def _features_read(episode: Episode, config: BcConfig) -> Features:
     found = observed(features_of(episode))
+    if config.observations is None and config.vision:
+        return {name: found[name] for name in robot_observations(found) if name != "state"}
     if config.observations is None:
-        return {k: field for k, field in found.items() if not (field.is_drawn or config.vision)}
+        return {name: field for name, field in found.items() if not field.is_drawn}
     if unknown := set(config.observations) - found.keys():
         raise UsageError(f"observations: {unknown_name('observation', min(unknown), found)}")
     return {name: found[name] for name in config.observations}

@@ -103,7 +103,7 @@ class PixelPolicy(_Planner):
         return self._planned.popleft()
 
     def _robot(self, observations: Mapping[str, Array]) -> Floats:
-        if self._card.config.observations:
+        if self._card.reads_whole_observations:
             return self._spaces.inputs(observations, 0)
         if not self._card.state_columns:
             cameras = self._card.cameras  # the last resort, since asking for frames draws them

@@ -40,8 +40,7 @@ class DqnEntry(DqnConfig, AgentEntry[EvaluateConfig]):
 class _GameCard(DataCard):
     env: AtariConfig
 
-    @property
-    def task_options(self) -> Mapping[str, Any]:
+    def options_for(self, task: str) -> Mapping[str, Any]:
         return self.env.model_dump()
 
 

@@ -9,7 +9,7 @@ CHECKS = (
     *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
     *("split_leak", "blank_frames", "frozen_frames", "idle_steps", "resimulation"),
     *("indices", "timestamps", "video_length", "shared_video", "statistics", "lost_chunks"),
-    *("lengths", "tasks", "version", "absent_cameras"),
+    *("lengths", "tasks", "version", "absent_cameras", "action_mismatch"),
 )
 REPLAY_CHECKS = ("digests", "numbering", "records", "chains", "counts", "index")
 # Data that fails these cannot be read, or is not what its manifest says.

@@ -11,7 +11,7 @@ from rollbook.core.errors import DataError
 from rollbook.core.lazy import pieces
 from rollbook.core.parts import observation_features, positions_of
 from rollbook.core.registry import TASKS
-from rollbook.data.checks import conventions, frames, values
+from rollbook.data.checks import conventions, frames, replays, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
@@ -95,6 +95,8 @@ class EpisodeChecker:
         if episode.action.size and len(set(self._dataset.splits or ())) > 1:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
+        if replays.MISMATCH in episode.metadata:
+            outcome.note(replays.CHECK, replays.check_actions_fit(episode, index))
         moving = moving_parts(episode)
         task = TASKS.find(episode.task)
         for name, feature in observation_features(episode).items():

@@ -13,6 +13,7 @@ from rollbook.core.registry import resolve
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.config import REPLAY_CHECKS, ValidateConfig
 from rollbook.data.checks.episodes import EpisodeChecker, Outcome, Resimulate, stated_statistics
+from rollbook.data.checks.replays import check_source_fitted
 from rollbook.data.checks.report import Report
 from rollbook.data.checks.statistics import check_statistics
 from rollbook.data.fields import DataPath
@@ -69,6 +70,7 @@ def run_checks(
         *_check_duplicates(outcomes),
         *_check_split_leak(outcomes, dataset.splits or ()),
         *_check_idle_share(outcomes, config),
+        *check_source_fitted(getattr(dataset, "attributes", {}) if dataset.is_collected else {}),
     ]
     stated, unreadable = stated_statistics(dataset)
     findings += unreadable

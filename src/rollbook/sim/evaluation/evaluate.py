@@ -42,7 +42,8 @@ class Evaluation:
     # By task: the cameras of a policy that has no `view` of its own.
     views: Mapping[str, RenderConfig] = field(default_factory=dict)
     max_steps: int | None = None
-    task_options: Mapping[str, Any] = field(default_factory=dict)  # for making each simulator
+    # By task: what its simulators are made with.
+    task_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def play(
@@ -80,7 +81,7 @@ class _Evaluator:
     def __call__(self, turn: tuple[str, list[range]]) -> list[EpisodeResult]:
         task, batches = turn
         gc.collect()  # the last turn's simulators refer to themselves, and are large
-        make = partial(TASKS.get(task).make, **self._evaluation.task_options)
+        make = partial(TASKS.get(task).make, **self._evaluation.task_options.get(task, {}))
         with ExitStack() as stack:
             simulators = [stack.enter_context(closing(make())) for _ in batches[0]]
             pictures = None
@@ -139,8 +140,9 @@ class _Evaluator:
             successes[row] = bool(outcome.success)
         columns = (batch, seeds, successes, rewards, texts, map(np.array, taken), fingerprints)
         view = pictures.view if pictures and pictures.were_taken else None
+        options = evaluation.task_options.get(first.task, {})
         return [
-            EpisodeResult._make((first.task, *row, view, most))
+            EpisodeResult._make((first.task, *row, view, most, options))
             for *row, most in zip(*columns, best, strict=True)
         ]
 

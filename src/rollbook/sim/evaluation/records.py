@@ -20,7 +20,6 @@ def save_records(
     videos: int,
     workers: int,
     seen: Collection[str] | None,
-    task_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write an evaluation's files, and give its scores.
 
@@ -30,11 +29,10 @@ def save_records(
         videos: How many of each task's first successes, and of its first failures, are filmed.
         workers: Processes to film with.
         seen: The instructions of the training data, if that is known.
-        task_options: What the simulators were made with.
 
     """
     if not TASKS.get(results[0].task).has_success:
-        return _save_returns(out, results, videos, task_options or {})
+        return _save_returns(out, results, videos)
     counts: Counter[tuple[str, bool]] = Counter()
     names, films = [], dict[str, list[tuple[Path, EpisodeResult]]]()
     for result in results:
@@ -74,7 +72,8 @@ def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> d
         "starts": "unchecked" if seen is None else "unseen",
         "instructions": "unchecked" if seen is None else status,
         "simulators": {
-            task: describe_simulator(task) for task in sorted({r.task for r in results})
+            task: describe_simulator(task, options)
+            for task, options in sorted({r.task: r.options for r in results}.items())
         },
         "pictures": {
             task: view.model_dump(mode="json", exclude={"layout"}) for task, view in views.items()
@@ -82,9 +81,7 @@ def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> d
     }
 
 
-def _save_returns(
-    out: Path, games: Sequence[EpisodeResult], videos: int, task_options: Mapping[str, Any]
-) -> dict[str, Any]:
+def _save_returns(out: Path, games: Sequence[EpisodeResult], videos: int) -> dict[str, Any]:
     """Write the records of a task without success, with its worst and best episodes on film."""
     ranked = sorted(games, key=lambda game: (game.total_reward, game.episode))
     filmed = {game.episode for game in ranked[:videos] + ranked[::-1][:videos]}
@@ -92,7 +89,7 @@ def _save_returns(
     for game in games:
         video = f"videos/{game.episode}.mp4" if game.episode in filmed else ""
         if video:
-            film_game(out / video, game, task_options)
+            film_game(out / video, game)
         video = video if (out / video).is_file() else ""
         facts = {"episode": game.episode, "seed": game.seed, "return": game.total_reward}
         rows.append({"task": game.task, **facts, "steps": len(game.actions), "video": video})

@@ -1,6 +1,6 @@
 """The episodes of an evaluation, and their scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rollbook.core.episode import Floats
@@ -22,11 +22,12 @@ class EpisodeResult(NamedTuple):
     start: str = ""  # the fingerprint of its first observation
     view: RenderConfig | None = None  # how the pictures were drawn, if the policy looked
     best_reward: float = 0.0  # the highest reward of any step
+    options: Mapping[str, Any] = {}  # that its simulator was made with
 
     def row(self) -> dict[str, Any]:
         """Give the first columns of `episodes.csv`."""
         row = self._asdict()
-        del row["actions"], row["view"], row["start"], row["best_reward"]
+        del row["actions"], row["view"], row["start"], row["best_reward"], row["options"]
         return row | {"total_reward": round(self.total_reward, 4), "steps": len(self.actions)}
 
 

@@ -10,12 +10,12 @@ from rollbook.core.reads.source import code_of
 from rollbook.core.registry import TASKS
 
 
-def describe_simulator(name: str) -> dict[str, Any]:
-    """Give its `packages`' versions and, for a user's task that has run, its `files`' digests."""
+def describe_simulator(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Give its `packages`' versions and `options`, and for a user's task its `files`' digests."""
     task, source = TASKS.get(name), TASKS.source_of(name)
     packages = {package: metadata.version(package) for package in task.packages}
     if source is None:
-        return {"packages": packages, "files": []}
+        return {"packages": packages, "files": [], **({"options": options} if options else {})}
     code = code_of([source.plugin])
     digests = {file: digest_now(file, "python") for file in code.files if file.is_file()}
     digests |= ledger.with_imports(ledger.of_task(name), [source.plugin], lazy=False)
@@ -31,6 +31,9 @@ def difference_of(first: Mapping[str, Any], second: Mapping[str, Any]) -> str | 
     for package in sorted(ours.keys() & theirs.keys()):
         if ours[package] != theirs[package]:
             return f"{package} {ours[package]} and {theirs[package]}"
+    ours, theirs = first.get("options", {}), second.get("options", {})
+    if keys := [key for key in sorted({*ours, *theirs}) if ours.get(key) != theirs.get(key)]:
+        return f"the simulator's `{keys[0]}`"
     if "files" not in first or "files" not in second:
         return None
     ours, theirs = ({digest: name for name, digest in side["files"]} for side in (first, second))

@@ -1,10 +1,9 @@
 """Film an evaluation's episodes by playing them again."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from rollbook.core.episode import Start
 from rollbook.core.errors import PluginError, RollbookError
@@ -33,11 +32,11 @@ def film_tasks(tasks: Sequence[Films], workers: int) -> None:
             advance(1)
 
 
-def film_game(path: Path, game: EpisodeResult, task_options: Mapping[str, Any]) -> None:
+def film_game(path: Path, game: EpisodeResult) -> None:
     """Write the video of an episode's first minutes, through the camera that its task observes."""
     from rollbook.data.formats.mp4 import write_clip  # an evaluation without videos needs no FFmpeg
 
-    with closing(TASKS.get(game.task).make_for_store(**task_options)) as simulator:
+    with closing(TASKS.get(game.task).make_for_store(**game.options)) as simulator:
         if not (cameras := cameras_in(simulator.features)):
             return
         outcomes = replay_actions(simulator, Start(game.seed), game.actions[:_MOST_GAME_STEPS])
@@ -49,7 +48,8 @@ def _make_filmer() -> Callable[[Films], None]:
 
 
 def _film_task(films: Films) -> None:
-    with closing(TASKS.get(films[0][1].task).make()) as simulator:
+    first = films[0][1]
+    with closing(TASKS.get(first.task).make(**first.options)) as simulator:
         for backend in ("cpu", "mujoco"):
             try:
                 _film(films, simulator, _VIEW.model_copy(update={"backend": backend}))

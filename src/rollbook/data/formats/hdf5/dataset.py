@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.display import printable
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import is_lazy
@@ -16,7 +17,7 @@ from rollbook.data.fields import Fields
 from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import LABELS, Column, plain, to_json
 from rollbook.data.formats.hdf5 import files, instructions
-from rollbook.data.formats.hdf5.layout import Arrays, Layout
+from rollbook.data.formats.hdf5.layout import Arrays, GroupLayout, Layout
 from rollbook.data.formats.hdf5.survey import Survey, follows
 from rollbook.data.formats.reading import ColumnDataset, StepValues, blaming
 from rollbook.data.images import decode_numbers
@@ -56,6 +57,13 @@ class LayoutDataset(ColumnDataset):
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def episode_name(self, index: int) -> str:
+        """Name an episode's group, and its file if there are several."""
+        layout, number = self._place(index)
+        group = layout.episode_name(number) if isinstance(layout, GroupLayout) else ""
+        file = layout.path.name if len(self._layouts) > 1 else ""
+        return printable("/".join(filter(None, (file, group))))
 
     def encoding(self, camera: str) -> str | None:
         """Give `images` if a camera's files can be copied, which upside-down ones cannot."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.registry import TASKS
+from rollbook.core.task_lookup import simulator_options
 from rollbook.data.formats.columns import Column
 from rollbook.data.formats.hdf5.opening import new_file
 from rollbook.data.formats.hdf5.robomimic import MASK, NEXT, NOTES
@@ -25,7 +27,7 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
     columns = episodes.step_columns(with_instruction=True)
     steps = place(columns, _key_of, ["next_obs"] if episodes.has_final else [])
     whole = episodes.episode_columns("instruction", "task", "split", reserved=["num_samples"])
-    has_dones, tasks = is_taken("dones", steps), set()
+    has_dones, tasks, options = is_taken("dones", steps), set[str](), set[str]()
     masks: dict[str, list[str]] = defaultdict(list)
     splits: dict[str, list[str]] = defaultdict(list)
     with new_file(out / FILE) as output:
@@ -48,6 +50,7 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
                 masks[key] += [name] if about[key].all() else []
             splits["valid" if episodes.split == "val" else episodes.split].append(name)
             tasks.add(episode.task)
+            options.add(json.dumps(simulator_options(episode)))
             count, total = count + 1, total + len(episode)
             del episode  # or it would stay in memory while the next is read
         split_masks = place(
@@ -57,10 +60,7 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
         )
         for key, names in (masks | {mask.key: splits[mask.name] for mask in split_masks}).items():
             file[key] = np.array(names, "S")
-        task = tasks.pop() if len(tasks) == 1 else ""
-        stated: dict[str, Any] = {
-            "env_args": json.dumps({"env_name": task, "type": _GYM_TYPE, "env_kwargs": {}})
-        }
+        stated: dict[str, Any] = {"env_args": json.dumps(_env_args(tasks, options, steps))}
         stated |= {
             k: v
             for k, v in episodes.merge.metadata.items()
@@ -70,6 +70,22 @@ def export_hdf5(episodes: EpisodeStream, out: Path) -> None:
         derived = [mask.key for mask in split_masks] + ([] if has_dones else ["dones"])
         file.attrs[NOTES] = episodes.notes(steps, whole, derived).as_text()
     episodes.statistics.write(out)
+
+
+def _env_args(tasks: set[str], options: set[str], columns: list[Column]) -> dict[str, Any]:
+    """Describe the environment of all episodes, so that robomimic can start it if it knows it."""
+    name = min(tasks) if len(tasks) == 1 else ""
+    task, own = TASKS.find(name), json.loads(min(options))
+    if not (task and task.robomimic_env and own and len(options) == 1):
+        return {"env_name": name, "type": _GYM_TYPE, "env_kwargs": {}}
+    described = task.robomimic_env(own)
+    if cameras := [column for column in columns if column.role == "camera"]:
+        described["env_kwargs"] |= {
+            "camera_names": [column.name.removesuffix("_image") for column in cameras],
+            "camera_heights": [column.feature.shape[0] for column in cameras],
+            "camera_widths": [column.feature.shape[1] for column in cameras],
+        }
+    return described
 
 
 def _key_of(column: Column) -> str:

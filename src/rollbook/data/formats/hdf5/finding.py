@@ -20,14 +20,11 @@ def hdf5_files(path: Path) -> list[Path]:
 
 
 def companions(file: Path) -> list[Path]:
-    """List the JSON files outside an HDF5 file that its episodes take labels from."""
+    """List the files outside an HDF5 file that its episodes take labels or models from."""
     if file.suffix.lower() not in _SUFFIXES:
         return []
-    return [
-        side_file
-        for side_file in (maniskill_json(file), robotwin_json(file))
-        if side_file.is_file()
-    ]
+    models = sorted(file.parent.glob("models/model_*.xml"))  # where robosuite 1.0 kept them
+    return [path for path in (maniskill_json(file), robotwin_json(file), *models) if path.is_file()]
 
 
 def maniskill_json(file: Path) -> Path:

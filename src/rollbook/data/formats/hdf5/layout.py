@@ -90,6 +90,10 @@ class GroupLayout(Layout):
     def __len__(self) -> int:
         return len(self._groups)
 
+    def episode_name(self, number: int) -> str:
+        """Give the name of the episode's group."""
+        return self._groups[number].rpartition("/")[2]
+
     def arrays(self, number: int) -> Arrays:
         """Give all arrays below the episode's group."""
         return files.arrays_in(self._group(number))

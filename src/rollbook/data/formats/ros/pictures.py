@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-import cv2
+import av
 import numpy as np
 
 from rollbook.core.dataset import MAX_IMAGE_SIDE
@@ -14,24 +14,21 @@ from rollbook.core.errors import shorten
 from rollbook.data.images import decode_images, decode_numbers
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
-# By encoding: the type of a value, the channels, and OpenCV's conversion to RGB.
-_RAW: dict[str, tuple[str, int, int | None]] = {
+# By encoding: the type of a value, the channels, and FFmpeg's name for one that must be converted.
+_RAW: dict[str, tuple[str, int, str | None]] = {
     "rgb8": ("u1", 3, None),
     "rgba8": ("u1", 4, None),
-    "bgr8": ("u1", 3, cv2.COLOR_BGR2RGB),
-    "8uc3": ("u1", 3, cv2.COLOR_BGR2RGB),  # what cv_bridge calls an OpenCV picture
-    "bgra8": ("u1", 4, cv2.COLOR_BGRA2RGBA),
+    "bgr8": ("u1", 3, "bgr24"),
+    "8uc3": ("u1", 3, "bgr24"),  # what cv_bridge calls an OpenCV picture
+    "bgra8": ("u1", 4, "bgra"),
     "mono8": ("u1", 1, None),
     "8uc1": ("u1", 1, None),
     "mono16": ("u2", 1, None),
     "16uc1": ("u2", 1, None),
     "32fc1": ("f4", 1, None),
-    **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, cv2.COLOR_YUV2RGB_UYVY)),
-    **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2RGB_YUY2)),
-    "bayer_rggb8": ("u1", 1, cv2.COLOR_BayerRGGB2RGB),
-    "bayer_bggr8": ("u1", 1, cv2.COLOR_BayerBGGR2RGB),
-    "bayer_gbrg8": ("u1", 1, cv2.COLOR_BayerGBRG2RGB),
-    "bayer_grbg8": ("u1", 1, cv2.COLOR_BayerGRBG2RGB),
+    **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, "uyvy422")),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, "yuyv422")),
+    **{f"bayer_{o}8": ("u1", 1, f"bayer_{o}8") for o in ("rggb", "bggr", "gbrg", "grbg")},
 }
 _DEPTH_HEADER = struct.Struct("<iff")  # of `compressedDepth`: a format, and two constants
 
@@ -89,13 +86,22 @@ def _raw(message: Mapping[str, Any]) -> Array:
     rows = np.frombuffer(data, np.uint8).reshape(height, step)[:, :used]
     picture = rows.copy().view(dtype).astype(kind, copy=False).reshape(height, width, channels)
     if conversion is not None:
-        try:
-            return np.asarray(cv2.cvtColor(picture, conversion))
-        except cv2.error:
-            raise ValueError(f"a {encoding} picture cannot be {height}x{width}") from None
+        if (channels < 3 and width % 2) or (channels == 1 and height % 2):
+            raise ValueError(f"a {encoding} picture cannot be {height}x{width}")
+        return _converted(picture, conversion)
     if channels > 1:
         return picture
     return picture.repeat(3, axis=2) if kind == "u1" else picture[..., 0]
+
+
+def _converted(picture: Array, pixel_format: str) -> Array:
+    """Convert (H, W, channels) to RGB, or to RGBA if it has four channels."""
+    height, width, channels = picture.shape
+    frame = av.VideoFrame(width, height, pixel_format)
+    rows = np.zeros((height, frame.planes[0].line_size), np.uint8)
+    rows[:, : width * channels] = picture.reshape(height, -1)
+    frame.planes[0].update(rows.tobytes())
+    return np.array(frame.to_ndarray(format="rgba" if channels == 4 else "rgb24"))
 
 
 def _data(message: Mapping[str, Any]) -> bytes:

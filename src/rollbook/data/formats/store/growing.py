@@ -41,6 +41,8 @@ class GrowingArray:
         """
         row_bytes, is_objects = math.prod(like.shape[1:]) * like.itemsize, like.dtype == object
         is_files = is_objects and is_frames
+        if is_objects and not is_files and like.size:  # a model's XML has 100,000 characters
+            row_bytes = max(row_bytes, len(str(like.flat[0])))
         packing = codecs.FILES if is_files else codecs.TEXT if is_objects else codecs.DELTA
         header = {
             "shape": [0, *like.shape[1:]],
@@ -71,6 +73,11 @@ class GrowingArray:
             if entry.name not in kept:
                 remove(entry)
         return array
+
+    @property
+    def holds_objects(self) -> bool:
+        """Whether its rows are texts or files, and not numbers."""
+        return bool(self._buffer.dtype == object)
 
     def append(self, rows: Array) -> None:
         """Add rows, and write each chunk that they fill."""
@@ -115,6 +122,8 @@ class GrowingArray:
             packed = self._path(index).read_bytes()
             if self._header["filters"] == [codecs.FILES]:
                 return np.asarray(numcodecs.VLenBytes().decode(packed))
+            if self.holds_objects:
+                return np.asarray(numcodecs.VLenUTF8().decode(numcodecs.Zstd().decode(packed)))
             return codecs.decode(packed, self._header)
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             raise DataError(f"{self._path(index)} is damaged: {error}") from None

@@ -13,7 +13,8 @@ from rollbook.core.feature import Feature, Features
 from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1
-NEWEST_VERSION = 2  # of a store whose attribute `frames` says that they are not plain arrays
+_WITH_SPECIAL_FRAMES = 2  # a store whose attribute `frames` says that they are not plain arrays
+NEWEST_VERSION = 3  # a store with texts or extras, as `simulate` writes it
 OF_SPECIAL_FRAMES = ("frames", "drawn", "recipe")  # the attributes that only such a store has
 JPEG_QUALITY = 95
 DIGEST_BYTES = 16
@@ -23,6 +24,8 @@ LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"
 
 # Fields of `Episode` under `meta/`, one row an episode. Its metadata lies beside them.
 LABEL_TYPES = {"seed": np.int64, "success": np.bool_, "truncated": np.bool_}
+LABEL_NAME = r"(\w[\w.-]*/)?\w[\w.-]*"  # in a group, as in robomimic's `mask/better`, or not
+SPLIT = "split"  # among the texts under `meta/`
 REWARD = Feature("vector", np.float32)
 
 
@@ -33,7 +36,9 @@ def read_attributes(folder: Path) -> Any:
 
 def version_of(attributes: Mapping[str, Any]) -> int:
     """Give the oldest format version that can hold a store."""
-    return NEWEST_VERSION if "frames" in attributes else FORMAT_VERSION
+    if attributes.get("texts"):
+        return NEWEST_VERSION
+    return _WITH_SPECIAL_FRAMES if "frames" in attributes else FORMAT_VERSION
 
 
 def schema_attribute(features: Features) -> dict[str, Any]:

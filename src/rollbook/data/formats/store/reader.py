@@ -11,11 +11,12 @@ import numpy as np
 
 from rollbook.artifacts.manifest import check_format_version
 from rollbook.core.dataset import MAX_EPISODES, Dataset
-from rollbook.core.episode import INITIAL_STATE, Array, Episode, Frames
+from rollbook.core.episode import INITIAL_STATE, VISITS_STATES, Array, Episode, Frames
 from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, cameras_in, observed
 from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import plain_name
+from rollbook.core.provenance import PROVENANCE_KEY, Provenance
 from rollbook.core.registry import TASKS, resolve
 from rollbook.core.task import MAX_STEPS
 from rollbook.core.task_lookup import DRAW_AGAIN
@@ -26,6 +27,8 @@ from rollbook.data.formats.store.jpegs import JpegArray
 from rollbook.data.images import decode_images
 
 _ARRAY_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+_LABEL_NAME = re.compile(layout.LABEL_NAME, re.ASCII)
 
 
 class Store(Dataset):
@@ -62,6 +65,10 @@ class Store(Dataset):
         self.drawn_shapes = {name: feature.shape for name, feature in self._drawn.items()}
         self.meta = self._read_meta(labels)
         self._labels = labels
+        self._texts = self._open_texts()  # read on use, since each may be a model's XML
+        self.keeps_origins = PROVENANCE_KEY in self._texts
+        if splits := self._texts.pop(layout.SPLIT, None):
+            self.splits = splits.whole().tolist()
         self._bounds = np.concatenate([[0], self.meta["episode_ends"]])
         self.steps = int(self._bounds[-1])
         self._check_episodes(task.max_steps if task else MAX_STEPS)
@@ -89,8 +96,14 @@ class Store(Dataset):
         }
         rows = ((key, self.meta[key][index]) for key in self._labels)
         metadata = {key: row if row.ndim else row.item() for key, row in rows}
+        metadata |= {key: texts.read(index, index + 1)[0] for key, texts in self._texts.items()}
+        origin, where = metadata.pop(PROVENANCE_KEY, None), f"{self.path}, episode {index}"
+        extras = (key for key, feature in self.features.items() if feature.is_extra)
         return Episode(
             observations={key: self._all_rows(key, index) for key in keys},
+            extras={key: self._all_rows(key, index) for key in extras},
+            provenance=None if origin is None else Provenance.from_text(origin, where),
+            split=self.splits[index] if self.splits else None,
             **fields,
             **{key: metadata.pop(key, None) for key in layout.LABEL_TYPES},
             instruction=self.attributes["instructions"][self.meta["instruction"][index]],
@@ -178,8 +191,10 @@ class Store(Dataset):
             "env_name": isinstance(found("env_name"), str) and (implied or found("features")),
             "features": features and {"action", "reward"} <= set(features) and _are_names(features),
             "labels": isinstance(labels, list)
-            and ("seed" in labels or INITIAL_STATE in labels)
-            and _are_names(labels),
+            and any(start in labels for start in ("seed", INITIAL_STATE, VISITS_STATES))
+            and _are_names(labels, _LABEL_NAME),
+            "texts": isinstance(found("texts", []), list)
+            and _are_names(found("texts", []), _LABEL_NAME),
             "fps": isinstance(found("fps", 1), int) and found("fps", 1) in range(1, 10**6),
             "instructions": isinstance(texts, list) and all(isinstance(t, str) for t in texts),
             "cameras": isinstance(cameras, dict)
@@ -207,6 +222,13 @@ class Store(Dataset):
                 0, count
             )
         return meta
+
+    def _open_texts(self) -> dict[str, StoredArray]:
+        shape, names = self.meta["episode_ends"].shape, self.attributes.get("texts", ())
+        return {
+            name: self._checked(StoredArray(self.path, f"meta/{name}"), shape, object)
+            for name in names
+        }
 
     def _check_episodes(self, most: int) -> None:
         lengths, text = np.diff(self._bounds), self.meta["instruction"]
@@ -267,6 +289,6 @@ def _check_is_store(path: Path) -> None:
         )
 
 
-def _are_names(names: Any) -> bool:
+def _are_names(names: Any, pattern: re.Pattern[str] = _ARRAY_NAME) -> bool:
     """Tell whether all names are plain, so that a store cannot name files outside itself."""
-    return all(isinstance(name, str) and _ARRAY_NAME.fullmatch(name) for name in names)
+    return all(isinstance(name, str) and pattern.fullmatch(name) for name in names)

@@ -11,13 +11,21 @@ import numpy as np
 from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
+from rollbook.core.provenance import PROVENANCE_KEY
 from rollbook.data.formats.store.growing import (
     MAX_CHUNK_FRAMES,
     MAX_CHUNK_ROWS,
     GrowingArray,
     remove,
 )
-from rollbook.data.formats.store.layout import LABEL_TYPES, ImageLayout, read_attributes, version_of
+from rollbook.data.formats.store.layout import (
+    LABEL_NAME,
+    LABEL_TYPES,
+    SPLIT,
+    ImageLayout,
+    read_attributes,
+    version_of,
+)
 
 _GROUPS = ("meta", "final", "data")
 
@@ -36,10 +44,13 @@ class StoreWriter:
         if keep:
             self._truncate()
 
-    def add(self, episode: Episode) -> None:
-        """Append an episode, with whatever frames it carries."""
-        count = len(episode)
-        for key, rows in episode.observations.items():
+    def add(self, episode: Episode, *, with_origin: bool = False) -> None:
+        """Append an episode with its frames. `with_origin` keeps its provenance and its split."""
+        count, origin = len(episode), {}
+        if with_origin and episode.provenance:
+            origin = {PROVENANCE_KEY: episode.provenance.as_text()}
+            origin |= {SPLIT: episode.split} if episode.split else {}
+        for key, rows in {**episode.observations, **episode.extras}.items():
             self._append(f"data/{key}", rows[:count])
             if episode.has_final:
                 self._append(f"final/{key}", rows[count:])
@@ -56,8 +67,9 @@ class StoreWriter:
         number = self._instructions.setdefault(episode.instruction, len(self._instructions))
         self._append("meta/instruction", np.array([number], np.int64))
         labels = {k: t(v) for k, t in LABEL_TYPES.items() if (v := getattr(episode, k)) is not None}
-        for key, value in {**episode.metadata, **labels}.items():
-            self._append(f"meta/{key}", np.array([value]))
+        for key, value in {**episode.metadata, **labels, **origin}.items():
+            is_text = isinstance(value, str)
+            self._append(f"meta/{key}", np.array([value], object if is_text else None))
 
     def add_frames(self, camera: str, frames: Frames, *, final: bool = False) -> None:
         """Append frames, (N, H, W, 3) or N JPEG files, apart from their episode."""
@@ -90,18 +102,22 @@ class StoreWriter:
         for name, values in (array_attributes or {}).items():
             self._arrays[name].describe(values)
         own: dict[str, Any] = {"instructions": list(self._instructions)}
-        own |= {"format_version": version_of(attributes), "description": own["instructions"][0]}
-        meta = {name.removeprefix("meta/") for name in self._arrays if name.startswith("meta/")}
-        own["labels"] = sorted(meta - {"episode_ends", "instruction"})
+        meta = {n[len("meta/") :]: a for n, a in self._arrays.items() if n.startswith("meta/")}
+        texts = sorted(name for name, array in meta.items() if array.holds_objects)
+        own["labels"] = sorted(meta.keys() - {"episode_ends", "instruction", *texts})
+        own |= {"texts": texts} if texts else {}
+        own["format_version"] = version_of({**attributes, **own})
+        own["description"] = own["instructions"][0]
         _write_attributes(self._path, dict(sorted({**attributes, **own}.items())))
 
     def _append(self, name: str, rows: Array, *, is_frames: bool = False) -> None:
         if name not in self._arrays:
-            if not (is_frames or rows.dtype.kind in "biuf") or not re.fullmatch(
-                r"\w+/\w[\w.-]*", name, re.ASCII
-            ):
+            is_text = name.startswith("meta/") and all(isinstance(row, str) for row in rows)
+            is_plain = re.fullmatch(rf"meta/{LABEL_NAME}|\w+/\w[\w.-]*", name, re.ASCII)
+            if not (is_plain and (is_frames or is_text or rows.dtype.kind in "biuf")):
                 raise DataError(f"a store cannot hold {name}: it takes numbers under plain names")
-            _make_group(self._path / name.partition("/")[0])
+            for group in reversed(Path(name).parents):
+                _make_group(self._path / group)
             most_rows = MAX_CHUNK_FRAMES if is_frames else MAX_CHUNK_ROWS
             self._arrays[name] = GrowingArray.create(
                 self._path / name, rows, most_rows, is_frames=is_frames
@@ -115,10 +131,10 @@ class StoreWriter:
         for group in _GROUPS:
             if group == "data":
                 self.steps = int(self.meta("episode_ends")[-1])
-            for header in sorted(self._path.glob(f"{group}/*/.zarray")):
+            for header in sorted(self._path.glob(f"{group}/**/.zarray")):
                 rows = self.steps if group == "data" else self.episodes
                 array = GrowingArray.reopen(header.parent, rows)
-                self._arrays[f"{group}/{header.parent.name}"] = array
+                self._arrays[header.parent.relative_to(self._path).as_posix()] = array
         # Texts are numbered as they first appear, so those in use come first.
         texts = read_attributes(self._path)["instructions"]
         used = texts[: self.meta("instruction").max() + 1]

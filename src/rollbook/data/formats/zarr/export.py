@@ -1,6 +1,7 @@
 """Write episodes as one zarr buffer with channels-last images."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
     if isinstance(store, Store) and not others:
         writer = StoreWriter(out, "hwc")
         for episode in episodes:
-            writer.add(episode)
+            split = episode.split if store.splits else None
+            writer.add(replace(episode, split=split), with_origin=store.keeps_origins)
             del episode  # or it would stay in memory while the next is read
         kept = {k: v for k, v in store.attributes.items() if k not in OF_SPECIAL_FRAMES}
         writer.finish(kept | _LAYOUT)

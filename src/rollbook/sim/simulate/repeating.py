@@ -1,6 +1,5 @@
 """Make a store of any dataset's episodes, by playing their actions again from their starts."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,35 +7,34 @@ from typing import Any
 import numpy as np
 
 from rollbook.core.dataset import Dataset
+from rollbook.core.display import note
 from rollbook.core.episode import INITIAL_STATE, Array, Episode, Start
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.task import Simulator
-from rollbook.data.formats.store.layout import LABEL_TYPES
 from rollbook.data.formats.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.history import History, has_trusted_start, history_of
 from rollbook.sim.resimulate import comparable
 from rollbook.sim.shots import drift_error, is_near, visible_observations
-
-_PLAIN_NAME = r"\w[\w.-]*"
-_TAKEN_NAMES = ("episode_ends", "instruction", *LABEL_TYPES)  # of a store's own arrays in `meta/`
+from rollbook.sim.simulate.labels import regular_metadata
 
 
-def simulate(dataset: Dataset, simulator: Simulator, out: Path) -> list[str]:
-    """Write a store of all that the simulator gives, and list what it lacks of the dataset.
+def repeat_episodes(
+    dataset: Dataset, simulator: Simulator, out: Path, *, keeps_failures: bool = True
+) -> dict[str, Any]:
+    """Write a store of all that the simulator gives. Count it, and list what the dataset loses.
 
     An episode is refused if the simulation leaves its stored observations.
     """
     history, writer = history_of(dataset), StoreWriter(out)
     survey = _Survey(dataset, simulator.task)
-    left_out = {*dataset.losses, *survey.irregular_metadata}
-    if dataset.splits:
-        left_out.add("the splits")
+    keys, irregular = regular_metadata(dataset.lazy_episodes(cameras=()))
+    left_out = {*dataset.losses, *irregular}
     with progress(f"simulate {simulator.task}", len(dataset)) as advance:
         for index, stored in enumerate(dataset.lazy_episodes(cameras=())):
             played = _played(stored, simulator, history, f"{dataset.path}, episode {index}")
-            metadata = {key: stored.metadata[key] for key in survey.metadata}
+            metadata = {key: stored.metadata[key] for key in keys}
             metadata |= played.metadata
             if survey.has_states:
                 simulator.begin(stored.start or Start())
@@ -47,12 +45,20 @@ def simulate(dataset: Dataset, simulator: Simulator, out: Path) -> list[str]:
                 expert_action=_labels_like(played.action, stored) if survey.has_labels else None,
                 seed=stored.seed if survey.has_seeds else None,
                 metadata=metadata,
+                provenance=stored.provenance and replace(stored.provenance, changes=()),
+                split=stored.split,
             )
-            writer.add(played)
+            if keeps_failures or played.success:
+                writer.add(played, with_origin=True)
             left_out |= _losses(stored, played)
             advance(1)
+    if not writer.episodes:
+        raise DataError(f"{dataset.path}: no episode succeeds; --keep-failures keeps them")
     writer.finish(store_attributes(simulator, has_expert=survey.has_labels))
-    return sorted(left_out)
+    if left_out:
+        note(f"the store leaves out of {dataset.path}: {', '.join(sorted(left_out))}")
+    counts = {"task": simulator.task, "episodes": writer.episodes, "steps": writer.steps}
+    return counts | {"left_out": sorted(left_out)}
 
 
 class _Survey:
@@ -60,7 +66,6 @@ class _Survey:
 
     def __init__(self, dataset: Dataset, task: str) -> None:
         self.has_states, self.has_seeds, self.has_labels = False, True, True
-        layouts: dict[str, list[Any]] = {}
         for index, episode in enumerate(dataset.lazy_episodes(cameras=())):
             where, start = f"{dataset.path}, episode {index}", episode.start
             if episode.task != task:
@@ -74,22 +79,6 @@ class _Survey:
             self.has_seeds &= start.seed is not None and 0 <= start.seed < 2**63
             labels = episode.expert_action
             self.has_labels &= labels is not None and labels.shape == episode.action.shape
-            for key, value in episode.metadata.items():
-                layouts.setdefault(key, []).append(_layout(key, value))
-        layouts.pop(INITIAL_STATE, None)
-        self.metadata = [
-            key for key, seen in layouts.items() if seen[0] and seen == seen[:1] * len(dataset)
-        ]
-        self.irregular_metadata = layouts.keys() - set(self.metadata)
-
-
-def _layout(key: str, value: Any) -> tuple[Any, ...] | None:
-    """Give the type and shape of a value that a store can keep under `meta/`, or else None."""
-    is_free = re.fullmatch(_PLAIN_NAME, key, re.ASCII) and key not in _TAKEN_NAMES
-    if not is_free or not isinstance(value, int | float | np.generic | np.ndarray):
-        return None
-    array = np.asarray(value)
-    return (array.dtype, array.shape) if array.size and array.dtype.kind in "biuf" else None
 
 
 def _played(stored: Episode, simulator: Simulator, history: History, where: str) -> Episode:

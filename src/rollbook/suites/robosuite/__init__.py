@@ -1,0 +1,1 @@
+"""robosuite's tasks, and the demonstrations that were recorded in them."""

@@ -1,0 +1,107 @@
+"""Import robosuite without what its import otherwise needs and does.
+
+Left alone, it sets `MUJOCO_GL`, loads OpenGL and OpenCV's windows, prints warnings, and opens a log
+in `/tmp` that only the machine's first user may write.
+"""
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rollbook.core.errors import MissingPartError, explain_missing_dependency
+
+SERIES = {"1.4": "1.4.1", "1.5": "1.5.2"}  # those that rollbook can play, with their last releases
+_MACROS = {
+    "MUJOCO_GPU_RENDERING": False,
+    "FILE_LOGGING_LEVEL": None,
+    "CONSOLE_LOGGING_LEVEL": "ERROR",
+}
+_CONTEXTS = {"osmesa": "osmesa_context:OSMesaGLContext", "glfw": "glfw_context:GLFWGLContext"}
+
+
+def import_robosuite(series: str | None = None) -> Any:
+    """Give the module, and refuse it if it is not of the `series` that some data needs."""
+    robosuite = _imported()
+    installed = series_of(robosuite.__version__)
+    if installed != (series or installed) or installed not in SERIES:
+        wanted = series if series in SERIES else max(SERIES)
+        raise MissingPartError(
+            f"this needs robosuite {series or ' or '.join(SERIES)}, and {robosuite.__version__} is "
+            f"installed; `pip install robosuite=={SERIES[wanted]}`, or in a project let "
+            "`rollbook run --use-conda` give the data an environment of its own"
+        )
+    return robosuite
+
+
+def series_of(version: str) -> str:
+    """Give the first two numbers of a version, such as `1.4`."""
+    return ".".join(version.split(".")[:2])
+
+
+def package_folder(name: str) -> Path:
+    """Find an installed package without importing it."""
+    if (spec := importlib.util.find_spec(name)) is None or spec.origin is None:
+        raise MissingPartError.of(name)
+    return Path(spec.origin).parent
+
+
+@functools.cache
+def _imported() -> Any:
+    if "robosuite" in sys.modules:  # the user's own program has, and so has what it needs
+        return sys.modules["robosuite"]
+    macros = types.ModuleType("robosuite.macros")
+    source = importlib.machinery.SourceFileLoader(
+        macros.__name__, str(package_folder("robosuite") / "macros.py")
+    )
+    # Since 1.4.1 the file ends by importing a user's own settings, and with them the package.
+    sys.modules["robosuite.macros_private"] = types.ModuleType("robosuite.macros_private")
+    source.exec_module(macros)
+    vars(macros).update(_MACROS)
+    sys.modules[macros.__name__] = macros
+    with explain_missing_dependency(), without_windows():
+        robosuite: Any = importlib.import_module("robosuite")
+    robosuite.macros = macros
+    robosuite.utils.binding_utils.GLContext = _opengl_context
+    return robosuite
+
+
+@contextmanager
+def without_windows() -> Iterator[None]:
+    """Let robosuite load no OpenGL meanwhile, and OpenCV only once it is used."""
+    importlib.import_module("mujoco")  # with the user's own MUJOCO_GL
+    choice, stand_in = os.environ.get("MUJOCO_GL"), _Later("cv2")
+    os.environ["MUJOCO_GL"] = "disable"
+    sys.modules.setdefault("cv2", stand_in)
+    try:
+        yield
+    finally:
+        if sys.modules.get("cv2") is stand_in:
+            del sys.modules["cv2"]
+        del os.environ["MUJOCO_GL"]
+        if choice is not None:
+            os.environ["MUJOCO_GL"] = choice
+
+
+class _Later(types.ModuleType):
+    """Stands for a module, which is imported when one of its functions is asked for."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or sys.modules.get(self.__name__) is self:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def _opengl_context(*arguments: Any, **named: Any) -> Any:
+    """Load OpenGL after all, for a user's program that draws with robosuite itself."""
+    context = _CONTEXTS.get(os.environ.get("MUJOCO_GL", ""), "egl_context:EGLGLContext")
+    module, _, name = context.partition(":")
+    found = importlib.import_module(f"robosuite.renderers.context.{module}")
+    return getattr(found, name)(*arguments, **named)
