@@ -12,6 +12,8 @@ OPENPI = .venv-openpi
 OLD_TORCH = .venv-old-torch
 # Later versions of MuJoCo, a folder each, on which rollbook.Renderer is tested too.
 LATER_MUJOCO = .venv-later-mujoco
+# robosuite 1.5, which cannot be installed beside the 1.4 of the rest.
+LATER_ROBOSUITE = .venv-robosuite-1.5
 # Snakemake's --use-conda needs conda itself.
 REAL_CONDA = .venv-conda
 
@@ -34,7 +36,7 @@ test: setup
 	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
 
 setup-slow: setup $(READERS)/.installed $(OPENPI)/.installed $(LEROBOT)/.installed $(REAL_CONDA)/.installed \
-	$(LATER_MUJOCO)/.installed
+	$(LATER_MUJOCO)/.installed $(LATER_ROBOSUITE)/.installed
 
 # Three at once even on two cores, since they often wait for SLURM or a download.
 test-slow: setup-slow
@@ -79,6 +81,10 @@ $(OPENPI)/.installed: tests/integration/readers/requirements-openpi.txt
 $(LATER_MUJOCO)/.installed: | $(VENV)/.installed
 	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(LATER_MUJOCO)/3.3.3 mujoco==3.3.3
 	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(LATER_MUJOCO)/4.2.0 mujoco==4.2.0 mujoco-core==4.2.0
+	touch $@
+
+$(LATER_ROBOSUITE)/.installed: | $(VENV)/.installed
+	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(LATER_ROBOSUITE) robosuite==1.5.2
 	touch $@
 
 $(LEROBOT)/.installed: tests/integration/readers/requirements-lerobot.txt

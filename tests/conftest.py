@@ -24,7 +24,17 @@ def pytest_collection_modifyitems(items):
     """Hand out the longest files first, or one worker would end the run alone."""
     first = (
         *("conda", "nothing_lost", "habits", "slurm", "snakemake", "papers", "install", "kills"),
-        *("dvc", "released", "fetch", "browser", "dependency", "real_readers", "programs"),
+        *(
+            "robosuite",
+            "same_simulator",
+            "dvc",
+            "released",
+            "fetch",
+            "browser",
+            "dependency",
+            "real_readers",
+            "programs",
+        ),
         *("experiments", "staleness", "resuming", "dqn", "training", "pins"),
     )
     ranks = {f"test_{name}": rank for rank, name in enumerate(first)}

@@ -41,6 +41,9 @@ def build():
     from rollbook.stages.artifact import Artifact
     from rollbook.stages.train import TRAIN
 
+    sys.path.append(str(FILE.parents[1]))
+    from tests.suites.robosuite.demos import write_demos
+
     lab, built = FILE.parent / "extending/lab.py", {}
     rollbook.load_plugins(lab)
     for params in (FILE.with_name("tiny.yaml"), lab.with_suffix(".yaml")):
@@ -61,6 +64,7 @@ def build():
     rollbook.evaluate_policy(expert, "handle-press-v3", once, out="scores")
     built["scores"] = rollbook.read_manifest("scores")
     built["played"] = rollbook.record(expert, "played", task="handle-press-v3")
+    built["simulated"] = rollbook.simulate(write_demos("demo.hdf5", steps=10), "simulated")
     command = CommandConfig(kind="command", train="cat {data}/.zgroup > {out}/listing")
     built["command"] = TRAIN.job(command, 0, Path("command"), (Artifact.at(Path(store)),) * 2).run()
     return {path: {"stage": m.stage, "key": m.key, "digest": m.digest} for path, m in built.items()}

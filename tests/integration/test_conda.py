@@ -42,6 +42,13 @@ def test_jobs_run_in_the_environment_and_give_the_bytes_of_a_plain_run(tmp_path)
     differing = {name for name, version in installed.items() if wanted.get(name) != version}
     assert differing <= {"pip", "setuptools", "wheel"}
 
+    # It has all that robosuite needs, which a job's environment gets without its requirements.
+    (beside := tmp_path / "beside").mkdir()
+    (beside / "rollbook").symlink_to(REPOSITORY / "src/rollbook")
+    later = {"PYTHONPATH": f"{beside}{os.pathsep}{REPOSITORY / '.venv-robosuite-1.5'}"}
+    script = "import rollbook; rollbook.make_env('robosuite-lift')"
+    subprocess.run([python, "-c", script], env=os.environ | later, check=True)
+
     # Notes the libraries that a job has loaded.
     (site,) = python.parents[1].glob("lib/python3.11/site-packages")
     notes = tmp_path / "loaded"

@@ -11,6 +11,7 @@ import rollbook
 from rollbook.cli.app import app
 from rollbook.core.registry import STAGES
 from tests.pipeline.running import run
+from tests.suites.robosuite.demos import write_demos
 
 PARAMS = """
 tasks: [handle-press-v3]
@@ -22,6 +23,7 @@ overrides:
     export: {for: {diffusion_policy: {render: {size: 16}}}}
 sources:
   copy: {path: copy, export: {formats: [zarr], for: null}}
+  people: {path: demo.hdf5, simulate: {mode: states}, export: {formats: [], for: null}}
 datasets:
   short:
     from: [copy]
@@ -60,6 +62,7 @@ COMMANDS = {
     "data/validation/episodes/handle-press-v3": f"validate {EPISODES}",
     "data/validation/datasets/handle-press-v3": f"validate {FRAMES}",
     "data/validation/sources/copy": "validate copy",
+    "data/episodes/simulated/people.zarr": "simulate demo.hdf5",
     "data/datasets/derived/short.zarr": "derive copy --exclude 1 --transforms trim_idle",
     "data/replay/handle-press-v3": f"export {EPISODES} --format yarr",
     "data/rlds/handle_press_v3": f"export {FRAMES}",
@@ -96,6 +99,7 @@ def project(tmp_path_factory, dataset):
             for each in rollbook.Store(dataset).episodes()
         ]
         rollbook.write_dataset(recorded, "copy", "hdf5")
+        write_demos("demo.hdf5", steps=5)
         return root, run(PARAMS)
 
 

@@ -84,6 +84,7 @@ dependencies:
       - simplejpeg==1.9.0
       - six==1.17.0
       - sympy==1.14.0
+      - termcolor==3.4.0
       - tokenizers==0.23.3
       - tomlkit==0.15.3
       - torch==2.13.0

@@ -3,6 +3,7 @@
 The manifest cannot be the record of that: deleting it is how one asks for a rebuild.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -69,7 +70,7 @@ def check_replaceable(
         raise UsageError(f"{target} is a file; name a folder to write")
     if Path.cwd().is_relative_to(target.resolve()):
         raise UsageError(f"{target} holds the working directory; name a folder of its own")
-    if os.path.ismount(target.resolve()):
+    if target.is_dir() and not can_rename_between(target.resolve(), target.resolve().parent):
         raise UsageError(
             f"{target} is a mount point, which cannot be replaced; name a folder in it"
         )
@@ -133,3 +134,13 @@ def _entries(folder: Path) -> set[str]:
         links = (name for name in folders if Path(parent, name).is_symlink())
         found.update((place / name).as_posix() for name in (*files, *links) if name not in LITTER)
     return {name for name in found if not MANIFEST_NAME.fullmatch(name)}
+
+
+def can_rename_between(first: Path, second: Path) -> bool:
+    """Two mounts of one device allow no rename. Linux says so before it looks for the file."""
+    try:
+        (first / ".no such file").rename(second / ".no such file")
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return False
+    return first.stat().st_dev == second.stat().st_dev

@@ -1,7 +1,6 @@
 """Build a folder out of sight and swap it in whole, so that a failed job loses nothing."""
 
 import ctypes
-import errno
 import hashlib
 import os
 import shutil
@@ -17,7 +16,7 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from rollbook.artifacts.manifest import manifests_in
-from rollbook.artifacts.ownership import check_replaceable, mark
+from rollbook.artifacts.ownership import can_rename_between, check_replaceable, mark
 from rollbook.core.digests import list_files
 from rollbook.core.errors import RollbookError, UsageError
 
@@ -156,19 +155,9 @@ def work_folder(target: Path, scratch: Path | None) -> Path:
     """Give the folder in which `target`, a resolved path whose parent exists, is built."""
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
-        if _can_rename_between(scratch, target.parent):
+        if can_rename_between(scratch, target.parent):
             return scratch / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
     return target.with_name(f".{target.name}.staging")
-
-
-def _can_rename_between(first: Path, second: Path) -> bool:
-    """Two mounts of one device allow no rename. Linux says so before it looks for the file."""
-    try:
-        (first / ".no such file").rename(second / ".no such file")
-    except OSError as error:
-        if error.errno == errno.EXDEV:
-            return False
-    return first.stat().st_dev == second.stat().st_dev
 
 
 @contextmanager

@@ -21,11 +21,12 @@ class Recording(NamedTuple):
 
 
 class Distance(NamedTuple):
-    """The largest difference of any joint's position, in metres or radians."""
+    """How far apart two states are, each figure the largest of its kind."""
 
-    overall: float
-    arms: float
-    grippers: float
+    joints: float  # of any joint, the objects' too, in metres or radians
+    hands: float  # in metres
+    turns: float  # of the hands, in radians
+    grippers: float  # of their joints
 
 
 class RecordingSimulator(Simulator):

@@ -11,9 +11,6 @@ from rollbook.suites.robosuite.importing import import_robosuite, package_folder
 
 robosuite = import_robosuite()
 IS_1_5 = robosuite.__version__.startswith("1.5")
-# People's demonstrations, which only the wheels of robosuite 1.4 have.
-LIFT = package_folder("robosuite") / "models/assets/demonstrations/lift/demo.hdf5"
-HANDOVER = LIFT.parents[1] / "handover/panda_panda/demo.hdf5"
 NO_PICTURES = {"has_offscreen_renderer": False, "use_camera_obs": False}
 
 

@@ -22,6 +22,7 @@ from rollbook.suites.robosuite.scenes import Scene
 from rollbook.suites.robosuite.tasks import ENVIRONMENTS
 from tests.rendering.cpu.scenes import psnr
 from tests.suites.robosuite import stock
+from tests.suites.robosuite.demos import HANDOVER, LIFT
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +60,7 @@ def test_a_seed_gives_stocks_start_whatever_ran_before_and_actions_its_observati
 
 CONTROLLERS = {
     "pose": ("Panda", "OSC_POSE", {}, True),
-    "position": ("Sawyer", "OSC_POSITION", {}, True),
+    "position": ("Panda", "OSC_POSITION", {}, True),
     "coupled": ("UR5e", "OSC_POSE", {"uncouple_pos_ori": False}, True),
     "absolute": ("IIWA", "OSC_POSE", {"control_delta": False}, True),
     "impedance": ("Jaco", "OSC_POSE", {"impedance_mode": "variable_kp"}, True),
@@ -98,7 +99,7 @@ def test_a_step_in_free_motion_is_stocks_with_each_controller(case):
 
 
 def one_step_errors(simulator, env, xml, state, actions):
-    """Yield for each action the largest difference in qpos, and whether a finger touched anything."""
+    """Yield for each action the largest difference in qpos, and whether a finger touches."""
     simulator.begin(Start(None, state, xml))
     stock.load(env, xml, state)
     ours, theirs = simulator.env.sim.data, env.sim.data
@@ -113,7 +114,7 @@ def one_step_errors(simulator, env, xml, state, actions):
 
 
 def test_each_step_of_a_grasp_is_within_a_tenth_of_a_millimetre_of_stocks(tmp_path):
-    path = stock.record(tmp_path / "demo.hdf5", 1) if stock.IS_1_5 else stock.LIFT
+    path = stock.record(tmp_path / "demo.hdf5", 1) if stock.IS_1_5 else LIFT
     with h5py.File(path) as file:
         demo = file["data/demo_1"]
         xml, state, actions = demo.attrs["model_file"], demo["states"][0], demo["actions"][()]
@@ -121,7 +122,7 @@ def test_each_step_of_a_grasp_is_within_a_tenth_of_a_millimetre_of_stocks(tmp_pa
     steps = list(one_step_errors(simulator, stock.like(simulator), xml, state, actions))
     first_touch = [touches for _, touches in steps].index(True)
     errors = np.array([error for error, _ in steps])
-    assert errors[5 : first_touch - 1].max() < 1e-9  # at first the cube drops onto the table
+    assert errors[:first_touch].max() < 1e-9
     assert errors.max() < 1e-4
     assert simulator.env._check_success()
 
@@ -195,11 +196,11 @@ def test_stocks_own_recordings_are_simulated_with_its_observations(tmp_path):
 @has_peoples
 def test_peoples_demonstrations_succeed_in_both_modes_and_with_both_arms():
     for mode in ("states", "actions"):
-        summary = rollbook.simulate(stock.LIFT, mode, rollbook.SimulateConfig(mode=mode)).summary
+        summary = rollbook.simulate(LIFT, mode, rollbook.SimulateConfig(mode=mode)).summary
         assert (summary["episodes"], summary["steps"]) == (3, 1384)
         assert all(episode.success for episode in rollbook.Store(mode).episodes())
         assert summary["replay_report"]["largest_drift"] < 0.003
-    report = rollbook.simulate(stock.HANDOVER, "handover").summary["replay_report"]
+    report = rollbook.simulate(HANDOVER, "handover").summary["replay_report"]
     assert (report["recordings_succeeding"], report["mismatched"]) == (7, [])
     episode = rollbook.Store("handover").episode(4)
     assert episode.action.shape == (253, 14)

@@ -11,11 +11,12 @@ from rollbook.core.task import MAX_STEPS, Transition
 from rollbook.sim.rollout import replay_actions, visit_states
 
 LEAVES_AT = 0.01  # metres or radians, of any joint: from here on a replay has left its recording
-# Played for one step from the recorded states, people's own actions miss the recorded motion of the
-# arms by under 1%. Actions that come one step late miss it by 8% or more.
-MOST_ARM_ERROR = 0.05
-MOST_GRIPPER_ERROR = 0.5  # fingers also yield to contacts, which differ between versions of MuJoCo
-_LEAST_MOTION = 0.02  # over a whole episode, for a share of it to mean anything
+# Played for one step from each recorded state, actions may miss these shares of the recorded motion
+# of the hands, their turning and the grippers. People's own actions miss the hands' motion by
+# under 1%, and actions that come one step late by 25% or more. The rest has more room, since
+# controllers remember goals that no state holds, and fingers yield to contacts.
+MOST_ERROR = (0.05, 0.5, 2.0)
+_LEAST_MOTION = (0.3, 2.0, 0.05)  # what an episode counts as having, for a share to mean anything
 
 
 class Replay(NamedTuple):
@@ -44,15 +45,15 @@ def replay_recording(
         simulator.step(actions[-1])
         states = np.vstack([states, simulator.recorded_state()])
         visited = list(visit_states(simulator, start, states, actions))
-    gaps = np.array(list(map(simulator.distance, reached, recording.states)))
-    has_left = gaps.max(axis=1) > LEAVES_AT
+    gaps = np.array([gap.joints for gap in map(simulator.distance, reached, recording.states)])
+    has_left = gaps > LEAVES_AT
     measures = Replay(
         len(actions),
         bool(visited[-1].success),
         bool(played[-1].success),
         float(f"{gaps.max():.3g}"),
         int(has_left.argmax()) if has_left.any() else None,
-        _mismatch(simulator, start, recording.states, actions) if has_left.any() else None,
+        _mismatch(simulator, start, recording.states, actions) if has_left[1:].any() else None,
     )
     kept = (visited, states) if visits_states else (played, np.array(reached))
     metadata = {**simulator.metadata, SCENE: recording.scene, VISITS_STATES: visits_states}
@@ -85,7 +86,8 @@ def _mismatch(
         errors.append(simulator.distance(simulator.recorded_state(), after)[1:])
         motions.append(simulator.distance(before, after)[1:])
         simulator.visit(after)
-    allowed = np.sum(motions, axis=0).clip(min=_LEAST_MOTION) * (MOST_ARM_ERROR, MOST_GRIPPER_ERROR)
+    errors[0] = (0, 0, 0)  # the first step depends on how the recording was started
+    allowed = np.sum(motions, axis=0).clip(min=_LEAST_MOTION) * MOST_ERROR
     if not (is_off := np.sum(errors, axis=0) > allowed).any():
         return None
     sizes = np.array(errors)[:, is_off.argmax()]

@@ -1,7 +1,8 @@
 """Run the physics under an environment's controllers, one substep at a time.
 
-robosuite runs the dynamics up to three times in each substep, and its controllers in numpy.
-`CompiledControl` runs them once, with compiled torques. `StockControl` is for all other cases.
+robosuite runs all of the dynamics up to three times in each substep, and its controllers in numpy.
+`CompiledControl` finds the contacts once, and has compiled torques. `StockControl` is for all other
+cases.
 """
 
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.suites.robosuite import osc
 from rollbook.suites.robosuite.arms import Arm, arms_of, is_composite
+
+_AFTER_VELOCITIES = int(mujoco.mjtStage.mjSTAGE_VEL)
 
 
 class StockControl:
@@ -36,6 +39,18 @@ class StockControl:
             if not is_composite(arm.robot):
                 _grip_commands(arm, action, self.substeps - 1)
 
+    def aim_at_present(self) -> None:
+        """Make the arms' present places their goals, in place of those at the reset."""
+        for arm in self.arms:
+            arm.controller.update(force=True)
+            arm.controller.reset_goal()
+        self.forget_reset()
+
+    def forget_reset(self) -> None:
+        """Measure the arms anew from now on, although no step has been taken."""
+        for arm in self.arms:
+            arm.controller.new_update = True
+
 
 class CompiledControl(StockControl):
     """Operational space control of fixed arms. robosuite still turns an action into a goal."""
@@ -43,6 +58,9 @@ class CompiledControl(StockControl):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._compiled = [_CompiledArm(arm, self._model, self._data) for arm in self.arms]
+        # robosuite first solves the contacts for the last substep's torques, and starts its solver
+        # from that. Without it, a step would differ from its own by up to 1e-4 in place of 1e-10.
+        self._solves_twice = not getattr(env, "lite_physics", False)
 
     @staticmethod
     def suits(env: Any) -> bool:
@@ -52,6 +70,8 @@ class CompiledControl(StockControl):
     def substep(self, action: Array, number: int) -> None:
         """Advance the physics by the substep `number` of `action`."""
         mujoco.mj_step1(self._model, self._data)
+        if self._solves_twice:
+            mujoco.mj_forwardSkip(self._model, self._data, _AFTER_VELOCITIES, True)
         for arm in self._compiled:
             arm.measure()
             if number == 0:

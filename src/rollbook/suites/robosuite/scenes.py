@@ -61,7 +61,12 @@ class Scene:
 
     def compile_whole(self) -> mujoco.MjModel:
         """Compile the model as it is, for pictures."""
-        return _compiled(self._root)
+        root = copy.deepcopy(self._root)
+        solid = {g.get("mesh") for g in self._root.iter("geom") if g not in self._only_seen}
+        for mesh in root.iterfind("asset/mesh") if self._shares else ():
+            if _name_of(mesh) not in solid:  # MuJoCo refuses a flat mesh, as Sawyer's screen is
+                mesh.set("inertia", "shell")
+        return _compiled(root)
 
     def write_to(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         """Make a model of this layout equal to `compile_physics()`. This overwrites `data`."""

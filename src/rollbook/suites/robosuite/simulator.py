@@ -31,6 +31,7 @@ from rollbook.suites.robosuite.scenes import Scene
 from rollbook.suites.robosuite.tasks import USUAL_CAMERAS, Environment
 
 _MOST_LAYOUTS = 3
+_FAR_FROM_RESET = 0.2  # radians. A recording that starts farther off was cut out of a longer one
 _OUT_OF_THE_WAY = 5.0  # metres. robosuite drops the objects that a task does not use from 10
 
 
@@ -102,7 +103,11 @@ class Robosuite(RecordingSimulator):
                 self._restart()
         finally:
             self.env.deterministic_reset = False
+        self._scratch, at_reset = mujoco.MjData(self._physics), self._data.qpos.copy()
         self._load_recorded(start.state)
+        steered = [index for arm in self._control.arms for index in arm.controller.qpos_index]
+        if np.abs(self._data.qpos - at_reset)[steered].max() > _FAR_FROM_RESET:
+            self._control.aim_at_present()
         self._is_in_play = np.abs(self._positions(start.state)) < _OUT_OF_THE_WAY
         for joint in np.flatnonzero(self._physics.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
             span = slice(first := self._physics.jnt_qposadr[joint], first + 7)
@@ -133,16 +138,19 @@ class Robosuite(RecordingSimulator):
         return np.concatenate([[self._data.time], self._data.qpos, self._data.qvel])
 
     def distance(self, first: Array, second: Array) -> Distance:
-        """Compare the joints' positions, apart from those of objects that the task does not use."""
+        """Compare two states, apart from the objects that the task does not use."""
+        model, arms = self._physics, self._control.arms
         gaps = np.abs(self._positions(first) - self._positions(second))
-        steered = [index for arm in self._control.arms for index in arm.controller.qpos_index]
-        fingers = [
-            self._physics.joint(name).qposadr[0]
-            for arm in self._control.arms
-            for name in arm.gripper.joints
-        ]
+        fingers = [model.joint(name).qposadr[0] for arm in arms for name in arm.gripper.joints]
+        sites = [model.site(arm.gripper.important_sites["grip_site"]).id for arm in arms]
+        places, turns = zip(
+            *(self._frames_at(state, sites) for state in (first, second)), strict=True
+        )
         return Distance(
-            *(float(gaps[rows].max(initial=0)) for rows in (self._is_in_play, steered, fingers))
+            float(gaps[self._is_in_play].max()),
+            float(np.linalg.norm(places[0] - places[1], axis=1).max()),
+            float(np.linalg.norm(turns[0] - turns[1], axis=1).max() / 2**0.5),  # for small angles
+            float(gaps[fingers].max(initial=0)),
         )
 
     def get_state(self) -> Array:
@@ -248,6 +256,11 @@ class Robosuite(RecordingSimulator):
         data.time, data.qpos, data.qvel = state[0], self._positions(state), state[1 + model.nq :]
         data.ctrl[:] = data.qacc_warmstart[:] = 0
         mujoco.mj_forward(model, data)
+
+    def _frames_at(self, state: Array, sites: list[int]) -> tuple[Array, Array]:
+        self._scratch.qpos = self._positions(state)
+        mujoco.mj_kinematics(self._physics, self._scratch)
+        return self._scratch.site_xpos[sites], self._scratch.site_xmat[sites]
 
     def _positions(self, state: Array) -> Array:
         return state[1 : 1 + self._physics.nq]
