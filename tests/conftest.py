@@ -113,6 +113,11 @@ def opengl():
         pytest.skip(str(error))
 
 
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if "ROLLBOOK_SHARED" not in os.environ:

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import rollbook
-from rollbook.data.formats.yarr.pickles import read_pickle
+from rollbook.core.pickles import read_pickle
 from tests import fuzzing
 
 

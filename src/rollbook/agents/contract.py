@@ -105,6 +105,10 @@ class Agent:
             )
         return None
 
+    def server_of(self, checkpoint: Path, serving: Any) -> object:
+        """Describe as JSON a server that runs elsewhere. Its interrupted tests can then go on."""
+        return None
+
     def weights_in(self, checkpoint: Path) -> Path:
         """Give the folder to `load`."""
         return checkpoint

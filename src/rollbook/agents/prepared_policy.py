@@ -10,7 +10,7 @@ import numpy as np
 from rollbook.agents.preparation import Preparation
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
-from rollbook.core.policy import Policy
+from rollbook.core.policy import Policy, act_ahead
 from rollbook.core.registry import TASKS
 from rollbook.data import pictures
 from rollbook.data.transforms.changes import Offset, Resampled
@@ -67,6 +67,10 @@ class PreparedPolicy:
         """Map the environment's observations to the policy's actions."""
         return self.policy.act(_Shown(observations, self._preparation))
 
+    def act_ahead(self, observations: Mapping[str, Array]) -> Array:
+        """Give all the actions that the policy predicts at once."""
+        return act_ahead(self.policy, _Shown(observations, self._preparation))
+
 
 class _ConvertingPolicy(PreparedPolicy):
     """Also undoes `relative_actions` and `resample`.
@@ -106,6 +110,10 @@ class _ConvertingPolicy(PreparedPolicy):
                 self._held[:, summed] = np.sum(actions, axis=0)[:, summed] / duration
         self._step += 1
         return self._held.copy()
+
+    def act_ahead(self, observations: Mapping[str, Array]) -> Floats:
+        """Give this step's actions alone, since the later ones need their own observations."""
+        return self.act(observations)
 
     def _begin(self, rate: Resampled | None) -> None:
         self._rate = rate
@@ -157,8 +165,8 @@ class _Shown(Mapping[str, Array]):
         # A caller may already use a field's new name, which may be that of a dropped one.
         gone = {*renamed.values(), *preparation.dropped} - preparation.renamed.keys()
         self._sources = {name: name for name in given if name not in gone} | renamed
-        if hasattr(given, "running"):
-            self.running = given.running
+        for name in filter(functools.partial(hasattr, given), ("running", "to_send")):
+            setattr(self, name, getattr(given, name))
 
     def __getitem__(self, name: str) -> Array:
         source = self._sources.get(name, name)

@@ -19,6 +19,7 @@ from rollbook.data.opening import open_dataset
 from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
 from rollbook.sim.evaluation.records import save_records
+from rollbook.sim.evaluation.resuming import play_resumably
 from rollbook.sim.instructions import instructions_of
 from rollbook.sim.record import write_rollouts
 
@@ -33,16 +34,21 @@ def evaluate_in_closed_loop(
     workers: int = 1,
 ) -> dict[str, Any]:
     """Play the tasks that `instructions` has as keys, write the records and give the scores."""
-    card = agent_of(checkpoint).card(checkpoint)
+    agent = agent_of(checkpoint)
+    card = agent.card(checkpoint)
     evaluation = Evaluation(
         card.instructions_for(instructions, config),
         config,
         card.seen_starts,
         views=card.views,
         task_options={task: card.options_for(task) for task in instructions},
+        is_trained_here=True,
     )
     with playing(checkpoint, serving, config.device) as make_policy:
-        results = play(make_policy, evaluation, 1 if serving else workers)
+        if server := agent.server_of(checkpoint, serving):
+            results = play_resumably(make_policy, evaluation, workers, server)
+        else:
+            results = play(make_policy, evaluation, 1 if serving else workers)
     seen = card.all_instructions if card.tasks else None
     return save_records(out, results, config.videos, workers, seen)
 
@@ -101,7 +107,7 @@ def plan_recording(
         seed = int(generator("rollouts", seed).integers(2**62))
     epsilon = None if TASKS.get(task).epsilon is None else config.epsilon
     played = played_as.model_copy(
-        update={"episodes": config.episodes, "seed": seed, "epsilon": epsilon}
+        update={"episodes": config.episodes, "seed": seed, "epsilon": epsilon, "protocol": None}
     )
     if card is None:
         first = {task: instructions_of(task)[:1]}

@@ -60,7 +60,12 @@ def _best_step(agent: Agent, training: Training) -> int:
         raise UsageError("select.checkpoints needs a simulator for each task of the data")
     config = EvaluateConfig(episodes=select.episodes)
     evaluation = Evaluation(
-        card.instructions, config, card.seen_starts, Purpose.VALIDATION, card.views
+        card.instructions,
+        config,
+        card.seen_starts,
+        Purpose.VALIDATION,
+        card.views,
+        task_options={task: card.options_for(task) for task in card.tasks},
     )
     rows: list[dict[str, Any]] = []
     for step in sorted(folders)[-select.checkpoints :]:

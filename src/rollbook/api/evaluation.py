@@ -2,8 +2,8 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,13 +71,13 @@ def evaluate(
     """
     config = config or EvaluateConfig()
     if _is_address(checkpoint):
-        with _remote(str(checkpoint), server) as (policy, card):
+        with _remote(str(checkpoint), server) as (connect, card):
             training = _described(data, fields)
-            if card is None:  # `rollbook serve` sends a card, and prepares its policy itself
-                policy = _prepared(policy, training)
-            card = training or card
-            names = _tasks_of(tasks, card)
-            return _score(policy, names, config, card, instructions, data, out, 1, force)
+            # `rollbook serve` sends a card, and prepares its policy itself.
+            make = connect if card else partial(_prepared_server, connect, training)
+            about = [checkpoint, (server or ServerConfig()).map, repr(connect().metadata)]
+            card, rest = training or card, (instructions, data, out, workers, force)
+            return _score(make, _tasks_of(tasks, card), config, card, *rest, server=about)
     if instructions and not config.holds_out:
         raise UsageError("a file of instructions is only read with instruction_set: held_out")
     path, model = Path(checkpoint), _model_at(Path(checkpoint), serve, server)
@@ -143,7 +143,15 @@ def evaluate_policy(
     card, config = _described(trained_on), config or EvaluateConfig()
     policy = _prepared(policy, card)
     return _score(
-        policy, _tasks_of(tasks, card), config, card, instructions, trained_on, out, workers, force
+        partial(_itself, policy),
+        _tasks_of(tasks, card),
+        config,
+        card,
+        instructions,
+        trained_on,
+        out,
+        workers,
+        force,
     )
 
 
@@ -177,8 +185,10 @@ def record(
     if not isinstance(checkpoint, PathLike):
         return _record(checkpoint, _one_task(task, None), config, played_as, None, Path(out), force)
     if _is_address(checkpoint):
-        with _remote(str(checkpoint), server) as (policy, card):
-            return _record(policy, _one_task(task, card), config, played_as, card, Path(out), force)
+        with _remote(str(checkpoint), server) as (connect, card):
+            return _record(
+                connect(), _one_task(task, card), config, played_as, card, Path(out), force
+            )
     model = _model_at(path := Path(checkpoint), serve, server)
     if not (model.agent.learns_from_data or model.agent.tasks(model.config)):
         raise UsageError(f"{path} plays a family of tasks, which a store cannot hold")
@@ -197,7 +207,7 @@ def _model_at(checkpoint: Path, serve: str | None, server: ServerConfig | None) 
 
 
 def _score(
-    policy: Policy,
+    make_policy: Callable[[], Policy],
     tasks: Sequence[str],
     config: EvaluateConfig,
     card: DataCard | None,
@@ -206,10 +216,12 @@ def _score(
     out: PathLike | None,
     workers: int,
     force: bool,
+    server: object = None,
 ) -> dict[str, Any]:
     with explain_missing_dependency():
         from rollbook.sim.evaluation.evaluate import Evaluation, play
         from rollbook.sim.evaluation.results import score
+        from rollbook.sim.evaluation.resuming import play_resumably
 
     if config.holds_out and not card:
         raise UsageError(
@@ -224,11 +236,15 @@ def _score(
         texts = {task: list(each) for task, each in card.instructions_for(offered, config).items()}
     known: dict[str, Any] = {"seen_starts": card.seen_starts, "views": card.views} if card else {}
     known["task_options"] = {task: card.options_for(task) for task in tasks} if card else {}
-    results = play(partial(_itself, policy), Evaluation(texts, config, **known), workers)
+    evaluation = Evaluation(texts, config, **known, is_trained_here=card is not None)
+    if server:
+        results = play_resumably(make_policy, evaluation, workers, server)
+    else:
+        results = play(make_policy, evaluation, workers)
     if out is None:
         return score(results)
     settings = config.model_dump(exclude={"instruction_set"} if file or not card else None)
-    params = {**_identity(policy, results), "config": settings, "instructions": texts}
+    params = {**_identity(make_policy(), results), "config": settings, "instructions": texts}
     seen, sources = card.all_instructions if card else None, distinct_sources(data) if data else []
     job = EVALUATE_POLICY.job(params, sources, Path(out), results=results, seen=seen)
     return job.run(workers=workers, force=force).summary
@@ -302,13 +318,17 @@ def _one_task(task: str | None, card: DataCard | None) -> str:
 
 
 @contextmanager
-def _remote(url: str, config: ServerConfig | None) -> Iterator[tuple[Policy, DataCard | None]]:
-    """Yield the policy, with its card if rollbook serves it."""
+def _remote(url: str, config: ServerConfig | None) -> Iterator[tuple[Any, DataCard | None]]:
+    """Yield a function that gives the policy, and its card if rollbook serves it."""
     with explain_missing_dependency():
-        from rollbook.agents.remote.client import RemotePolicy
+        from rollbook.agents.remote.client import Connections
 
-    with closing(RemotePolicy(url, config)) as policy:
-        yield policy, policy.card
+    with Connections(url, config) as connect:
+        yield connect, connect().card
+
+
+def _prepared_server(connect: Callable[[], Policy], training: _Training | None) -> Policy:
+    return _prepared(connect(), training)
 
 
 def _is_address(checkpoint: object) -> bool:

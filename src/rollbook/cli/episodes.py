@@ -86,12 +86,15 @@ def render(
     """Copy episodes, with camera frames for every step."""
     from rollbook.core.documents import read_yaml
     from rollbook.core.settings import merged
-    from rollbook.stages.render import config_for_consumer
+    from rollbook.sim.simulate.survey import task_to_render
+    from rollbook.stages.render import config_for_consumer, fit_cameras
 
     from_file = rollbook.RenderConfig.parse(read_yaml(settings) if settings else {}, str(settings))
     config = rollbook.RenderConfig.parse(merged(from_file.model_dump(exclude_unset=True), flags))
     if consumer:
-        config = config_for_consumer(consumer, config.model_dump(exclude_unset=True))
+        task = task_to_render(rollbook.open_dataset(store))
+        wanted = config_for_consumer(consumer, config.model_dump(exclude_unset=True), task=task)
+        config = fit_cameras(task, wanted, is_own_choice="cameras" in config.model_fields_set)
     workers = workers or min(usable_cpus(), 8)
     manifest = rollbook.render(store, out, config, workers=workers, force=force)
     pictures = f"{', '.join(manifest.summary['cameras'])} at {config.size[0]}x{config.size[1]}"

@@ -18,6 +18,8 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
     for name, row in {**scores["tasks"], **tiers, "all": scores}.items():
         interval = f"{row['ci_low']:.1%} to {row['ci_high']:.1%}"
         lines.append(f"{name:<29}{row['success']:>8.1%}  {interval:<17}{row['episodes']:>9}")
+    if "protocol" in scores:
+        lines.append(f"by the protocol {scores['protocol']}, on MuJoCo {scores['mujoco']}")
     return "\n".join(lines)
 
 

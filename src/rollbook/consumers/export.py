@@ -43,7 +43,8 @@ def export_for(
     The programs imitate what they are given. So failures are left out, and where an episode has the
     expert's actions, those take the place of the executed ones, which may be noisy.
     """
-    entry, datasets = CONSUMERS.get(consumer), [open_dataset(path) for path in paths]
+    datasets = [open_dataset(path) for path in paths]
+    entry = CONSUMERS.get(consumer).for_task(datasets[0].lazy_episode(0, cameras=()).task)
     holds_episodes = FORMATS.get(entry.format).holds_episodes
     options = checked(entry.convert, options, f"the consumer {consumer}", skip=holds_episodes)
     for source in datasets:
@@ -61,7 +62,7 @@ def export_for(
         features = datasets[0].features
     else:
         with closing(Spool(f"the data for {consumer}", out)) as spool:
-            left_out = _fill(spool, datasets, consumer, options, format_options["val_share"])
+            left_out = _fill(spool, datasets, consumer, entry, options, format_options["val_share"])
             summary = write(out, [spool], format=entry.format, **format_options)
         summary["left_out"] = sorted(left_out.union(summary["left_out"]))
         features = spool.features
@@ -74,11 +75,12 @@ def _fill(
     spool: Spool,
     datasets: Sequence[Dataset],
     consumer: str,
+    entry: Consumer,
     options: Mapping[str, Any],
     val_share: float,
 ) -> set[str]:
     """Add the converted episodes, and name the fields that they no longer have."""
-    entry, left_out = CONSUMERS.get(consumer), set[str]()
+    left_out = set[str]()
     has_splits = FORMATS.get(entry.format).adds_splits or any(source.splits for source in datasets)
     if len({to_json([source.robot_type, dict(source.metadata)]) for source in datasets}) == 1:
         spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
@@ -102,6 +104,8 @@ def _fill(
             where = f"the consumer {consumer}"
             if not isinstance(made, Episode):
                 raise UsageError(f"{where} gave {shorten(made)}; expected a rollbook.Episode")
+            if len(made) < len(episode):
+                left_out.add("idle steps")
             sources = _sources(episode, made)
             left_out.update(_drawn_or_observed(episode).keys() - {*sources, *sources.values()})
             known = {

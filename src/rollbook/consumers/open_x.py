@@ -44,6 +44,7 @@ def finish(program: str, out: Path, name: str, features: Features) -> None:
     keys = {"primary": "rgb", "secondary": "rgb_secondary", "wrist": "rgb_wrist"}
     values = {
         "program": program,
+        "like": None,
         "name": name,
         "images": {
             part: key if part in cameras_in(features) else None for part, key in keys.items()

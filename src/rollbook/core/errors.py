@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 _CLOSE = 0.75  # one letter in four may be wrong, and one in a name of three
 _MOST_LISTED = 30
-_EXTRAS = {"robosuite": "robosuite"}  # by library
+_EXTRAS = {
+    "robosuite": "robosuite",
+    **dict.fromkeys(("libero", "hf-libero", "bddl"), "libero"),
+}  # by library
 
 
 class RollbookError(Exception):

@@ -23,3 +23,12 @@ class Policy(Protocol):
         (B, H, W, 3), under each camera's name. Frames are drawn only if they are asked for.
         In an Atari game the one observation is `frames`, and actions are whole numbers, (B,).
         """
+
+
+def act_ahead(policy: Policy, observations: Mapping[str, Array]) -> Array:
+    """Ask for a whole chunk, also of a policy that would hand it out one action at a time.
+
+    Such a policy has the method `act_ahead`, and is not shown the steps within the chunk.
+    """
+    actions: Array = getattr(policy, "act_ahead", policy.act)(observations)
+    return actions

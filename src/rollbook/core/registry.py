@@ -15,6 +15,7 @@ from rollbook.core.errors import UsageError, shorten, unknown_name
 
 if TYPE_CHECKING:
     from rollbook.core.needs import Rate
+    from rollbook.core.protocol import Protocol
     from rollbook.core.task import Task
 
 Entry = TypeVar("Entry")
@@ -142,6 +143,12 @@ class Consumer(NamedTuple):
     finish: Function | None
     files: tuple[str, ...]
     keeps_final: bool
+    by_suite: Mapping[str, "Consumer"] = {}  # its other ways with some tasks, in the same format
+
+    def for_task(self, task: str) -> "Consumer":
+        """Give the program's way with one task."""
+        own = (entry for suite, entry in self.by_suite.items() if task in SUITES.get(suite))
+        return next(own, self)
 
 
 REGISTRIES: dict[str, Registry[Any]] = {}
@@ -150,6 +157,7 @@ _SUITES = "rollbook.suites.registration:register"
 
 TASKS: "Registry[Task]" = Registry("task", _SUITES)
 SUITES: Registry[tuple[str, ...]] = Registry("suite", _SUITES)
+PROTOCOLS: "Registry[Protocol]" = Registry("protocol", _SUITES)
 # Functions `(episode, dataset, task)` that give a `Recording`, or None if it is not of their suite.
 RECORDINGS: Registry[Function] = Registry("kind of recording", _SUITES)
 FORMATS: Registry[Format] = Registry("format", "rollbook.data.formats.registration:register")

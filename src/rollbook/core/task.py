@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,12 @@ class Simulator(ABC):
     def step(self, action: Floats) -> Transition:
         """Execute one action, (A,), that `clip` would leave as it is."""
 
+    def reset_with(self, seed: int | None, options: Mapping[str, Any]) -> Observation:
+        """Go to the start that Gymnasium's `options` name, such as one of a benchmark's own."""
+        raise UsageError(
+            f"the reset of {self.task} takes no options, and was given {list(options)}"
+        )
+
     def get_state(self) -> Array:
         """Give all that decides how the episode goes on, as one flat float64 array."""
         raise UsageError(f"{self.task} cannot save its state, so its episodes start from seeds")
@@ -83,7 +90,8 @@ class Simulator(ABC):
         """Give the nearest actions, (..., A), that can be executed."""
         bounds = self.features["action"]
         nearest = np.rint(actions) if self.is_discrete else actions
-        return np.clip(nearest, bounds.low or -np.inf, bounds.high or np.inf).astype(np.float32)
+        within = np.clip(nearest, bounds.low or -np.inf, bounds.high or np.inf)
+        return within.astype(np.float64 if bounds.dtype == np.float64 else np.float32)
 
     def pose(self, goal_marker: str) -> Any:
         """Take a `rendering.pose.Pose` of `model`, without disturbing the episode."""
@@ -134,6 +142,8 @@ class Task:
         usual_cameras: Those to draw by default, for a task that does not list its `cameras`.
         robomimic_env: A function from its simulator's options to the `env_args` with which
             robomimic can start that environment itself.
+        assets: A function that gives the folder of its meshes, if the user has chosen that. The
+            folder's content is then part of the keys, and of what tells two simulators apart.
 
     """
 
@@ -157,6 +167,7 @@ class Task:
     hand_rotation: tuple[float, float, float, float] | None = None
     usual_cameras: tuple[str, ...] = ()
     robomimic_env: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
+    assets: Callable[[], Path | None] | None = None
 
     def make_for_store(self, **options: Any) -> Simulator:
         """Make the simulator whose observations a store of this task holds."""

@@ -80,13 +80,12 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Go to the start that belongs to `seed`, or to a new one."""
+        """Go to the start of `seed`, or a new one. LIBERO takes the option `init_state`."""
         super().reset(seed=seed)
-        if options:
-            raise unknown_name("option of reset", min(options), ())
         self._seed = int(self.np_random.integers(2**self._task.seed_bits)) if seed is None else seed
-        self._is_running = True
-        return self._observed(self.simulator.reset(self._seed)), {}
+        simulator, self._is_running = self.simulator, True
+        first = simulator.reset_with(seed, options) if options else simulator.reset(self._seed)
+        return self._observed(first), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Execute one action. One that is out of bounds is clipped."""

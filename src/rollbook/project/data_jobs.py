@@ -111,7 +111,7 @@ class DataJobs:
         kept = params.render.model_dump(
             include={"backend", "quality", "look", "frames"}, exclude_unset=True
         )
-        config = config_for_consumer(consumer, kept, changes)
+        config = config_for_consumer(consumer, kept, changes, task=task)
         if not config.cameras:
             return self._without_frames[dataset]
         config = fit_cameras(task, config, is_own_choice="cameras" in changes)

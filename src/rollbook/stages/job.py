@@ -95,10 +95,12 @@ class Job:
     def simulating(self, tasks: Sequence[str]) -> "Job":
         """Give the job with the simulators of `tasks`, and the code of users' own, in its key."""
         packages = {name for task in filter(None, map(TASKS.find, tasks)) for name in task.packages}
+        assets = {task.assets() for task in filter(None, map(TASKS.find, tasks)) if task.assets}
         pins = (pin for job in (*self.ancestors(), self) for pin in job.pinned.items())
         return dataclasses.replace(
             self,
             pinned={package: version for package, version in pins if package in packages},
+            folders=(*self.folders, *filter(None, assets)),
             tasks=tuple(tasks),
             simulators=tuple(sorted(packages.union(self.simulators))),
             plugins=(*self.plugins, *TASKS.plugins_of(tasks)),

@@ -88,9 +88,10 @@ def listed_cameras() -> set[str]:
     return {camera for task in TASKS.all().values() for camera in task.cameras}
 
 
-def config_for_consumer(consumer: str, *changes: Mapping[str, Any]) -> RenderConfig:
+def config_for_consumer(consumer: str, *changes: Mapping[str, Any], task: str = "") -> RenderConfig:
     """Give the pictures that a training program wants, with each of the `changes` laid over."""
-    config = RenderConfig.parse(CONSUMERS.get(consumer).render, f"the consumer {consumer}: render")
+    wanted = CONSUMERS.get(consumer).for_task(task).render
+    config = RenderConfig.parse(wanted, f"the consumer {consumer}: render")
     for change in changes:
         given = RenderConfig.parse(change, f"export.for.{consumer}.render")
         layers = (layer.model_dump(exclude_unset=True) for layer in (config, given))

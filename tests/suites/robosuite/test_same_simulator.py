@@ -24,7 +24,7 @@ from tests.rendering.cpu.scenes import psnr
 from tests.suites.robosuite import stock
 from tests.suites.robosuite.demos import HANDOVER, LIFT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_tmp_path")]
 
 LATER = ("robosuite-tool-hang", "robosuite-transport")
 has_peoples = pytest.mark.skipif(stock.IS_1_5, reason="only robosuite 1.4 brings demonstrations")

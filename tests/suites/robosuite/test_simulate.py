@@ -14,6 +14,8 @@ from rollbook.core.tables import read_csv
 from tests.folders import contents
 from tests.suites.robosuite.demos import write_demos
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 ACTIONS = SimulateConfig(mode="actions")
 
 
@@ -81,11 +83,13 @@ def test_splits_masks_instructions_identity_and_actions_carry_over(demo_file):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["states", "actions"])
-def test_any_workers_give_the_same_bytes_and_each_format_is_simulated_again(demo_file, mode):
+def test_any_workers_give_the_same_bytes_and_each_format_is_simulated_again(
+    demo_file, tmp_path, mode
+):
     config = SimulateConfig(mode=mode, keep_failures=True)
     for workers in (1, 2):
         rollbook.simulate(demo_file, f"by-{workers}", config, workers=workers)
-    assert contents("by-1") == contents("by-2")
+    assert contents(tmp_path / "by-1") == contents(tmp_path / "by-2")
     for format in ("hdf5", "lerobot", "rlds", "minari", "zarr"):
         rollbook.export_dataset("by-1", format, format)
         report = rollbook.validate(format)

@@ -32,6 +32,15 @@ class _Planner:
         self._planned: deque[Floats] = deque()
         self._task, self._predictions = 0 if len(self.tasks) == 1 else None, 0
 
+    def act(self, observations: Mapping[str, Array]) -> Floats:
+        raise NotImplementedError
+
+    def act_ahead(self, observations: Mapping[str, Array]) -> Floats:
+        """Predict a chunk now, and give all of it, (B, K, A)."""
+        self._planned.clear()
+        self.act(observations)
+        return self._chunk
+
     def _begin(self, task: int) -> None:
         self._task, self._predictions = task, 0
         self._window.clear()
@@ -54,7 +63,8 @@ class _Planner:
         self._predictions = self._predictions + 1
         if part := self._card.config.relative_to:
             chunks = chunks + spaces.origin(observations, part, chunks.shape[2])[:, None]
-        self._planned.extend(spaces.actions(chunks).swapaxes(0, 1)[: self._timing.execute])
+        self._chunk = spaces.actions(chunks)
+        self._planned.extend(self._chunk.swapaxes(0, 1)[: self._timing.execute])
 
 
 class StatePolicy(_Planner):

@@ -18,6 +18,7 @@ from rollbook.core.policy import Policy
 from rollbook.core.settings import Settings
 
 _THIS_RUN = "ROLLBOOK_UNNAMED_REVISION"  # a variable, so that all jobs of a run have one value
+_UNNAMED, _REVISION_FILE = "unnamed-", "revision.txt"
 
 
 class Address(ServerConfig):
@@ -54,7 +55,7 @@ class ServerEntry(ServedConfig, Address, ExternalEntry):
 
     def training(self, config: type[Settings]) -> Settings:
         """Give weights without a `revision` a new one in each run, as rollbook cannot see them."""
-        unnamed = os.environ.setdefault(_THIS_RUN, f"unnamed-{secrets.token_hex(8)}")
+        unnamed = os.environ.setdefault(_THIS_RUN, _UNNAMED + secrets.token_hex(8))
         return self.part(config).model_copy(update={"revision": self.revision or unnamed})
 
     @model_validator(mode="after")
@@ -85,7 +86,7 @@ class ServerAgent(ExternalAgent):
                 )
         self.write_card(training, seen)
         # Its revision must be among its bytes, or an old score would be taken over.
-        (training.out / "revision.txt").write_text(training.config.revision, encoding="utf-8")
+        (training.out / _REVISION_FILE).write_text(training.config.revision, encoding="utf-8")
         return {"tasks": list(filter(None, seen["tasks"])), "episodes": len(seen["trained_on"])}
 
     def resumes(self, config: Any) -> bool:
@@ -101,12 +102,17 @@ class ServerAgent(ExternalAgent):
         self, folder: Path, serving: Address | None, device: str
     ) -> Iterator[Callable[[], Policy]]:
         """Connect to the server."""
-        from rollbook.agents.remote.client import RemotePolicy
+        from rollbook.agents.remote.client import Connections
 
         if serving is None:
             self.load(folder, device)
-        with closing(RemotePolicy(serving.url, serving)) as policy:
-            yield lambda: policy
+        with Connections(serving.url, serving) as make_policy:
+            yield make_policy
+
+    def server_of(self, checkpoint: Path, serving: Address) -> object:
+        """Give its address and its `revision`, unless rollbook has made that up for this run."""
+        revision = (checkpoint / _REVISION_FILE).read_text(encoding="utf-8")
+        return [serving.model_dump(), None if revision.startswith(_UNNAMED) else revision]
 
     def training_cost(self, config: Any, datasets: int) -> Cost:
         """Allow for reading the named datasets, and for waiting for the server."""

@@ -5,8 +5,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from rollbook.agents.cards import DataCard
 from rollbook.agents.remote.access import authorization
-from rollbook.agents.remote.config import ServerConfig
+from rollbook.agents.remote.config import EVERY_STEP, ServerConfig
 from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, MAX_VALUES, as_array, pack, unpack
 from rollbook.core.display import printable
 from rollbook.core.episode import Array, Floats
@@ -52,6 +53,11 @@ class RemotePolicy:
         except ValidationError as error:
             raise DataError(explain(error, f"the metadata of {self._url}")) from None
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it is any other server than `rollbook serve`."""
+        return "rollbook" not in self.metadata
+
     def reset(self, task: str) -> None:
         """End the last episodes' connections."""
         self._task = task
@@ -60,13 +66,14 @@ class RemotePolicy:
     def act(self, observations: Mapping[str, Array]) -> Floats:
         """Ask for each running episode's chunk, and give them as (B, K, A)."""
         count = len(observations["instruction"])
-        chunks = {}
-        for row in getattr(observations, "running", range(count)):
-            message = pack(self._message(observations, row))
-            with self._blaming():
-                if row not in self._connections:
-                    self._connections[row], _ = self._connect()
-                chunks[row] = self._actions(self._exchange(self._connections[row], message))
+        rows = list(getattr(observations, "running", range(count)))
+        messages = [pack(self._message(observations, row)) for row in rows]
+        # All are sent before any answer is awaited, so that the server always has the next.
+        with self._blaming(), ThreadPoolExecutor(len(rows)) as waiting:
+            for row in (row for row in rows if row not in self._connections):
+                self._connections[row], _ = self._connect()
+            answers = waiting.map(self._exchange, map(self._connections.get, rows), messages)
+            chunks = dict(zip(rows, map(self._actions, answers), strict=True))
         if len(shapes := sorted({each.shape for each in chunks.values()})) > 1:
             raise self._fault(f"answered with actions of the shapes {shapes[0]} and {shapes[1]}")
         return np.stack([chunks.get(row, np.zeros(shapes[0], np.float32)) for row in range(count)])
@@ -148,10 +155,12 @@ class RemotePolicy:
                 place = place.setdefault(group, {})
             value = observations[ours][row]
             place[key] = value[columns] if np.ndim(value) else value
+        if not message and hasattr(observations, "to_send"):  # a protocol's own fields
+            return {key: observations[key][row] for key in observations.to_send}
         if not message:
             message = {key: rows[row] for key, rows in observations.items()}
             message |= {"prompt": message["instruction"]}
-        return message | ({"task": self._task} if "rollbook" in self.metadata else {})
+        return message | ({} if self.is_foreign else {"task": self._task, EVERY_STEP: True})
 
     def _actions(self, answer: Mapping[Any, Any]) -> Floats:
         if (key := self._config.action_key) not in answer:
@@ -165,7 +174,7 @@ class RemotePolicy:
                 f"over the limit of {MAX_CHUNK_VALUES:,} numbers"
             )
         with np.errstate(over="ignore"):
-            return np.atleast_2d(given.astype(np.float32))
+            return np.atleast_2d(given if given.dtype == np.float64 else given.astype(np.float32))
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -186,3 +195,26 @@ class RemotePolicy:
 
     def _fault(self, text: str) -> RollbookError:
         return RollbookError(f"the server at {self._url} {text}")
+
+
+class Connections:
+    """Makes the policy of one server, in this process or in a worker, and closes this process's."""
+
+    def __init__(self, url: str, config: ServerConfig | None) -> None:
+        self._arguments = url, config
+        self._policy: RemotePolicy | None = None
+
+    def __call__(self) -> RemotePolicy:
+        """Give this process's policy."""
+        self._policy = self._policy or RemotePolicy(*self._arguments)
+        return self._policy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connections, self._arguments
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._policy:
+            self._policy.close()

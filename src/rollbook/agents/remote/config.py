@@ -10,6 +10,7 @@ from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Settings, setting
 
 ACTION, NESTING = "action", ":"
+EVERY_STEP = "every_step"  # in a message: its client sends each step's, and wants no whole chunk
 _COLUMNS = re.compile(r"(.+)\[(\d{0,9}):(\d{0,9})\]")
 
 

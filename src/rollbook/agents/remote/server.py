@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from http import HTTPStatus
 from operator import getitem
 from pathlib import Path
@@ -20,13 +20,17 @@ from websockets.sync.server import serve as listen
 
 from rollbook.agents.cards import DataCard, agent_of, read_card
 from rollbook.agents.remote import access
-from rollbook.agents.remote.config import NESTING, ServerConfig
+from rollbook.agents.remote.config import EVERY_STEP, NESTING, ServerConfig
 from rollbook.agents.remote.pool import PolicyPool
 from rollbook.agents.remote.wire import MAX_MESSAGE_BYTES, as_array, pack, unpack
 from rollbook.core.display import printable
 from rollbook.core.episode import Array
 from rollbook.core.errors import RollbookError, UsageError, shorten, unknown_name
 from rollbook.core.plugins import blaming_plugins
+from rollbook.core.policy import act_ahead
+from rollbook.core.protocol import Message, Protocol
+from rollbook.core.registry import PROTOCOLS, resolve
+from rollbook.data.pictures import resize_frames
 
 MAX_CONNECTIONS = 256
 MAX_KEYS = 1024
@@ -46,8 +50,9 @@ def serve(
 ) -> None:
     """Answer observations with actions until the process is stopped.
 
-    A connection is one episode, unless a message has `reset` true. The task is the message's
-    `task`, or else `task`, or else the one whose instruction its `prompt` is.
+    An answer is a whole chunk. A connection is one episode, unless a message has `reset` true or
+    is from openpi's LIBERO client, whose episodes are told apart by the hand's jump. The task is
+    the message's `task`, or else `task`, or else the one whose instruction its `prompt` is.
 
     Args:
         checkpoint: A folder that training wrote.
@@ -139,7 +144,9 @@ class _Handler:
                 connection.close(CloseCode.INTERNAL_ERROR)
 
     def _play(self, connection: ServerConnection) -> None:
-        policy, playing = None, None
+        policy, playing, told = None, None, None
+        last: Message | None = None  # of a benchmark's own client, and then the answer to it
+        actions = np.empty(0)
         connection.send(self._metadata)
         try:
             for frame in connection:
@@ -149,20 +156,51 @@ class _Handler:
                     message = unpack(frame)
                     observations = self._observations(message)
                     task = self._task_of(message, observations, playing)
-                    policy = self._policies.take() if policy is None else policy
-                    if task != playing or message.get("reset") is True:
+                    prompt = observations.get("instruction", [None])[0]
+                    is_new = task != playing or message.get("reset") is True
+                    if script := self._script_of(message):
+                        last = resolve(script.read_message or "")(observations, last, actions)
+                        observations |= self._at_trained_sizes(last.observations)
+                        is_new |= last.is_first or prompt != told
+                    policy, told = self._policies.take() if policy is None else policy, prompt
+                    if is_new:
                         policy.reset(playing := task)
-                    actions = np.asarray(policy.act(observations), np.float32)[0]
+                    act = policy.act if message.get(EVERY_STEP) else partial(act_ahead, policy)
+                    actions = np.atleast_2d(np.asarray(act(observations), np.float32)[0])
+                    if script and len(actions) < (script.execute or 1):
+                        raise UsageError(
+                            f"this client plays {script.execute} actions of each answer, and the "
+                            f"policy predicts {len(actions)}; train it with a longer `chunk`"
+                        )
                     del message, observations  # or each idle connection would hold its last
-                connection.send(pack({self._config.action_key: np.atleast_2d(actions)}))
+                connection.send(pack({self._config.action_key: actions}))
         finally:
             if policy is not None:
                 self._policies.give_back(policy)
 
+    def _script_of(self, message: Mapping[Any, Any]) -> Protocol | None:
+        """Recognise a benchmark's own client by its keys, for a policy of that benchmark."""
+        if self._config.map:
+            return None
+        for protocol in (known for known in PROTOCOLS.all().values() if known.read_message):
+            if protocol.fields.keys() <= message.keys() and self._texts.keys() & set(
+                protocol.tasks
+            ):
+                return protocol
+        return None
+
+    def _at_trained_sizes(self, observations: Mapping[str, Array]) -> dict[str, Array]:
+        view = getattr(self._policies.first, "view", None)
+        cameras = observations.keys() & set(view.cameras if view else ())
+        scaled = {name: resize_frames(observations[name], view.size_of(name)) for name in cameras}
+        return {**observations, **scaled}
+
     def _observations(self, message: Mapping[Any, Any]) -> dict[str, Array]:
         if len(message) > MAX_KEYS:
             raise UsageError(f"a message has {len(message):,} keys, over the limit of {MAX_KEYS:,}")
-        found = {k: v for k, v in message.items() if k not in ("task", "reset", "prompt")}
+        found = {
+            k: v for k, v in message.items() if k not in ("task", "reset", "prompt", EVERY_STEP)
+        }
         found |= {"instruction": message["prompt"]} if "prompt" in message else {}
         for ours, _, keys in self._config.observations:
             try:

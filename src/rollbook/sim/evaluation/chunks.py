@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,19 @@ class Chunks:
     """Plays `execute` actions of each chunk, by default all, before it asks again."""
 
     def __init__(
-        self, policy: Policy, count: int, shape: tuple[int, ...], execute: int | None
+        self,
+        policy: Policy,
+        count: int,
+        shape: tuple[int, ...],
+        execute: int | None,
+        dtype: Any = np.float32,
     ) -> None:
         """`count` episodes take actions of `shape`, which the policy may also give flat."""
         if limit_chunks := getattr(policy, "limit_chunks", None):  # it plays its chunks itself
             limit_chunks(execute)
             execute = None
         self._policy, self._count, self._execute = policy, count, execute
+        self._dtype = dtype
         self._width = math.prod(shape)
         self._shapes = {shape, (self._width,)}
         self._planned: deque[Floats] = deque()
@@ -42,7 +49,7 @@ class Chunks:
     def _as_chunk(self, given: object, where: str) -> Floats:
         found = ""
         with suppress(TypeError, ValueError, RuntimeError), np.errstate(over="ignore"):
-            actions = np.array(given, np.float32)
+            actions = np.array(given, self._dtype)
             shape = actions.shape
             is_single = shape[1:] in self._shapes or (len(shape), self._width) == (1, 1)
             is_chunk = len(shape) > 2 and shape[2:] in self._shapes

@@ -1,8 +1,13 @@
 """Parameters of the stages that play a policy: evaluate and record."""
 
+import operator
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
+from pydantic import model_validator
+
 from rollbook.core.errors import UsageError
+from rollbook.core.registry import PROTOCOLS
 from rollbook.core.settings import Device, Seed, Settings, Share, setting
 from rollbook.core.task import MAX_STEPS, Task
 from rollbook.rendering.config import Look, RenderConfig
@@ -20,6 +25,12 @@ class EvaluateConfig(Settings):
 
     episodes: int = setting(
         50, "Test episodes of each task. For MAML, the number of tasks.", ge=1, le=100_000
+    )
+    protocol: str | None = setting(
+        None,
+        "Keep to a project's script for LIBERO: `openpi`, `openvla`, `lerobot` or `libero`.",
+        shown="none: new initial states",
+        exclude_if=operator.not_,
     )
     seed: Seed = setting(0, "The seed of the test episodes' initial states.")
     batch_size: int = setting(
@@ -58,6 +69,26 @@ class EvaluateConfig(Settings):
             raise UsageError("--size needs --cameras")
         return cls.parse(values)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_episodes_of_protocol(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and isinstance(name := values.get("protocol"), str):
+            return {**values, "episodes": values.get("episodes") or PROTOCOLS.get(name).episodes}
+        return values
+
+    @model_validator(mode="after")
+    def _check_protocol(self) -> Self:
+        if self.protocol is None:
+            return self
+        rules = PROTOCOLS.get(self.protocol)
+        if self.episodes > rules.episodes:
+            raise UsageError(f"the protocol {self.protocol} has {rules.episodes} episodes a task")
+        is_changed = {"seed": self.seed, "instruction_set": self.holds_out}
+        is_changed["execute"] = bool(rules.execute and self.execute not in (None, rules.execute))
+        if changed := [key for key, differs in is_changed.items() if differs]:
+            raise UsageError(f"the protocol {self.protocol} fixes `{changed[0]}`; leave it out")
+        return self
+
     @property
     def holds_out(self) -> bool:
         """Whether the policy is told instructions that it did not train on."""
@@ -71,7 +102,9 @@ class EvaluateConfig(Settings):
 
     def check_suits(self, *, has_cameras: bool) -> None:
         """Refuse the keys about pictures for a policy that is shown no rendered ones."""
-        if not has_cameras and (self.backend or self.holds_out or self.render or self.look):
+        if not (has_cameras or self.protocol) and (
+            self.backend or self.holds_out or self.render or self.look
+        ):
             raise UsageError(
                 "`instruction_set`, `render`, `look` and `backend` in an evaluation "
                 "need `inputs: pixels`"

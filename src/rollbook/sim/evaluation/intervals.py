@@ -86,6 +86,7 @@ def _averaged(scores: Sequence[dict[str, Any]], *, is_one_task: bool) -> dict[st
     if metric != "success" and (is_one_task or scores[0]["episodes"] == 1):
         interval = None  # the seeds share one start, which says nothing of the others
     combined = _figures(metric, mean, interval, sum(score["episodes"] for score in scores)) | known
+    combined |= {key: scores[0][key] for key in ("protocol", "mujoco") if key in scores[0]}
     if "gain" in scores[0]:
         combined["gain"] = _averaged([score["gain"] for score in scores], is_one_task=is_one_task)
     for name in sorted(scores[0].keys() & {"solved", "error_of_mean"}):

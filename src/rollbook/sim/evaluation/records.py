@@ -65,11 +65,12 @@ def save_played(
 
 
 def _tested(results: Sequence[EpisodeResult], seen: Collection[str] | None) -> dict[str, Any]:
+    protocol = results[0].options.get("protocol")
     were_seen = {result.instruction in (seen or ()) for result in results}
     status = "partly seen" if len(were_seen) > 1 else "seen" if any(were_seen) else "held_out"
     views = {result.task: result.view for result in results if result.view}
     return {
-        "starts": "unchecked" if seen is None else "unseen",
+        "starts": "benchmark" if protocol else "unchecked" if seen is None else "unseen",
         "instructions": "unchecked" if seen is None else status,
         "simulators": {
             task: describe_simulator(task, options)

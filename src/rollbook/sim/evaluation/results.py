@@ -1,6 +1,7 @@
 """The episodes of an evaluation, and their scores."""
 
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any, NamedTuple
 
 from rollbook.core.episode import Floats
@@ -45,7 +46,14 @@ def score(results: Sequence[EpisodeResult]) -> dict[str, Any]:
     for result in results:
         tasks[result.task].append(result.success)
         tiers.get(TASKS.get(result.task).tier or "", []).append(result.success)
-    return success_rate([result.success for result in results]) | {
-        name: {group: success_rate(some) for group, some in groups.items() if some}
-        for name, groups in {"tasks": tasks, "tiers": tiers}.items()
-    }
+    named = {}
+    if protocol := results[0].options.get("protocol"):
+        named = {"protocol": protocol, "mujoco": metadata.version("mujoco")}
+    return (
+        success_rate([result.success for result in results])
+        | named
+        | {
+            name: {group: success_rate(some) for group, some in groups.items() if some}
+            for name, groups in {"tasks": tasks, "tiers": tiers}.items()
+        }
+    )

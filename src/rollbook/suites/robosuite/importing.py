@@ -24,7 +24,6 @@ _MACROS = {
     "FILE_LOGGING_LEVEL": None,
     "CONSOLE_LOGGING_LEVEL": "ERROR",
 }
-_CONTEXTS = {"osmesa": "osmesa_context:OSMesaGLContext", "glfw": "glfw_context:GLFWGLContext"}
 
 
 def import_robosuite(series: str | None = None) -> Any:
@@ -69,7 +68,10 @@ def _imported() -> Any:
     with explain_missing_dependency(), without_windows():
         robosuite: Any = importlib.import_module("robosuite")
     robosuite.macros = macros
-    robosuite.utils.binding_utils.GLContext = _opengl_context
+    # For a user's program that goes on to draw with robosuite itself, under 1.4 and under 1.5.
+    choice = "osmesa" if os.environ.get("MUJOCO_GL") == "osmesa" else "egl"
+    bindings = robosuite.utils.binding_utils
+    bindings.GLContext, bindings._MUJOCO_GL = functools.partial(_opengl_context, choice), choice
     return robosuite
 
 
@@ -99,9 +101,7 @@ class _Later(types.ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
-def _opengl_context(*arguments: Any, **named: Any) -> Any:
-    """Load OpenGL after all, for a user's program that draws with robosuite itself."""
-    context = _CONTEXTS.get(os.environ.get("MUJOCO_GL", ""), "egl_context:EGLGLContext")
-    module, _, name = context.partition(":")
-    found = importlib.import_module(f"robosuite.renderers.context.{module}")
-    return getattr(found, name)(*arguments, **named)
+def _opengl_context(choice: str, *arguments: Any, **named: Any) -> Any:
+    module = importlib.import_module(f"robosuite.renderers.context.{choice}_context")
+    make = module.EGLGLContext if choice == "egl" else module.OSMesaGLContext
+    return make(*arguments, **named)

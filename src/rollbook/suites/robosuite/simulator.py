@@ -50,20 +50,19 @@ class Robosuite(RecordingSimulator):
         self._simulations: OrderedDict[str, Any] = OrderedDict()  # by layout, the last used last
         self._own: tuple[str, Scene] | None = None  # the XML that robosuite last built
         self._recorded: Scene | None = None
+        self._seed: int | None = None  # that the episode under way repeats from
         env_class = self._env_class()
         self.env: Any = env_class.__new__(env_class)  # type: ignore[call-overload]
         self.env._initialize_sim, self.env._destroy_sim = self._load_scene, lambda: None
+        self.env._load_model, self._draws_model = self._build_first_model, False
         named = checked_arguments(module, env_class, arguments)
         self._options = {"robosuite": series_of(module.__version__), **of_the_simulation(named)}
         named = copy.deepcopy(named)  # robosuite writes into them
         with _blaming(f"robosuite cannot make {task} with these settings"), self._drawing_from(0):
             self.env.__init__(**named, **self._own_arguments())
-            before = self._chance()
-            self.env._load_model()
-            self._draws_model = self._chance() != before  # such as the size of a cube
-        self.env.hard_reset = True
-        self._reset(0)
+        del self.env._load_model
         self.env.hard_reset = self._draws_model
+        self._reset(0)
         self.features = observing.observation_features(self.env, self._parts())
         self.features["action"] = action_feature(self.env)
         self.fps = int(self.env.control_freq)
@@ -155,7 +154,7 @@ class Robosuite(RecordingSimulator):
 
     def get_state(self) -> Array:
         """Give the episode's seed and step, the physics, and what the controllers remember."""
-        if self._recorded or not isinstance(self._control, CompiledControl):
+        if self._recorded or self._seed is None or not isinstance(self._control, CompiledControl):
             raise UsageError(
                 f"{self.task} can save its state only in an episode from a seed, and under "
                 "operational space control"
@@ -202,6 +201,12 @@ class Robosuite(RecordingSimulator):
     def _parts(self) -> Mapping[str, str]:
         """Name the observations that are the positions of its object and its goal."""
         return self._environment.parts
+
+    def _build_first_model(self) -> None:
+        """Note whether robosuite's model has something drawn in it, such as the size of a cube."""
+        before = self._chance()
+        type(self.env)._load_model(self.env)
+        self._draws_model = self._chance() != before
 
     def _reset(self, seed: int) -> Observation:
         self._seed, self._recorded = seed, None
@@ -283,7 +288,7 @@ class Robosuite(RecordingSimulator):
 
     def _state_pieces(self) -> dict[str, Any]:
         pieces = {
-            "seed": states.to_words(self._seed),
+            "seed": states.to_words(self._seed or 0),
             "steps": [self.env.timestep],
             "clock": [self._clock.elapsed, self._clock.has_sampled],
             "physics": states.read_physics(self._physics, self._data),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollbook import DataError
-from rollbook.data.formats.yarr.pickles import read_pickle
+from rollbook.core.pickles import read_pickle
 
 SHARED = np.arange(3.0)
 RECORD = {

@@ -117,6 +117,8 @@ class Schema:
         return encode_pngs(frames) if self._quality is None else encode_jpegs(frames, self._quality)
 
     def _key_of(self, column: Column) -> str:
+        if column.role == "camera" and column.name.startswith("observation/"):
+            return f"{STEPS}/{column.name}"  # a program's own key for it
         if column.role == "camera":
             is_first = column.name == self._cameras[0]
             return _OBSERVATION + ("rgb" if is_first else f"rgb_{column.name.removeprefix('rgb_')}")

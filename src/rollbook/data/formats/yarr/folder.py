@@ -12,6 +12,7 @@ import numpy as np
 from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, UsageError
+from rollbook.core.pickles import MAX_OPCODES, ZIP_FAULTS, read_pickle
 from rollbook.core.progress import progress
 from rollbook.data.formats.yarr.layout import (
     FINAL,
@@ -23,7 +24,6 @@ from rollbook.data.formats.yarr.layout import (
     TERMINAL,
     Index,
 )
-from rollbook.data.formats.yarr.pickles import MAX_OPCODES, ZIP_FAULTS, read_pickle
 
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.pickles import pickled
 from rollbook.data.formats.yarr.layout import FINAL, INDEX_FILE, INFO_FILE, PACK_FILE, SUFFIX, Index
-from rollbook.data.formats.yarr.pickles import pickled
 
 
 def write_replay(

@@ -1,0 +1,1 @@
+"""The LIBERO benchmark (Liu et al., 2023), on the suite `robosuite`."""
