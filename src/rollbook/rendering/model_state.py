@@ -40,7 +40,7 @@ class AssetState(NamedTuple):
 
     layout: tuple[Any, ...]  # names, shapes, and the planes, whose grids follow their size
     settings: bytes  # of `vis` and `stat`
-    arrays: tuple[bytes, ...]
+    arrays: tuple[Any, ...]  # bytes, or views of a model whose assets never change
 
 
 class ModelState(NamedTuple):
@@ -78,17 +78,17 @@ class ModelFields:
     def read(self, *, has_fixed_assets: bool = False) -> ModelState:
         """Take a snapshot. It shares what has not changed with the one before it.
 
-        With `has_fixed_assets`, textures and meshes are not compared, which takes milliseconds.
+        With `has_fixed_assets`, textures and meshes are neither copied nor compared.
         """
         model, last = self.model, self._last
         known = last.assets.arrays if last else (None,) * len(self._assets)
-        # `startswith` compares with an array's memory, without copying it.
-        arrays = tuple(
-            old
-            if old is not None and (has_fixed_assets or old.startswith(live.data))
-            else live.tobytes()
-            for old, live in zip(known, self._assets, strict=True)
-        )
+        if has_fixed_assets:
+            arrays = known if last else tuple(live.ravel().view("B").data for live in self._assets)
+        else:  # `startswith` compares with an array's memory, without copying it
+            arrays = tuple(
+                old if old is not None and old.startswith(live.data) else live.tobytes()
+                for old, live in zip(known, self._assets, strict=True)
+            )
         is_plane = model.geom_type == PLANE
         planes = model.geom_size[is_plane].tobytes(), model.geom_matid[is_plane].tobytes()
         assets = AssetState((self._structure, planes), _packed(self._settings), arrays)

@@ -38,20 +38,26 @@ class Painter:
     _placement: Placement
 
     def __init__(self, assets: Assets, most_scenes: int = 1) -> None:
+        """`most_scenes` is how many are drawn in turn, each with its own look or fixed shapes."""
         self._assets, self._most_scenes = assets, most_scenes
-        self._scenes: dict[bytes, _Buffers] = {}
+        # By signature and by the places of the fixed shapes, in the order of their last use.
+        self._kept: dict[tuple[bytes, bytes], _Buffers] = {}
 
     def place(self, listing: Listing) -> None:
         """Make `listing` the scene to draw."""
-        buffers = self._scenes.pop(key := signature(listing), None)
-        if len(self._scenes) >= self._most_scenes:
-            del self._scenes[next(iter(self._scenes))]
-        if buffers is None:
-            scene = Scene(self._assets, listing)
-            buffers = _Buffers(scene, Workspace(scene), [], {}, {})
-        self._buffers = self._scenes[key] = buffers
-        self._buffers.scene.stretch(listing)
-        self._placement = Placement(self._buffers.scene, listing)
+        look, kept = signature(listing), self._kept
+        alike = next((buffers for key, buffers in kept.items() if key[0] == look), None)
+        if alike is None and len(kept) >= self._most_scenes:
+            del kept[next(iter(kept))]
+        scene = alike.scene if alike else Scene(self._assets, listing)
+        scene.stretch(listing)
+        self._placement = Placement(scene, listing)
+        buffers = kept.pop(key := (look, self._placement.fixed_places), None)
+        if len(kept) >= self._most_scenes:
+            oldest = kept.pop(next(iter(kept)))
+            buffers = oldest if oldest.scene is scene else None
+        space = alike.space if alike else Workspace(scene)
+        self._buffers = kept[key] = buffers or _Buffers(scene, space, [], {}, {})
 
     def paint(self, viewers: Sequence[Viewer], outs: Sequence[Frames]) -> None:
         """Write each viewer's picture, (3, H, W). They share the shadow maps."""

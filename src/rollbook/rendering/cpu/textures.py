@@ -48,21 +48,38 @@ def pack_textures(images: Sequence[Image]) -> Textures:
     images = [Image(np.full((1, 1, 1, 3), 255, np.uint8), is_cube=False), *images]
     starts = np.zeros((len(images), _MAX_LEVELS), np.int32)
     traits = np.zeros((len(images), 5), np.int32)
-    parts: list[Array] = []
+    sizes = [[_level_shape(faces, level) for level in _levels(faces)] for faces, _ in images]
+    texels = np.zeros(sum(n * (h + 2) * (w + 2) for own in sizes for n, h, w in own), np.int32)
+    start = 0
     for index, (faces, is_cube) in enumerate(images):
         count, height, width, _ = faces.shape
-        last = max(height, width).bit_length() - 1
-        traits[index] = width, height, last, is_cube, count == 6
-        for level in range(last + 1):
-            starts[index, level:] = sum(map(len, parts))
-            rgba = np.zeros((*faces.shape[:3], 4), np.uint8)
-            rgba[..., :3] = faces
-            packed, border = rgba.view("<i4")[..., 0], ((0, 0), (1, 1), (1, 1))
-            parts.append(np.pad(packed, border, "edge" if is_cube else "wrap").ravel())
-            smaller = (count, max(1, height >> level + 1), max(1, width >> level + 1), 3)
-            larger, faces = faces, np.empty(smaller, np.uint8)
-            _shrink(larger, faces)
-    return Textures(np.concatenate(parts), starts, traits)
+        traits[index] = width, height, len(sizes[index]) - 1, is_cube, count == 6
+        for level, (_, height, width) in enumerate(sizes[index]):
+            if level:
+                larger, faces = faces, np.empty((count, height, width, 3), np.uint8)
+                _shrink(larger, faces)
+            starts[index, level:], stop = start, start + count * (height + 2) * (width + 2)
+            _write_with_border(faces, is_cube, texels[start:stop].reshape(count, height + 2, -1))
+            start = stop
+    return Textures(texels, starts, traits)
+
+
+def _levels(faces: Array) -> range:
+    return range(max(faces.shape[1:3]).bit_length())
+
+
+def _level_shape(faces: Array, level: int) -> tuple[int, int, int]:
+    count, height, width, _ = faces.shape
+    return count, max(1, height >> level), max(1, width >> level)
+
+
+def _write_with_border(faces: Array, is_cube: bool, out: Array) -> None:
+    """A cube's border repeats its own edge, and a flat texture's the opposite one."""
+    for channel in range(3):
+        out.view(np.uint8)[:, 1:-1, 4 + channel : -4 : 4] = faces[..., channel]
+    edges = [1, -2] if is_cube else [-2, 1]
+    out[:, [0, -1]] = out[:, edges]
+    out[:, :, [0, -1]] = out[:, :, edges]
 
 
 @kernel

@@ -10,9 +10,10 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.rendering.model_state import ModelFields
 from rollbook.rendering.pose import Pose
+from rollbook.suites.robosuite.compiling import compile_in_child
 from rollbook.suites.robosuite.scenes import Scene
 
-_MOST_KEPT = 2  # each has all its textures, and the simulators of a batch share one
+_MOST_KEPT_BYTES = 150 * 2**20  # of earlier models, beside the one in use
 _HIDDEN_GROUP = 3
 _kept: OrderedDict[str, "WholeModel"] = OrderedDict()
 _lock = threading.Lock()
@@ -35,7 +36,7 @@ class WholeModel:
     """The model with all meshes and textures, for the scenes of one layout."""
 
     def __init__(self, scene: Scene) -> None:
-        self.model = model = scene.compile_whole()
+        self.model = model = compile_in_child(scene.whole())
         model.geom_group[model.geom_group == 0] = _HIDDEN_GROUP  # robosuite's shapes for collisions
         # Rounded, so that the range of depth does not depend on the scene that came first.
         model.stat.extent = float(f"{model.stat.extent:.4g}")
@@ -51,9 +52,11 @@ class WholeModel:
     def of(cls, scene: Scene) -> "WholeModel":
         """Give the model for a scene's layout, which is compiled if it was not needed lately."""
         with _lock:
-            _kept[scene.layout] = found = _kept.pop(scene.layout, None) or cls(scene)
-            while len(_kept) > _MOST_KEPT:
-                _kept.popitem(last=False)
+            if not (found := _kept.pop(scene.layout, None)):
+                while sum(whole.model.nbuffer for whole in _kept.values()) > _MOST_KEPT_BYTES:
+                    _kept.popitem(last=False)
+                found = cls(scene)
+            _kept[scene.layout] = found
             return found
 
     def pose(self, moment: Moment, physics: mujoco.MjModel) -> Pose:

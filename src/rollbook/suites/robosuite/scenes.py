@@ -15,8 +15,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from rollbook.core.errors import DataError
-from rollbook.suites.robosuite import mjcf
+from rollbook.suites.robosuite import compiling, mjcf
 
 # The attributes in which the scenes of one layout may differ: in any body, and in a body without a
 # mesh that has weight or collides. Then the fields of MjModel that follow from those.
@@ -60,13 +59,18 @@ class Scene:
         return self._compiled_without(self._only_seen) if self._shares else self.compile_whole()
 
     def compile_whole(self) -> mujoco.MjModel:
-        """Compile the model as it is, for pictures."""
+        """Compile the model as it is."""
+        return compiling.compile_model(self.whole())
+
+    def whole(self) -> ET.Element:
+        """Give the model with all its meshes and textures."""
         root = copy.deepcopy(self._root)
         solid = {g.get("mesh") for g in self._root.iter("geom") if g not in self._only_seen}
         for mesh in root.iterfind("asset/mesh") if self._shares else ():
             if _name_of(mesh) not in solid:  # MuJoCo refuses a flat mesh, as Sawyer's screen is
                 mesh.set("inertia", "shell")
-        return _compiled(root)
+        _share_textures(root)
+        return root
 
     def write_to(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         """Make a model of this layout equal to `compile_physics()`. This overwrites `data`."""
@@ -110,7 +114,7 @@ class Scene:
             ]
         if not is_simulated:  # then it needs no room for thousands of contacts
             root[:] = [section for section in root if section.tag != "size"]
-        return _compiled(root)
+        return compiling.compile_model(root)
 
     def _fixed_parts(self) -> list[object]:
         """List all that scenes of one layout have in common."""
@@ -147,14 +151,19 @@ def _only_seen(root: ET.Element) -> set[ET.Element]:
     return found
 
 
+def _share_textures(root: ET.Element) -> None:
+    """Keep one of equal textures. Each of two plates brings its own, of up to 50 MB."""
+    firsts: dict[str, str] = {}
+    renamed = {}
+    for assets in root.iter("asset"):
+        for texture in assets.findall("texture[@name][@file]"):
+            name, rest = texture.attrib["name"], sorted((texture.attrib | {"name": ""}).items())
+            if (first := firsts.setdefault(repr(rest), name)) != name:
+                renamed[name] = first
+                assets.remove(texture)
+    for user in root.iterfind(".//*[@texture]"):
+        user.set("texture", renamed.get(user.attrib["texture"], user.attrib["texture"]))
+
+
 def _name_of(mesh: ET.Element) -> str:
     return mesh.get("name") or Path(mesh.get("file", "")).stem
-
-
-def _compiled(root: ET.Element) -> mujoco.MjModel:
-    try:
-        return mujoco.MjModel.from_xml_string(ET.tostring(root, "unicode"))
-    except (ValueError, mujoco.FatalError) as error:
-        raise DataError(
-            f"MuJoCo cannot compile the model: {' '.join(str(error).split())}"
-        ) from None

@@ -1,0 +1,80 @@
+"""LIBERO as its own users run it."""
+
+import contextlib
+import functools
+import io
+
+import numpy as np
+
+from rollbook.suites.libero.assets import asset_folder
+from rollbook.suites.libero.importing import import_libero
+
+OPEN = [0, 0, 0, 0, 0, 0, -1]
+
+
+@functools.cache
+def suite(name):
+    import_libero(asset_folder())
+    from libero.libero import benchmark
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        return benchmark.get_benchmark_dict()[f"libero_{name}"]()
+
+
+def make(task, size=None):
+    """Give a task's environment, with pictures of `size` or none, and its initial states."""
+    _, name, number = task.split("-")
+    tasks, number = suite(name), int(number)
+    from libero.libero.envs.env_wrapper import ControlEnv
+
+    pictures = {"camera_heights": size, "camera_widths": size}
+    if size is None:
+        pictures = {"use_camera_obs": False, "has_offscreen_renderer": False}
+    env = ControlEnv(bddl_file_name=tasks.get_task_bddl_file_path(number), **pictures)
+    return env, tasks.get_task_init_states(number)
+
+
+def begin(env, state, waiting=(OPEN,) * 10):
+    """Start an episode as the evaluation scripts do."""
+    env.reset()
+    observation = env.set_init_state(state)
+    for action in waiting:
+        observation = env.step(action)[0]
+    return observation
+
+
+def begin_as_openpi(env, states, index):
+    env.seed(7)
+    for _ in range(index):
+        env.reset()
+    return begin(env, states[index])
+
+
+def show(env, cameras, is_wanted):
+    """Mesa takes a fifth of a second for two pictures, so leave out those that nobody looks at."""
+    for name in cameras:
+        observable = env.env._observables[f"{name}_image"]
+        draw = vars(observable).setdefault("draw", observable._sensor)
+        observable._sensor = draw if is_wanted else _blank(draw)
+
+
+def _blank(sensor):
+    return functools.update_wrapper(lambda cache: np.zeros((1, 1, 3), np.uint8), sensor)
+
+
+class Carrying:
+    """A script that picks an object up from above, and lets it go over another."""
+
+    def __init__(self, first, thing, target):
+        start, end = first[f"{thing}_pos"], first[f"{target}_pos"]
+        above, over = np.add(start, [0, 0, 0.22]), np.add(end, [0, 0, 0.25])
+        self._plan = [(above, -1)] * 18 + [(np.add(start, [0, 0, 0.01]), -1)] * 22
+        self._plan += [(start, 1)] * 8 + [(above, 1)] * 16 + [(over, 1)] * 36
+        self._plan += [(np.add(end, [0, 0, 0.15]), 1)] * 10 + [(over, -1)] * 15
+
+    def __len__(self):
+        return len(self._plan)
+
+    def __call__(self, hand, step):
+        goal, grip = self._plan[min(step, len(self) - 1)]
+        return np.array([*(15 * (goal - hand)).clip(-1, 1), 0, 0, 0, grip])
