@@ -298,3 +298,12 @@ def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     agents_steps = [(e.action != e.expert_action).any(axis=1) for e in played.episodes()]
     assert max(np.flatnonzero(each).max() for each in agents_steps) == 1
     assert [len(each[0]) for each in spy[-1][:-1]] == [12, 3]
+
+
+def test_dagger_does_not_relabel_the_episodes_that_the_agent_solves(spy):
+    rollbook.register_agent("slower", lambda *_: None, lambda out: Straight(3))
+    run(f"{BASE}agents: {{a: {{kind: slower, dagger: {{episodes: 4}}, {TEST}}}}}")
+    played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
+    assert rollbook.read_manifest(played.path).summary["successes"] == len(played) == 4
+    for episode in played.episodes():
+        np.testing.assert_array_equal(episode.action, episode.expert_action)

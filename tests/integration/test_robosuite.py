@@ -123,9 +123,7 @@ def on_1_5(*arguments):
 
 
 def test_robosuite_1_5_is_the_stock_one_too(tmp_path):
-    chosen = (
-        "(lift and not two) or transport or pose or absolute or grasp or own_recordings or opengl"
-    )
+    chosen = "(lift and not two) or transport or each_controller or grasp or own_recordings"
     file = "tests/suites/robosuite/test_same_simulator.py"
     on_1_5("-m", "pytest", file, "-k", chosen, "-p", "no:cacheprovider", "--basetemp", tmp_path)
 

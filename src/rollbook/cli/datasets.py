@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rollbook.replay.config import ReplayConfig
 
 _MOST_LINES = 20
+_MOST_NAMED = 20  # of the fields that an export leaves out
 
 
 def validate(
@@ -128,8 +129,10 @@ def export(
         text += "".join(f", {count} in {split}" for split, count in summary["splits"].items())
     if not FORMATS.get(format).holds_episodes:
         text += f" in {summary['files']} records"
-    if summary["left_out"]:
-        text += f"; left out: {', '.join(map(printable, summary['left_out']))}"
+    if names := summary["left_out"]:
+        text += f"; left out: {', '.join(map(printable, names[:_MOST_NAMED]))}"
+        if len(names) > _MOST_NAMED:
+            text += f", and {len(names) - _MOST_NAMED} more, which its manifest lists"
     emit_built(as_json, out, manifest, text)
 
 

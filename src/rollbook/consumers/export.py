@@ -86,7 +86,7 @@ def _fill(
         spool.robot_type, spool.metadata = datasets[0].robot_type, datasets[0].metadata
     else:
         left_out.add("what the datasets say of themselves")
-    failures = 0
+    failures = steps_cut = 0
     for dataset in datasets:
         left_out.update(dataset.losses)
         for index, split in enumerate(splits_of(dataset, val_share)):
@@ -104,10 +104,12 @@ def _fill(
             where = f"the consumer {consumer}"
             if not isinstance(made, Episode):
                 raise UsageError(f"{where} gave {shorten(made)}; expected a rollbook.Episode")
-            if len(made) < len(episode):
-                left_out.add("idle steps")
+            steps_cut += max(len(episode) - len(made), 0)
             sources = _sources(episode, made)
-            left_out.update(_drawn_or_observed(episode).keys() - {*sources, *sources.values()})
+            gone = _drawn_or_observed(episode).keys() - {*sources, *sources.values()}
+            if len(made.frames) >= len(episode.frames):  # they were only turned or scaled
+                gone -= episode.frames.keys()
+            left_out |= gone
             known = {
                 new: _renamed(episode.features[old], new) for new, old in sources.items() if old
             }
@@ -125,6 +127,8 @@ def _fill(
         )
     if failures:
         left_out.add(f"{failures} failed episode{'s' * (failures > 1)}")
+    if steps_cut:
+        left_out.add(f"{steps_cut} step{'s' * (steps_cut > 1)} that {consumer} does not train on")
     spool.finish()
     return left_out
 

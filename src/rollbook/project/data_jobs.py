@@ -45,6 +45,7 @@ class DataJobs:
         self._without_frames: dict[str, Validated] = {}
         self._tasks_in: dict[str, set[str]] = {}
         self._to_merge: dict[str, list[Validated]] = {}  # by consumer
+        self._for_consumers: dict[tuple[str, str], Validated] = {}  # by dataset and `render`
         self._places: dict[str, str] = {}  # each artifact's path, by its key
 
     def _add(self, job: Job) -> Artifact:
@@ -116,7 +117,9 @@ class DataJobs:
             return self._without_frames[dataset]
         config = fit_cameras(task, config, is_own_choice="cameras" in changes)
         name = f"{task if dataset == task else dataset_name(dataset)}-for-{consumer}"
-        return self._add_rendering(dataset, task, name, config, params)
+        if (wish := (dataset, config.model_dump_json())) not in self._for_consumers:
+            self._for_consumers[wish] = self._add_rendering(dataset, task, name, config, params)
+        return self._for_consumers[wish]
 
     def _add_look(self, look: str, task: str, params: TaskParams) -> None:
         """Render a task's episodes again, as a dataset named `look/task`."""

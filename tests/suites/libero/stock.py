@@ -9,6 +9,7 @@ import numpy as np
 from rollbook.suites.libero.assets import asset_folder
 from rollbook.suites.libero.importing import import_libero
 
+CAMERAS = ["agentview", "robot0_eye_in_hand"]
 OPEN = [0, 0, 0, 0, 0, 0, -1]
 
 
@@ -21,7 +22,7 @@ def suite(name):
         return benchmark.get_benchmark_dict()[f"libero_{name}"]()
 
 
-def make(task, size=None):
+def make(task, size=None, **arguments):
     """Give a task's environment, with pictures of `size` or none, and its initial states."""
     _, name, number = task.split("-")
     tasks, number = suite(name), int(number)
@@ -30,36 +31,29 @@ def make(task, size=None):
     pictures = {"camera_heights": size, "camera_widths": size}
     if size is None:
         pictures = {"use_camera_obs": False, "has_offscreen_renderer": False}
-    env = ControlEnv(bddl_file_name=tasks.get_task_bddl_file_path(number), **pictures)
+    definition = tasks.get_task_bddl_file_path(number)
+    env = ControlEnv(bddl_file_name=definition, **pictures, **arguments)
     return env, tasks.get_task_init_states(number)
 
 
 def begin(env, state, waiting=(OPEN,) * 10):
     """Start an episode as the evaluation scripts do."""
     env.reset()
-    observation = env.set_init_state(state)
-    for action in waiting:
-        observation = env.step(action)[0]
-    return observation
+    draw(env, False)
+    env.set_init_state(state)
+    for action in waiting[:-1]:
+        env.step(action)
+    draw(env, True)
+    return env.step(waiting[-1])[0]
 
 
-def begin_as_openpi(env, states, index):
-    env.seed(7)
-    for _ in range(index):
-        env.reset()
-    return begin(env, states[index])
-
-
-def show(env, cameras, is_wanted):
+def draw(env, is_wanted):
     """Mesa takes a fifth of a second for two pictures, so leave out those that nobody looks at."""
-    for name in cameras:
-        observable = env.env._observables[f"{name}_image"]
-        draw = vars(observable).setdefault("draw", observable._sensor)
-        observable._sensor = draw if is_wanted else _blank(draw)
-
-
-def _blank(sensor):
-    return functools.update_wrapper(lambda cache: np.zeros((1, 1, 3), np.uint8), sensor)
+    for name, observable in env.env._observables.items():
+        if name.endswith("_image"):
+            sensor = vars(observable).setdefault("stock_sensor", observable._sensor)
+            blank = functools.update_wrapper(lambda _: np.zeros((1, 1, 3), np.uint8), sensor)
+            observable._sensor = sensor if is_wanted else blank
 
 
 class Carrying:

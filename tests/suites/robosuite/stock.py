@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from rollbook.suites.robosuite.importing import import_robosuite, package_folder
+from rollbook.suites.robosuite.options import for_robosuite
 
 robosuite = import_robosuite()
 IS_1_5 = robosuite.__version__.startswith("1.5")
@@ -33,7 +34,7 @@ def like(simulator, **arguments):
     """Make the stock environment that a simulator of rollbook's stands for."""
     options = json.loads(simulator.metadata["simulator_options"])
     del options["robosuite"]
-    return make(type(simulator.env).__name__, **options, **arguments)
+    return make(type(simulator.env).__name__, **for_robosuite(options), **arguments)
 
 
 def reset(env, seed):

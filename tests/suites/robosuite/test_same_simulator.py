@@ -62,10 +62,11 @@ CONTROLLERS = {
     "pose": ("Panda", "OSC_POSE", {}, True),
     "position": ("Panda", "OSC_POSITION", {}, True),
     "coupled": ("UR5e", "OSC_POSE", {"uncouple_pos_ori": False}, True),
-    "absolute": ("IIWA", "OSC_POSE", {"control_delta": False}, True),
+    "absolute": ("Sawyer", "OSC_POSE", {"control_delta": False}, True),
+    "turning base": ("IIWA", "OSC_POSE", {}, not stock.IS_1_5),
     "impedance": ("Jaco", "OSC_POSE", {"impedance_mode": "variable_kp"}, True),
     "interpolated": ("Panda", "OSC_POSITION", {"interpolation": "linear"}, False),
-    "joints": ("Kinova3", "JOINT_VELOCITY", {}, False),
+    "joints": ("Kinova3", "JOINT_POSITION", {}, False),
     "two arms": ("Baxter", "OSC_POSE", {}, False),
 }
 
@@ -78,6 +79,8 @@ def test_a_step_in_free_motion_is_stocks_with_each_controller(case):
     config = stock.controller(name, robot, **changes)
     simulator = TASKS.get(task).make(robots=robot, controller_configs=config, **more)
     env = stock.like(simulator)
+    if stock.IS_1_5 and robot == "Baxter":  # whose stored settings must keep the arms' order
+        assert list(env.robots[0].part_controllers)[:2] == ["right", "left"]
     first = simulator.reset(3)
     stock.reset(env, 3)
     assert isinstance(simulator._control, CompiledControl) == is_compiled

@@ -14,7 +14,7 @@ from rollbook.sim.evaluation.journal import Journal
 from rollbook.sim.evaluation.results import EpisodeResult
 from rollbook.sim.evaluation.simulators import describe_simulator
 
-_MOST_SPREADS = 3  # by which a policy that samples may differ from its earlier self
+_MOST_SPREADS = 2  # by which a policy that samples may differ from its earlier self
 
 
 def play_resumably(

@@ -4,6 +4,7 @@ Each function takes a batch of observations with upright pictures, and gives one
 """
 
 import functools
+import io
 from collections.abc import Mapping
 
 import numpy as np
@@ -60,13 +61,7 @@ def for_openpi(frames: Frames) -> Frames:
 
 def for_openvla(frames: Frames) -> Frames:
     """Turn pictures, pass them through JPEG, scale them, and cut out their middle, as it does."""
-    files = (
-        simplejpeg.encode_jpeg(
-            np.ascontiguousarray(frame), 95, colorsubsampling="420", fastdct=True
-        )
-        for frame in turned(frames)
-    )
-    decoded = np.stack([simplejpeg.decode_jpeg(file, fastdct=True) for file in files])
+    decoded = np.stack([_through_jpeg(frame) for frame in turned(frames)])
     scaled = _resampled(decoded, _lanczos(decoded.shape[1])).round().clip(0, 255)
     cropped = _resampled(scaled, _middle()) / 255
     return np.asarray((cropped * 255.5).clip(0, 255), np.uint8)  # as TensorFlow makes bytes
@@ -75,6 +70,12 @@ def for_openvla(frames: Frames) -> Frames:
 def from_openvla(actions: Array) -> Array:
     """Turn its gripper, from 0 for closed to 1 for open, into -1 for open or 1 for closed."""
     return np.concatenate([actions[..., :-1], -np.sign(2 * actions[..., -1:] - 1)], axis=-1)
+
+
+def _through_jpeg(frame: Frames) -> Frames:
+    """TensorFlow encodes with libjpeg's exact transform, and decodes with its fast one."""
+    Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=95, subsampling="4:2:0")
+    return np.asarray(simplejpeg.decode_jpeg(file.getvalue(), fastdct=True))
 
 
 def _resampled(frames: Array, weights: Array) -> Array:

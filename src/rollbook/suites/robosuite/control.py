@@ -183,6 +183,9 @@ def _is_plain_osc(arm: Arm) -> bool:
         is_plain = type(robot).__name__ == "FixedBaseRobot" and len(robot.arms) == 1
         is_plain &= robot.composite_controller.name == "BASIC"
         is_plain &= parts <= {"OperationalSpaceController", "SimpleGripController"}
+        # The hand is steered relative to this site, which on some arms turns with the first joint.
+        model, base = robot.sim.model._model, f"{controller.naming_prefix}{arm.side}_center"
+        is_plain = is_plain and not model.body_weldid[model.site(base).bodyid[0]]
     else:
         is_plain = type(robot).__name__ == "SingleArm"
     return (

@@ -19,6 +19,7 @@ from typing import Any
 from rollbook.core.errors import MissingPartError, explain_missing_dependency
 
 SERIES = {"1.4": "1.4.1", "1.5": "1.5.2"}  # those that rollbook can play, with their last releases
+_PUT_OFF = ("cv2", "matplotlib", "matplotlib.cm")  # the latter makes a folder in the user's home
 _MACROS = {
     "MUJOCO_GPU_RENDERING": False,
     "FILE_LOGGING_LEVEL": None,
@@ -77,16 +78,16 @@ def _imported() -> Any:
 
 @contextmanager
 def without_windows() -> Iterator[None]:
-    """Let robosuite load no OpenGL meanwhile, and OpenCV only once it is used."""
+    """Let robosuite load no OpenGL meanwhile, and OpenCV and matplotlib only once they are used."""
     importlib.import_module("mujoco")  # with the user's own MUJOCO_GL
-    choice, stand_in = os.environ.get("MUJOCO_GL"), _Later("cv2")
-    os.environ["MUJOCO_GL"] = "disable"
-    sys.modules.setdefault("cv2", stand_in)
+    choice, os.environ["MUJOCO_GL"] = os.environ.get("MUJOCO_GL"), "disable"
+    stand_ins = {name: _Later(name) for name in _PUT_OFF if name not in sys.modules}
+    sys.modules.update(stand_ins)
     try:
         yield
     finally:
-        if sys.modules.get("cv2") is stand_in:
-            del sys.modules["cv2"]
+        for name in stand_ins:
+            del sys.modules[name]
         del os.environ["MUJOCO_GL"]
         if choice is not None:
             os.environ["MUJOCO_GL"] = choice

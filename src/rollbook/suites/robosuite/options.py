@@ -18,20 +18,29 @@ _OWN = {
     "renderer": "mujoco",
 }
 _NOT_OF_THE_SIMULATION = (*_OWN, "env_name", "horizon", "seed")
+_ORDER = "order_of_body_parts"
 
 
 def of_the_simulation(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out the arguments that are about pictures, windows and the ends of episodes."""
     return {
-        key: value
+        key: _noting_order(value) if key == "controller_configs" else value
         for key, value in arguments.items()
         if key not in _NOT_OF_THE_SIMULATION and not key.startswith(("camera_", "render"))
     }
 
 
+def for_robosuite(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Give each robot's parts their own order again, which `of_the_simulation` has noted."""
+    return {
+        key: _restoring_order(value) if key == "controller_configs" else value
+        for key, value in arguments.items()
+    }
+
+
 def checked_arguments(robosuite: Any, env_class: type, given: Mapping[str, Any]) -> dict[str, Any]:
     """Give the arguments to make an environment with. By default, arms take changes of pose."""
-    arguments = of_the_simulation(given)
+    arguments = for_robosuite(of_the_simulation(given))
     known = {name for base in env_class.__mro__ for name in _argument_names(base)}
     if unknown := arguments.keys() - known:
         fault = unknown_name("argument", min(unknown), of_the_simulation(dict.fromkeys(known)))
@@ -57,6 +66,24 @@ def checked_arguments(robosuite: Any, env_class: type, given: Mapping[str, Any])
         usual = robosuite.load_controller_config(default_controller="OSC_POSE")
         arguments.setdefault("controller_configs", usual)
     return arguments | _OWN
+
+
+def _noting_order(config: Any) -> Any:
+    """An action follows the order of a robot's parts, which JSON with sorted keys would lose."""
+    if isinstance(config, list):
+        return list(map(_noting_order, config))
+    parts = config.get("body_parts") if isinstance(config, dict) else None
+    return {_ORDER: list(parts)} | config if isinstance(parts, dict) and len(parts) > 1 else config
+
+
+def _restoring_order(config: Any) -> Any:
+    if isinstance(config, list):
+        return list(map(_restoring_order, config))
+    if not isinstance(config, dict) or not isinstance(parts := config.get("body_parts"), dict):
+        return config
+    order = [name for name in map(str, _listed(config.get(_ORDER))) if name in parts]
+    rest = {key: value for key, value in config.items() if key != _ORDER}
+    return rest | {"body_parts": dict.fromkeys(order) | parts}
 
 
 def _argument_names(env_class: type) -> list[str]:

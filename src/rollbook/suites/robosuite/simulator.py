@@ -107,6 +107,8 @@ class Robosuite(RecordingSimulator):
         steered = [index for arm in self._control.arms for index in arm.controller.qpos_index]
         if np.abs(self._data.qpos - at_reset)[steered].max() > _FAR_FROM_RESET:
             self._control.aim_at_present()
+        elif self._data.time > 0:  # LIBERO's files lack the first five steps
+            self._control.forget_reset()
         self._is_in_play = np.abs(self._positions(start.state)) < _OUT_OF_THE_WAY
         for joint in np.flatnonzero(self._physics.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
             span = slice(first := self._physics.jnt_qposadr[joint], first + 7)

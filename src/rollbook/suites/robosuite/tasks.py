@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rollbook.core.errors import explain_missing_dependency
 from rollbook.core.registry import RECORDINGS, register_suite, resolve
 from rollbook.core.task import Simulator, Task
+from rollbook.suites.robosuite.options import for_robosuite
 
 USUAL_CAMERAS = ("agentview", "robot0_eye_in_hand")
 ROBOMIMIC_TYPE = 1  # robosuite, among robomimic's kinds of environment
@@ -87,7 +88,7 @@ def register() -> None:
 
 
 def _robomimic_env(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = dict(options)
+    arguments = for_robosuite(options)
     version = arguments.pop("robosuite")
     return {
         "env_name": name,

@@ -68,6 +68,7 @@ def export_lerobot_v2(episodes: EpisodeStream, out: Path) -> dict[str, Any]:
         "video_path": None,
         "features": {key: _described(key, rows, episode) for key, rows in columns.items()},
     }
+    (out / "meta").mkdir()
     write_json(out / "meta/info.json", info)
     _write_lines(out / "meta/tasks.jsonl", ({"task_index": n, "task": t} for t, n in tasks.items()))
     _write_lines(out / "meta/episodes.jsonl", listed)
