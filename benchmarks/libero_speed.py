@@ -2,8 +2,8 @@
 
 `libero_speed.py` compares the two, on one task of each suite, with two cameras of 256x256. An
 episode has its reset, ten waiting steps, and actions up to its step limit. The stock side plays
-only some steps of one episode, since each takes a quarter of a second. rollbook plays a whole batch,
-and its share of building the task counts too, which the stock side's does not.
+only some steps of one episode, since each takes a quarter of a second. rollbook plays a whole
+batch, and its share of building the task counts too, which the stock side's does not.
 
 `libero_speed.py whole [EPISODES]` times the 40 tasks of `LIBERO` under openpi's protocol, on all
 cores. No episode succeeds, so each takes as long as it can.
@@ -34,7 +34,7 @@ def action_at(step: int) -> np.ndarray:
     return np.array([0.3, 0.4, 0.2, 0.1, 0.1, 0.1, 1]) * np.cos(step / 8 + np.arange(7))
 
 
-class Waving:
+class _Waving:
     """Looks at all that it is sent, and costs nothing else."""
 
     def __init__(self, chunk: int) -> None:
@@ -56,7 +56,7 @@ def evaluate(
 ) -> int:
     config = rollbook.EvaluateConfig(protocol="openpi", episodes=episodes, batch_size=BATCH)
     texts = {task: list(TASKS.get(task).instructions) for task in tasks}
-    results = play(partial(Waving, chunk), Evaluation(texts, config, **more), workers)
+    results = play(partial(_Waving, chunk), Evaluation(texts, config, **more), workers)
     return sum(len(result.actions) for result in results)
 
 

@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
     first = (
         *("conda", "nothing_lost", "habits", "slurm", "snakemake", "papers", "install", "kills"),
         *(
+            "projects",
+            "against_stock",
             "robosuite",
             "same_simulator",
             "dvc",

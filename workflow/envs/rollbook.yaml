@@ -22,11 +22,13 @@ dependencies:
       - contourpy==1.3.3
       - cycler==0.12.1
       - donfig==0.8.1.post1
+      - easydict==1.15
       - etils==1.15.0
       - Farama-Notifications==0.0.6
       - filelock==4.7.0
       - fonttools==4.69.1
       - fsspec==2026.9.0
+      - future==1.0.0
       - glfw==2.11.1
       - google-crc32c==1.9.1
       - gymnasium==1.4.0

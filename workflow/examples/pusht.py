@@ -1,7 +1,7 @@
 """Push-T. Copy me to workflow/plugins/.
 
     pip install --no-deps gym-pusht==0.1.8
-    pip install 'pymunk<7' pygame shapely
+    pip install 'pymunk<7' pygame shapely opencv-python-headless
 
 A state is the pusher's x and y, then the block's x, y and angle. An action is a place to go to.
 """

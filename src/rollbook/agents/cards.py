@@ -38,7 +38,7 @@ class TaskCard(BaseModel):
     instructions: dict[str, Annotated[list[str], Field(min_length=1)]]
     seen_starts: dict[str, list[str]]
     # By task: what its episodes' simulator was made with, such as a robot and its controller.
-    simulator_options: dict[str, dict[str, Any]] = Field({}, exclude_if=operator.not_)
+    simulator_options: dict[str, dict[str, Any]] = Field(default={}, exclude_if=operator.not_)
 
     def options_for(self, task: str) -> Mapping[str, Any]:
         """Give the options of a task's simulator. A new task gets those of one of its suite."""

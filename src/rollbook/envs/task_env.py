@@ -68,7 +68,7 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         self._viewer: Cameras | None = None
         fields = {**simulator.features, **(self._cameras.fields if self._cameras else {})}
         self._latest = self._observed(simulator.reset(0), draws=False)  # some sizes show only now
-        self.observation_space = gymnasium.spaces.Dict(
+        self.observation_space: Any = gymnasium.spaces.Dict(
             {
                 name: _box(feature, np.shape(self._latest[name]) if name in self._latest else None)
                 for name, feature in fields.items()

@@ -81,7 +81,7 @@ class ModelFields:
         With `has_fixed_assets`, textures and meshes are neither copied nor compared.
         """
         model, last = self.model, self._last
-        known = last.assets.arrays if last else (None,) * len(self._assets)
+        known: tuple[Any, ...] = last.assets.arrays if last else (None,) * len(self._assets)
         if has_fixed_assets:
             arrays = known if last else tuple(live.ravel().view("B").data for live in self._assets)
         else:  # `startswith` compares with an array's memory, without copying it

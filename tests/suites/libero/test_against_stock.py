@@ -20,6 +20,7 @@ from tests.folders import REPOSITORY
 from tests.rendering.cpu.scenes import psnr
 from tests.suites.libero import stock
 from tests.suites.libero.comparing import compare
+from tests.test_docs import examples
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("assets")]
 
@@ -223,6 +224,12 @@ def test_a_start_does_not_depend_on_what_ran_before_and_a_saved_state_goes_on():
         state, outcome = first.get_state(), first.step(actions_of(step))
         second.set_state(state)
         np.testing.assert_equal(second.step(actions_of(step)), outcome)
+
+
+def test_the_manuals_example_runs(capsys):
+    (example,) = examples("python libero")
+    exec(*example.values)
+    assert capsys.readouterr().out.startswith("(256, 256, 3)")
 
 
 def test_it_asks_nothing_and_needs_no_opengl_torch_or_home(tmp_path):

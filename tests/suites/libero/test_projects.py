@@ -34,7 +34,7 @@ sources:
     simulate: {mode: actions}
     export:
       formats: []
-      for: {openvla: {render: &small {size: 32}}, openpi: {render: *small}, lerobot: {render: *small}}
+      for: {openvla: &small {render: {size: 32}}, openpi: *small, lerobot: *small}
 report: {episodes: 1}
 """
 

@@ -190,7 +190,7 @@ class _Handler:
         return None
 
     def _at_trained_sizes(self, observations: Mapping[str, Array]) -> dict[str, Array]:
-        view = getattr(self._policies.first, "view", None)
+        view: Any = getattr(self._policies.first, "view", None)
         cameras = observations.keys() & set(view.cameras if view else ())
         scaled = {name: resize_frames(observations[name], view.size_of(name)) for name in cameras}
         return {**observations, **scaled}

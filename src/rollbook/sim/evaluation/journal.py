@@ -55,6 +55,6 @@ def _as_json(result: EpisodeResult) -> dict[str, Any]:
 
 
 def _from_json(values: dict[str, Any]) -> EpisodeResult:
-    actions = np.array(values["actions"], values.pop("dtype"))
-    view = values["view"] and RenderConfig.parse(values["view"])
-    return EpisodeResult(**values | {"actions": actions, "view": view})
+    values["actions"] = np.array(values["actions"], values.pop("dtype"))
+    values["view"] = values["view"] and RenderConfig.parse(values["view"])
+    return EpisodeResult(**values)

@@ -49,7 +49,7 @@ def _acts_as_before(
 ) -> bool:
     task, first = batch[0].task, batch[0].episode
     probe = replace(evaluation, instructions={task: evaluation.instructions[task]}, max_steps=1)
-    others = {(task, each.start): [] for each in evaluation.config.batches if each.start != first}
+    others = {(task, each.start): () for each in evaluation.config.batches if each.start != first}
 
     def first_actions() -> Array:
         return np.array([result.actions[0] for result in play(make_policy, probe, 1, others)])

@@ -16,7 +16,7 @@ from rollbook.core.episode import STATES, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import Feature
 from rollbook.core.progress import progress
-from rollbook.core.recording import Recording, RecordingSimulator
+from rollbook.core.recording import Recording
 from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
 from rollbook.core.workers import map_in_order
@@ -99,8 +99,8 @@ class _Player:
             stored = self._dataset.lazy_episode(index, cameras=())
             recording: Any = recording_in(self._dataset, stored, self._config.task)
             task = TASKS.get(recording.task)
-            simulator: RecordingSimulator = self._simulator or task.make(**recording.options)
-            self._simulator, visits = simulator, self._config.mode == "states"
+            self._simulator = self._simulator or task.make(**recording.options)
+            simulator, visits = self._simulator, self._config.mode == "states"
             actions = np.asarray(stored.action, np.float64)
             episode, measures = replay_recording(
                 simulator, recording, actions, visits_states=visits
@@ -117,7 +117,9 @@ class _Player:
         )
         left_out = {*stored.observations, *stored.extras, *self._dataset.cameras}
         left_out -= {*episode.observations, STATES}
-        if stored.reward is not None and not np.array_equal(stored.reward, episode.reward):
+        if stored.reward is not None and not np.array_equal(
+            stored.reward, np.asarray(episode.reward)
+        ):
             left_out.add("its own rewards")
         if len(set(stored.step_instructions)) > 1:
             left_out.add("the instruction of each step")

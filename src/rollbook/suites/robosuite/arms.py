@@ -24,7 +24,8 @@ class Arm(NamedTuple):
 
 def arms_of(env: Any) -> list[Arm]:
     """List the arms of all robots, in the order of their numbers in an action."""
-    arms, first = [], 0
+    arms: list[Arm] = []
+    first = 0
     for robot in env.robots:
         arms += _arms_of_robot(robot, first)
         first += robot.action_dim

@@ -119,13 +119,16 @@ class _CompiledArm:
             np.array(m, float, order="C") for m in (controller.J_full, controller.mass_matrix)
         )
         shared = (self._vectors, self._frames, self._twists, *matrices)
-        self._to_measure = (
+        self._to_measure: Any = (
             *(joints, site.id, int(model.body_rootid[site.bodyid[0]])),
             *(data.site_xpos, data.site_xmat, data.subtree_com, data.cdof),
             *(data.qM, model.dof_Madr, model.dof_parentid, data.qpos, data.qvel, *shared),
         )
         scratch = np.zeros((6, 6)), np.zeros((count, count))
-        self._to_steer = joints, bool(controller.uncoupling), *shared, *scratch, data.qfrc_bias
+        self._to_steer: Any = (
+            *(joints, bool(controller.uncoupling)),
+            *(*shared, *scratch, data.qfrc_bias, data.ctrl),
+        )
 
     def measure(self) -> None:
         if not self.is_measured:
@@ -148,7 +151,7 @@ class _CompiledArm:
             self._grips = self._finger_controls(action, substeps)
 
     def steer(self, substep: int) -> None:
-        osc.steer(*self._to_steer, self._ctrl)
+        osc.steer(*self._to_steer)
         if substep < len(self._grips):
             self._ctrl[self._fingers] = self._grips[substep]
 

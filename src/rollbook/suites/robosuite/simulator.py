@@ -38,6 +38,8 @@ _OUT_OF_THE_WAY = 5.0  # metres. robosuite drops the objects that a task does no
 class Robosuite(RecordingSimulator):
     """An episode from a seed ends at its first success, or at the task's step limit."""
 
+    _observation: Observation  # the latest
+
     def __init__(
         self, task: str, environment: Environment, /, robosuite: str | None = None, **arguments: Any
     ) -> None:

@@ -82,7 +82,7 @@ def _is_vector(feature: Any) -> bool:
 
 
 def _write_table(path: Path, columns: dict[str, Array], episode: Episode) -> None:
-    table, kinds = {}, {}
+    table, kinds = {}, dict[str, Any]()
     for key, rows in columns.items():
         value = {"dtype": rows.dtype.name, "_type": "Value"}
         if key in episode.frames:

@@ -14,7 +14,7 @@ from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1
 _WITH_SPECIAL_FRAMES = 2  # a store whose attribute `frames` says that they are not plain arrays
-NEWEST_VERSION = 3  # a store with texts or extras, as `simulate` writes it
+NEWEST_VERSION = 3  # a store with texts under `meta/`, as `simulate` writes it
 OF_SPECIAL_FRAMES = ("frames", "drawn", "recipe")  # the attributes that only such a store has
 JPEG_QUALITY = 95
 DIGEST_BYTES = 16
