@@ -287,7 +287,7 @@ def test_dagger_lets_the_expert_take_over_where_it_still_can(spy):
     assert all(episode.success for episode in played.episodes())
     agents_steps = {(e.action != e.expert_action).any(axis=1).sum() for e in played.episodes()}
     # Of 40 steps, the expert needs about as many to come back as the agent took to leave.
-    assert 10 in agents_steps <= {1, 10, 20}  # 1: the episode starts at the mark
+    assert 10 in agents_steps <= {0, 10, 20}  # 0: the episode starts at the mark
 
 
 def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
@@ -296,7 +296,7 @@ def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     played = rollbook.open_dataset("data/recordings/a/seed-0-round-0/tasks/slide/episodes.zarr")
     assert all(episode.success for episode in played.episodes())
     agents_steps = [(e.action != e.expert_action).any(axis=1) for e in played.episodes()]
-    assert max(np.flatnonzero(each).max() for each in agents_steps) == 1
+    assert max(np.flatnonzero(each).max(initial=0) for each in agents_steps) == 1
     assert [len(each[0]) for each in spy[-1][:-1]] == [12, 3]
 
 

@@ -121,7 +121,7 @@ def test_episodes_with_states_are_rendered_to_a_store_that_validates(from_states
     noted = [replace(episode, extras={"mood": np.ones(7)}) for episode in from_states]
     rollbook.write_dataset(noted, tmp_path / "own", "hdf5")
     manifest = rollbook.render(tmp_path / "own", tmp_path / "drawn", SMALL)
-    assert manifest.summary["left_out"] == ["mood", "the splits"]
+    assert manifest.summary["left_out"] == ["mood"]
     report = rollbook.validate(tmp_path / "drawn")
     assert (report.findings, report.checks["resimulation"]) == ([], "passed")
     for ours, drawn in zip(from_states, rollbook.Store(tmp_path / "drawn").episodes(), strict=True):

@@ -37,7 +37,7 @@ def test_a_clean_dataset_passes_every_check_exactly(dataset):
         "shared_video",
         "statistics",
         "lost_chunks",
-        *("lengths", "tasks", "version", "absent_cameras"),
+        *("lengths", "tasks", "version", "absent_cameras", "action_mismatch"),
     )
     not_passed = {check: state for check, state in report.checks.items() if state != "passed"}
     assert not_passed == dict.fromkeys(("flags", "split_leak", *of_other_formats), "skipped")

@@ -47,6 +47,6 @@ def test_an_array_cannot_run_code_or_claim_all_memory(dataset_copy, changes, mes
 
 
 def test_a_store_from_a_later_version_is_refused(dataset_copy):
-    (dataset_copy / ".zattrs").write_text('{"format_version": 3}')
+    (dataset_copy / ".zattrs").write_text('{"format_version": 4}')
     with pytest.raises(rollbook.DataError, match="upgrade rollbook"):
         rollbook.Store(dataset_copy)
