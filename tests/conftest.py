@@ -49,6 +49,13 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _never_wait_for_the_disk():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _compile_each_scene_once():
     """Copying one of Meta-World's models takes an eighth of the time of compiling it again."""
     import mujoco

@@ -29,10 +29,12 @@ class SceneArrays:
         start = scene.geoms[0].size.ctypes.data - _offset(geom, "size")
         scene.ngeom = count
         self._geoms = _array_at(start, geom, scene.maxgeom)
-        # `mjv_initGeom`, by which users add a geom, leaves this field as it finds it.
-        self._geoms["objtype"][count:] = mujoco.mjtObj.mjOBJ_UNKNOWN
         start = scene.lights[0].pos.ctypes.data - _offset(light, "pos")
         self._lights = _array_at(start, light, len(scene.lights))
+
+    def disown_unused(self) -> None:
+        """Give the unused geoms no owner: `mjv_initGeom` leaves that field as it finds it."""
+        self._geoms["objtype"][self.scene.ngeom :] = mujoco.mjtObj.mjOBJ_UNKNOWN
 
     @property
     def geoms(self) -> Array:

@@ -44,6 +44,7 @@ class Renderer:
         self.model, self.height, self.width = model, int(height), int(width)
         self.scene = mujoco.MjvScene(model, max_geom)
         self._memory, self._scene_option = SceneArrays(self.scene), mujoco.MjvOption()
+        self._memory.disown_unused()  # for those that the caller adds
         self._fields = ModelFields(model)
         self._assets = self._fields.read().assets
         self._painter: Painter | None = Painter(Assets(model))

@@ -17,10 +17,10 @@ Author = Literal["rollbook", "python", "library", "user"]
 _WRAPPERS = str(Path(__file__).parent)
 _PACKAGE = Path(__file__).parents[2]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+IMPORTERS = ("<frozen importlib", "<frozen zipimport")
 # These look for modules, or read their source to import it or to show it in a traceback.
 _SOURCE_READERS = (
-    "<frozen importlib",
-    "<frozen zipimport",
+    *IMPORTERS,
     *(str(_STANDARD_LIBRARY / name) for name in ("importlib/metadata", "linecache.py")),
 )
 _installed_plugins: set[Path] = set()  # they lie among the libraries, and are users' code

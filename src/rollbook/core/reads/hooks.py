@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.core.reads import ledger
-from rollbook.core.reads.callers import Caller, author_of, author_of_frame, caller_of
+from rollbook.core.reads.callers import IMPORTERS, Caller, author_of, author_of_frame, caller_of
 from rollbook.core.reads.digests import Kind
 from rollbook.core.reads.mujoco_files import files_of_model, files_of_spec, files_of_xml
 
@@ -104,6 +104,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "exec":
         _on_import(arguments[0])
         return
+    if sys._getframe(1).f_code.co_filename.startswith(IMPORTERS):
+        return  # as below, but an import of torch opens too many files to walk the stack for each
     place, folder = _WRITES.get(event, (0, None))
     if isinstance(arguments[place], int) or (folder and arguments[folder] not in (None, -1)):
         return

@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtri, stdtrit  # scipy.stats would take a second to import
 
 from rollbook.core.episode import Array
 
 CONFIDENCE = 0.95
+_UPPER_QUANTILE = (1 + CONFIDENCE) / 2
 METRICS = ("success", "return", "error")
 
 Bounds = tuple[float, float]
@@ -27,8 +28,11 @@ _RANGE_KEYS = ("lowest_possible", "highest_possible")
 def success_rate(successes: Sequence[bool]) -> dict[str, Any]:
     """Give the share of successes with Wilson's interval."""
     count, total = sum(successes), len(successes)
-    interval = stats.binomtest(count, total).proportion_ci(CONFIDENCE, method="wilson")
-    return _figures("success", count / total, (interval.low, interval.high), total)
+    z = ndtri(_UPPER_QUANTILE)
+    centre = (count + z**2 / 2) / (total + z**2)
+    margin = z * math.sqrt(count * (total - count) / total + z**2 / 4) / (total + z**2)
+    interval = _clipped((centre - margin, centre + margin), _RANGES["success"])
+    return _figures("success", count / total, interval, total)
 
 
 def mean_return(
@@ -124,7 +128,7 @@ def paired_difference(
         variance += max(between - luck / max(len(gaps) - 1, 1) / runs.size, 0)
         doubt, counts = doubt + between**2 / (len(runs) - 1), [*counts, len(runs) - 1]
     freedom = max(variance**2 / doubt if doubt else 0, min(counts))
-    mean, margin = gaps.mean(), stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * variance**0.5
+    mean, margin = gaps.mean(), stdtrit(freedom, _UPPER_QUANTILE) * variance**0.5
     interval = _clipped((mean - margin, mean + margin), (-1, 1) if is_binary else UNBOUNDED)
     has_interval = is_binary or len(gaps) > 1
     return _figures("difference", mean, interval if has_interval else None, len(gaps))
@@ -134,7 +138,7 @@ def _margin(values: Sequence[float]) -> float:
     if len(values) < 2:
         return 0.0
     error = statistics.stdev(values) / len(values) ** 0.5
-    return float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * error)
+    return float(stdtrit(len(values) - 1, _UPPER_QUANTILE) * error)
 
 
 def _interval_or_point(scores: Mapping[str, Any], metric: str) -> Bounds:
