@@ -17,6 +17,7 @@ from tests.folders import contents
 SMALL = rollbook.BcConfig(steps=20, width=64, depth=1)
 
 
+@pytest.mark.slow
 def test_a_policy_learns_its_task_and_is_scored_alike_by_any_workers(
     checkpoint, episodes, tmp_path
 ):

@@ -73,6 +73,7 @@ def test_the_averaged_weights_are_kept(episodes, tmp_path):
     assert 0 < near < far < 0.1 * weights[0].norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["l1", "flow"])
 def test_a_policy_learns_from_point_clouds(episodes, tmp_path_factory, tmp_path, head):
     if not (data := tmp_path_factory.getbasetemp() / "clouds.zarr").exists():

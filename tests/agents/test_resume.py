@@ -21,6 +21,7 @@ rollbook.train_bc([sys.argv[1]], sys.argv[2], rollbook.BcConfig.model_validate_j
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -91,6 +91,7 @@ def test_datasets_with_other_fields_do_not_merge(dataset, episodes, tmp_path):
         rollbook.export_dataset([dataset, episodes], tmp_path / "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rlds", "lerobot"])
 def test_an_export_holds_one_episode_at_a_time(tmp_path, name):
     frames = np.zeros((1000, 128, 128, 3), np.uint8)
@@ -140,6 +141,7 @@ def test_the_defects_of_the_legacy_sample_are_found(shared):
     assert checks["resimulation"] == checks["digests"] == "skipped"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("sample", ["bridge_dataset", "legacy_door_close.zarr"])
 def test_the_samples_convert(shared, tmp_path, sample, name):

@@ -82,6 +82,7 @@ def test_clean_data_is_read_in_full_and_has_no_finding(read, name):
     assert rollbook.inspect(dataset.path)["steps"] == truth["steps"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("name", CLEAN)
 def test_clean_data_keeps_its_values_in_every_format(case, name, format, tmp_path):

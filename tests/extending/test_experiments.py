@@ -78,6 +78,7 @@ def spy(lab):
     return handed
 
 
+@pytest.mark.slow
 def test_a_sweep_shares_upstream_work_and_is_compared_point_by_point(lab):
     params = (
         BASE
@@ -178,6 +179,7 @@ def test_cloning_learns_from_any_export_and_is_scored_in_the_simulator(store, fo
     assert rollbook.evaluate("model", FEW)["success"] >= 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", ["state", "pixels"])
 def test_without_a_simulator_the_score_is_the_error_on_held_out_episodes(lab, inputs):
     rollbook.collect("slide", store := "slide.zarr", rollbook.CollectConfig(episodes=60))

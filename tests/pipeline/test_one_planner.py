@@ -13,6 +13,8 @@ from rollbook.core.registry import STAGES
 from tests.pipeline.running import run
 from tests.suites.robosuite.demos import write_demos
 
+pytestmark = pytest.mark.slow
+
 PARAMS = """
 tasks: [handle-press-v3]
 collect: {episodes: 3}

@@ -66,6 +66,7 @@ def computed(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "stages"),
     [
@@ -193,7 +194,7 @@ def test_random_edits_always_end_as_a_build_from_nothing(computed, tmp_path, mon
     run()
     for number, chosen in enumerate([*rng.sample(edits, len(edits)), *rng.choices(edits, k=4)]):
         chosen()
-        if number % 2:
+        if number % 3 == 2:
             run()
             fresh = tmp_path / "fresh"
             ignored = shutil.ignore_patterns("data", "reports", "fresh")

@@ -99,6 +99,7 @@ def test_a_stopped_job_goes_on_from_its_finished_episodes(project, stop_at, play
     assert (0 in project.drawn) == bool(played)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [False, True])
 def test_parts_give_the_bytes_of_one_job(project, keep):
     whole = project.build(6, keep=keep)

@@ -83,7 +83,10 @@ def test_each_program_gets_the_successes_turned_and_without_idle_steps(
     (path,) = project.glob("libero_object/*soup*")
     with h5py.File(path) as file:  # whose observations are those after each action
         recorded = [file[f"data/demo_0/obs/{key}"][:19] for key in ("ee_states", "gripper_states")]
-    np.testing.assert_allclose(episode.observations["state"][1:20], np.hstack(recorded), atol=1e-4)
+        fingers = file["data/demo_0/states"][:20, 8:10]
+    # The file's sensors lag its states by a substep, and the hand goes 0.01 in a step.
+    np.testing.assert_allclose(episode.observations["state"][1:20], np.hstack(recorded), atol=1e-3)
+    np.testing.assert_allclose(episode.observations["state"][:20, 6:], fingers, atol=1e-6)
 
 
 def test_the_exports_have_their_programs_own_keys(project):

@@ -62,7 +62,7 @@ CONTROLLERS = {
     "pose": ("Panda", "OSC_POSE", {}, True),
     "position": ("Panda", "OSC_POSITION", {}, True),
     "coupled": ("UR5e", "OSC_POSE", {"uncouple_pos_ori": False}, True),
-    "absolute": ("Sawyer", "OSC_POSE", {"control_delta": False}, True),
+    "absolute": ("Kinova3", "OSC_POSE", {"control_delta": False}, True),
     "turning base": ("IIWA", "OSC_POSE", {}, not stock.IS_1_5),
     "impedance": ("Jaco", "OSC_POSE", {"impedance_mode": "variable_kp"}, True),
     "interpolated": ("Panda", "OSC_POSITION", {"interpolation": "linear"}, False),
@@ -99,6 +99,13 @@ def test_a_step_in_free_motion_is_stocks_with_each_controller(case):
         assert is_compiled or np.array_equal(ours.qpos, theirs.qpos)
         for field in ("qpos", "qvel", "qacc_warmstart"):
             getattr(ours, field)[:] = getattr(theirs, field)
+
+
+def test_sawyer_moves_although_mujoco_refuses_the_flat_mesh_of_its_stock_model():
+    simulator = TASKS.get("robosuite-lift").make(robots="Sawyer")
+    before = simulator.reset(0)["robot0_eef_pos"]
+    after = simulator.step(np.array([0, 0, -1, 0, 0, 0, 0])).observation["robot0_eef_pos"]
+    assert after[2] < before[2] - 0.002
 
 
 def one_step_errors(simulator, env, xml, state, actions):
