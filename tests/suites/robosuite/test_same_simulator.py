@@ -62,7 +62,7 @@ CONTROLLERS = {
     "pose": ("Panda", "OSC_POSE", {}, True),
     "position": ("Panda", "OSC_POSITION", {}, True),
     "coupled": ("UR5e", "OSC_POSE", {"uncouple_pos_ori": False}, True),
-    "absolute": ("Kinova3", "OSC_POSE", {"control_delta": False}, True),
+    "absolute": ("Panda", "OSC_POSE", {"control_delta": False}, True),
     "turning base": ("IIWA", "OSC_POSE", {}, not stock.IS_1_5),
     "impedance": ("Jaco", "OSC_POSE", {"impedance_mode": "variable_kp"}, True),
     "interpolated": ("Panda", "OSC_POSITION", {"interpolation": "linear"}, False),
