@@ -1,6 +1,6 @@
 """What the links in `.watched/` gain over DVC's own ways to depend on files that a job finds.
 
-A stage reads whatever lies in `scene/a` and `scene/b`. Each way is tried on the same events, and is
+A stage reads whatever lies in the folders of `scene/`. Each way is tried on the same events, and is
 right if `dvc status` tells whether the stage is due, and `dvc repro` then succeeds.
 """
 
@@ -16,19 +16,29 @@ from pathlib import Path
 from record import publish
 
 RUN = "cat scene/*/* > result"
-POINT = "mkdir -p .watched && for n in a b; do rm -f .watched/$n; "
+POINT = "mkdir -p .watched && for n in a b c; do rm -f .watched/$n; "
 POINT += "if [ -d scene/$n ]; then ln -s ../scene/$n .watched/$n; else echo > .watched/$n; fi; done"
-LINK = "{persist: true, cache: false}"
+LINKS = ", ".join(f".watched/{name}: {{persist: true, cache: false}}" for name in "abc")
 STAGES = {
     "deps": f"cmd: {RUN}\ndeps: [scene/a, scene/b]\nouts: [result]",
     "always_changed": f"cmd: {RUN}\nalways_changed: true\nouts: [result]",
-    "links": f"cmd: {RUN} && {POINT}\nouts: [result, .watched/a: {LINK}, .watched/b: {LINK}]",
+    "links": f"cmd: {RUN} && {POINT}\nouts: [result, {LINKS}]",
 }
+
+
+def include_a_folder() -> None:
+    Path("scene/c").mkdir()
+    Path("scene/c/mesh").write_text("c")
+    Path("scene/a/model").write_text("includes c")
+
+
 # Each with whether the stage is due after it.
 EVENTS: dict[str, tuple[Callable[[], object], bool]] = {
     "nothing changes": (lambda: None, False),
     "a file is edited": (lambda: Path("scene/a/model").write_text("edited"), True),
     "a file is added": (lambda: Path("scene/a/texture").write_text("new"), True),
+    "the model includes another folder": (include_a_folder, True),
+    "a file in that folder is edited": (lambda: Path("scene/c/mesh").write_text("edited"), True),
     "a folder that it read is deleted": (lambda: shutil.rmtree("scene/b"), True),
 }
 

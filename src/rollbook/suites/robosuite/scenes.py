@@ -6,7 +6,6 @@ same `layout` share one model, into which `Scene.write_to` puts a scene's own nu
 for the physics alone: it has no textures, and a small sphere for each mesh that is only seen.
 """
 
-import copy
 import hashlib
 import xml.etree.ElementTree as ET
 from collections.abc import Collection
@@ -64,7 +63,7 @@ class Scene:
 
     def whole(self) -> ET.Element:
         """Give the model with all its meshes and textures."""
-        root = copy.deepcopy(self._root)
+        root = _copied(self._root)
         solid = {g.get("mesh") for g in self._root.iter("geom") if g not in self._only_seen}
         for mesh in root.iterfind("asset/mesh") if self._shares else ():
             if _name_of(mesh) not in solid:  # MuJoCo refuses a flat mesh, as Sawyer's screen is
@@ -98,7 +97,7 @@ class Scene:
         self, meshes: Collection[ET.Element], *, is_simulated: bool = True
     ) -> mujoco.MjModel:
         """Compile without textures, and with spheres in place of some mesh geoms."""
-        root = copy.deepcopy(self._root)
+        root = _copied(self._root)
         for original, geom in zip(self._root.iter("geom"), root.iter("geom"), strict=True):
             if original in meshes:
                 del geom.attrib["mesh"]
@@ -130,6 +129,13 @@ class Scene:
                 fixed = [pair for pair in child.attrib.items() if pair[0] not in names]
                 parts.append((child.tag, len(child), fixed))
         return parts
+
+
+def _copied(element: ET.Element) -> ET.Element:
+    """Copy a tree without its white space, several times as fast as `deepcopy`."""
+    twin = ET.Element(element.tag, element.attrib)
+    twin.extend([_copied(child) for child in element])
+    return twin
 
 
 def _only_seen(root: ET.Element) -> set[ET.Element]:
