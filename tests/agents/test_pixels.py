@@ -35,6 +35,7 @@ def first_action(policy, observations):
     return policy.act(observations)
 
 
+@pytest.mark.slow
 def test_it_learns_its_task_and_is_scored_on_wordings_that_it_never_saw(trained, tmp_path):
     held_out = rollbook.EvaluateConfig(episodes=4, instruction_set="held_out", videos=0)
     assert rollbook.evaluate(trained, held_out, out=tmp_path)["success"] >= 0.5

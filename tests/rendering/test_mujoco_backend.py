@@ -46,6 +46,7 @@ def test_every_camera_gives_the_pixels_of_the_stock_renderer(platform):
     assert result.stdout.split() == ["True"] * 7, result.stderr
 
 
+@pytest.mark.slow
 def test_a_store_from_the_mujoco_back_end_is_valid_and_repeats(opengl, tmp_path):
     rollbook.collect("coffee-button-v3", tmp_path / "e", rollbook.CollectConfig(episodes=1))
     options = "--backend mujoco --quality fast --cameras gripperPOV --size 32"

@@ -76,6 +76,7 @@ def project(tmp_path, monkeypatch):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [False, True])
 def test_more_episodes_compute_only_the_new_ones_and_fewer_compute_none(project, keep):
     three = project.build(3, keep=keep)

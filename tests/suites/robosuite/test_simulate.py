@@ -14,7 +14,7 @@ from rollbook.core.tables import read_csv
 from tests.folders import contents
 from tests.suites.robosuite.demos import write_demos
 
-pytestmark = pytest.mark.usefixtures("in_tmp_path")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_tmp_path")]
 
 ACTIONS = SimulateConfig(mode="actions")
 
@@ -81,7 +81,6 @@ def test_splits_masks_instructions_identity_and_actions_carry_over(demo_file):
     assert rollbook.Store("store").attributes["format_version"] == 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["states", "actions"])
 def test_any_workers_give_the_same_bytes_and_each_format_is_simulated_again(
     demo_file, tmp_path, mode
@@ -232,7 +231,6 @@ def test_episodes_from_seeds_are_simulated_by_their_actions(episodes):
         assert ours.provenance == theirs.provenance
 
 
-@pytest.mark.slow
 def test_an_agent_is_scored_with_the_robot_and_controller_of_its_data(tmp_path):
     from tests.suites.robosuite import stock
 
@@ -250,7 +248,6 @@ def test_an_agent_is_scored_with_the_robot_and_controller_of_its_data(tmp_path):
     assert rollbook.validate("played").checks["resimulation"] == "passed"
 
 
-@pytest.mark.slow
 def test_a_store_gets_any_cameras_depth_segmentation_points_and_looks(demo_file):
     rollbook.simulate(demo_file, "store")
     wanted = {"modalities": ["rgb", "depth", "segmentation", "points"], "points": {"count": 64}}
