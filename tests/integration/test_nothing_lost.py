@@ -25,7 +25,7 @@ render: {cameras: [corner4], size: 32}
 export: {merged: [lerobot]}
 agents: {bc: {steps: 100, width: 32, evaluate: {episodes: 1, videos: 0}}}
 """
-KILLS = 6  # of whole runs. test_kills.py has many more of single jobs
+KILLS = 10  # of whole runs. test_kills.py has many more of single jobs
 
 
 @pytest.fixture(scope="module")
