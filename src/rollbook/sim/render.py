@@ -21,7 +21,7 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
-from rollbook.core.task import Simulator
+from rollbook.core.task import Simulator, Task
 from rollbook.data.checks.replays import REPORT_FILE
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import (
@@ -81,8 +81,7 @@ def render(
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             losses = {"left_out": _simulate_first(folder, episodes, dataset, workers)["left_out"]}
             store, is_proven = Store(folder), True
-        if (task := TASKS.get(store.task)).make_unreduced:
-            raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+        task = _drawable_task(store.task, dataset)
         simulator = stack.enter_context(closing(simulator_for(store.episode_without_images(0))))
         cameras = stack.enter_context(closing(Cameras(simulator, config, workers)))
         same = _shared(store, Store(earlier)) if earlier else 0
@@ -106,11 +105,15 @@ def render(
     return {"task": task.name, "cameras": list(cameras.view.cameras), **counts, **losses}
 
 
+def _drawable_task(name: str, dataset: Dataset) -> Task:
+    if (task := TASKS.get(name)).make_unreduced:
+        raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+    return task
+
+
 def _simulate_first(out: Path, path: DataPath, dataset: Dataset, workers: int) -> dict[str, Any]:
     """Make a store of a dataset in another format, from its recorded states if it has them."""
-    task = task_to_render(dataset)
-    if TASKS.get(task).make_unreduced:
-        raise UsageError(f"{dataset.path} holds a game, whose screens are stored already")
+    task = _drawable_task(task_to_render(dataset), dataset).name
     return simulate(out, path, config=SimulateConfig(), task=task, workers=workers)
 
 

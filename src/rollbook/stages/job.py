@@ -94,8 +94,9 @@ class Job:
 
     def simulating(self, tasks: Sequence[str]) -> "Job":
         """Give the job with the simulators of `tasks`, and the code of users' own, in its key."""
-        packages = {name for task in filter(None, map(TASKS.find, tasks)) for name in task.packages}
-        assets = {task.assets() for task in filter(None, map(TASKS.find, tasks)) if task.assets}
+        known = list(filter(None, map(TASKS.find, tasks)))
+        packages = {name for task in known for name in task.packages}
+        assets = {task.assets() for task in known if task.assets}
         pins = (pin for job in (*self.ancestors(), self) for pin in job.pinned.items())
         return dataclasses.replace(
             self,

@@ -1,5 +1,6 @@
 """Trained networks as policies."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
 
@@ -22,7 +23,7 @@ from rollbook.data.images import decode_images, encode_jpegs
 _CENTRE = (0.5, 0.5)
 
 
-class _Planner:
+class _Planner(ABC):
     """What both policies share: a window of observations, and the actions left of a chunk."""
 
     def __init__(self, network: StateNetwork | PixelNetwork, card: BcCard) -> None:
@@ -32,8 +33,9 @@ class _Planner:
         self._planned: deque[Floats] = deque()
         self._task, self._predictions = 0 if len(self.tasks) == 1 else None, 0
 
+    @abstractmethod
     def act(self, observations: Mapping[str, Array]) -> Floats:
-        raise NotImplementedError
+        """Give this step's actions, (B, A), and predict a chunk if none are left."""
 
     def act_ahead(self, observations: Mapping[str, Array]) -> Floats:
         """Predict a chunk now, and give all of it, (B, K, A)."""

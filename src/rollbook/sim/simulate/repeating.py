@@ -55,9 +55,16 @@ def repeat_episodes(
     if not writer.episodes:
         raise DataError(f"{dataset.path}: no episode succeeds; --keep-failures keeps them")
     writer.finish(store_attributes(simulator, has_expert=survey.has_labels))
+    return summarise_store(dataset, simulator.task, writer, left_out)
+
+
+def summarise_store(
+    source: Dataset, task: str, writer: StoreWriter, left_out: set[str]
+) -> dict[str, Any]:
+    """Count a simulated store, and tell the user which of the source's fields it lacks."""
     if left_out:
-        note(f"the store leaves out of {dataset.path}: {', '.join(sorted(left_out))}")
-    counts = {"task": simulator.task, "episodes": writer.episodes, "steps": writer.steps}
+        note(f"the store leaves out of {source.path}: {', '.join(sorted(left_out))}")
+    counts = {"task": task, "episodes": writer.episodes, "steps": writer.steps}
     return counts | {"left_out": sorted(left_out)}
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.core.dataset import Dataset
-from rollbook.core.display import note
 from rollbook.core.episode import STATES, Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import Feature
@@ -28,7 +27,7 @@ from rollbook.data.opening import open_dataset
 from rollbook.sim.episodes import store_attributes
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.sim.simulate.labels import regular_metadata
-from rollbook.sim.simulate.repeating import repeat_episodes
+from rollbook.sim.simulate.repeating import repeat_episodes, summarise_store
 from rollbook.sim.simulate.replaying import LEAVES_AT, Replay, replay_recording
 from rollbook.sim.simulate.survey import naming_episode, recording_in
 
@@ -81,10 +80,7 @@ def simulate(
     report = _report(rows, task, config, recorded_with)
     writer.finish(_attributes(result, keeps_bounds=largest <= 0) | {REPORT: report})
     write_csv(out / REPORT_FILE, rows)
-    if left_out:
-        note(f"the store leaves out of {dataset.path}: {', '.join(sorted(left_out))}")
-    counts = {"task": task, "episodes": writer.episodes, "steps": writer.steps}
-    return counts | {REPORT: report, "left_out": sorted(left_out)}
+    return summarise_store(dataset, task, writer, left_out) | {REPORT: report}
 
 
 class _Player:

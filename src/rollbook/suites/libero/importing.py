@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import platformdirs
 
 from rollbook.artifacts.staging import replacing
 from rollbook.core.digests import KEY_LENGTH, digest_of
+from rollbook.core.environment import variable_set
 from rollbook.core.errors import explain_missing_dependency
 from rollbook.suites.libero.benchmark import data_folder
 from rollbook.suites.robosuite.importing import import_robosuite, without_windows
@@ -42,10 +42,5 @@ def _import_with(paths: dict[str, str]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(config) as file:
             file.write(json.dumps(paths).encode())
-    users, os.environ[_CONFIG] = os.environ.get(_CONFIG), str(folder)
-    try:
+    with variable_set(_CONFIG, str(folder)):
         importlib.import_module("libero.libero")
-    finally:
-        del os.environ[_CONFIG]
-        if users is not None:
-            os.environ[_CONFIG] = users

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from rollbook.core.environment import variable_set
 from rollbook.core.errors import MissingPartError, explain_missing_dependency
 
 SERIES = {"1.4": "1.4.1", "1.5": "1.5.2"}  # those that rollbook can play, with their last releases
@@ -80,17 +81,14 @@ def _imported() -> Any:
 def without_windows() -> Iterator[None]:
     """Let robosuite load no OpenGL meanwhile, and OpenCV and matplotlib only once they are used."""
     importlib.import_module("mujoco")  # with the user's own MUJOCO_GL
-    choice, os.environ["MUJOCO_GL"] = os.environ.get("MUJOCO_GL"), "disable"
     stand_ins = {name: _Later(name) for name in _PUT_OFF if name not in sys.modules}
     sys.modules.update(stand_ins)
     try:
-        yield
+        with variable_set("MUJOCO_GL", "disable"):
+            yield
     finally:
         for name in stand_ins:
             del sys.modules[name]
-        del os.environ["MUJOCO_GL"]
-        if choice is not None:
-            os.environ["MUJOCO_GL"] = choice
 
 
 class _Later(types.ModuleType):

@@ -132,7 +132,7 @@ class Scene:
 
 
 def _copied(element: ET.Element) -> ET.Element:
-    """Copy a tree without its white space, several times as fast as `deepcopy`."""
+    """Copy a tree without its white space, twice as fast as `deepcopy`."""
     twin = ET.Element(element.tag, element.attrib)
     twin.extend([_copied(child) for child in element])
     return twin

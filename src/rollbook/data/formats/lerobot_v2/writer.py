@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from rollbook.core.documents import write_json
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
+from rollbook.core.feature import Feature
 from rollbook.core.lazy import pieces
 from rollbook.data.formats.lerobot.statistics import FieldStatistics
 from rollbook.data.formats.stream import EpisodeStream
@@ -77,8 +78,8 @@ def export_lerobot_v2(episodes: EpisodeStream, out: Path) -> dict[str, Any]:
     return {"fps": fps}
 
 
-def _is_vector(feature: Any) -> bool:
-    return bool(feature.kind == "vector" and len(feature.shape) == 1)
+def _is_vector(feature: Feature) -> bool:
+    return feature.kind == "vector" and len(feature.shape) == 1
 
 
 def _write_table(path: Path, columns: dict[str, Array], episode: Episode) -> None:
