@@ -13,7 +13,7 @@ from rollbook.artifacts.manifest import Manifest, Origin, inputs_in, read_manife
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import non_camera_observations
-from rollbook.core.identity import fingerprints_of, identity_of
+from rollbook.core.identity import fingerprints_of, identity_of, parents_of
 from rollbook.core.task_lookup import simulator_options
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import JPEG_QUALITY
@@ -60,7 +60,8 @@ class Seen:
         if (options := simulator_options(episode)) and options not in self._options[episode.task]:
             self._options[episode.task].append(options)
         self._identities.add(identity_of(episode))
-        self._fingerprints |= fingerprints_of(episode)
+        # What it was generated from can no longer count as held out.
+        self._fingerprints |= {*fingerprints_of(episode), *parents_of(episode)}
         changes = episode.provenance.changes if episode.provenance else ()
         if (kind := (id(component), repr(changes))) not in self._prepared[episode.task]:
             stored = component.whole.lazy_episode(

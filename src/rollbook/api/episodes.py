@@ -1,11 +1,11 @@
-"""Collect, simulate, render, validate and derive datasets at plain paths."""
+"""Collect, simulate, generate, render, validate and derive datasets at plain paths."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rollbook.api.inputs import name_of, run_if_valid
+from rollbook.api.inputs import distinct_sources, name_of, run_if_valid
 from rollbook.artifacts.manifest import Manifest
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.places import PathLike
@@ -15,12 +15,15 @@ from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import format_at, open_dataset
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.collect_config import CollectConfig
+from rollbook.sim.generate.config import GenerateConfig
+from rollbook.sim.generate.demonstrations import tasks_in
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.sim.simulate.survey import task_to_render
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.collect import COLLECT
 from rollbook.stages.dataset_stage import dataset_stages
 from rollbook.stages.derive import DERIVE, DeriveConfig
+from rollbook.stages.generate import GENERATE
 from rollbook.stages.render import RENDER, fit_cameras, listed_cameras
 from rollbook.stages.simulate import SIMULATE
 from rollbook.stages.validate import VALIDATE
@@ -73,6 +76,40 @@ def simulate(
     if len(jobs) > 1:
         raise UsageError(f"a store holds one task; name one of {', '.join(jobs)} with --task")
     (job,) = jobs.values()
+    return run_if_valid(job, validation, force=force, strict=False, workers=workers)
+
+
+def generate(
+    stores: Sequence[PathLike] | PathLike,
+    out: PathLike,
+    config: GenerateConfig | None = None,
+    *,
+    validation: ValidateConfig | None = None,
+    workers: int = 1,
+    force: bool = False,
+) -> Manifest:
+    """Make many episodes of a few demonstrations, by playing their segments in new starts.
+
+    Args:
+        stores: One or more datasets of demonstrations, such as `collect` and `simulate` write.
+        out: The store to write. It holds one task, which `config` must name if there are several.
+        config: How many episodes to make, and how.
+        validation: The limits of the checks that the demonstrations must pass.
+        workers: Cores to use. The result is the same for any number.
+        force: Replace `out` even if it holds files that rollbook cannot build again.
+
+    """
+    config = config or GenerateConfig()
+    sources = distinct_sources([stores] if isinstance(stores, PathLike) else stores)
+    found = tasks_in([open_dataset(source.described) for source in sources])
+    if not config.task and len(found) != 1:
+        problem = f"are of {', '.join(found)}" if found else "name no task that is registered"
+        raise UsageError(f"the demonstrations {problem}; name the one to generate with --task")
+    names = [name_of(source.path) for source in sources]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    named = dict(zip(names, sources, strict=True))
+    job = GENERATE.job(named, config.task or found[0], config, Path(out))
     return run_if_valid(job, validation, force=force, strict=False, workers=workers)
 
 

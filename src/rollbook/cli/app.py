@@ -28,7 +28,8 @@ _SECONDS_TO_STOP = 3
 _ON_PATHS: dict[str, Callable[..., None]] = {
     function.__name__.replace("_", "-"): function
     for function in (
-        *(episodes.collect, episodes.simulate, episodes.render, episodes.derive),
+        *(episodes.collect, episodes.simulate, episodes.generate, episodes.render),
+        episodes.derive,
         *(inspection.inspect, datasets.validate, datasets.export, datasets.repair),
         *(evaluation.evaluate, evaluation.compare, evaluation.serve, evaluation.meta_test),
         *(evaluation.record, inspection.view, inspection.report, inspection.lineage),

@@ -1,4 +1,4 @@
-"""Commands that make episodes: collect, simulate, render, derive, and plugins' own stages."""
+"""Commands that make episodes: collect, simulate, generate, render, derive, plugins' stages."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +14,7 @@ from rollbook.core.machine import usable_cpus
 if TYPE_CHECKING:
     from rollbook.rendering.config import RenderConfig
     from rollbook.sim.collect_config import CollectConfig
+    from rollbook.sim.generate.config import GenerateConfig
     from rollbook.sim.simulate.config import SimulateConfig
     from rollbook.stages.dataset_stage import DatasetStage
     from rollbook.stages.derive import DeriveConfig
@@ -61,6 +62,33 @@ def simulate(
     if report := manifest.summary.get(REPORT):
         lines += [*describe_report(report), f"Each one's row is in {out / REPORT_FILE}."]
     emit_built(as_json, out, manifest, "\n".join(lines))
+
+
+def generate(
+    stores: Annotated[
+        list[Path], Argument(help="Demonstrations, as `collect` or `simulate` writes them.")
+    ],
+    *,
+    out: OutStore,
+    config: Annotated["GenerateConfig", Flags()],
+    checks: Checks,
+    workers: Workers = 1,
+    force: Force = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Make many episodes of a few demonstrations, in new starts."""
+    manifest = rollbook.generate(
+        stores, out, config, validation=checks, workers=workers, force=force
+    )
+    summary = manifest.summary
+    text = (
+        "{episodes} episodes of {task} from {demonstrations} demonstrations, {steps} steps; "
+        "{successes} of {attempts} attempts succeeded"
+    ).format(**summary)
+    if left_out := ", ".join(f"{count} {why}" for why, count in summary["left_out"].items()):
+        text += f"\nDemonstrations that were not used: {left_out}"
+    emit_built(as_json, out, manifest, text)
 
 
 def render(

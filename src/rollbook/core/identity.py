@@ -13,6 +13,8 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import non_camera_observations
 
 _LENGTH = 16  # hex digits
+# In a generated episode's metadata: the identities of its demonstrations, with spaces between.
+GENERATED_FROM = "generated_from"
 
 
 def content_digest(episode: Episode) -> str:
@@ -26,6 +28,12 @@ def content_digest(episode: Episode) -> str:
 def identity_of(episode: Episode) -> str:
     """Give the identity that an episode carries, or else the one that it would be given."""
     return episode.provenance.identity if episode.provenance else content_digest(episode)
+
+
+def parents_of(episode: Episode) -> list[str]:
+    """Give the identities of the demonstrations that an episode was generated from, if it was."""
+    parents = episode.metadata.get(GENERATED_FROM)
+    return parents.split() if isinstance(parents, str) else []
 
 
 def fingerprints_of(episode: Episode) -> set[str]:

@@ -14,6 +14,7 @@ from rollbook.core.feature import Features
 
 MAX_STEPS = 108_000  # of any episode: half an hour of an Atari game
 Observation = dict[str, Array]
+HAND = "hand"
 
 
 class Transition(NamedTuple):
@@ -33,6 +34,25 @@ class Transition(NamedTuple):
     success: bool | None
     is_over: bool
     truncated: bool | None = None
+
+
+class Body(NamedTuple):
+    """An object, a fixture or one of its moving parts, at one step.
+
+    Args:
+        position: In metres, (3,).
+        rotation: A matrix, (3, 3).
+        symmetry: How many times it is alike within a full turn about the vertical.
+        is_free: Whether it can be carried off, as a drawer cannot.
+        touches: The names of the bodies that it touches, and `hand`. None if that is not known.
+
+    """
+
+    position: Array
+    rotation: Array
+    symmetry: int = 1
+    is_free: bool = True
+    touches: frozenset[str] | None = None
 
 
 class Simulator(ABC):
@@ -80,6 +100,15 @@ class Simulator(ABC):
     def expert_action(self) -> Floats:
         """Ask the scripted expert what to do now, and clip its answer."""
         raise UsageError(f"{self.task} has no expert, so it can only be evaluated on")
+
+    @property
+    def has_expert(self) -> bool:
+        """Whether `expert_action` works, given that the task has an expert."""
+        return True
+
+    def bodies(self) -> Mapping[str, Body]:
+        """Give the scene's objects by name, if it knows more of them than its observations name."""
+        return {}
 
     @property
     def metadata(self) -> Mapping[str, Any]:

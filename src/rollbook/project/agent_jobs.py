@@ -185,7 +185,7 @@ class AgentJobs(SourceJobs):
 
     def _transforms_behind(self, names: Sequence[str]) -> set[str]:
         derived = [self._params.datasets[name] for name in names if name in self._params.datasets]
-        own = {name for params in derived for name, _ in params.transforms}
+        own = {name for params in derived for name, _ in getattr(params, "transforms", ())}
         return own.union(*(self._transforms_behind(params.inputs) for params in derived))
 
     def _validated(self, entry: LearnerEntry, names: Sequence[str]) -> list[Validated]:

@@ -44,6 +44,7 @@ class DataJobs:
         self._with_frames: dict[str, Validated] = {}  # if it has any
         self._without_frames: dict[str, Validated] = {}
         self._tasks_in: dict[str, set[str]] = {}
+        self._views: dict[str, RenderConfig] = {}  # how a task or a simulated store is drawn
         self._to_merge: dict[str, list[Validated]] = {}  # by consumer
         self._for_consumers: dict[tuple[str, str], Validated] = {}  # by dataset and `render`
         self._places: dict[str, str] = {}  # each artifact's path, by its key
@@ -84,6 +85,7 @@ class DataJobs:
         self._add_exports(params.export.formats, dataset_name(task), params.export, [rendered])
         self._add_data_page("tasks", task, params.report, (*rendered, *replays))
         self._with_frames[task], self._tasks_in[task] = rendered, {task}
+        self._views[task] = params.render
         for consumer, request in params.export.consumers.items():
             drawn = self._add_rendering_for(consumer, task, task, params)
             if request.merged:
@@ -127,6 +129,7 @@ class DataJobs:
         config = params.render.model_copy(update={"look": self._params.looks[look]})
         self._with_frames[name] = rendered = self._add_rendering(task, task, folder, config, params)
         self._without_frames[name], self._tasks_in[name] = self._without_frames[task], {task}
+        self._views[name] = config
         self._add_exports(params.export.formats, dataset_name(folder), params.export, [rendered])
         self._add_data_page("tasks", folder, params.report, rendered)
 
@@ -140,6 +143,7 @@ class DataJobs:
         except UsageError as error:
             raise UsageError(f"datasets.{name}.{error}") from None
         self._tasks_in[name] = self._tasks_behind(names)
+        self._views |= {name: self._views[names[0]]} if names[0] in self._views else {}
         self._add_dataset("derived", name, self._add(job), params)
 
     def _add_dataset(
@@ -182,9 +186,16 @@ class DataJobs:
         self._add_page(PAGE, stage.page, "results", name, shown, list(results.values()))
 
     def _add_data_page(
-        self, group: str, name: str, config: ReportConfig, records: Sequence[Artifact]
+        self,
+        group: str,
+        name: str,
+        config: ReportConfig,
+        records: Sequence[Artifact],
+        films: Sequence[str] = (),
     ) -> None:
-        self._add_page(DATA_PAGE, DATA_PAGE.function, group, name, {"config": config}, records)
+        """Add a dataset's page, which starts the simulators of the tasks that it `films`."""
+        shown = {"config": config}
+        self._add_page(DATA_PAGE, DATA_PAGE.function, group, name, shown, records, films)
 
     def _add_page(
         self,
@@ -194,9 +205,11 @@ class DataJobs:
         name: str,
         shown: Mapping[str, object],
         records: Sequence[Artifact],
+        films: Sequence[str] = (),
     ) -> None:
         params, out = {"group": group, "name": name, **shown}, REPORTS / "pages" / group / name
-        self._add(stage.job(function, records, params, out, self._places))
+        job = stage.job(function, records, params, out, self._places)
+        self._add(job.simulating(films) if films else job)
 
     def _unfolded(self, names: Sequence[str], where: str) -> list[str]:
         """Check the names of datasets. A look or an agent stands for one dataset for each task."""

@@ -1,18 +1,26 @@
 """The entries under `sources:` and `datasets:`."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from rollbook.core.errors import UsageError
 from rollbook.core.settings import Names, Settings, setting
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig
 from rollbook.data.fields import Fields
 from rollbook.rendering.config import RenderConfig
 from rollbook.reports.config import ReportConfig
+from rollbook.sim.generate.config import GenerateConfig
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.stages.derive import DeriveConfig
+
+# Reads `key:` and `key: true` as a section's defaults, and `key: false` as its absence.
+_SWITCH = BeforeValidator(
+    lambda value: None if value is False else {} if value in (None, True) else value
+)
 
 
 class _Dataset(Settings):
@@ -26,17 +34,9 @@ class SourceParams(_Dataset):
 
     path: Path
     fields: Fields = Fields()
-    simulate: SimulateConfig | None = None
-    render: RenderConfig | None = None  # of what `simulate` makes, which it then implies
-
-    @model_validator(mode="before")
-    @classmethod
-    def _take_bare_keys(cls, values: Any) -> Any:
-        """Read `simulate:` and `simulate: true` as its defaults, and `false` as its absence."""
-        if not isinstance(values, dict):
-            return values
-        bare = [k for k in ("simulate", "render") if isinstance(values.get(k, 0), bool | None)]
-        return values | {key: None if values[key] is False else {} for key in bare}
+    simulate: Annotated[SimulateConfig | None, _SWITCH] = None
+    # Of what `simulate` makes, which it then implies.
+    render: Annotated[RenderConfig | None, _SWITCH] = None
 
 
 class DerivedParams(_Dataset, DeriveConfig):
@@ -48,3 +48,32 @@ class DerivedParams(_Dataset, DeriveConfig):
         alias="from",
         min_length=1,
     )
+
+
+class GeneratedParams(_Dataset):
+    """A dataset that is generated from the demonstrations in tasks, sources or other datasets."""
+
+    inputs: Names = Field(alias="from", min_length=1)
+    generate: Annotated[GenerateConfig, _SWITCH]
+    render: RenderConfig | None = None  # None: as its first input is drawn
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_deriving(cls, values: Any) -> Any:
+        if keys := sorted(DeriveConfig.model_fields.keys() & values):
+            hint = "its count goes under `generate`, and " if keys[0] == "episodes" else ""
+            raise UsageError(
+                f"`{keys[0]}` cannot stand beside `generate`; {hint}another dataset can choose the "
+                "demonstrations before, or change the episodes after"
+            )
+        return values
+
+
+AnyDataset = DerivedParams | GeneratedParams
+
+
+def dataset_params(entry: Mapping[str, Any], where: str) -> AnyDataset:
+    """Read an entry under `datasets:`."""
+    if entry.get("generate", False) is not False:
+        return GeneratedParams.parse(entry, where)
+    return DerivedParams.parse({k: v for k, v in entry.items() if k != "generate"}, where)

@@ -20,7 +20,7 @@ from rollbook.core.settings import Settings, merged, setting
 from rollbook.core.task_lookup import Tasks, expand_tasks
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.export.config import ExportConfig
-from rollbook.project.dataset_params import DerivedParams, SourceParams
+from rollbook.project.dataset_params import AnyDataset, SourceParams, dataset_params
 from rollbook.project.sweeps import Point, points_of
 from rollbook.rendering.config import MAIN_CAMERA, PLAIN, Look, RenderConfig
 from rollbook.replay.config import ReplayConfig
@@ -79,7 +79,7 @@ class Params:
 
     tasks: dict[str, TaskParams]
     sources: dict[str, SourceParams]
-    datasets: dict[str, DerivedParams]  # each after those that it is made from
+    datasets: dict[str, AnyDataset]  # each after those that it is made from
     shared: TaskParams  # without overrides: for the merged datasets, and for recorded games
     points: dict[str, list[Point]]  # by agent
     looks: dict[str, Look]
@@ -178,7 +178,7 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any], stages: dict[str, Se
         for name, entry in file.sources.items()
     }
     datasets = {
-        name: DerivedParams.parse(merged(inherited, entry), f"datasets.{name}")
+        name: dataset_params(merged(inherited, entry), f"datasets.{name}")
         for name, entry in file.datasets.items()
     }
     for name, agent in learners:
@@ -242,7 +242,7 @@ def _task_params(
     return params.model_copy(update={"render": view})
 
 
-def _in_order(datasets: Mapping[str, DerivedParams]) -> dict[str, DerivedParams]:
+def _in_order(datasets: Mapping[str, AnyDataset]) -> dict[str, AnyDataset]:
     try:
         order = TopologicalSorter({name: each.inputs for name, each in datasets.items()})
         return {name: datasets[name] for name in order.static_order() if name in datasets}

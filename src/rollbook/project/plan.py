@@ -10,6 +10,7 @@ from rollbook.core.errors import UsageError
 from rollbook.core.places import outside_input
 from rollbook.core.registry import TASKS
 from rollbook.project.agent_jobs import AgentJobs
+from rollbook.project.dataset_params import GeneratedParams
 from rollbook.project.folders import SUMMARY, TARGETS
 from rollbook.project.params import MERGED, Params, TaskParams
 from rollbook.stages.job import Job, is_same_series
@@ -125,10 +126,12 @@ class Plan(AgentJobs):
             if each in params.datasets or each in params.points:
                 self._add_in_turn("datasets" if each in params.datasets else "agents", each)
         with self._naming(name):
-            if section == "datasets":
-                self._add_derived(name, params.datasets[name])
-            else:
+            if section == "agents":
                 self._add_agent(name)
+            elif isinstance(dataset := params.datasets[name], GeneratedParams):
+                self._add_generated(name, dataset)
+            else:
+                self._add_derived(name, dataset)
         self._begun[section, name] = True
 
     def _compare_agents(self) -> None:

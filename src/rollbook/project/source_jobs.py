@@ -1,16 +1,21 @@
-"""Plan the jobs of a project's sources, which may be simulated and rendered first."""
+"""Plan the jobs of a project's sources and generated datasets, which have a store for each task."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.places import outside_input
+from rollbook.data.opening import open_dataset
 from rollbook.project.data_jobs import DataJobs, Validated
-from rollbook.project.dataset_params import SourceParams
+from rollbook.project.dataset_params import GeneratedParams, SourceParams
 from rollbook.project.folders import DATA
 from rollbook.project.params import TaskParams, dataset_name
 from rollbook.rendering.config import RenderConfig
+from rollbook.sim.generate.demonstrations import tasks_in
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.stages.artifact import Artifact
+from rollbook.stages.generate import GENERATE
 from rollbook.stages.job import Job
 from rollbook.stages.render import fit_cameras
 from rollbook.stages.simulate import SIMULATE
@@ -20,7 +25,7 @@ _LONGEST_NAME = 64
 
 
 class SourceJobs(DataJobs):
-    """Adds the jobs of each entry under `sources:`."""
+    """Adds the jobs of each entry under `sources:`, and of each dataset with `generate:`."""
 
     def _add_source(self, name: str, params: SourceParams) -> None:
         try:
@@ -36,34 +41,81 @@ class SourceJobs(DataJobs):
         )
         try:
             jobs = SIMULATE.jobs(source, params.simulate or SimulateConfig(), DATA)
-            names = {task: name if len(jobs) == 1 else f"{name}/{task}" for task in jobs}
-            drawn = [
-                self._add_simulated(names[task], task, replace(job, gates=(gate,)), params)
-                for task, job in jobs.items()
-            ]
+            gated = {task: replace(job, gates=(gate,)) for task, job in jobs.items()}
+            views = dict.fromkeys(jobs, params.render or RenderConfig(cameras=()))
+            self._add_stores("sources", name, gated, views, params)
         except RollbookError as error:
             raise type(error)(f"sources.{name}: {error}") from None
+
+    def _add_generated(self, name: str, params: GeneratedParams) -> None:
+        names, config = self._unfolded(params.inputs, f"datasets.{name}.from"), params.generate
+        try:
+            tasks_of = {each: self._tasks_shown_in(each) for each in names}
+            tasks = [config.task] if config.task else sorted(set().union(*tasks_of.values()))
+            if not tasks:
+                raise UsageError("its data names no task; name one as `generate.task`")
+            jobs, views = {}, {}
+            for task in tasks:
+                own = [each for each in names if task in tasks_of[each]] or names
+                data, gates = zip(*(self._without_frames[each] for each in own), strict=True)
+                named = dict(zip(own, data, strict=True))
+                jobs[task] = GENERATE.job(named, task, config, DATA, gates)
+                views[task] = params.render or self._views.get(own[0], RenderConfig(cameras=()))
+            self._add_stores("derived", name, jobs, views, params)
+        except RollbookError as error:
+            raise type(error)(f"datasets.{name}: {error}") from None
+
+    def _tasks_shown_in(self, name: str) -> set[str]:
+        """Name a dataset's tasks. Only the files of a source that is not simulated can tell."""
+        if name in self._params.datasets and not self._tasks_in.get(name):
+            inputs = self._unfolded(self._params.datasets[name].inputs, f"datasets.{name}.from")
+            return set().union(*map(self._tasks_shown_in, inputs))
+        data = self._without_frames[name].data
+        return self._tasks_in.get(name) or set(tasks_in([open_dataset(data.described)]))
+
+    def _add_stores(
+        self,
+        group: str,
+        name: str,
+        jobs: Mapping[str, Job],
+        views: Mapping[str, RenderConfig],
+        params: SourceParams | GeneratedParams,
+    ) -> None:
+        """Add each task's job. Of several, each makes a dataset `name/task`."""
+        drawn = [
+            self._add_store(
+                group, name if len(jobs) == 1 else f"{name}/{task}", job, views[task], params
+            )
+            for task, job in jobs.items()
+        ]
         for consumer in params.export.consumers:
             self._add_export_for(consumer, name, params.export, [own[consumer] for own in drawn])
 
-    def _add_simulated(
-        self, name: str, task: str, job: Job, params: SourceParams
+    def _add_store(
+        self,
+        group: str,
+        name: str,
+        job: Job,
+        view: RenderConfig,
+        params: SourceParams | GeneratedParams,
     ) -> dict[str, Validated]:
         """Add one task's store as the dataset `name`. Give its pictures for each consumer."""
         if len(folder := dataset_name(name)) > _LONGEST_NAME:
             raise UsageError(f"{folder} has more than {_LONGEST_NAME} letters; shorten its name")
-        store = self._add(replace(job, out=DATA / "episodes/simulated" / f"{folder}.zarr"))
+        (task,), out = job.tasks, Path(job.stage.rules[0].folder.format(dataset=folder))
+        store = self._add(replace(job, out=out))
         gate = VALIDATE.job(store, params.validation, DATA / "validation/episodes" / folder)
         self._without_frames[name] = rendered = Validated(store, self._add(gate))
-        view = params.render or RenderConfig(cameras=())
-        view = fit_cameras(task, view, is_own_choice="cameras" in view.model_fields_set)
+        is_own_choice = view is params.render and "cameras" in view.model_fields_set
+        self._views[name] = view = fit_cameras(task, view, is_own_choice=is_own_choice)
         sections = {"render": view, "validation": params.validation, "export": params.export}
         own = TaskParams().model_copy(update=sections)
         if view.cameras:
             rendered = self._add_rendering(name, task, folder, view, own)
         self._with_frames[name], self._tasks_in[name] = rendered, {task}
         self._add_exports(params.export.formats, folder, params.export, [rendered])
-        self._add_data_page("sources", folder, params.report, rendered)
+        films = [task] if job.stage is GENERATE else []  # its failed attempts
+        self._add_data_page(group, folder, params.report, rendered, films)
         return {
             consumer: self._add_rendering_for(consumer, name, task, own)
             for consumer in params.export.consumers

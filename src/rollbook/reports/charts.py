@@ -132,6 +132,19 @@ def paths(routes: Mapping[str, Array], goal: tuple[float, float]) -> Markup:
     return chart.svg
 
 
+def segments(pieces: Sequence[tuple[int, Array]], labels: tuple[str, str]) -> Markup:
+    """Draw (N, 2) paths, each in the colour of its segment's number from 0, ending in a dot."""
+    with _chart(labels) as chart:
+        named = set()
+        for number, points in pieces:
+            label = None if number in named else f"segment {number + 1}"
+            colour = _COLOURS[number % 6]
+            chart.axes.plot(*points.T, "o-", color=colour, label=label, lw=1, ms=3, markevery=[-1])
+            named.add(number)
+        chart.axes.set_aspect("equal", "datalim")
+    return chart.svg
+
+
 def histogram(values: Sequence[int], labels: tuple[str, str]) -> Markup:
     """Count whole numbers in at most 20 bins."""
     width = (max(values) - min(values)) // 20 + 1

@@ -19,6 +19,7 @@ from rollbook.data.checks.replays import REPORT as REPLAYS
 from rollbook.data.checks.replays import REPORT_FILE as REPLAYS_FILE
 from rollbook.data.checks.replays import describe_report
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.store.layout import GENERATION_FILE
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.layout import REPORT_FILE
 from rollbook.data.formats.yarr.summary import summarise
@@ -130,6 +131,7 @@ def write_dataset_page(
         row=row,
         view=view,
         derivation=derivation,
+        generation=_generation(out, Path(data)) if attributes else None,
         attempts=attempts,
         replays=replays,
         replay_text=describe_report(attributes[REPLAYS]) if replays else [],
@@ -143,6 +145,17 @@ def write_dataset_page(
         home=home,
     )
     return row
+
+
+def _generation(out: Path, store: Path) -> dict[str, Any] | None:
+    if not (store / GENERATION_FILE).is_file():
+        return None
+    from rollbook.reports.generation_view import view_generation  # which can draw a simulator
+
+    try:
+        return view_generation(out, store)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{store / GENERATION_FILE} is damaged: {error!r}") from None
 
 
 def _worst_first(replays: list[dict[str, Any]]) -> list[dict[str, Any]]:

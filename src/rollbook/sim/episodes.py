@@ -1,6 +1,7 @@
 """Play one episode of a task and keep all of it, as a store holds it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from rollbook.core.episode import Episode, Floats, Start
 from rollbook.core.feature import cameras_in, observed
 from rollbook.core.registry import TASKS
-from rollbook.core.task import Simulator
+from rollbook.core.task import Observation, Simulator
 from rollbook.core.task_lookup import simulator_options
 from rollbook.data.formats.store.layout import LAYOUT_NAMES, REWARD, schema_attribute
-from rollbook.sim.rollout import rollout
+from rollbook.sim.rollout import RolloutStep, rollout
 
 
 def play_episode(
@@ -32,13 +33,26 @@ def play_episode(
     first = simulator.begin(start)
     metadata = dict(simulator.metadata)
     steps = list(rollout([simulator], [first], act, max_steps))
+    episode = episode_of(simulator, start, first, steps, metadata)
+    return replace(
+        episode, expert_action=np.array(labels, episode.action.dtype) if has_expert else None
+    )
+
+
+def episode_of(
+    simulator: Simulator,
+    start: Start,
+    first: Observation,
+    steps: Sequence[RolloutStep],
+    metadata: Mapping[str, Any],
+) -> Episode:
+    """Join the `first` observation and the `steps` that followed it."""
     seen, last = [first, *(step.outcome.observation for step in steps)], steps[-1].outcome
     rows = {key: np.array([observation[key] for observation in seen]) for key in first}
     return Episode(
         observations={key: rows[key] for key in observed(simulator.features)},
         frames={key: rows[key] for key in cameras_in(simulator.features)},
         action=np.array([step.action for step in steps], simulator.features["action"].dtype),
-        expert_action=np.array(labels, np.float32) if has_expert else None,
         reward=np.array([step.outcome.reward for step in steps], np.float32),
         success=bool(last.success),
         truncated=None if last.truncated is None else last.truncated or not last.is_over,

@@ -48,9 +48,14 @@ def write_rollouts(
                 writer.add(_as_rollout(episode, result))
         if not writer.episodes:  # a store cannot be empty
             writer.add(_as_rollout(_replayed(simulator, results[0]), results[0]))
-        writer.finish(store_attributes(simulator, has_expert=task.has_expert))
+        writer.finish(store_attributes(simulator, has_expert=_has_expert(simulator)))
     counts = {"episodes": writer.episodes, "steps": writer.steps}
     return {"task": task.name, **counts, "successes": sum(result.success for result in results)}
+
+
+def _has_expert(simulator: Simulator) -> bool:
+    """A task's expert may not know the robot that a policy's data was recorded with."""
+    return TASKS.get(simulator.task).has_expert and simulator.has_expert
 
 
 def _add_game(writer: StoreWriter, simulator: Simulator, result: EpisodeResult) -> None:
@@ -81,7 +86,7 @@ def _replayed(simulator: Simulator, result: EpisodeResult) -> Episode:
         simulator,
         Start(result.seed),
         lambda step, _: actions[step],
-        has_expert=TASKS.get(result.task).has_expert,
+        has_expert=_has_expert(simulator),
         max_steps=len(actions),
     )
     if (len(episode), episode.success) != (len(actions), result.success):

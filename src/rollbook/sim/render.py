@@ -25,6 +25,7 @@ from rollbook.core.task import Simulator, Task
 from rollbook.data.checks.replays import REPORT_FILE
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import (
+    GENERATION_FILE,
     JPEG_QUALITY,
     LAYOUT_NAMES,
     OF_SPECIAL_FRAMES,
@@ -99,8 +100,9 @@ def render(
         target.finish(
             out, attributes | ({"span": span} if span else {}), _array_attributes(cameras)
         )
-        if (report := store.path / REPORT_FILE).is_file():
-            shutil.copyfile(report, out / REPORT_FILE)
+        for name in (REPORT_FILE, GENERATION_FILE):
+            if (store.path / name).is_file():
+                shutil.copyfile(store.path / name, out / name)
     counts = {"episodes": writer.episodes, "steps": writer.steps}
     return {"task": task.name, "cameras": list(cameras.view.cameras), **counts, **losses}
 

@@ -28,7 +28,7 @@ class BehaviourCloning(Agent):
     """Train one policy to imitate the datasets' actions."""
 
     config, entry = BcConfig, BcEntry
-    version = 3
+    version = 4
     libraries = ("torch", "safetensors")
     is_baseline = ignores_order = True
     trains_in = "processes"

@@ -11,7 +11,10 @@ from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import Timing
 from rollbook.core.episode import Array, Episode, Floats
 from rollbook.core.errors import UsageError
+from rollbook.core.parts import parts_of
 from rollbook.data.mix import label_of
+
+_PLACE_METRES = np.float32(0.1)  # the unit in which places are predicted
 
 
 class Examples(NamedTuple):
@@ -26,6 +29,7 @@ class Examples(NamedTuple):
     first: Tensor  # its episode's first row
     last: Tensor  # and its last with an action
     clouds: Tensor  # (N, points, 3 or 6), or (N, 0, 3)
+    places: Tensor  # (N, 6): the object and its goal from the hand. A target, and never an input
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], card: BcCard, *, has_numbers: bool) -> Self:
@@ -54,6 +58,7 @@ class Examples(NamedTuple):
                     cloud_of(episode.observations[card.cameras[0]], card)
                     if config.points
                     else np.zeros((rows, 0, 3), np.float32),
+                    _places_of(episode) if config.vision else np.zeros((rows, 0), np.float32),
                 )
             )
             first += rows
@@ -85,6 +90,15 @@ class Examples(NamedTuple):
 def labels_of(episode: Episode) -> Floats:
     """Give the actions to imitate, (T, A)."""
     return label_of(episode).reshape(len(episode), -1).astype(np.float32, copy=False)
+
+
+def _places_of(episode: Episode) -> Floats:
+    """Give the offsets, (rows, 6), with NaN where the episode names no such part."""
+    unknown = np.full((episode.rows, 3), np.nan, np.float32)
+    parts = {k: v[:, :3].astype(np.float32) for k, v in parts_of(episode).items() if v.shape[1] > 2}
+    places = (parts.get("object", unknown), parts.get("goal", parts.get("second_object", unknown)))
+    offsets = np.hstack([place - parts.get("hand", unknown) for place in places])
+    return np.asarray(offsets / _PLACE_METRES, np.float32)
 
 
 def cloud_of(rows: Array, card: BcCard) -> Floats:

@@ -12,7 +12,7 @@ from rollbook.agents.bc.demonstrations import Demonstrations
 from rollbook.agents.bc.encoders import PointNet
 from rollbook.agents.bc.feeding import Drawn, Frames, at_random
 from rollbook.agents.bc.language import make_reader
-from rollbook.agents.bc.pixel_network import PixelNetwork, offsets
+from rollbook.agents.bc.pixel_network import PixelNetwork
 from rollbook.agents.bc.resnet import ResNet, read_pretrained
 from rollbook.agents.bc.state_network import StateNetwork, with_changes
 from rollbook.agents.compute import has_bfloat16
@@ -90,7 +90,6 @@ class VisionLoss:
         self.network.to(device)
         self._examples = examples.to(device)
         self._texts = texts.to(device)
-        self._columns = card.state_columns or {}
         self._frames = Frames(data, config.pixels, device, workers) if config.pixels else None
         self._uses_bfloat16 = config.precision == "auto" and has_bfloat16(device)
 
@@ -111,7 +110,7 @@ class VisionLoss:
 
     def losses(self, drawn: dict[str, Tensor]) -> Losses:
         """Compute one step's losses."""
-        examples, rows, columns = self._examples, drawn["rows"], self._columns
+        examples, rows = self._examples, drawn["rows"]
         past, state = examples.window(rows, self._timing), examples.inputs[rows]
         windows = self._frames.windows(drawn, past) if self._frames else [examples.clouds[past]]
         robot = state[:, : self.card.robot_width]
@@ -123,9 +122,10 @@ class VisionLoss:
         ):
             predicted = self.network(windows, robot, text)
         action = self.network.head.loss(predicted.given, *examples.chunk(rows, self._timing), drawn)
-        has_targets = "object" in columns and "goal" in columns  # without them, this loss is zero
-        places = offsets(state, columns) if has_targets else predicted.offsets
-        position = (predicted.offsets - places).abs().mean()
+        places = examples.places[rows]
+        position = (
+            (predicted.offsets - places.where(places.isfinite(), predicted.offsets)).abs().mean()
+        )
         terminate = binary_cross_entropy_with_logits(predicted.terminate, examples.is_done[rows])
         loss = action + self._vision.position_weight * position + _TERMINATE_WEIGHT * terminate
         return {"loss": loss, "action": action, "position": position, "terminate": terminate}

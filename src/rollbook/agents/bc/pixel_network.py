@@ -1,6 +1,6 @@
 """Features of each camera or of the cloud, the objects' places from those, and then actions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,14 +14,6 @@ from rollbook.agents.bc.encoders import TEXT_WIDTH, Keypoints, PointNet
 from rollbook.agents.bc.heads import Head
 
 _OFFSETS = 6
-_OFFSET_METRES = 0.1  # the unit in which offsets are predicted
-
-
-def offsets(state: Tensor, columns: Mapping[str, int]) -> Tensor:
-    """Give the object's and the goal's place from the hand, (B, 6): a target, never an input."""
-    hand, *others = (state[:, columns[name] :][:, :3] for name in ("hand", "object", "goal"))
-    places = [place - hand for place in others]
-    return torch.cat(places, dim=1) / _OFFSET_METRES
 
 
 class Prediction(NamedTuple):

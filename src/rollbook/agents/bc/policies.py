@@ -17,7 +17,7 @@ from rollbook.agents.bc.state_network import StateNetwork
 from rollbook.agents.compute import repeatable
 from rollbook.core.episode import Array, Floats
 from rollbook.core.errors import UsageError
-from rollbook.core.registry import TASKS
+from rollbook.core.registry import PROTOCOLS, TASKS
 from rollbook.data.images import decode_images, encode_jpegs
 
 _CENTRE = (0.5, 0.5)
@@ -182,6 +182,9 @@ def _index_of(task: str, tasks: list[str], *, stands_in: bool) -> int:
     if task in tasks:
         return tasks.index(task)
     known = TASKS.find(task)
-    if stands_in and ((known and not known.has_expert) or not task or not TASKS.find(tasks[0])):
+    # A benchmark may well score a policy on tasks that it has not trained on.
+    is_in_benchmark = any(task in protocol.tasks for protocol in PROTOCOLS.all().values())
+    is_variant = is_in_benchmark or (known and not known.has_expert)
+    if stands_in and (is_variant or not task or not TASKS.find(tasks[0])):
         return 0
     raise UsageError(f"the policy was not trained on {task}, only on {tasks}")

@@ -46,7 +46,9 @@ class Libero(Robosuite):
         arguments = {"robosuite": "1.4", "initialization_noise": None} | arguments
         name = self._envs.bddl_utils.get_problem_info(self._bddl)["problem_name"]
         super().__init__(
-            problem.task, Environment(name, "", {}, limits[problem.suite]), **arguments
+            problem.task,
+            Environment(name, "", {}, limits[problem.suite], has_expert=True),
+            **arguments,
         )
         self._options |= {"protocol": protocol} if protocol else {}
 
@@ -130,6 +132,11 @@ class Libero(Robosuite):
 
     def _asset_folders(self) -> tuple[Path, ...]:
         return (self._assets, *super()._asset_folders())
+
+    def _skills(self, world: Any) -> Any:
+        from rollbook.suites.libero.expert import skills_for
+
+        return skills_for(self.env, world)
 
     def _parts(self) -> Mapping[str, str]:
         movable = (name for name in self.env.obj_of_interest if name in self.env.objects_dict)

@@ -22,7 +22,6 @@ def register() -> None:
                 problem.task,
                 partial(_simulator, problem),
                 Instructions(problem),
-                has_expert=False,
                 packages=PACKAGES,
                 tier=f"libero-{suite}",
                 usual_cameras=USUAL_CAMERAS,

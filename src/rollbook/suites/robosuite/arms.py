@@ -1,11 +1,11 @@
 """The arms of an environment, alike for robosuite 1.4 and 1.5."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.feature import ActionMeaning, Feature
+from rollbook.core.feature import ActionMeaning, Feature, Features
 
 _MEANINGS: dict[str, ActionMeaning] = {"JOINT_TORQUE": "torque", "JOINT_VELOCITY": "velocity"}
 _AXES = ("x", "y", "z", "rotation_x", "rotation_y", "rotation_z")
@@ -69,6 +69,17 @@ def action_feature(env: Any) -> Feature:
         high=tuple(high),
         meaning=tuple(meaning),
         parts=tuple(parts),
+    )
+
+
+def is_usual_panda(arms: Sequence[Arm], features: Features) -> bool:
+    """Tell whether there is one Panda, with its own gripper, that takes changes of pose."""
+    return (
+        features["action"].meaning == ("change",) * 6 + ("other",)
+        and "Panda" in type(arms[0].robot.robot_model).__name__
+        and type(arms[0].gripper).__name__ == "PandaGripper"
+        and arms[0].controller.name == "OSC_POSE"
+        and np.allclose(arms[0].controller.output_max, (0.05,) * 3 + (0.5,) * 3)
     )
 
 

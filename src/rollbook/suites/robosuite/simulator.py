@@ -19,10 +19,11 @@ import numpy as np
 from rollbook.core.episode import SIMULATOR_OPTIONS, Array, Start
 from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.core.recording import Distance, RecordingSimulator
-from rollbook.core.task import Observation, Transition
+from rollbook.core.task import Body, Observation, Transition
 from rollbook.suites import states
 from rollbook.suites.robosuite import observing
-from rollbook.suites.robosuite.arms import action_feature
+from rollbook.suites.robosuite.arms import action_feature, is_usual_panda
+from rollbook.suites.robosuite.bodies import Bodies
 from rollbook.suites.robosuite.control import CompiledControl, StockControl
 from rollbook.suites.robosuite.importing import import_robosuite, package_folder, series_of
 from rollbook.suites.robosuite.options import checked_arguments, of_the_simulation
@@ -39,6 +40,9 @@ class Robosuite(RecordingSimulator):
     """An episode from a seed ends at its first success, or at the task's step limit."""
 
     _observation: Observation  # the latest
+    # Of the episode under way, and made when they are first asked for.
+    _expert: Any
+    _bodies: Bodies | None
 
     def __init__(
         self, task: str, environment: Environment, /, robosuite: str | None = None, **arguments: Any
@@ -128,6 +132,36 @@ class Robosuite(RecordingSimulator):
         env.cur_time += env.control_timestep
         return self._judged(action)
 
+    @property
+    def has_expert(self) -> bool:
+        """Whether its task has an expert, and its robot and controller are those that it knows."""
+        return self._environment.has_expert and is_usual_panda(self._control.arms, self.features)
+
+    def expert_action(self) -> Array:
+        """Ask the task's expert what to do in the present state."""
+        if self._expert is None:
+            if not self._environment.has_expert:
+                return super().expert_action()
+            if not self.has_expert:
+                raise UsageError(
+                    f"the expert of {self.task} needs a Panda with its own gripper and robosuite's "
+                    "default OSC_POSE controller"
+                )
+            from rollbook.suites.robosuite.skills.skill import Expert
+            from rollbook.suites.robosuite.skills.world import World
+
+            world = World(self._physics, self._data, self._control.arms[0])
+            self._expert = Expert(world, self._skills(world))
+        # As precise as a store keeps its labels.
+        return np.asarray(self._expert.action().astype(np.float32), np.float64)
+
+    def bodies(self) -> Mapping[str, Body]:
+        """Give the objects and fixtures, and each drawer, door and knob of them."""
+        if self._bodies is None:
+            site = self._physics.site(self._control.arms[0].gripper.important_sites["grip_site"])
+            self._bodies = Bodies(self.env, self._physics, self._data, site.bodyid[0])
+        return self._bodies.now()
+
     def visit(self, state: Array, action: Array | None = None) -> Transition:
         """Go to a recorded state, and compute what follows from it."""
         if action is not None:
@@ -206,6 +240,11 @@ class Robosuite(RecordingSimulator):
         """Name the observations that are the positions of its object and its goal."""
         return self._environment.parts
 
+    def _skills(self, world: Any) -> Any:
+        from rollbook.suites.robosuite.experts import skills_for
+
+        return skills_for(self._environment.name, self.env, world)
+
     def _build_first_model(self) -> None:
         """Note whether robosuite's model has something drawn in it, such as the size of a cube."""
         before = self._chance()
@@ -229,6 +268,7 @@ class Robosuite(RecordingSimulator):
         for arm in self._control.arms:
             arm.gripper.current_action = np.zeros(arm.gripper.dof)
         self._clock, self._has_succeeded = observing.SamplingClock(env), False
+        self._expert = self._bodies = None
         self._moment = Moment.of(self._physics, self._data)
         self._observation = observing.last_reading(env)
 

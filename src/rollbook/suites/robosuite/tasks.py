@@ -23,6 +23,7 @@ class Environment(NamedTuple):
     max_steps: int = 1000  # robosuite's own limit. Those that differ are robomimic's
     robots: int = 1
     reads_forces: bool = False  # its reward needs what robosuite's own controllers note down
+    has_expert: bool = False
 
 
 def _one(name: str) -> dict[str, str]:
@@ -32,10 +33,16 @@ def _one(name: str) -> dict[str, str]:
 ENVIRONMENTS = {
     f"robosuite-{name}": environment
     for name, environment in {
-        "lift": Environment("Lift", "Lift the cube", _one("cube"), 400),
-        "can": Environment("PickPlaceCan", "Put the can in its bin", _one("Can"), 400),
+        "lift": Environment("Lift", "Lift the cube", _one("cube"), 400, has_expert=True),
+        "can": Environment(
+            "PickPlaceCan", "Put the can in its bin", _one("Can"), 400, has_expert=True
+        ),
         "square": Environment(
-            "NutAssemblySquare", "Put the square nut on the square peg", _one("SquareNut"), 400
+            "NutAssemblySquare",
+            "Put the square nut on the square peg",
+            _one("SquareNut"),
+            400,
+            has_expert=True,
         ),
         "tool-hang": Environment(
             "ToolHang", "Put the hook on its stand and hang the wrench on it", _one("tool"), 700
@@ -47,6 +54,7 @@ ENVIRONMENTS = {
             "Stack",
             "Stack the red cube on the green cube",
             {"cubeA_pos": "object", "cubeB_pos": "second_object"},
+            has_expert=True,
         ),
         "door": Environment("Door", "Open the door", _one("handle")),
         "wipe": Environment("Wipe", "Wipe the marks off the table", reads_forces=True),
@@ -76,7 +84,7 @@ def register() -> None:
             name,
             partial(_simulator, name),
             [environment.instruction],
-            has_expert=False,
+            has_expert=environment.has_expert,
             packages=PACKAGES,
             usual_cameras=USUAL_CAMERAS,
             robomimic_env=partial(_robomimic_env, environment.name),

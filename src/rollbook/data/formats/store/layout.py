@@ -26,6 +26,7 @@ LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"
 LABEL_TYPES = {"seed": np.int64, "success": np.bool_, "truncated": np.bool_}
 LABEL_NAME = r"(\w[\w.-]*/)?\w[\w.-]*"  # in a group, as in robomimic's `mask/better`, or not
 SPLIT = "split"  # among the texts under `meta/`
+GENERATION_FILE = "generation.json"  # the record that `generate` leaves in a store
 REWARD = Feature("vector", np.float32)
 
 
