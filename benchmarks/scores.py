@@ -24,6 +24,7 @@ from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
 from rollbook.sim.evaluation.intervals import across_seeds
 from rollbook.stages.job import Job
+from rollbook.suites.robosuite.importing import package_folder
 
 
 def set_up(name: str, folder: Path) -> None:
@@ -34,6 +35,9 @@ def set_up(name: str, folder: Path) -> None:
     shutil.copy(preset, folder / "params.yaml")
     if (plugin := preset.with_suffix(".py")).exists():
         shutil.copy(plugin, folder / "workflow/plugins")
+    if name == "lift":
+        demonstrations = package_folder("robosuite") / "models/assets/demonstrations"
+        shutil.copy(demonstrations / "lift/demo.hdf5", folder)
     if name == "pusht" and not (folder / "pusht.zarr").exists():
         shutil.copytree(
             Path(os.environ["ROLLBOOK_SHARED"], "samples/pusht.zarr"), folder / "pusht.zarr"
@@ -88,8 +92,11 @@ def main(name: str, arguments: list[str]) -> None:
             check=True,
         )
     evaluations: dict[str, list[Path]] = {}
-    minutes = {}
-    for job in Plan(load_params()).under("agents"):
+    minutes, plan = {}, Plan(load_params())
+    generated = (job.out for job in plan.jobs.values() if job.stage.name == "generate")
+    summaries = (rollbook.read_manifest(folder).summary for folder in generated)
+    yields = {each["task"]: round(each["successes"] / each["attempts"], 3) for each in summaries}
+    for job in plan.under("agents"):
         if job.stage.name == "train":
             minutes[f"{job.out.parent.name}/{job.out.name}"] = minutes_of(job.artifact.key)
         elif job.stage.name == "evaluate":
@@ -98,6 +105,7 @@ def main(name: str, arguments: list[str]) -> None:
             if name == "mt50":
                 evaluations["scripted expert"] = [score_expert(job)]
     figures = {label: summarise(folders) for label, folders in evaluations.items()}
+    figures |= {"yields": yields} if yields else {}
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     publish(f"scores_{name}", {"gpu": gpu, "training_minutes": minutes, **figures})
 

@@ -13,15 +13,17 @@ from rollbook.core.rotations import rotation_by, rotation_vector
 from rollbook.core.seeding import Purpose, generator, start_seed
 from rollbook.core.task import Body, Simulator
 from rollbook.sim.episodes import episode_of
+from rollbook.sim.generate.paths import Path
 from rollbook.sim.generate.response import Response
 from rollbook.sim.generate.scene import SceneReader
-from rollbook.sim.generate.transfer import Path, Piece, change_of_pose, moved
+from rollbook.sim.generate.transfer import Piece, change_of_pose, moved
 from rollbook.sim.rollout import RolloutStep, rollout
 
 _NEAREST = 3  # demonstrations to draw from, by where their object was
-_FEEDBACK = 0.5  # the share of its miss that the hand is told to make up in a step
-_BEHIND = 0.012  # metres from its path, at which the hand is given time to catch up
-_MOST_WAITING, _MOST_WAITING_IN_ALL = 4, 25  # steps: before one step, and in one segment
+_FEEDBACK = 0.6  # the share of its miss that the hand is told to make up in a step
+# Metres from its path at which the hand is given time to catch up: on its way, and where it stops.
+_BEHIND, _BEHIND_AT_REST = 0.015, 0.003
+_MOST_WAITING, _MOST_WAITING_IN_ALL = 6, 30  # steps: before one step, and in one segment
 # Steps for which the last action is kept up. A demonstration may end at the very edge of success.
 _OVERTIME = 20
 _LOST = 0.05  # metres from where it should be, at which the hand or an object has gone astray
@@ -163,10 +165,16 @@ class Attempter:
     ) -> Generator[Array, None, float]:
         """Yield the actions that keep the hand on a path. Return its last miss, in metres."""
         response, miss = self._response, np.zeros(6)
-        for place, rotation, push, recorded in zip(*path, strict=True):
+        is_at_rest = np.linalg.norm(path.pushes[:, :3], axis=1) < _BEHIND_AT_REST
+        limits = np.where(is_at_rest, _BEHIND_AT_REST, _BEHIND) ** 2
+        # The gripper keeps its last command until the hand has arrived for the next.
+        earlier = [path.actions[0], *path.actions]
+        for place, rotation, push, recorded, limit, last in zip(
+            *path, limits, earlier, strict=False
+        ):
             for waited in range(_MOST_WAITING + 1):
                 miss[:3] = place - self._resting_place()
-                is_behind = miss[:3] @ miss[:3] > _BEHIND**2 and patience and waited < _MOST_WAITING
+                is_behind = miss[:3] @ miss[:3] > limit and patience and waited < _MOST_WAITING
                 if response.is_absolute:
                     aim = rotation_vector(rotation_by(push[3:]) @ rotation)
                     motion = np.concatenate([place + push[:3], aim])
@@ -176,7 +184,7 @@ class Attempter:
                             rotation @ self._scene.hand_rotation(self._seen).T
                         )
                     motion = _FEEDBACK * miss if is_behind else _FEEDBACK * miss + push
-                action = recorded.copy()
+                action = (last if is_behind else recorded).copy()
                 action[response.dimensions] = motion[response.axes] / response.gains
                 yield self._simulator.clip(action)
                 if not is_behind:

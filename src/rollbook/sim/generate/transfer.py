@@ -1,7 +1,7 @@
 """Move a segment of a demonstration to where its object is in a new scene."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,28 +10,16 @@ from rollbook.core.episode import Array
 from rollbook.core.rotations import rotation_by, rotation_vector
 from rollbook.core.task import Body
 from rollbook.sim.generate.demonstrations import Track
+from rollbook.sim.generate.paths import Path, paths_of
 from rollbook.sim.generate.response import Response
 from rollbook.sim.generate.segments import Segment
 
-_IDLE_ACTION = 0.02  # of half its range
-_IDLE_MOTION, _IDLE_TURN = 5e-4, 4e-3  # metres and radians in a step
-_IDLE_FINGERS = 0.01  # of their travel
-_AFTER_GRIP = 4  # steps after a new command to the gripper, which are never idle
 _LEVER = 0.1  # metres that count as much as a turn by one radian
 # The shares of its way between which the hand joins the moved segment. A load is first lifted.
 _JOINING_EMPTY, _JOINING_LOADED = (0.0, 0.55), (0.15, 0.65)
 _ABSOLUTE_SPEED = (0.02,) * 3 + (0.1,) * 3  # at which places are joined, in a step
 _ON_THE_TABLE, _HELD = 0.06, 0.03  # metres that an object may rise, and shift in the hand
 _UP = np.array([0.0, 0.0, 1.0])
-
-
-class Path(NamedTuple):
-    """The steps that the hand is to take."""
-
-    places: Array  # (N, 3), where it would come to rest as each step begins
-    rotations: Array  # (N, 3, 3)
-    pushes: Array  # (N, 6), the motion that each step's action asks for
-    actions: Array  # (N, A), the demonstration's, for the gripper and all else
 
 
 class Bearing(NamedTuple):
@@ -62,29 +50,23 @@ class Change(NamedTuple):
     size: float  # how far the object is from where it was, in metres
 
 
-def pieces_of(track: Track, segments: Sequence[Segment], response: Response) -> list[Piece]:
-    """Take each segment's steps, without those in which the demonstrator did nothing."""
-    pushes = _pushes(track, response)
-    speeds = np.diff(track.hand, axis=0, prepend=track.hand[:1])
-    whole = Path(track.hand + response.lag * speeds, track.rotation, pushes, track.actions)
-    is_kept = ~_idle_steps(track, pushes, response)
-    is_kept[[segment.stop - 1 for segment in segments]] = True
-    bearings = [_bearing_of(track, segment) for segment in segments]
-    pieces = []
-    for segment, own, following in zip(segments, bearings, [*bearings[1:], None], strict=True):
-        steps = segment.start + np.flatnonzero(is_kept[segment.start : segment.stop])
-        lengths = np.linalg.norm(track.hand[steps + 1] - track.hand[steps], axis=1) + 1e-6
-        way = lengths[steps < max(segment.arrives, steps[0] + 1)].sum()
+def pieces_of(track: Track, segments: list[Segment], response: Response) -> list[Piece]:
+    """Prepare the segments of a demonstration."""
+    bearings, pieces = [*(_bearing_of(track, segment) for segment in segments), None], []
+    for number, (path, arrival) in enumerate(paths_of(track, segments, response)):
+        segment = segments[number]
+        lengths = np.linalg.norm(np.diff(path.places, axis=0, append=path.places[-1:]), axis=1)
+        gone = np.cumsum([0, *(lengths + 1e-6)])
         joining = _JOINING_LOADED if segment.carried else _JOINING_EMPTY
         bodies = track.bodies.get(segment.reference)
         pieces.append(
             Piece(
                 segment,
-                Path(*(rows[steps] for rows in whole)),
+                path,
                 bodies[max(segment.start, 1)] if bodies else None,
-                np.interp(np.cumsum([0, *lengths]) / way, joining, (0, 1)),
+                np.interp(gone / gone[arrival], joining, (0, 1)),
                 _endings(track, segment),
-                own or (None if segment.carried else following),
+                bearings[number if segment.carried else number + 1],
             )
         )
     return pieces
@@ -161,28 +143,3 @@ def _bearing_of(track: Track, segment: Segment) -> Bearing | None:
 
 def _angle(start: Body, end: Body) -> float:
     return math.atan2(end.position[1] - start.position[1], end.position[0] - start.position[0])
-
-
-def _pushes(track: Track, response: Response) -> Array:
-    """Give the motion that each action asks for, (steps, 6), in the world's frame."""
-    pushes = np.zeros((len(track.actions), 6))
-    pushes[:, response.axes] = track.actions[:, response.dimensions] * response.gains
-    if response.is_absolute:
-        ahead = rotation_by(pushes[:, 3:]) @ track.rotation[:-1].swapaxes(1, 2)
-        pushes = np.hstack([pushes[:, :3] - track.hand[:-1], [*map(rotation_vector, ahead)]])
-        pushes *= np.isin(range(6), response.axes)
-    return pushes
-
-
-def _idle_steps(track: Track, pushes: Array, response: Response) -> Array:
-    asked = np.abs(pushes[:, response.axes] / response.gains) / response.spans
-    turns = np.linalg.norm(np.diff(track.rotation, axis=0), axis=(1, 2))
-    is_idle = (asked.max(axis=1) < _IDLE_ACTION) & (turns < _IDLE_TURN)
-    is_idle &= np.abs(np.diff(track.fingers)) <= _IDLE_FINGERS * np.ptp(track.fingers)
-    objects = (np.array([body.position for body in each]) for each in track.bodies.values())
-    for places in (track.hand, *objects):
-        is_idle &= np.linalg.norm(np.diff(places, axis=0), axis=1) < _IDLE_MOTION
-    others = np.delete(track.actions, response.dimensions, axis=1)
-    for step in np.flatnonzero(np.diff(others, axis=0).any(axis=1)) + 1:
-        is_idle[step : step + _AFTER_GRIP] = False
-    return np.asarray(is_idle)
