@@ -72,6 +72,7 @@ def places(points: Mapping[str, Array], labels: tuple[str, str]) -> Markup:
         for (name, rows), marker in zip(points.items(), "os^v", strict=False):
             x, y = rows[:_MOST_POINTS].T
             chart.axes.scatter(x, y, 16, marker=marker, alpha=0.7, label=name, lw=0)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(5))
         chart.axes.set_aspect("equal", "datalim")
     return chart.svg
 

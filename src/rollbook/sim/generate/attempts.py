@@ -21,9 +21,9 @@ from rollbook.sim.rollout import RolloutStep, rollout
 
 _NEAREST = 3  # demonstrations to draw from, by where their object was
 _FEEDBACK = 0.6  # the share of its miss that the hand is told to make up in a step
-# Metres from its path at which the hand is given time to catch up: on its way, and where it stops.
+# Metres from its path at which the hand is given time to catch up: on its way, and where it grips.
 _BEHIND, _BEHIND_AT_REST = 0.015, 0.003
-_MOST_WAITING, _MOST_WAITING_IN_ALL = 6, 30  # steps: before one step, and in one segment
+_MOST_WAITING, _MOST_WAITING_IN_ALL = 8, 30  # steps: before one step, and in one segment
 # Steps for which the last action is kept up. A demonstration may end at the very edge of success.
 _OVERTIME = 20
 _LOST = 0.05  # metres from where it should be, at which the hand or an object has gone astray
@@ -165,12 +165,13 @@ class Attempter:
     ) -> Generator[Array, None, float]:
         """Yield the actions that keep the hand on a path. Return its last miss, in metres."""
         response, miss = self._response, np.zeros(6)
-        is_at_rest = np.linalg.norm(path.pushes[:, :3], axis=1) < _BEHIND_AT_REST
-        limits = np.where(is_at_rest, _BEHIND_AT_REST, _BEHIND) ** 2
         # The gripper keeps its last command until the hand has arrived for the next.
-        earlier = [path.actions[0], *path.actions]
+        earlier = np.vstack([path.actions[:1], path.actions[:-1]])
+        is_gripping = np.delete(path.actions - earlier, response.dimensions, axis=1).any(axis=1)
+        is_at_rest = np.linalg.norm(path.pushes[:, :3], axis=1) < _BEHIND_AT_REST
+        limits = np.where(is_gripping & is_at_rest, _BEHIND_AT_REST, _BEHIND) ** 2
         for place, rotation, push, recorded, limit, last in zip(
-            *path, limits, earlier, strict=False
+            *path, limits, earlier, strict=True
         ):
             for waited in range(_MOST_WAITING + 1):
                 miss[:3] = place - self._resting_place()
