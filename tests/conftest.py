@@ -27,6 +27,7 @@ def pytest_collection_modifyitems(items):
         *(
             "projects",
             "against_stock",
+            "experts",
             "robosuite",
             "same_simulator",
             "dvc",

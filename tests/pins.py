@@ -64,6 +64,7 @@ def build():
     rollbook.evaluate_policy(expert, "handle-press-v3", once, out="scores")
     built["scores"] = rollbook.read_manifest("scores")
     built["played"] = rollbook.record(expert, "played", task="handle-press-v3")
+    built["generated"] = rollbook.generate(store, "generated", rollbook.GenerateConfig(episodes=2))
     built["simulated"] = rollbook.simulate(write_demos("demo.hdf5", steps=10), "simulated")
     command = CommandConfig(kind="command", train="cat {data}/.zgroup > {out}/listing")
     built["command"] = TRAIN.job(command, 0, Path("command"), (Artifact.at(Path(store)),) * 2).run()

@@ -8,6 +8,7 @@ from rollbook.core.episode import Array
 from rollbook.core.errors import UsageError
 from rollbook.core.rotations import rotation_vector
 from rollbook.core.task import Simulator
+from rollbook.sim.generate.demonstrations import Track
 from rollbook.sim.generate.scene import SceneReader
 
 _STEPS, _LAST_STEPS = 8, 2  # that an action is kept up for, and that its speed is measured over
@@ -15,6 +16,7 @@ _SIZE = 0.3  # of the action, in halves of its range
 _LEVER = 0.2  # metres that count as much as a turn by one radian
 _LEAST_SHARE = 0.15  # of the strongest response, for an action to count as moving the hand
 _ALONG_AN_AXIS = 0.85  # the least cosine
+_NEAR_ITS_AIM = 0.1  # metres
 _UNBOUNDED = 0.05  # stands for half the range of an action that has no bounds
 
 
@@ -29,10 +31,10 @@ class Response(NamedTuple):
     is_absolute: bool = False  # an action is a place to go to. Then the gains are 1
 
 
-def measure_response(simulator: Simulator, scene: SceneReader, seed: int, first: Array) -> Response:
-    """Try the actions from the start of `seed`. `first` is a demonstration's first action."""
-    feature, task = simulator.features["action"], simulator.task
-    meanings = np.array(feature.meaning or ["change"] * len(first))
+def measure_response(simulator: Simulator, scene: SceneReader, shown: Track) -> Response:
+    """Try the actions from one start. `shown` is any demonstration."""
+    feature, task, first = simulator.features["action"], simulator.task, shown.actions[0]
+    meanings = np.array(feature.meaning or _guess_meanings(shown))
     if simulator.is_discrete or "torque" in meanings:
         raise _unsuited(task, "whole numbers" if simulator.is_discrete else "torques")
     with np.errstate(invalid="ignore"):
@@ -43,11 +45,11 @@ def measure_response(simulator: Simulator, scene: SceneReader, seed: int, first:
         spans, still = np.full(len(first), _UNBOUNDED), first
     else:
         still = np.where(meanings == "other", first, 0)
-    drift = _motion(simulator, scene, seed, still)
+    drift = _motion(simulator, scene, still)
     responses = []
     for change in np.eye(len(first))[tried] * spans * _SIZE:
         # Something may be in the way on one side.
-        both = [(_motion(simulator, scene, seed, still + s * change) - drift) * s for s in (1, -1)]
+        both = [(_motion(simulator, scene, still + s * change) - drift) * s for s in (1, -1)]
         responses.append(max(both, key=lambda way: float(np.abs(way[-1]).max())) / change.sum())
     ways = np.reshape(responses, (len(tried), _STEPS + 1, 6))
     sizes = np.linalg.norm(ways[:, -1], axis=1) * spans[tried]
@@ -66,9 +68,17 @@ def measure_response(simulator: Simulator, scene: SceneReader, seed: int, first:
     return Response(axes, tried, speeds / np.where(axes < 3, 1, _LEVER), spans[tried], lag)
 
 
-def _motion(simulator: Simulator, scene: SceneReader, seed: int, action: Array) -> Array:
+def _guess_meanings(shown: Track) -> list[str]:
+    """Take actions for changes, unless their first three numbers stay close to the hand."""
+    width = shown.actions.shape[1]
+    if width >= 3 and np.abs(shown.actions[:, :3] - shown.hand[1:]).max() < _NEAR_ITS_AIM:
+        return ["place"] * 3 + ["other"] * (width - 3)
+    return ["change"] * width
+
+
+def _motion(simulator: Simulator, scene: SceneReader, action: Array) -> Array:
     """Give the hand's way under one action, (_STEPS + 1, 6), with turns as lengths."""
-    seen = [simulator.reset(seed)]
+    seen = [simulator.reset(0)]
     while len(seen) <= _STEPS:
         outcome = simulator.step(simulator.clip(action))
         seen += [outcome.observation] * (_STEPS + 1 - len(seen) if outcome.is_over else 1)

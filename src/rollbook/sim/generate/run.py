@@ -93,7 +93,7 @@ def prepare(
         raise UsageError(f"{task.name} has no success by which attempts could be kept")
     scene = SceneReader(simulator)
     tracks = follow(datasets, chosen, simulator)
-    response = measure_response(simulator, scene, 0, tracks[0].actions[0])
+    response = measure_response(simulator, scene, tracks[0])
     present, sources = scene.bodies(simulator.reset(0)), []
     for (number, index), track in zip(chosen, tracks, strict=True):
         with naming_episode(datasets[number], index):
