@@ -27,7 +27,7 @@ from rollbook.suites.robosuite.skills.steering import (
 )
 from rollbook.suites.robosuite.skills.world import WIDEST, World, hand_boxes
 
-_HIGHEST_DROP, _HIGHEST_DROP_INSIDE = 0.15, 0.04  # the second: under a roof
+_HIGHEST_DROP, _SHORT_DROP = 0.15, 0.04  # the second: under a roof, or where it must fit
 _COST_OF_OVERLAP = 8.0
 # For each metre. A turn of the hand by one radian costs 0.6.
 _COST_OF_DROP, _COST_OF_OFFSET, _COST_OF_GRAZING = 12.0, 10.0, 40.0  # for each metre
@@ -106,7 +106,7 @@ class Place(Pick):
         places, costs = _places(
             _steadied(world.hand, pose, spot) if is_present else pose, shape, spot
         )
-        most = _HIGHEST_DROP if spot.entry[2] > 0.5 else _HIGHEST_DROP_INSIDE
+        most = _SHORT_DROP if spot.must_align or spot.entry[2] < 0.5 else _HIGHEST_DROP
         heights = np.array([collision.rise(p, shape, others, spot.fit, most) for p in places])
         heights = heights.clip(max=most)
         places, way_in = shifted(places, np.outer(heights, UP)), _WAY_IN * spot.entry
