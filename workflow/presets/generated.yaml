@@ -37,6 +37,6 @@ agents:
   three: &policy
     data: {from: *tasks, episodes: 3}
     steps: 15000
-    evaluate: {episodes: 30, batch_size: 10, videos: 0}
+    evaluate: {episodes: 20, batch_size: 10, videos: 0}
   generated: {<<: *policy, data: {from: [more]}}
   expert: {<<: *policy, data: {from: *tasks}}

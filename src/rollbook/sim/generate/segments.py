@@ -59,11 +59,8 @@ def find_segments(track: Track) -> list[Segment]:
                 segments.append(Segment(motion.name, start, motion.start, motion.start, carried))
             start, carried = max(start, motion.start), motions[0].name
         done = min(max(motion.stop for motion in motions), end)
-        stop = (
-            _withdrawn(track, done, handlings[number + 1][0].start)
-            if handlings[number + 1 :]
-            else end
-        )
+        is_last = number == len(handlings) - 1
+        stop = end if is_last else _withdrawn(track, done, handlings[number + 1][0].start)
         destination = _destination(track, motions[-1], {motion.name for motion in motions})
         if segments and segments[-1].reference == destination and segments[-1].stop == start:
             segments[-1] = segments[-1]._replace(stop=stop)
@@ -167,14 +164,9 @@ def _destination(track: Track, motion: _Motion, moved: set[str]) -> str:
     candidates = []
     for name in track.bodies.keys() - moved:
         there, is_goal = track.bodies[name][motion.stop].position, name.endswith("goal")
-        before, after = (
-            _distance(body.position, there, flat=not is_goal) for body in (first, last)
-        )
-        if (
-            (is_goal and after < before - _BEGUN)
-            or name in touched
-            or after < min(_NEAR, 0.6 * before)
-        ):
+        before, after = (_distance(b.position, there, flat=not is_goal) for b in (first, last))
+        is_approached = after < (before - _BEGUN if is_goal else min(_NEAR, 0.6 * before))
+        if is_approached or name in touched:
             candidates.append((not is_goal or after > _NEAR, name not in touched, after, name))
     if candidates:
         return min(candidates)[-1]

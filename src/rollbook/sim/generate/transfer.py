@@ -128,7 +128,7 @@ def _endings(track: Track, segment: Segment) -> dict[str, tuple[Array, float]]:
 
 
 def _bearing_of(track: Track, segment: Segment) -> Bearing | None:
-    """Tell whether a segment pushes: its object stays on the table, and is not fixed in the hand."""
+    """Tell whether a segment pushes: its object stays on the table, and shifts in the hand."""
     if not segment.carried or segment.reference not in track.bodies.keys() - {segment.carried}:
         return None
     rows = slice(segment.start, segment.arrives + 1)

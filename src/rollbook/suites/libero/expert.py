@@ -53,11 +53,10 @@ def _moving_joint(env: Any, world: World, condition: Condition) -> Skill:
     thing = env.get_object(site.parent_name if site else name)
     joint = world.model.joint((site or thing).joints[0]).id
     low, high = thing.object_properties["articulation"][f"default_{predicate}_ranges"]
-    goal = {"open": (low + high) / 2, "turnon": low + 0.4, "turnoff": low - 0.1}.get(
-        predicate, 0.02
-    )
+    # A knob and what is shut are moved past the edge of their ranges, to be sure of it.
+    goals = {"open": (low + high) / 2, "close": 0.02, "turnon": low + 0.4, "turnoff": low - 0.1}
     skill = {"open": Open, "close": Close}.get(predicate, Turn)
-    return skill(world, joint, goal, partial(env._eval_predicate, condition))
+    return skill(world, joint, goals[predicate], partial(env._eval_predicate, condition))
 
 
 def _opening_for(env: Any, world: World, condition: Condition) -> list[Skill]:
@@ -85,11 +84,11 @@ def _slide_of(world: World, site: int) -> int | None:
     return joint if is_slide else None
 
 
-def _placing(env: Any, world: World, condition: Condition, all_: list[Condition]) -> Skill:
+def _placing(env: Any, world: World, condition: Condition, placements: list[Condition]) -> Skill:
     predicate, name, target = condition
     body, kind = env.obj_body_id[name], env.get_object(name).category_name
     if target in env.object_sites_dict:
-        sharing = [each for each in all_ if each[2] == target]
+        sharing = [each for each in placements if each[2] == target]
         side = 2 * sharing.index(condition) / (len(sharing) - 1) - 1 if sharing[1:] else 0
         site = world.model.site(target).id
         spot = partial(_in_region, site, is_inside=predicate == "in", side=side)

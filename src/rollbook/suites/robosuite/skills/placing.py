@@ -30,7 +30,7 @@ from rollbook.suites.robosuite.skills.world import WIDEST, World, hand_boxes
 _HIGHEST_DROP, _SHORT_DROP = 0.15, 0.04  # the second: under a roof, or where it must fit
 _COST_OF_OVERLAP = 8.0
 # For each metre. A turn of the hand by one radian costs 0.6.
-_COST_OF_DROP, _COST_OF_OFFSET, _COST_OF_GRAZING = 12.0, 10.0, 40.0  # for each metre
+_COST_OF_DROP, _COST_OF_OFFSET, _COST_OF_GRAZING = 12.0, 10.0, 40.0
 _MOST_TRIED = 60  # pairs of a grasp and a place
 _MOST_BOXES = 6  # a thing of more is carried as the one box around them
 _ARRIVED, _OPENING = 0.014, 0.06  # misses at which the fingers begin to open, and go on opening
@@ -103,10 +103,10 @@ class Place(Pick):
         shape = shape if len(shape) <= _MOST_BOXES else geometry.hull(shape)[None]
         others = world.boxes_apart_from(self.body)
         is_present = len(among.poses) == 1
-        places, costs = _places(
-            _steadied(world.hand, pose, spot) if is_present else pose, shape, spot
-        )
         most = _SHORT_DROP if spot.must_align or spot.entry[2] < 0.5 else _HIGHEST_DROP
+        steady = _steadied(world.hand, pose, spot) if is_present else pose
+        places, costs = _places(steady, shape, spot)
+        # Each place rises until the thing alone is free there.
         heights = np.array([collision.rise(p, shape, others, spot.fit, most) for p in places])
         heights = heights.clip(max=most)
         places, way_in = shifted(places, np.outer(heights, UP)), _WAY_IN * spot.entry
@@ -118,20 +118,19 @@ class Place(Pick):
         hand = hand_boxes(min(world.opening + 0.008, WIDEST) if is_present else 0.02)
         if spot.entry[2] < 0.5:  # few pairs leave the hand room, and no drop would help the others
             least += _COST_OF_OVERLAP * (clearances(targets, hand, others, spot.fit) < 0)
+        # It rises further until the hand is free too, which is tried for the cheapest pairs.
         options: list[tuple[float, Array, Array, Array]] = []
         for pair in np.argsort(least, axis=None, kind="stable")[:_MOST_TRIED]:
             grasp, place = divmod(pair, len(places))
             if any(cost <= least[grasp, place] for cost, *_ in options):
                 break
             load = np.concatenate([hand, geometry.moved(shape, inverse(in_thing[grasp]))])
-            target, cost = targets[grasp, place], least[grasp, place] + _COST_OF_OVERLAP
-            if math.isfinite(
-                drop := collision.rise(target, load, others, spot.fit, most - heights[place])
-            ):
-                target, cost = (
-                    shifted(target, drop * UP),
-                    least[grasp, place] + _COST_OF_DROP * drop,
-                )
+            target, cost = targets[grasp, place], least[grasp, place]
+            drop = collision.rise(target, load, others, spot.fit, most - heights[place])
+            if math.isfinite(drop):
+                target, cost = shifted(target, drop * UP), cost + _COST_OF_DROP * drop
+            else:
+                cost += _COST_OF_OVERLAP
             options.append((cost, among.poses[grasp], target, load))
         return min(options, key=lambda option: option[0])[1:]
 
@@ -150,7 +149,7 @@ def _steadied(hand: Array, pose: Array, spot: Spot) -> Array:
 def _places(pose: Array, shape: Array, spot: Spot) -> tuple[Array, Array]:
     """List poses of a thing at a spot, with its lowest point at the spot's height, and costs."""
     rotation, frame, whole = pose[:3, :3], spot.frame[:3, :3], geometry.hull(shape)
-    if frame[2, 2] > 0.95:
+    if is_level := frame[2, 2] > 0.95:
         # Turning about the vertical keeps whatever tilt the thing has in the hand.
         level = rotation[:, int(np.abs(rotation[2]).argmin())]
         yaw = math.atan2(frame[1, 0], frame[0, 0]) - math.atan2(level[1], level[0])
@@ -165,10 +164,8 @@ def _places(pose: Array, shape: Array, spot: Spot) -> tuple[Array, Array]:
         turned = frame @ _QUARTER_TURNS @ upright
         costs = 0.2 * angle_between(rotation, turned)
     lowest = (turned[:, 2] @ geometry.corners(shape).T).min(axis=1)
-    middles = (
-        turned @ whole[CENTRE] * (1, 1, 0) if frame[2, 2] > 0.95 else np.zeros((len(costs), 3))
-    )
-    middles *= any(spot.leeway)
+    # In a region, it is the thing's outline that is centred. Elsewhere it is its origin.
+    middles = turned @ whole[CENTRE] * (1, 1, 0) * (is_level and any(spot.leeway))
     offsets = _offsets(spot.leeway)
     origins = spot.frame[:3, 3] + offsets @ frame.T - (middles + np.outer(lowest, UP))[:, None]
     costs = costs[:, None] + _COST_OF_OFFSET * np.linalg.norm(offsets, axis=1)
