@@ -15,9 +15,9 @@ agents:
   pixel_bc:
     inputs: pixels
     note: Trained on scripted demonstrations
-    steps: 6000
+    steps: 8000
     batch_size: 48
     learning_rate: 2.0e-3
     window: 1
     pixels: {size: 72, layers: 2}
-    evaluate: {protocol: openpi, videos: 0}
+    evaluate: {protocol: openpi, batch_size: 2, videos: 0}

@@ -102,7 +102,7 @@ def _placing(env: Any, world: World, condition: Condition, placements: list[Cond
 
 
 def _on_top_of(support: int, world: World) -> Spot:
-    return Spot(pose_of(np.eye(3), world.data.xpos[support]))
+    return Spot(pose_of(np.eye(3), world.data.xpos[support]), is_hollow=True)
 
 
 def _in_region(site: int, world: World, *, is_inside: bool, side: float) -> Spot:

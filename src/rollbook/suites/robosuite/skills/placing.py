@@ -34,6 +34,7 @@ _COST_OF_DROP, _COST_OF_OFFSET, _COST_OF_GRAZING = 12.0, 10.0, 40.0
 _MOST_TRIED = 60  # pairs of a grasp and a place
 _MOST_BOXES = 6  # a thing of more is carried as the one box around them
 _ARRIVED, _OPENING = 0.014, 0.06  # misses at which the fingers begin to open, and go on opening
+_INTO_HOLLOW = 0.045  # metres below where the box around a thing would rest
 _JOLT = 0.25  # radians. A hand that is turned or tilted by less is not meant to be
 _QUARTER_TURNS = rotation_by(np.outer(np.arange(4) * np.pi / 2, UP))
 _WAY_IN = np.array([0.03, 0.06, 0.1])[:, None]
@@ -47,6 +48,7 @@ class Spot(NamedTuple):
     entry: Array = UP  # the way out of it
     must_align: bool = False  # the thing's sides must be parallel to the frame's
     fit: float = 0.003  # metres around the thing and the hand. Below 0, they may scrape
+    is_hollow: bool = False  # as a plate is, so that a thing goes on down until it lands
 
 
 class Pick(Skill):
@@ -88,6 +90,9 @@ class Place(Pick):
             _, target, load = self._plan(world, spot, present)
             is_opening = world.aimed_opening > 0.002
             is_stopped = is_opening or (world.is_hand_still and self.is_done())
+            if spot.is_hollow:
+                target = shifted(target, -_INTO_HOLLOW * UP)
+                is_stopped = is_opening or world.is_hand_still or self.is_done()
             if miss(world.hand, target) < (_OPENING if is_stopped else _ARRIVED):
                 return Move(world.hand, OPEN)
             if is_held:
