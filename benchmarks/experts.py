@@ -17,7 +17,7 @@ from rollbook.core.workers import map_in_order
 from rollbook.sim.episodes import play_episode
 from rollbook.sim.evaluation.intervals import success_rate
 
-EPISODES = {"LIBERO": 20, "libero-90": 5, "robosuite": 50}  # of each task
+EPISODES = {"LIBERO": 20, "libero-90": 3, "robosuite": 50}  # of each task
 
 
 def play(turn: tuple[str, int]) -> list[bool]:

@@ -217,9 +217,7 @@ def test_a_user_may_name_the_segments():
     assert segments_of() == [("object", grasp), ("goal", end)]
     generate(store, segments=["world:3", {"object": "moved"}, "goal"])
     assert segments_of() == [("world", 3), ("object", grasp), ("goal", end)]
-    with pytest.raises(
-        rollbook.DataError, match=r"in segment 2 of 2 \(taking object to a fixed"
-    ):
+    with pytest.raises(rollbook.DataError, match=r"in segment 2 of 2 \(taking object to a fixed"):
         generate(store, segments="object,world", max_attempts=8)
 
 

@@ -15,7 +15,7 @@ agents:
   pixel_bc:
     inputs: pixels
     note: Trained on scripted demonstrations
-    steps: 8000
+    steps: 6000
     batch_size: 48
     learning_rate: 2.0e-3
     window: 1

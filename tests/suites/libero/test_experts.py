@@ -29,7 +29,7 @@ def test_each_skill_achieves_its_goal(task):
 
 def test_a_drawer_is_opened_for_a_bowl_and_generating_finds_those_segments(tmp_path):
     config = rollbook.CollectConfig(episodes=1, max_attempts=2)
-    rollbook.collect("libero-goal-3", tmp_path / "shown", config)
+    rollbook.collect("libero-90-8", tmp_path / "shown", config)
     config = rollbook.GenerateConfig(episodes=1, max_attempts=2)
     rollbook.generate(tmp_path / "shown", tmp_path / "more", config)
     (shown,) = json.loads((tmp_path / "more/generation.json").read_text())["demonstrations"]
