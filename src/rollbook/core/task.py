@@ -167,6 +167,8 @@ class Task:
             reduced form of it.
         metadata_keys: The keys of its simulator's `metadata` whose shapes differ between the tasks
             of its suite. An export for mixing tasks leaves them out.
+        robot_prefix: How the names of the robot's own observations begin, if the others are of
+            objects that differ between tasks. Merging leaves out those that do not agree.
         hand_rotation: The quaternion (x, y, z, w) of a hand that never turns.
         usual_cameras: Those to draw by default, for a task that does not list its `cameras`.
         robomimic_env: A function from its simulator's options to the `env_args` with which
@@ -197,6 +199,7 @@ class Task:
     usual_cameras: tuple[str, ...] = ()
     robomimic_env: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
     assets: Callable[[], Path | None] | None = None
+    robot_prefix: str | None = None
 
     def make_for_store(self, **options: Any) -> Simulator:
         """Make the simulator whose observations a store of this task holds."""

@@ -43,7 +43,10 @@ def test_its_tasks_collect_like_any_under_the_default_parameters_and_on_new_star
     plan = Plan(load_params(REPOSITORY / "params.yaml", changes))
     for job in (*plan.under("datasets"), *plan.under("exports")):
         build_artifact(plan, job.artifact.manifest, workers=1)
-    assert len(rollbook.open_dataset("data/lerobot/merged")) == 2
+    merged = rollbook.open_dataset("data/lerobot/merged")
+    assert len(merged) == 2
+    assert "basket_1_pos" in merged.features
+    assert "butter_1_pos" not in merged.features
     episode = rollbook.open_dataset(Path("data/episodes/libero-object-0.zarr")).episode(0)
     simulator = TASKS.get(episode.task).make()
     simulator.reset(episode.seed)

@@ -40,6 +40,7 @@ class Merge:
         self._has_times = any(_is_timed(dataset) for dataset in datasets)
         self.features: dict[str, Feature] = {}
         self.losses: dict[str, str] = {}  # why a field cannot be kept
+        self.of_objects: set[str] = set()  # simulated observations that depend on the task
         self.unmatched_names: dict[str, str] = {}  # why its dimensions cannot be matched
         self.endings: set[bool] = set()  # the values of `has_final`
         self.per_action: set[str] = set(PER_ACTION)
@@ -125,6 +126,9 @@ class Merge:
             if self.features.get(name) != found.get(name):
                 self._reconcile(name, found.get(name), where)
         self._seen += 1
+        if dataset.is_collected and (task := TASKS.find(episode.task)) and task.robot_prefix:
+            robot = task.robot_prefix
+            self.of_objects |= {k for k in episode.observations if not k.startswith(robot)}
         self.endings.add(episode.has_final)
         self.has_step_instructions |= episode.instructions is not None
         if episode.has_final:

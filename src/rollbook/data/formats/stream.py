@@ -69,7 +69,11 @@ class EpisodeStream:
             for dataset in self.datasets
             for n in dataset.losses
         }
-        lost |= merge.losses
+        unshared = sorted(merge.losses.keys() & merge.of_objects) if self.is_collected else []
+        if unshared:
+            self.warn(f"the tasks' objects differ, so this leaves out {', '.join(unshared)}")
+        self.left_out += unshared
+        lost |= {name: why for name, why in merge.losses.items() if name not in unshared}
         lost |= {
             f"the names of {k}": f"{why}, which cannot be matched"
             for k, why in merge.unmatched_names.items()

@@ -51,7 +51,7 @@ def tasks_in(datasets: Sequence[Dataset]) -> list[str]:
         if len(dataset) and not dataset.is_collected:
             with naming_episode(dataset, 0):
                 first = dataset.lazy_episode(0, ())
-                if not first.task and recording_in(dataset, first):
+                if not TASKS.find(first.task) and recording_in(dataset, first):
                     raise UsageError(
                         "it is a recording that has not been simulated. Generate from the store "
                         "that `rollbook simulate`, or `simulate:` on its source, makes of it"

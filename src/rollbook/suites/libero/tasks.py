@@ -9,7 +9,7 @@ from rollbook.core.task import Simulator, Task
 from rollbook.suites.libero import protocols
 from rollbook.suites.libero.assets import users_assets
 from rollbook.suites.libero.benchmark import PROBLEMS, SIZES, Instructions, Problem
-from rollbook.suites.robosuite.tasks import USUAL_CAMERAS
+from rollbook.suites.robosuite.tasks import ROBOT_PREFIX, USUAL_CAMERAS
 
 PACKAGES = ("hf-libero", "bddl", "robosuite", "mujoco")
 
@@ -25,6 +25,7 @@ def register() -> None:
                 packages=PACKAGES,
                 tier=f"libero-{suite}",
                 usual_cameras=USUAL_CAMERAS,
+                robot_prefix=ROBOT_PREFIX,
                 assets=users_assets,
             )
             for problem in PROBLEMS

@@ -10,6 +10,7 @@ from rollbook.core.task import Simulator, Task
 from rollbook.suites.robosuite.options import for_robosuite
 
 USUAL_CAMERAS = ("agentview", "robot0_eye_in_hand")
+ROBOT_PREFIX = "robot"  # as in robot0_eef_pos
 ROBOMIMIC_TYPE = 1  # robosuite, among robomimic's kinds of environment
 PACKAGES = ("robosuite", "mujoco")
 
@@ -87,6 +88,7 @@ def register() -> None:
             has_expert=environment.has_expert,
             packages=PACKAGES,
             usual_cameras=USUAL_CAMERAS,
+            robot_prefix=ROBOT_PREFIX,
             robomimic_env=partial(_robomimic_env, environment.name),
         )
         for name, environment in ENVIRONMENTS.items()
