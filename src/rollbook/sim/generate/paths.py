@@ -43,7 +43,7 @@ def paths_of(track: Track, segments: list[Segment], response: Response) -> list[
     whole = Path(track.hand + response.lag * speeds, track.rotation, pushes, track.actions)
     are_fingers_moving = np.abs(np.diff(track.fingers)) > _IDLE_FINGERS * np.ptp(track.fingers)
     others = np.delete(track.actions, response.dimensions, axis=1)
-    is_new_command = np.diff(others, axis=0, prepend=others[:1]).any(axis=1)
+    is_new_command = np.count_nonzero(np.diff(others, axis=0, prepend=others[:1]), axis=1) > 0
     is_gripping = np.convolve(is_new_command | are_fingers_moving, np.ones(_AFTER_GRIP)) > 0
     is_kept = ~_is_idle(track, pushes, response) | is_gripping[: len(pushes)]
     is_kept[[segment.stop - 1 for segment in segments]] = True
