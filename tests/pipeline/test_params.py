@@ -150,3 +150,16 @@ def test_only_what_is_close_is_suggested(typed, suggested):
     ]
     message = str(unknown_name("key", typed, known))
     assert message.endswith(f"did you mean {suggested!r}?" if suggested else ", ".join(known))
+
+
+@pytest.mark.parametrize(("value", "is_on"), [("", True), ("true", True), ("false", False)])
+def test_a_bare_key_or_a_boolean_switches_simulating_and_generating(tmp_path, value, is_on):
+    (tmp_path / "params.yaml").write_text(f"""
+tasks: [reach-v3]
+sources: {{people: {{path: demo.hdf5, simulate: {value}, render: {value} }}}}
+datasets: {{more: {{from: reach-v3, generate: {value} }}}}
+""")
+    params = load_params(tmp_path / "params.yaml")
+    assert (params.sources["people"].simulate is not None) == is_on
+    assert (params.sources["people"].render is not None) == is_on
+    assert hasattr(params.datasets["more"], "generate") == is_on

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError
 from rollbook.core.settings import Names, Settings, setting
@@ -17,10 +17,13 @@ from rollbook.sim.generate.config import GenerateConfig
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.stages.derive import DeriveConfig
 
-# Reads `key:` and `key: true` as a section's defaults, and `key: false` as its absence.
-_SWITCH = BeforeValidator(
-    lambda value: None if value is False else {} if value in (None, True) else value
-)
+
+def _with_switches(values: Any, *keys: str) -> Any:
+    """Read `key:` and `key: true` as a section's defaults, and `key: false` as its absence."""
+    if not isinstance(values, dict):
+        return values
+    bare = [key for key in keys if isinstance(values.get(key, 0), bool | None)]
+    return values | {key: None if values[key] is False else {} for key in bare}
 
 
 class _Dataset(Settings):
@@ -34,9 +37,13 @@ class SourceParams(_Dataset):
 
     path: Path
     fields: Fields = Fields()
-    simulate: Annotated[SimulateConfig | None, _SWITCH] = None
-    # Of what `simulate` makes, which it then implies.
-    render: Annotated[RenderConfig | None, _SWITCH] = None
+    simulate: SimulateConfig | None = None
+    render: RenderConfig | None = None  # of what `simulate` makes, which it then implies
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_bare_keys(cls, values: Any) -> Any:
+        return _with_switches(values, "simulate", "render")
 
 
 class DerivedParams(_Dataset, DeriveConfig):
@@ -54,7 +61,7 @@ class GeneratedParams(_Dataset):
     """A dataset that is generated from the demonstrations in tasks, sources or other datasets."""
 
     inputs: Names = Field(alias="from", min_length=1)
-    generate: Annotated[GenerateConfig, _SWITCH]
+    generate: GenerateConfig
     render: RenderConfig | None = None  # None: as its first input is drawn
 
     @model_validator(mode="before")
@@ -75,5 +82,5 @@ AnyDataset = DerivedParams | GeneratedParams
 def dataset_params(entry: Mapping[str, Any], where: str) -> AnyDataset:
     """Read an entry under `datasets:`."""
     if entry.get("generate", False) is not False:
-        return GeneratedParams.parse(entry, where)
+        return GeneratedParams.parse(_with_switches(dict(entry), "generate"), where)
     return DerivedParams.parse({k: v for k, v in entry.items() if k != "generate"}, where)
