@@ -32,6 +32,7 @@ datasets:
     exclude: [1]
     transforms: [trim_idle]
     export: {formats: []}
+  more: {from: [handle-press-v3], generate: {episodes: 1}, export: {formats: [], for: null}}
 report: {episodes: 0}
 agents:
   cloned:
@@ -65,6 +66,7 @@ COMMANDS = {
     "data/validation/datasets/handle-press-v3": f"validate {FRAMES}",
     "data/validation/sources/copy": "validate copy",
     "data/episodes/simulated/people.zarr": "simulate demo.hdf5",
+    "data/episodes/generated/more.zarr": f"generate {EPISODES} --episodes 1",
     "data/datasets/derived/short.zarr": "derive copy --exclude 1 --transforms trim_idle",
     "data/replay/handle-press-v3": f"export {EPISODES} --format yarr",
     "data/rlds/handle_press_v3": f"export {FRAMES}",
