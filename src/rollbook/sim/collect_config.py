@@ -71,8 +71,11 @@ class CollectConfig(Settings):
 
     @model_validator(mode="after")
     def _check_attempts(self) -> Self:
-        if self.attempt_limit < self.episodes:
-            raise UsageError(
-                f"max_attempts ({self.max_attempts}) is less than episodes ({self.episodes})"
-            )
+        check_attempt_limit(self.attempt_limit, self.episodes)
         return self
+
+
+def check_attempt_limit(limit: int, episodes: int) -> None:
+    """Refuse a `max_attempts` that could not give the episodes even if all succeeded."""
+    if limit < episodes:
+        raise UsageError(f"max_attempts ({limit}) is less than episodes ({episodes})")

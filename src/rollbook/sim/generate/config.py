@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Seed, Settings, as_list, setting
 from rollbook.core.task_lookup import TaskName
+from rollbook.sim.collect_config import check_attempt_limit
 
 WORLD = "world"  # what a segment that moves with no object is relative to
 ENDS = ("moved", "closed", "opened")
@@ -83,10 +84,7 @@ class GenerateConfig(Settings):
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        if self.attempt_limit < self.episodes:
-            raise UsageError(
-                f"max_attempts ({self.max_attempts}) is less than episodes ({self.episodes})"
-            )
+        check_attempt_limit(self.attempt_limit, self.episodes)
         if self.segments and split_segment(self.segments[-1])[1] is not None:
             raise UsageError("the last of the `segments` ends with its demonstration; name no end")
         return self
