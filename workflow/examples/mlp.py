@@ -2,58 +2,94 @@
 
 import numpy as np
 import torch
+from torch import nn
 
 import rollbook
 
-
-def network(inputs, outputs, width):
-    """Make two hidden layers."""
-    layers = [torch.nn.Linear(inputs, width), torch.nn.GELU(), torch.nn.Linear(width, width)]
-    return torch.nn.Sequential(*layers, torch.nn.GELU(), torch.nn.Linear(width, outputs))
+CHUNK = 4  # actions that it predicts at once
 
 
-def train(datasets, out, options, seed):
-    """Regress a chunk of the expert's actions on the state, and save the weights in `out`."""
+class Network(nn.Module):
+    """Two hidden layers on standardised states. The standardisation is saved with the weights."""
+
+    def __init__(self, inputs, outputs, width=512):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("scale", torch.ones(inputs))
+        hidden = [nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width), nn.GELU()]
+        self.layers = nn.Sequential(*hidden, nn.Linear(width, outputs))
+
+    def forward(self, states):
+        """Map (B, inputs) to (B, CHUNK, actions)."""
+        return self.layers((states - self.mean) / self.scale).unflatten(1, (CHUNK, -1))
+
+
+def load_network(folder):
+    """Read the network that `train` saved in a folder."""
+    weights = torch.load(folder / "model.pt", map_location="cpu")
+    network = Network(len(weights["mean"]), len(weights["layers.4.bias"]))
+    network.load_state_dict(weights)
+    return network
+
+
+def train(datasets, out, options, seed, init, resumed, log, device):
+    """Regress the expert's actions on the state, with a checkpoint for each tenth of the steps."""
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # so that the weights do not depend on the machine's cores
     states, chunks = [], []
     for episode in (each for dataset in datasets for each in dataset.episodes(cameras=())):
-        ahead = np.arange(len(episode))[:, None] + np.arange(options["chunk"])
+        ahead = np.arange(len(episode))[:, None] + np.arange(CHUNK)
         states.append(episode.observations["state"][: len(episode)])
         chunks.append(episode.expert_action[ahead.clip(max=len(episode) - 1)])
-    states, chunks = (torch.from_numpy(np.concatenate(each)) for each in (states, chunks))
-    mean, scale = states.mean(0), states.std(0).clamp(min=0.01)
-    model = network(states.shape[1], chunks[0].numel(), options["width"])
-    optimiser = torch.optim.AdamW(model.parameters(), 2e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options["steps"])
-    for _ in range(options["steps"]):
-        rows = torch.randint(len(states), (256,))
-        loss = (model((states[rows] - mean) / scale) - chunks[rows].flatten(1)).abs().mean()
+    states, chunks = (torch.from_numpy(np.concatenate(x)).to(device) for x in (states, chunks))
+
+    if init:
+        network = load_network(init).to(device)
+    else:
+        network = Network(states.shape[1], chunks[0].numel()).to(device)
+        network.mean.copy_(states.mean(0))
+        network.scale.copy_(states.std(0).clamp(min=0.01))
+    optimiser, done, steps = torch.optim.AdamW(network.parameters()), 0, options["steps"]
+    if resumed and (out / "state.pt").exists():
+        state = torch.load(out / "state.pt")
+        network.load_state_dict(state["network"])
+        optimiser.load_state_dict(state["optimiser"])
+        done = state["step"]
+
+    for step in range(done + 1, steps + 1):
+        # Samples and rate follow from the step, so a resumed training ends with the same weights.
+        rows = np.random.default_rng([seed, step]).integers(len(states), size=256)
+        optimiser.param_groups[0]["lr"] = options["rate"] * (1 - (step - 1) / steps)
+        loss = (network(states[rows]) - chunks[rows]).abs().mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        schedule.step()
-    saved = {"weights": model.state_dict(), "mean": mean, "scale": scale, "shape": chunks.shape[1:]}
-    torch.save(saved | options, out / "model.pt")
+        if step % 20 == 0:
+            log(step, loss=loss)
+        if step * 10 // steps > (step - 1) * 10 // steps:
+            (out / f"steps/{step}").mkdir(parents=True, exist_ok=True)
+            torch.save(network.state_dict(), out / f"steps/{step}/model.pt")
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save(state | {"step": step}, out / "state.new")
+            (out / "state.new").replace(out / "state.pt")  # a kill never leaves half of it
+    torch.save(network.state_dict(), out / "model.pt")
+    (out / "state.pt").unlink()
 
 
 class Mlp:
     """The policy. It is given a batch of observations, and gives a chunk of actions for each."""
 
-    def __init__(self, out):
+    def __init__(self, folder):
         torch.set_num_threads(1)
-        self.saved = saved = torch.load(out / "model.pt")
-        self.model = network(len(saved["mean"]), saved["shape"].numel(), saved["width"])
-        self.model.load_state_dict(saved["weights"])
+        self.network = load_network(folder)
 
     def reset(self, task):
         """Do nothing, since it remembers nothing."""
 
     def act(self, observations):
         """Give actions as (episodes, steps, width)."""
-        states = (torch.tensor(observations["state"]) - self.saved["mean"]) / self.saved["scale"]
         with torch.no_grad():
-            return self.model(states).unflatten(1, self.saved["shape"]).numpy()
+            return self.network(torch.tensor(observations["state"])).numpy()
 
 
 rollbook.register_agent("mlp", train=train, load=Mlp, mem_mb=1500, runtime=30)

@@ -39,6 +39,9 @@ class TaskCard(BaseModel):
     seen_starts: dict[str, list[str]]
     # By task: what its episodes' simulator was made with, such as a robot and its controller.
     simulator_options: dict[str, dict[str, Any]] = Field(default={}, exclude_if=operator.not_)
+    # Of the agent that it started from. A folder of somebody else's weights has an unknown past.
+    base_instructions: list[str] = Field(default=[], exclude_if=operator.not_)
+    has_unknown_base: bool = Field(default=False, exclude_if=operator.not_)
 
     def options_for(self, task: str) -> Mapping[str, Any]:
         """Give the options of a task's simulator. A new task gets those of one of its suite."""
@@ -50,6 +53,13 @@ class TaskCard(BaseModel):
     def all_instructions(self) -> list[str]:
         """Every instruction of the training data."""
         return sorted({text for texts in self.instructions.values() for text in texts})
+
+    @property
+    def seen_instructions(self) -> list[str] | None:
+        """Those, and the ones that its base was trained on. None: its training data is unknown."""
+        if self.has_unknown_base or not self.tasks:
+            return None
+        return sorted({*self.all_instructions, *self.base_instructions})
 
     def instructions_for(
         self, offered: Mapping[str, Sequence[str]], config: EvaluateConfig
@@ -68,7 +78,7 @@ class TaskCard(BaseModel):
                 task: self.instructions.get(task) or others or texts or instructions_of(task)
                 for task, texts in offered.items()
             }
-        seen = set(self.all_instructions)
+        seen = {*self.all_instructions, *self.base_instructions}
         unseen = {task: [t for t in texts if t not in seen] for task, texts in offered.items()}
         for task, texts in unseen.items():
             if not texts:
@@ -90,6 +100,8 @@ class Experience(BaseModel):
 
     trained_on: list[str] | None = None  # their identities. None: the checkpoint does not say
     fingerprints: list[str] = Field(default_factory=list)  # which copies of them share
+    # Fingerprints of the starts of its base's episodes, where that does not list the episodes.
+    learnt_starts: list[str] = Field(default=[], exclude_if=operator.not_)
     preparations: dict[str, Preparation] = Field(default_factory=dict)  # by task
 
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from rollbook.agents.cards import CARD_FILE, read_description
 from rollbook.core.digests import digest_of
 from rollbook.core.documents import write_json
-from rollbook.core.errors import DataError
+from rollbook.core.errors import DataError, UsageError
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -29,6 +29,8 @@ def save_weights(out: Path, tensors: Mapping[str, torch.Tensor], card: BaseModel
     description = card.model_dump(mode="json")
     weights = {name: tensor.contiguous() for name, tensor in tensors.items()}
     out.mkdir(exist_ok=True)
+    for name in (WEIGHTS_FILE, CARD_FILE):  # each may be a link to another step's
+        (out / name).unlink(missing_ok=True)
     (out / WEIGHTS_FILE).write_bytes(save(weights, {"card": digest_of(description)}))
     write_json(out / CARD_FILE, description)
 
@@ -57,3 +59,16 @@ def filled(network: Network, weights: dict[str, Any], folder: Path) -> Network:
     except RuntimeError as error:
         raise DataError(f"{folder / WEIGHTS_FILE} does not fit {CARD_FILE}: {error}") from None
     return network
+
+
+def check_fits(base: Mapping[str, torch.Tensor], own: Mapping[str, torch.Tensor]) -> None:
+    """Refuse to start a network, whose weights are `own`, from any of other names or shapes."""
+    for name in (*own, *base):
+        theirs, ours = (
+            tuple(each[name].shape) if name in each else "absent" for each in (base, own)
+        )
+        if theirs != ours:
+            raise UsageError(
+                f"init: the shapes of the base's weights do not fit: {name} is {theirs} there and "
+                f"{ours} here"
+            )

@@ -5,12 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from rollbook.agents.cards import DataCard, read_card
+from rollbook.agents.cards import DataCard, read_card, read_description
 from rollbook.agents.entries import AgentEntry, LearnerEntry
+from rollbook.agents.logs.log import Log
+from rollbook.agents.steps import SELECTION_FILE, saved_steps
+from rollbook.artifacts.staging import link_tree
 from rollbook.core.documents import read_yaml
 from rollbook.core.errors import UsageError
+from rollbook.core.feature import Features
 from rollbook.core.needs import Cost, Needs
 from rollbook.core.policy import Policy
 from rollbook.core.registry import AGENTS
@@ -29,9 +33,13 @@ class Training:
     seed: int
     inputs: Sequence[DataPath]  # its datasets, after any export that its entry asks for
     mix: DataMix  # which of their episodes it may learn from
-    resumed: bool  # whether `out` holds what an interrupted try of this very job left
+    base: Path | None  # the checkpoint or folder that its entry names as `init`
+    init: Path | None  # the folder of that one's weights, as `load` is given it
+    log: Log  # `log(step, loss=...)` shows figures as they come, and keeps them as its curve
+    resumed: bool  # whether `out` or `scratch` holds what an interrupted try of this very job left
     scratch: Path  # a folder that outlives such a try too, and is no part of the result
     serving: Any  # how its server is reached, if it has one
+    played_as: Mapping[str, Any]  # the keys of `evaluate` by which its checkpoints are tried
     workers: int
 
 
@@ -62,6 +70,8 @@ class Agent:
     ignores_order = False  # its weights do not depend on the order of its datasets
     runs_commands = False
     is_elsewhere = False  # it is trained already, and asked about itself through `serving`
+    saves_steps_unasked = False  # `select` changes nothing in its training, which is then kept
+    imports: Literal["learning", "playing"] = "playing"  # `learning` has torch imported for it
     trains_in: str | None = None  # `processes` or `threads`, if it can use several cores
 
     @property
@@ -77,13 +87,46 @@ class Agent:
         """Make a policy of what `train` saved in `folder`."""
         raise NotImplementedError
 
-    def resumes(self, config: Any) -> bool:
-        """Tell whether `train` can go on from an interrupted try. If not, `out` starts empty."""
+    def is_told_of_resuming(self, config: Any) -> bool:
+        """Tell whether its training learns that `out` holds the files of an interrupted try."""
         return True
+
+    def total_steps(self, config: Any) -> int | None:
+        """Give the step at which its log will end, if the parameters tell."""
+        return None
+
+    def takes_init(self, config: Any) -> bool:
+        """Tell whether its training starts from `Training.init`. If not, `init:` is refused."""
+        return False
+
+    def weight_shapes(self, config: Any) -> dict[str, Any] | None:
+        """Give the parameters that a base must share with it. None: any folder may be a base."""
+        return None
+
+    def data_shapes(self, config: Any, features: Features) -> dict[str, Any]:
+        """Give the sizes in a dataset that the data of its base must share."""
+        return {}
+
+    def data_shapes_in(self, checkpoint: Path) -> list[dict[str, Any]]:
+        """Give the `data_shapes` of each kind of data that a checkpoint was trained on."""
+        return []
+
+    def config_in(self, checkpoint: Path) -> Any:
+        """Read the parameters that a checkpoint was trained with."""
+        return self.config.parse(read_description(checkpoint).get("config"), str(checkpoint))
+
+    def try_step(self, training: Training, folder: Path) -> dict[str, Any]:
+        """Score one of `out/steps` for `select`, on initial states that no test has."""
+        from rollbook.agents.scoring import try_step
+
+        return try_step(self, training, folder, "cpu")
 
     def finish(self, training: Training, step: int | None) -> dict[str, Any]:
         """Make the chosen `step` the checkpoint's own, and give more of the summary."""
-        return {}
+        if step is None:
+            return {}
+        link_tree(saved_steps(training.out)[step], training.out)
+        return {"step": step}
 
     @contextmanager
     def playing(self, folder: Path, serving: Any, device: str) -> Iterator[Callable[[], Policy]]:
@@ -113,6 +156,19 @@ class Agent:
         """Give the folder to `load`."""
         return checkpoint
 
+    def weights_at(self, checkpoint: Path, which: str | int) -> Path:
+        """Give the folder to `load` for `best`, which `select` chose, for `last`, or for a step."""
+        from rollbook.core.tables import read_csv
+
+        if which == "last" and (checkpoint / SELECTION_FILE).exists():
+            last = read_csv(checkpoint / SELECTION_FILE)[-1]
+            which = "best" if last["chosen"] else int(last["step"])
+        if isinstance(which, str):
+            return self.weights_in(checkpoint)
+        if which not in (saved := saved_steps(checkpoint)):
+            raise UsageError(f"{checkpoint} has no step {which}; it has {list(saved) or 'none'}")
+        return saved[which]
+
     def card(self, checkpoint: Path) -> DataCard:
         """Tell which tasks a checkpoint knows, and what its training has shown it."""
         return read_card(checkpoint, DataCard)
@@ -130,6 +186,10 @@ class Agent:
         from rollbook.agents.scoring import evaluate_in_closed_loop
 
         return evaluate_in_closed_loop(out, checkpoint, **params)
+
+    def plays_on_any_device(self, config: Any) -> bool:
+        """Tell whether its policy may take a GPU, whatever `evaluate.device` says."""
+        return False
 
     def dependencies(self, config: Mapping[str, Any], *, in_training: bool) -> Dependencies:
         """List what its training, or else its play, depends on. `config` is as in its card."""

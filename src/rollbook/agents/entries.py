@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from rollbook.agents.steps import selects
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.needs import Needs
 from rollbook.core.registry import TASKS
@@ -26,6 +27,12 @@ class AgentEntry(Settings, Generic[Test]):
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(as_list)] = setting(
         (0,), "It is trained and scored once for each."
     )
+    init: str | None = setting(
+        None,
+        "Start from the weights of this agent, of the same seed, or from those in this folder.",
+        shown="new weights",
+        min_length=1,
+    )
     evaluate: Test = Field(default={}, validate_default=True)
     more_evaluations: dict[str, Test] = setting(
         {}, "Further evaluations by name. Each takes what it leaves out from `evaluate`."
@@ -35,13 +42,36 @@ class AgentEntry(Settings, Generic[Test]):
 
     @property
     def evaluations(self) -> dict[str, Test]:
-        """All of its evaluations, by name. The main one has an empty name."""
-        return {"": self.evaluate} | {
-            name: self.evaluate.model_copy(
-                update={key: getattr(config, key) for key in config.model_fields_set}
+        """All of its evaluations, by name. The main one has an empty name.
+
+        With `select`, its last checkpoint is scored beside the best.
+        """
+        return (
+            {"": self.evaluate}
+            | {
+                name: self.evaluate.model_copy(
+                    update={key: getattr(config, key) for key in config.model_fields_set}
+                )
+                for name, config in sorted(self.more_evaluations.items())
+            }
+            | dict.fromkeys(
+                self._label_of_last, self.evaluate.model_copy(update={"checkpoint": "last"})
             )
-            for name, config in sorted(self.more_evaluations.items())
-        }
+        )
+
+    @property
+    def _label_of_last(self) -> list[str]:
+        if not selects(self) or getattr(self.evaluate, "checkpoint", None) != "best":
+            return []
+        label = "last"
+        while label in self.more_evaluations:
+            label += "_"
+        return [label]
+
+    @property
+    def played_as(self) -> dict[str, Any]:
+        """The keys of `evaluate` by which `select` tries its checkpoints."""
+        return {}
 
     @property
     def recording(self) -> RecordConfig | None:
@@ -67,6 +97,14 @@ class AgentEntry(Settings, Generic[Test]):
         """Give the keys that decide what it learns, as an instance of its agent's `config`."""
         return self.part(config)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_select(cls, values: Any) -> Any:
+        """Read `select: true` as its defaults, and `select: false` as its absence."""
+        if isinstance(values, dict) and isinstance(is_on := values.get("select"), bool):
+            return values | {"select": {} if is_on else None}
+        return values
+
     @field_validator("seeds")
     @classmethod
     def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
@@ -78,16 +116,29 @@ class AgentEntry(Settings, Generic[Test]):
 class SelectConfig(Settings):
     """The choice among checkpoints, on initial states that are in neither the data nor a test."""
 
-    checkpoints: int = setting(
-        1,
-        "The number of last checkpoints to try in the simulator. The best is kept, and of equals "
-        "the latest. `bc` saves one for each tenth of its steps.",
-        ge=1,
-        le=10,
+    checkpoints: Annotated[int, Field(ge=1, le=10_000)] | Literal["all"] = setting(
+        "all",
+        "How many of the last checkpoints to try in the simulator, or `all`. The best is chosen, "
+        "and of equals the latest. Built-in agents save one for each tenth of their training.",
+        shown="all; no choice without `select`",
     )
     episodes: int = setting(
-        5, "Episodes of each task that a checkpoint is tried on.", ge=1, le=100_000
+        5,
+        "Episodes of each task that a checkpoint is tried on. For MAML, the number of tasks.",
+        ge=1,
+        le=100_000,
     )
+
+    def steps_to_save(self, steps: int) -> set[int]:
+        """Give the steps at which a built-in training of so many saves a checkpoint to try."""
+        count = 10 if self.checkpoints == "all" else self.checkpoints
+        parts = max(count, 10)
+        return {-(-steps * part // parts) for part in range(parts, parts - count, -1)}
+
+
+NO_SELECTION = SelectConfig(checkpoints=1)
+# For a kind whose cards have no `select` unless it is asked for.
+OPTIONAL_SELECTION = Field(default=NO_SELECTION, exclude_if=NO_SELECTION.__eq__)
 
 
 class DataParams(Settings):
@@ -163,7 +214,25 @@ class RolloutParams(Settings):
     seed: Seed = setting(0, "The seed of their initial states.")
 
 
-class LearnerEntry(AgentEntry[EvaluateConfig]):
+class LearnerTest(EvaluateConfig):
+    """An evaluation of an agent that learns from datasets: in a simulator, or on other datasets."""
+
+    data: Names = setting(
+        (),
+        "Score it by its action error on these datasets, leaving out the episodes that it learnt "
+        "from.",
+        shown="none: in the simulator, or on its own held-out episodes",
+    )
+    held_out: bool = setting(False, "Use only the episodes that those datasets hold out.")
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _read_from(cls, value: Any) -> Any:
+        """Take `{from: [...]}` too, as an agent's own `data` is written."""
+        return value["from"] if isinstance(value, dict) and value.keys() == {"from"} else value
+
+
+class LearnerEntry(AgentEntry[LearnerTest]):
     """An agent that learns from datasets. With no task, its score is its error on some of them."""
 
     inputs: Literal["state", "pixels", "points"] = "pixels"  # state: its data has no frames
@@ -207,6 +276,8 @@ class LearnerEntry(AgentEntry[EvaluateConfig]):
             raise UsageError("data.weights cannot go with `dagger`, whose rounds add datasets")
         for config in self.evaluations.values():
             config.check_suits(has_cameras=self.inputs != "state")
+            if config.held_out and not config.data:
+                raise UsageError("`held_out` in an evaluation needs its `data`")
             if config.epsilon is not None and not self.tasks:
                 raise UsageError("`epsilon` is only for a game; name one under `tasks`")
             for task in self.tasks or ():

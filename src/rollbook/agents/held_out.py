@@ -9,10 +9,12 @@ from rollbook.agents.prepared_policy import preparation_for, prepared
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError
+from rollbook.core.feature import non_camera_observations
 from rollbook.core.identity import signs_of
 from rollbook.core.policy import Policy
 from rollbook.data.splits import held_out
 from rollbook.sim.evaluation.offline import ScoredSet, score_offline
+from rollbook.sim.evaluation.starts import stored_fingerprints
 
 
 def score_held_out(
@@ -40,13 +42,8 @@ def score_held_out(
         looks: Whether the policy is shown frames.
 
     """
-    learnt = {*(experience.trained_on or ()), *experience.fingerprints}
     tests = [
-        ScoredSet(
-            name,
-            dataset,
-            [n for n in some if learnt.isdisjoint(signs_of(dataset.lazy_episode(n, ())))],
-        )
+        ScoredSet(name, dataset, unlearnt(experience, dataset, some))
         for name, dataset, some in zip(
             names or [dataset.name for dataset in datasets],
             datasets,
@@ -63,3 +60,16 @@ def score_held_out(
         return prepared(policy, {episode.task: left})
 
     return score_offline(out, policy_for, sorted(tests, key=lambda t: t.name), execute, looks=looks)
+
+
+def unlearnt(experience: Experience, dataset: Dataset, indices: Sequence[int]) -> list[int]:
+    """Keep those of the episodes that neither an agent nor its base has learnt from."""
+    learnt = {*(experience.trained_on or ()), *experience.fingerprints}
+    starts = set(experience.learnt_starts)
+
+    def is_new(episode: Episode) -> bool:
+        first = {key: rows[0] for key, rows in non_camera_observations(episode).items()}
+        own = stored_fingerprints(episode.task, first, is_collected=False) if starts else ()
+        return learnt.isdisjoint(signs_of(episode)) and starts.isdisjoint(own)
+
+    return [index for index in indices if is_new(dataset.lazy_episode(index, ()))]

@@ -1,16 +1,19 @@
 """The stages that play a checkpoint. The evaluator itself knows only policies."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from rollbook.agents.cards import DataCard, Experience, agent_of, read_card, read_description
 from rollbook.agents.held_out import score_held_out
 from rollbook.agents.preparation import Preparation
 from rollbook.agents.prepared_policy import prepared
+from rollbook.agents.steps import CannotLoadError
 from rollbook.agents.training_data import check_playable
+from rollbook.core.errors import RollbookError, UsageError
+from rollbook.core.plugins import blaming_plugins
 from rollbook.core.policy import Policy
 from rollbook.core.registry import TASKS
 from rollbook.core.seeding import Purpose, generator
@@ -19,9 +22,13 @@ from rollbook.data.opening import open_dataset
 from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 from rollbook.sim.evaluation.evaluate import Evaluation, play
 from rollbook.sim.evaluation.records import save_records
+from rollbook.sim.evaluation.results import score
 from rollbook.sim.evaluation.resuming import play_resumably
 from rollbook.sim.instructions import instructions_of
 from rollbook.sim.record import write_rollouts
+
+if TYPE_CHECKING:
+    from rollbook.agents.contract import Agent, Training
 
 
 def evaluate_in_closed_loop(
@@ -44,13 +51,36 @@ def evaluate_in_closed_loop(
         task_options={task: card.options_for(task) for task in instructions},
         is_trained_here=True,
     )
-    with playing(checkpoint, serving, config.device) as make_policy:
+    weights = agent.weights_at(checkpoint, config.checkpoint)
+    with playing(checkpoint, serving, config.device, weights) as make_policy:
         if server := agent.server_of(checkpoint, serving):
             results = play_resumably(make_policy, evaluation, workers, server)
         else:
             results = play(make_policy, evaluation, 1 if serving else workers)
-    seen = card.all_instructions if card.tasks else None
-    return save_records(out, results, config.videos, workers, seen)
+    return save_records(out, results, config.videos, workers, card.seen_instructions)
+
+
+def try_step(agent: "Agent", training: "Training", folder: Path, device: str) -> dict[str, Any]:
+    """Score one of a training's checkpoints on its tasks, from the seeds that are kept for that."""
+    card, workers = agent.card(training.out), 1 if training.serving else training.workers
+    if not all(map(TASKS.find, card.tasks)):
+        raise UsageError("`select` needs a simulator for each task of the data")
+    evaluation = Evaluation(
+        card.instructions,
+        EvaluateConfig(episodes=training.config.select.episodes, **training.played_as),
+        card.seen_starts,
+        Purpose.VALIDATION,
+        card.views,
+        task_options={task: card.options_for(task) for task in card.tasks},
+    )
+    with ExitStack() as stack:
+        try:
+            with blaming_plugins("load"):
+                make = stack.enter_context(playing(training.out, training.serving, device, folder))
+                policy = make()
+        except RollbookError as error:
+            raise CannotLoadError(str(error)) from error
+        return score(play(make if workers > 1 else lambda: policy, evaluation, workers))
 
 
 def evaluate_offline(
@@ -60,13 +90,15 @@ def evaluate_offline(
     execute: int | None,
     names: Sequence[str] = (),
     episodes: Literal["held_out", "all"] | Sequence[Sequence[int]] = "held_out",
+    step: str | int = "best",
+    device: str = "cpu",
     serving: Any = None,
 ) -> dict[str, Any]:
     """Measure the action error on those of the datasets' `episodes` that were not trained on."""
     agent, datasets = agent_of(checkpoint), [open_dataset(path) for path in paths]
     if episodes == "all":
         episodes = [range(len(dataset)) for dataset in datasets]
-    with agent.playing(agent.weights_in(checkpoint), serving, "cpu") as make_policy:
+    with agent.playing(agent.weights_at(checkpoint, step), serving, device) as make_policy:
         return score_held_out(
             out,
             make_policy(),

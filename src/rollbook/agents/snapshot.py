@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from rollbook.artifacts.staging import replacing
+from rollbook.core.stopping import is_asked_to_stop
 
 SECONDS_BETWEEN = 30.0
 
@@ -26,11 +27,11 @@ class Snapshot:
 
     @property
     def is_due(self) -> bool:
-        """Whether enough work has been done since the last one to save again."""
-        return time.monotonic() - self._saved_at >= SECONDS_BETWEEN
+        """Whether enough work has been done since the last one, or the training must stop."""
+        return is_asked_to_stop() or time.monotonic() - self._saved_at >= SECONDS_BETWEEN
 
     def save(self, notes: dict[str, Any]) -> None:
-        """Write the present state."""
+        """Write the present state. If the training has been told to stop, it ends here."""
         tensors = {f"network/{name}": each for name, each in self._network.state_dict().items()}
         states = self._optimiser.state_dict()["state"] if self._optimiser else {}
         for index, state in states.items():
@@ -39,6 +40,8 @@ class Snapshot:
         with replacing(self._path) as file:
             file.write(save(plain, {"notes": json.dumps(notes)}))
         self._saved_at = time.monotonic()
+        if is_asked_to_stop():
+            raise SystemExit
 
     def restore(self) -> dict[str, Any] | None:
         """Load the saved state and give its notes, or None if there is none to be had."""

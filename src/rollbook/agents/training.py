@@ -1,20 +1,34 @@
 """The train stage, which is the same for every kind of agent."""
 
+import filecmp
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rollbook.agents.contract import Agent, Training
-from rollbook.agents.scoring import playing
+from rollbook.agents.finetuning import check_leaves_held_out, weights_of_base
+from rollbook.agents.logs.following import LOG_FILE, OWN_FILES, following, rows_in
+from rollbook.agents.logs.log import Log, curve_of
+from rollbook.agents.selection import choose_step
+from rollbook.agents.steps import SELECTION_FILE, selects
+from rollbook.artifacts.manifest import MAX_BYTES, manifests_in, read_manifest
+from rollbook.artifacts.resuming import keep
 from rollbook.artifacts.staging import link_tree
-from rollbook.core.errors import UsageError
-from rollbook.core.registry import AGENTS, TASKS
-from rollbook.core.seeding import Purpose
+from rollbook.core.digests import file_states
+from rollbook.core.display import note
+from rollbook.core.documents import read_json, write_json
+from rollbook.core.errors import DataError
+from rollbook.core.registry import AGENTS
+from rollbook.core.stopping import time_to_save
 from rollbook.core.tables import write_csv
 from rollbook.data.fields import DataPath
 from rollbook.data.mix import DataMix
-from rollbook.sim.evaluation.config import EvaluateConfig
-from rollbook.sim.evaluation.evaluate import Evaluation, play
+
+_CURVE_FILE = "curve.csv"
+_SUMMARY_FILE = "trained.json"  # in the scratch folder, once only the choice of a step is left
 
 
 def train(
@@ -24,55 +38,119 @@ def train(
     seed: int,
     resume: Path,
     mix: DataMix | None = None,
+    init: str | None = None,
     serving: Any = None,
+    played_as: Mapping[str, Any] | None = None,
+    earlier: Path | None = None,
+    tensorboard: Path | None = None,
     workers: int = 1,
 ) -> dict[str, Any]:
-    """Train the agent of `config.kind`, and keep the checkpoint that plays best.
+    """Train the agent of `config.kind`, and choose the checkpoint that plays best.
 
-    An agent that can resume works in a folder within `resume`, which outlives a failed try.
+    Args:
+        out: The folder to fill.
+        *inputs: Its datasets, and last, with `init`, the checkpoint that it starts from.
+        config: The agent's parameters.
+        seed: The seed of the training.
+        resume: A folder that outlives a failed try. The agent works within it.
+        mix: Which episodes it learns from.
+        init: Which of that checkpoint's `steps` to start from, or an empty text for its own.
+        serving: How its server is reached, if it has one.
+        played_as: The keys of its evaluation that also hold for the choice of a step.
+        earlier: A finished training that differs only in that choice, and so is not done again.
+        tensorboard: The folder for TensorBoard's runs.
+        workers: Cores to use.
+
     """
     agent: Agent = AGENTS.get(config.kind)
-    folder = resume / "out" if agent.resumes(config) else out
-    resumed = folder != out and any(folder.glob("*"))
-    folder.mkdir(exist_ok=True)
+    base = None if init is None else Path(inputs[-1]).absolute()
     training = Training(
-        folder, config, seed, inputs, mix or DataMix(), resumed, resume, serving, workers
+        out=resume / "out",
+        config=config,
+        seed=seed,
+        inputs=inputs[:-1] if base else inputs,
+        mix=mix or DataMix(),
+        base=base,
+        init=base and weights_of_base(base, init or ""),
+        log=Log(resume / LOG_FILE),
+        resumed=False,
+        scratch=resume,
+        serving=serving,
+        played_as=played_as or {},
+        workers=workers,
     )
-    try:
-        summary = agent.train(training)
-    finally:
-        if folder != out and not any(folder.iterdir()):  # then there is nothing to resume
-            folder.rmdir()
-    if folder != out:
-        link_tree(folder, out)
+    if earlier:
+        summary = {k: v for k, v in read_manifest(earlier).summary.items() if k != "step"}
+    elif not (summary := _summary_of_earlier_try(resume)):
+        check_leaves_held_out(training)
+        summary = _train_in_scratch(agent, training, tensorboard)
+        write_json(resume / _SUMMARY_FILE, summary)
+    link_tree(earlier or training.out, out)
+    _drop_copied_records(out, base)
+    if not (earlier or (out / _CURVE_FILE).exists()) and (curve := curve_of(rows_in(resume))):
+        write_csv(out / _CURVE_FILE, curve)
     training = replace(training, out=out)
-    has_choice = hasattr(config, "select") and config.select.checkpoints > 1
-    return summary | agent.finish(training, _best_step(agent, training) if has_choice else None)
-
-
-def _best_step(agent: Agent, training: Training) -> int:
-    """Play the last checkpoints in `out/steps`, and write their scores to `selection.csv`."""
-    out, select, card = training.out, training.config.select, agent.card(training.out)
-    folders = {int(each.name): each for each in out.glob("steps/*/") if each.name.isdecimal()}
-    if not folders:
-        raise UsageError("select.checkpoints needs `train` to save checkpoints as out/steps/<n>/")
-    if not all(map(TASKS.find, card.tasks)):
-        raise UsageError("select.checkpoints needs a simulator for each task of the data")
-    config = EvaluateConfig(episodes=select.episodes)
-    evaluation = Evaluation(
-        card.instructions,
-        config,
-        card.seen_starts,
-        Purpose.VALIDATION,
-        card.views,
-        task_options={task: card.options_for(task) for task in card.tasks},
+    return summary | agent.finish(
+        training, choose_step(agent, training) if selects(config) else None
     )
-    rows: list[dict[str, Any]] = []
-    for step in sorted(folders)[-select.checkpoints :]:
-        with playing(out, training.serving, weights=folders[step]) as make_policy:
-            results = play(make_policy, evaluation, 1 if training.serving else training.workers)
-        success = round(sum(each.success for each in results) / len(results), 6)
-        rows.append({"step": step, "success": success, "episodes": len(results)})
-    chosen: int = max(rows, key=lambda row: (row["success"], row["step"]))["step"]
-    write_csv(out / "selection.csv", [row | {"chosen": row["step"] == chosen} for row in rows])
-    return chosen
+
+
+def _summary_of_earlier_try(scratch: Path) -> dict[str, Any]:
+    with suppress(DataError, FileNotFoundError):
+        return dict(read_json(scratch / _SUMMARY_FILE, DataError, MAX_BYTES))
+    return {}
+
+
+def _train_in_scratch(agent: Agent, training: Training, tensorboard: Path | None) -> dict[str, Any]:
+    """Let the agent train, on what an earlier try has left.
+
+    A program that is not told `resumed` may refuse such files, as `lerobot-train` does. If it fails
+    without touching them, it starts once more in an empty folder, and they are kept.
+    """
+    out = training.out
+    left = file_states(out) if out.exists() else {}
+    try:
+        return _try_once(agent, training, tensorboard)
+    except Exception:
+        if not left or agent.is_told_of_resuming(training.config) or file_states(out) != left:
+            raise
+    kept = keep(out, training.scratch.parent)
+    note(f"`train` failed on the files of its last try, so it starts anew; they are kept in {kept}")
+    try:
+        return _try_once(agent, training, tensorboard)
+    finally:
+        if not (out.exists() and file_states(out)):  # so they were not the cause
+            shutil.rmtree(out, ignore_errors=True)
+            kept.rename(out)
+
+
+def _try_once(agent: Agent, training: Training, tensorboard: Path | None) -> dict[str, Any]:
+    config, scratch = training.config, training.scratch
+    _clear_if_nothing_saved(training)
+    resumed = any(scratch.iterdir())
+    training.out.mkdir(exist_ok=True)
+    label, total_steps = f"train {config.kind}", agent.total_steps(config)
+    try:
+        with time_to_save(), following(scratch, label, tensorboard, total_steps) as log:
+            return agent.train(replace(training, log=log, resumed=resumed))
+    except BaseException:
+        _clear_if_nothing_saved(training)
+        raise
+
+
+def _clear_if_nothing_saved(training: Training) -> None:
+    """Leave nothing of a try from which there is nothing to resume."""
+    with suppress(OSError):
+        training.out.rmdir()
+    if {each.name for each in training.scratch.iterdir()} <= set(OWN_FILES):
+        for name in OWN_FILES:
+            (training.scratch / name).unlink(missing_ok=True)
+
+
+def _drop_copied_records(out: Path, base: Path | None) -> None:
+    """Delete rollbook's records of another training, which come along with a copy of its folder."""
+    for file in (*manifests_in(out), out / SELECTION_FILE):
+        file.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        if base and filecmp.cmp(base / _CURVE_FILE, out / _CURVE_FILE, shallow=False):
+            (out / _CURVE_FILE).unlink()

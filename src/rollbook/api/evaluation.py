@@ -245,7 +245,7 @@ def _score(
         return score(results)
     settings = config.model_dump(exclude={"instruction_set"} if file or not card else None)
     params = {**_identity(make_policy(), results), "config": settings, "instructions": texts}
-    seen, sources = card.all_instructions if card else None, distinct_sources(data) if data else []
+    seen, sources = card.seen_instructions if card else None, distinct_sources(data) if data else []
     job = EVALUATE_POLICY.job(params, sources, Path(out), results=results, seen=seen)
     return job.run(workers=workers, force=force).summary
 

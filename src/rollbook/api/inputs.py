@@ -61,7 +61,7 @@ def run_if_valid(
     from rollbook.sim.validate import validate
 
     check_replaceable(job.out, force=force)
-    for source in job.inputs:
+    for source in job.stage.datasets_of(job):
         report = validate(source.described, validation)
         is_damaged = any(report.checks.get(check) == "failed" for check in UNWAIVABLE + MISLEADING)
         if strict or is_damaged or FORMATS.get(source.format).is_own:

@@ -23,7 +23,7 @@ from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import held_out
 from rollbook.stages.artifact import Artifact
-from rollbook.stages.train import TRAIN
+from rollbook.stages.train import TRAIN, Base
 
 
 def train(
@@ -33,6 +33,8 @@ def train(
     seed: int,
     *,
     data: DataParams | None = None,
+    init: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     fields: FieldsLike = None,
     validation: ValidateConfig | None = None,
     workers: int = 1,
@@ -42,7 +44,12 @@ def train(
     agent: Agent = AGENTS.get(config.kind)
     sources = distinct_sources(datasets, fields) if agent.learns_from_data else []
     mix = _mix(sources, data or DataParams()) if sources else None
-    job = TRAIN.job(config, seed, Path(out), sources, mix)
+    try:
+        base = None if init is None else Base.at(Path(init).expanduser(), config)
+    except UsageError as error:
+        raise UsageError(f"init: {error}") from None
+    logs = None if tensorboard is None else Path(tensorboard)
+    job = TRAIN.job(config, seed, Path(out), sources, mix, base=base, tensorboard=logs)
     return run_if_valid(job, validation, workers=workers, force=force)
 
 
@@ -58,6 +65,8 @@ def train_bc(
     config: BcConfig | None = None,
     *,
     seed: int = 0,
+    init: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     episodes: int | None = None,
     cameras: Sequence[str] | None = None,
     fields: FieldsLike = None,
@@ -75,6 +84,8 @@ def train_bc(
         out: The checkpoint folder to write.
         config: The network and its training.
         seed: The seed of the training.
+        init: A checkpoint, or one of its `steps`, whose weights to start from.
+        tensorboard: A folder in which to log its figures for TensorBoard.
         episodes: The number of each dataset's first episodes to learn from. By default, all.
         cameras: The cameras to learn from. By default, all.
         fields: Which of a dataset's fields mean what, where its files do not say.
@@ -84,8 +95,9 @@ def train_bc(
 
     """
     data = DataParams.parse({"episodes": episodes, "cameras": cameras})
-    checks: dict[str, Any] = {"fields": fields, "validation": validation, "force": force}
-    return train(config or BcConfig(), stores, out, seed, data=data, workers=workers, **checks)
+    more: dict[str, Any] = {"fields": fields, "validation": validation, "force": force}
+    more |= {"init": init, "tensorboard": tensorboard}
+    return train(config or BcConfig(), stores, out, seed, data=data, workers=workers, **more)
 
 
 def train_agent(
@@ -95,6 +107,8 @@ def train_agent(
     options: Mapping[str, Any] | None = None,
     *,
     seed: int = 0,
+    init: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     episodes: int | None = None,
     cameras: Sequence[str] | None = None,
     fields: FieldsLike = None,
@@ -110,6 +124,8 @@ def train_agent(
         out: The checkpoint folder to write.
         options: Handed to its `train` function.
         seed: The seed of the training.
+        init: A checkpoint, or one of its `steps`, whose weights to start from.
+        tensorboard: A folder in which to log its figures for TensorBoard.
         episodes: The number of each dataset's first episodes to learn from. By default, all.
         cameras: The cameras to learn from. By default, all.
         fields: Which of a dataset's fields mean what, where its files do not say.
@@ -123,8 +139,9 @@ def train_agent(
         raise UsageError(f"{kind} is built in; call train_{kind}")
     config = agent.config.parse({"kind": kind, **keys} | ({"options": options} if options else {}))
     data = DataParams.parse({"episodes": episodes, "cameras": cameras})
-    checks: dict[str, Any] = {"fields": fields, "validation": validation, "force": force}
-    return train(config, datasets, out, seed, data=data, **checks)
+    more: dict[str, Any] = {"fields": fields, "validation": validation, "force": force}
+    more |= {"init": init, "tensorboard": tensorboard}
+    return train(config, datasets, out, seed, data=data, **more)
 
 
 def train_dqn(
@@ -132,6 +149,8 @@ def train_dqn(
     config: DqnConfig | None = None,
     *,
     seed: int = 0,
+    init: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     workers: int = 1,
     force: bool = False,
 ) -> Manifest:
@@ -141,11 +160,22 @@ def train_dqn(
         out: The checkpoint folder to write.
         config: The game, the network and its training.
         seed: The seed of the training.
+        init: A checkpoint, or one of its `steps`, whose weights to start from.
+        tensorboard: A folder in which to log its figures for TensorBoard.
         workers: Cores to use. The result is the same for any number.
         force: Replace `out` even if it holds files that rollbook cannot build again.
 
     """
-    return train(config or DqnConfig(), (), out, seed, workers=workers, force=force)
+    return train(
+        config or DqnConfig(),
+        (),
+        out,
+        seed,
+        init=init,
+        tensorboard=tensorboard,
+        workers=workers,
+        force=force,
+    )
 
 
 def train_maml(
@@ -153,6 +183,8 @@ def train_maml(
     config: MamlConfig | None = None,
     *,
     seed: int = 0,
+    init: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     workers: int = 1,
     force: bool = False,
 ) -> Manifest:
@@ -162,11 +194,22 @@ def train_maml(
         out: The checkpoint folder to write.
         config: The family of tasks, the policy and its training.
         seed: The seed of the training.
+        init: A checkpoint, or one of its `steps`, whose weights to start from.
+        tensorboard: A folder in which to log its figures for TensorBoard.
         workers: Cores to use. The result is the same for any number.
         force: Replace `out` even if it holds files that rollbook cannot build again.
 
     """
-    return train(config or MamlConfig(), (), out, seed, workers=workers, force=force)
+    return train(
+        config or MamlConfig(),
+        (),
+        out,
+        seed,
+        init=init,
+        tensorboard=tensorboard,
+        workers=workers,
+        force=force,
+    )
 
 
 def _mix(sources: Sequence[Artifact], data: DataParams) -> DataMix:

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import shutil
 import sys
 import warnings
@@ -17,11 +18,11 @@ from filelock import FileLock, Timeout
 
 from rollbook.artifacts.manifest import manifests_in
 from rollbook.artifacts.ownership import can_rename_between, check_replaceable, mark
+from rollbook.artifacts.resuming import KEPT, RESUME
 from rollbook.core.digests import list_files
 from rollbook.core.errors import RollbookError, UsageError
 
 LOCK_FILE = "lock"
-_RESUME = "resume-"
 _SYNCS_AT_ONCE = 16
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
@@ -90,12 +91,20 @@ def link_tree(source: Path, target: Path) -> None:
 
     def link_or_copy(file: str, copy: str) -> None:
         Path(copy).unlink(missing_ok=True)
+        if not Path(file).exists():  # a link that leads nowhere, as experiment trackers leave
+            return
         try:
             os.link(os.path.realpath(file), copy)
         except OSError:
             shutil.copyfile(file, copy)
 
-    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
+    def loops(folder: str, names: list[str]) -> list[str]:
+        links = filter(Path.is_symlink, (Path(folder, name) for name in names))
+        return [
+            link.name for link in links if Path(folder).resolve().is_relative_to(link.resolve())
+        ]
+
+    shutil.copytree(source, target, ignore=loops, copy_function=link_or_copy, dirs_exist_ok=True)
 
 
 @contextmanager
@@ -141,22 +150,14 @@ def locked(file: Path, busy: str, *, wait: bool = False) -> Iterator[bool]:
         yield was_held
 
 
-def resume_folder(staging: Path, name: str) -> Path:
-    """Give a folder beside a `staged` one that outlives a failure, for the next try at `name`."""
-    for other in staging.parent.glob(f"{_RESUME}*"):
-        if other.name != _RESUME + name:
-            shutil.rmtree(other)
-    folder = staging.parent / (_RESUME + name)
-    folder.mkdir(exist_ok=True)
-    return folder
-
-
 def work_folder(target: Path, scratch: Path | None) -> Path:
     """Give the folder in which `target`, a resolved path whose parent exists, is built."""
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
         if can_rename_between(scratch, target.parent):
-            return scratch / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+            place = os.fsencode(os.path.relpath(target, scratch.resolve()))  # a project may move
+            name = re.sub(r"[^\w.-]+", "_", "-".join(target.parts[-2:]), flags=re.ASCII)[-60:]
+            return scratch / f"{name}-{hashlib.sha256(place).hexdigest()[:12]}"
     return target.with_name(f".{target.name}.staging")
 
 
@@ -168,10 +169,21 @@ def _working_in(work: Path, target: Path) -> Iterator[Path]:
         except BaseException:
             shutil.rmtree(work / "new", ignore_errors=True)
             is_stranded = (work / "old").exists() and not target.exists()
-            if not is_stranded and not any(work.glob(f"{_RESUME}*/*")):
-                shutil.rmtree(work, ignore_errors=True)
+            if not is_stranded and not any(work.glob(f"{RESUME}*/*")):
+                _clear(work)
             raise
-        shutil.rmtree(work, ignore_errors=True)
+        _clear(work)
+
+
+def _clear(work: Path) -> None:
+    """Delete a work folder, but for the trainings that are kept in it."""
+    with suppress(OSError):
+        for entry in list(work.iterdir()):
+            if not entry.is_dir():
+                entry.unlink()
+            elif entry.name != KEPT or not any(entry.iterdir()):
+                shutil.rmtree(entry, ignore_errors=True)
+        work.rmdir()
 
 
 def _sync(paths: list[Path]) -> None:

@@ -6,7 +6,6 @@ import gc
 import json
 import os
 import signal
-import socket
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
@@ -21,7 +20,6 @@ from rollbook.cli.options import Plugins
 from rollbook.core.errors import RollbookError, explain_missing_dependency
 from rollbook.core.plugins import blaming_plugins, load_plugins
 from rollbook.core.registry import AGENTS
-from rollbook.project import launching
 
 _SECONDS_TO_STOP = 3
 # The commands whose flags come from configs.
@@ -136,9 +134,9 @@ def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # the last collections would go through every imported library
     if sys.argv[1:2] == ["launcher"]:  # which goes on from here in each fork, as its job
-        if not launching.serve(socket.socket(fileno=int(sys.argv[2])), sys.argv[3:]):
-            os._exit(0)
-        os.environ["MUJOCO_GL"] = "disable"
+        from rollbook.project.launcher import become_job
+
+        become_job(*sys.argv[2:])
     signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -42,6 +42,9 @@ Verify = Annotated[
     typer.Option("--verify", help="Read every file, to find damage that its size does not show."),
 ]
 
+# Snakemake's options that ask for output of its own.
+_OWN_OUTPUT = ("-p", "--printshellcmds", "-q", "--quiet", "--debug", "--logger", "--stdout")
+
 
 class WithParameters(TyperCommand):
     """Takes several values after one `--config` or `--configfile`, as Snakemake does."""
@@ -64,15 +67,31 @@ def run(
     params: ParamsFiles = None,
     changes: Changes = None,
     verify: Verify = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show Snakemake's own output, in place of the bars.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Build what is stale.
+    """Build what is stale, and show the scores.
 
     Takes targets and any of Snakemake's arguments, such as -n or -j 4. A target is datasets,
     exports, agents or reports; the name of a task, a dataset or an agent; or an artifact's folder.
     """
-    built, planned = build(context.args, params, changes, checks_digests=verify, is_quiet=as_json)
-    emit(as_json, {"ok": True, "built": built}, f"built {len(built)} of {planned} artifacts")
+    from rollbook.cli.scores import describe_agents
+    from rollbook.project.folders import REPORTS, SUMMARY
+    from rollbook.project.freshness import Freshness
+    from rollbook.project.scores import current_scores
+
+    options = {"checks_digests": verify, "is_quiet": as_json, "is_verbose": verbose}
+    built, plan = build(context.args, params, changes, **options)
+    freshness = Freshness()
+    scores = [] if _is_dry(context.args) else current_scores(plan, freshness)
+    report = str(REPORTS / "index.html") if freshness.is_current(plan.jobs[SUMMARY]) else None
+    lines = [f"built {len(built)} of {len(plan.jobs)} artifacts"]
+    lines += ["", describe_agents(scores), ""] if scores else []
+    lines += [f"report: {report}"] if report and not _is_dry(context.args) else []
+    document = {"ok": True, "built": built, "scores": scores, "report": report}
+    emit(as_json, document, "\n".join(lines).rstrip())
 
 
 def build(
@@ -82,8 +101,9 @@ def build(
     *,
     checks_digests: bool = False,
     is_quiet: bool,
-) -> tuple[list[str], int]:
-    """Call Snakemake. Give the artifacts that it built, and the number of all that are planned."""
+    is_verbose: bool = False,
+) -> tuple[list[str], "Plan"]:
+    """Call Snakemake. Give the artifacts that it built, and the plan."""
     from rollbook.artifacts.manifest import manifests_in
     from rollbook.artifacts.ownership import withdraw
     from rollbook.project.building import report_refused_data
@@ -99,7 +119,9 @@ def build(
     plan = _plan_of(params, changes)
     is_whole_run = all(word.startswith(("-j", "-c")) or word.isdigit() for word in arguments)
     arguments = _for_snakemake(plan, arguments, params, changes)
-    is_dry = not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
+    is_dry = _is_dry(arguments)
+    if not (is_verbose or is_dry or any(word.startswith(_OWN_OUTPUT) for word in arguments)):
+        arguments += ["--logger", "rollbook"]
     with nullcontext() if is_dry else sole_run():
         artifacts = [] if is_dry else [job.artifact for job in plan.jobs.values()]
         for artifact in artifacts:  # Snakemake itself looks only at the files' sizes
@@ -115,10 +137,10 @@ def build(
     if code == 2:
         raise UsageError("Snakemake refused the call; its message is above")
     if code:
-        raise RollbookError("the run failed; the message is above, and each job's log in logs/")
+        raise RollbookError("the run failed; the cause is above. Run again to go on from there")
     if is_whole_run and not is_dry:
         _warn_of_stale(plan)
-    return [str(path) for path, was in before.items() if written(path) != was], len(plan.jobs)
+    return [str(path) for path, was in before.items() if written(path) != was], plan
 
 
 def init(
@@ -145,7 +167,7 @@ def prune(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List the artifacts that the parameters no longer name, then offer to delete them."""
+    """List the artifacts and unfinished work that nothing needs, then offer to delete them."""
     from rollbook.core.display import in_bytes, printable
     from rollbook.project.prune import delete, find_leftovers
     from rollbook.project.runs import sole_run
@@ -179,17 +201,22 @@ def status(
     verify: Verify = False,
     as_json: Json = False,
 ) -> None:
-    """Show what is stale, and why."""
+    """Show what is running and when it should end, and what is stale and why."""
+    from rollbook.project.bases import check_bases
+    from rollbook.project.status import describe_running, running
     from rollbook.project.status import status as status_of
 
-    artifacts = status_of(plan := _read_plan(params, changes), checks_digests=verify)
+    check_bases(plan := _read_plan(params, changes))
+    artifacts, at_work = status_of(plan, checks_digests=verify), running()
     _warn_of_disk(plan)
     due = [each for each in artifacts if each.state != "fresh"]
-    width = max((len(each.path) for each in due), default=0)
-    lines = [f"{each.state:<8} {each.path:<{width}}  {'; '.join(each.reasons)}" for each in due]
+    waiting = [each for each in due if each.path not in {job["path"] for job in at_work}]
+    width = max((len(each.path) for each in waiting), default=0)
+    lines = [f"{each.state:<8} {each.path:<{width}}  {'; '.join(each.reasons)}" for each in waiting]
+    lines += [f"running  {describe_running(job)}" for job in at_work]
     lines.append(f"{len(artifacts) - len(due)} of {len(artifacts)} artifacts are up to date")
     document = {"up_to_date": not due, "artifacts": [each._asdict() for each in artifacts]}
-    emit(as_json, document, "\n".join(lines))
+    emit(as_json, document | {"running": at_work}, "\n".join(lines))
 
 
 def doctor(*, as_json: Json = False) -> None:
@@ -209,12 +236,15 @@ def job(
     params: ParamsFiles = None,
     changes: Changes = None,
     workers: Workers = 1,
+    gpus: int = 0,
     retries: int = 0,
 ) -> None:
     """Build the one artifact that `manifest` belongs to. Every Snakemake rule calls this."""
     from rollbook.project.building import build_artifact
+    from rollbook.project.devices import own_gpus
 
-    build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
+    with own_gpus(gpus):
+        build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
 
 
 def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
@@ -222,6 +252,10 @@ def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
     from rollbook.project import dvc as watching
 
     watching.watch(_plan_of(None, None), stage)
+
+
+def _is_dry(arguments: list[str]) -> bool:
+    return not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
 
 
 def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
@@ -232,10 +266,12 @@ def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
 
 
 def _plan_of(params: list[Path] | None, changes: list[str] | None) -> "Plan":
+    from rollbook.project.bases import check_bases
     from rollbook.project.init import check_is_project
 
     check_is_project()
-    return _read_plan(params, changes)
+    check_bases(plan := _read_plan(params, changes))
+    return plan
 
 
 def _for_snakemake(

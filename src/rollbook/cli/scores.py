@@ -1,7 +1,10 @@
 """Put scores into words and tables for the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_MOST_AGENTS = 50
+_FORMATS = {"success": ".1%", "return": ".2f", "error": ".4g"}
 
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
@@ -21,6 +24,27 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
     if "protocol" in scores:
         lines.append(f"by the protocol {scores['protocol']}, on MuJoCo {scores['mujoco']}")
     return "\n".join(lines)
+
+
+def describe_agents(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Lay out the scores of a project's agents, one line for each evaluation."""
+    from rollbook.core.display import printable
+    from rollbook.sim.evaluation.intervals import metric_of
+
+    table = [("agent", "score", "95% interval", "episodes", "seeds")]
+    for row in rows[:_MOST_AGENTS]:
+        metric = metric_of(row)
+        format = _FORMATS[metric]
+        name = row["agent"] + (f" ({row['evaluation']})" if row["evaluation"] else "")
+        score, counts = (
+            f"{metric} {row[metric]:{format}}",
+            (str(row["episodes"]), str(row["seeds"])),
+        )
+        table.append((printable(name), score, _interval(row, format), *counts))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    more = [f"and {len(rows) - _MOST_AGENTS} more in the report"] if rows[_MOST_AGENTS:] else []
+    return "\n".join(lines + more)
 
 
 def describe_error(scores: Mapping[str, Any]) -> str:

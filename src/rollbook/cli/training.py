@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, Option(help="The checkpoint folder to write.")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The seed of the training.")]
+Init = Annotated[
+    Path | None, Option(metavar="DIR", help="A checkpoint whose weights to start from.")
+]
+TensorBoard = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder in which to log figures for TensorBoard.")
+]
 ConfigFile = Annotated[
     Path | None, Option("--config", help="A YAML or JSON file of keys, which the flags change.")
 ]
@@ -51,6 +57,8 @@ def command_of(agent: "Agent") -> Callable[..., None]:
         *,
         out: Out,
         seed: Seed = 0,
+        init: Init = None,
+        tensorboard: TensorBoard = None,
         data: Annotated[DataParams, Flags()],
         flags: keys,
         file: ConfigFile = None,
@@ -63,6 +71,7 @@ def command_of(agent: "Agent") -> Callable[..., None]:
     ) -> None:
         config = agent.config_from(file, flags)
         more: dict[str, Any] = {"fields": fields, "validation": checks, "workers": workers}
+        more |= {"init": init, "tensorboard": tensorboard}
         announce(as_json, out, train(config, paths, out, seed, data=data, force=force, **more))
 
     def in_environment(
@@ -70,6 +79,8 @@ def command_of(agent: "Agent") -> Callable[..., None]:
         *,
         out: Out,
         seed: Seed = 0,
+        init: Init = None,
+        tensorboard: TensorBoard = None,
         flags: keys,
         file: ConfigFile = None,
         workers: Workers = 1,
@@ -80,7 +91,8 @@ def command_of(agent: "Agent") -> Callable[..., None]:
         if name and agent.argument:
             flags = merged(flags, nested(agent.argument, name))
         config = agent.config_from(file, flags)
-        announce(as_json, out, train(config, (), out, seed, workers=workers, force=force))
+        more: dict[str, Any] = {"init": init, "tensorboard": tensorboard, "workers": workers}
+        announce(as_json, out, train(config, (), out, seed, force=force, **more))
 
     command: Callable[..., None] = on_datasets if agent.learns_from_data else in_environment
     command.__doc__ = agent.__doc__

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def variable_set(name: str, value: str) -> Iterator[None]:
-    """Give `name` a value within the block, and then the user's own again, or none."""
-    users, os.environ[name] = os.environ.get(name), value
+def variable_set(name: str, value: str | None) -> Iterator[None]:
+    """Give `name` a value, or none, within the block, and then the user's own again."""
+    users = os.environ.pop(name, None)
+    if value is not None:
+        os.environ[name] = value
     try:
         yield
     finally:
-        del os.environ[name]
+        os.environ.pop(name, None)
         if users is not None:
             os.environ[name] = users

@@ -47,6 +47,8 @@ def _kind(name: str, kinds: list[Any]) -> type:
         return str
     if kinds[0] in (tuple, dict):
         return list
+    if any(isinstance(each, str) for each in kinds):  # words, perhaps beside numbers
+        return str
     return next((each for each in (bool, float, int, Path) if each in kinds), str)
 
 

@@ -52,8 +52,9 @@ def load_plugins(*files: Path | str) -> None:
     for file in map(Path, files):
         if not file.is_file():
             raise UsageError(f"the plugin {file} {'is no file' if file.exists() else 'is missing'}")
-        with _registering(file.resolve(), batch):
-            run_file(file)
+        if _files.get(file.resolve()) != file.read_bytes():
+            with _registering(file.resolve(), batch):
+                run_file(file)
 
 
 def discover() -> None:

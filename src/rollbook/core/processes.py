@@ -32,7 +32,7 @@ def adopt_orphans(*, enabled: bool = True) -> None:
 def end_all(find: Callable[[], Collection[psutil.Process]], first: int = signal.SIGTERM) -> None:
     """Signal the processes that `find` gives, and kill those that stay, until it gives none."""
     ending = first
-    while running := [each for each in find() if _is_alive(each)]:
+    while running := [each for each in find() if is_alive(each)]:
         for process in running:
             with suppress(psutil.Error):
                 process.send_signal(ending)
@@ -90,8 +90,8 @@ def _descendants(pid: int, spared: Collection[int]) -> list[psutil.Process]:
     return found
 
 
-def _is_alive(process: psutil.Process) -> bool:
-    """One that this user may not signal counts as gone."""
+def is_alive(process: psutil.Process) -> bool:
+    """Tell whether a process still runs. One that this user may not signal counts as gone."""
     with suppress(psutil.Error):
         process.send_signal(0)
         return bool(process.status() != psutil.STATUS_ZOMBIE)
@@ -106,7 +106,7 @@ def _watch(marker: str, job: int, spared: Collection[int]) -> None:
     known: set[psutil.Process] = set()
     while True:
         with suppress(psutil.Error):
-            known = {*filter(_is_alive, known), *_descendants(job, {os.getpid(), *spared})}
+            known = {*filter(is_alive, known), *_descendants(job, {os.getpid(), *spared})}
         if select.select([0], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
             if not (forks := os.read(0, 2**16)):
                 break

@@ -7,7 +7,8 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.identity import signs_of
 
 VAL_SHARE = 0.1  # of data that has no splits of its own
-_TEST_SPLITS = ("val", "valid", "validation", "test")
+VALIDATION_SPLITS = ("val", "valid", "validation")
+_TEST_SPLITS = (*VALIDATION_SPLITS, "test")
 _GOLDEN_STEP = (5**0.5 - 1) / 2
 _default_val_shares = [VAL_SHARE]
 

@@ -6,21 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.agents.entries import LearnerEntry
+from rollbook.agents.steps import selects
 from rollbook.core.digests import digest_of
-from rollbook.core.errors import UsageError, unknown_name
+from rollbook.core.errors import DataError, UsageError, unknown_name
+from rollbook.core.places import outside_input
 from rollbook.core.registry import FORMATS, TASKS
 from rollbook.core.seeding import generator
 from rollbook.data.formats.registration import DEFAULT_FORMAT
 from rollbook.data.mix import DataMix
 from rollbook.data.transforms.registration import CHANGE_ACTIONS
 from rollbook.project.data_jobs import Validated
-from rollbook.project.folders import DATA
+from rollbook.project.folders import DATA, TENSORBOARD
 from rollbook.project.params import Params, TaskParams, dataset_name
 from rollbook.project.source_jobs import SourceJobs
-from rollbook.project.sweeps import Point
+from rollbook.project.sweeps import Point, base_named
 from rollbook.rendering.config import PLAIN
 from rollbook.replay.config import ReplayConfig
-from rollbook.sim.evaluation.config import RecordConfig
+from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.evaluate import EVALUATE, EVALUATE_OFFLINE, Model
 from rollbook.stages.export import EXPORT
@@ -29,7 +31,7 @@ from rollbook.stages.pages import PAGE
 from rollbook.stages.record import RECORD
 from rollbook.stages.render import RENDER, fit_cameras
 from rollbook.stages.replay import REPLAY
-from rollbook.stages.train import LAST_ROUND, TRAIN
+from rollbook.stages.train import LAST_ROUND, TRAIN, Base
 from rollbook.stages.validate import VALIDATE
 
 _COMPARISON_PAGE = "rollbook.reports.comparison_page:write_comparison_page"
@@ -43,6 +45,9 @@ class AgentJobs(SourceJobs):
     def __init__(self, params: Params) -> None:
         super().__init__(params)
         self._scores: dict[str, list[Artifact]] = {}  # each seed's main evaluation, by point
+        self._models: dict[tuple[str, int], Artifact] = {}  # by point and seed
+        # Each seed's job, by the title of its agent and the name of its evaluation.
+        self.evaluations: dict[tuple[str, str], list[Job]] = {}
 
     def _add_agent(self, name: str) -> None:
         points = self._params.points[name]
@@ -59,9 +64,14 @@ class AgentJobs(SourceJobs):
         for seed in entry.seeds:
             run, model = Path(point.name, f"seed-{seed}"), self._add_model(point, seed)
             records.append(model.checkpoint)
+            self._models[point.name, seed], of_best = model.checkpoint, None
             for label, config in entry.evaluations.items():
                 out = DATA / "evaluations" / (f"{run}-{label}" if label else run)
-                records.append(self._add_own(point, self._evaluation(point, model, config, out)))
+                same = of_best if label not in entry.more_evaluations else None
+                job = self._evaluation(point, model, config, out, same)
+                records.append(self._add_own(point, job))
+                of_best = of_best or records[-1]
+                self.evaluations.setdefault((point.title, label), []).append(self.jobs[out])
             if entry.recording and isinstance(entry, LearnerEntry):
                 self._add_recordings(point, entry, model, run, is_first=seed == entry.seeds[0])
             elif entry.recording:
@@ -73,6 +83,8 @@ class AgentJobs(SourceJobs):
                 look if isinstance(look, str) else "its own" if look else "as in training"
                 for look in looks
             ]
+        if entry.init:
+            shown["init"] = entry.init
         if point.values:
             shown["point"] = {"agent": point.agent, "label": point.label, "values": point.values}
         self._add_page(PAGE, point.kind.page, "agents", point.name, shown, records)
@@ -107,6 +119,8 @@ class AgentJobs(SourceJobs):
         if not isinstance(entry, LearnerEntry):
             return self._add_training(point, seed, out, [], DataMix())
         names, tasks = self._data_of(entry), self._scored_on(entry)
+        if selects(entry) and not tasks:
+            raise UsageError("`select` plays its checkpoints, and so needs `tasks`")
         is_unnamed = len(tasks) == 1 and not all(map(self._tasks_in.get, names))
         mix = entry.data.mix(names).model_copy(
             update={
@@ -152,8 +166,33 @@ class AgentJobs(SourceJobs):
         datasets, gates = [each.data for each in data], [each.gate for each in data]
         if isinstance(entry, LearnerEntry) and entry.export_format:
             datasets.insert(0, self._add_export_of(datasets, gates, entry, mix))
-        job = TRAIN.job(config, seed, out, datasets, mix, gates, entry.serving)
+        more: dict[str, Any] = {"base": self._base_of(point, seed), "played_as": entry.played_as}
+        more["tensorboard"] = TENSORBOARD / out.relative_to(DATA / "models")
+        job = TRAIN.job(config, seed, out, datasets, mix, gates, entry.serving, **more)
         return Model(point.kind, self._add_own(point, job), config.model_dump(), entry.serving)
+
+    def _base_of(self, point: Point, seed: int) -> Base | None:
+        """Find what the entry's `init` names: another agent's model of this seed, or a folder."""
+        if point.params.init is None:
+            return None
+        try:
+            named = base_named(point, self._params.points)
+            if named is None:
+                folder = outside_input(Path(point.params.init))
+                base = Base.at(folder, point.params.training(point.kind.config))
+                self._places.setdefault(base.checkpoint.key, str(base.checkpoint.path))
+                return base
+            if named.point.kind.is_elsewhere:
+                raise UsageError(f"{named.point.agent} is a server, whose weights are not here")
+            wanted = seed if named.seed is None else named.seed
+            if wanted not in (seeds := named.point.params.seeds):
+                raise UsageError(
+                    f"{named.point.agent} has no seed {wanted}; add that to its `seeds`, or start "
+                    f"all from one: `init: {DATA}/models/{named.point.model_name}/seed-{seeds[0]}`"
+                )
+            return Base(self._models[named.point.name, wanted], named.step)
+        except (UsageError, DataError) as error:
+            raise UsageError(f"init: {error}") from None
 
     def _add_export_of(
         self, datasets: list[Artifact], gates: list[Artifact], entry: LearnerEntry, mix: DataMix
@@ -209,16 +248,24 @@ class AgentJobs(SourceJobs):
     def _of_task(self, task: str) -> TaskParams:
         return self._params.tasks.get(task, self._params.shared)
 
-    def _evaluation(self, point: Point, model: Model, config: Any, out: Path) -> Job:
+    def _evaluation(
+        self, point: Point, model: Model, config: Any, out: Path, of_best: Artifact | None
+    ) -> Job:
         if not isinstance(entry := point.params, LearnerEntry):
             own = point.kind.tasks(model.config)
-            return EVALUATE.job(model, config, dict.fromkeys(own), own, out)
-        names, config = self._data_of(entry), self._with_look(config)
+            return EVALUATE.job(model, config, dict.fromkeys(own), own, out, of_best)
+        test, config = config, self._with_look(config.part(EvaluateConfig))
+        if test.data:
+            names = self._unfolded(test.data, "evaluate.data")
+            datasets, gates = zip(*self._validated(entry, names), strict=True)
+            episodes = "held_out" if test.held_out else "all"
+            return EVALUATE_OFFLINE.job(model, config, datasets, names, out, episodes, gates)
+        names = self._data_of(entry)
         if not (tasks := self._scored_on(entry)):
-            datasets = [each.data for each in self._validated(entry, names)]
-            return EVALUATE_OFFLINE.job(model, config, datasets, names, out)
+            own_data = [each.data for each in self._validated(entry, names)]
+            return EVALUATE_OFFLINE.job(model, config, own_data, names, out)
         files = {task: self._of_task(task).collect.instructions.file for task in tasks}
-        return EVALUATE.job(model, config, files, self._tasks_behind(names), out)
+        return EVALUATE.job(model, config, files, self._tasks_behind(names), out, of_best)
 
     def _add_recordings(
         self, point: Point, entry: LearnerEntry, model: Model, run: Path, *, is_first: bool

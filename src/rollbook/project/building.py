@@ -7,8 +7,9 @@ from pathlib import Path
 
 from rollbook.artifacts.staging import replacing, wait_for_writer
 from rollbook.core.errors import DataError, RollbookError
-from rollbook.project.folders import PUBLISHED, SCRATCH, SUMMARY
+from rollbook.project.folders import LIVE, PUBLISHED, SCRATCH, SUMMARY
 from rollbook.project.freshness import Freshness
+from rollbook.project.monitor import monitored
 from rollbook.project.notes import BUILT, CONDITIONAL, REFUSED
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
@@ -31,7 +32,8 @@ def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool =
         _publish(job)
     else:
         try:
-            _build(job, workers, is_idle=is_idle)
+            with monitored(job):
+                _build(job, workers, is_idle=is_idle)
         except DataError:
             REFUSED.add([manifest] if job.stage.role == "check" else [])
             raise
@@ -89,3 +91,4 @@ def _publish(job: Job) -> None:
     for public, built in PUBLISHED.items():
         with replacing(public) as file:
             file.write(built.read_bytes())
+    shutil.rmtree(LIVE, ignore_errors=True)

@@ -7,6 +7,8 @@ SCRATCH = DATA / ".staging"  # outside every DVC output
 PARTS = DATA / ".parts"  # likewise
 REPORTS = Path("reports")
 SUMMARY = REPORTS / "summary"
+LIVE = REPORTS / "live"  # the page of running trainings, until the report takes its place
+TENSORBOARD = Path("logs/tensorboard")
 # `reports/` also holds tracked files and cannot be swapped in whole, so these are copied out.
 PUBLISHED = {
     REPORTS / "metrics.json": SUMMARY / "metrics.json",

@@ -13,6 +13,7 @@ from rollbook.project.agent_jobs import AgentJobs
 from rollbook.project.dataset_params import GeneratedParams
 from rollbook.project.folders import SUMMARY, TARGETS
 from rollbook.project.params import MERGED, Params, TaskParams
+from rollbook.project.sweeps import base_named
 from rollbook.stages.job import Job, is_same_series
 from rollbook.stages.pages import OVERVIEW
 
@@ -105,26 +106,28 @@ class Plan(AgentJobs):
         self.named.setdefault(name, []).extend(list(self.jobs.values())[before:])
 
     def _add_in_turn(self, section: str, name: str) -> None:
-        """Add a derived dataset or an agent, after those that it takes its data from."""
+        """Add a derived dataset or an agent, after those that it takes data or weights from."""
         params = self._params
         if (section, name) in self._begun:
             if self._begun[section, name]:
                 return
-            raise UsageError(f"{section}: {name} is made from itself")
+            waiting = [each for (_, each), is_done in self._begun.items() if not is_done]
+            circle = " needs ".join([*waiting[waiting.index(name) :], name])
+            raise UsageError(f"{section}: {name} is made from itself, in a cycle: {circle}")
         self._begun[section, name] = False
-        inputs = (
-            params.datasets[name].inputs
-            if section == "datasets"
-            else [
-                each
-                for point in params.points[name]
-                if isinstance(point.params, LearnerEntry)
-                for each in point.params.data.inputs or ()
-            ]
-        )
+        points = params.points[name] if section == "agents" else []
+        learners = [point.params for point in points if isinstance(point.params, LearnerEntry)]
+        inputs = params.datasets[name].inputs if section == "datasets" else _named_data(learners)
         for each in (each for each in inputs if each not in self._with_frames):
             if each in params.datasets or each in params.points:
                 self._add_in_turn("datasets" if each in params.datasets else "agents", each)
+        for point in points:
+            try:
+                base = base_named(point, params.points)
+            except UsageError as error:
+                raise UsageError(f"agents.{name}: init: {error}") from None
+            if base:
+                self._add_in_turn("agents", base.point.agent)
         with self._naming(name):
             if section == "agents":
                 self._add_agent(name)
@@ -150,11 +153,17 @@ def _only_for_tests(params: Params) -> set[str]:
     """Name the looks that evaluations name and no `from` does."""
     learners = [each for each in params.agents.values() if isinstance(each, LearnerEntry)]
     tested = {str(test.look) for each in learners for test in each.evaluations.values()}
-    lists = [
-        *(each.inputs for each in params.datasets.values()),
-        *(each.data.inputs or () for each in learners),
-    ]
+    lists = [*(each.inputs for each in params.datasets.values()), _named_data(learners)]
     return tested - {name.partition("/")[0] for names in lists for name in names}
+
+
+def _named_data(learners: Sequence[LearnerEntry]) -> list[str]:
+    """List the datasets that some agents name, to learn from or to be scored on."""
+    lists = [
+        *(each.data.inputs or () for each in learners),
+        *(test.data for each in learners for test in each.evaluations.values()),
+    ]
+    return [name for names in lists for name in names]
 
 
 def _check_mergeable(tasks: Mapping[str, TaskParams]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rollbook.artifacts.manifest import manifests_in
 from rollbook.artifacts.ownership import OWNER_MARK, check_replaceable
+from rollbook.artifacts.resuming import unfinished_in
 from rollbook.artifacts.staging import LOCK_FILE, locked, work_folder
 from rollbook.core.digests import size_of
 from rollbook.core.errors import RollbookError, UsageError
@@ -28,7 +29,7 @@ class Leftover(NamedTuple):
 
 
 def find_leftovers(plan: Plan) -> list[Leftover]:
-    """List artifacts without a job, and the unfinished work of jobs that are no longer due."""
+    """List artifacts without a job, and the unfinished work of jobs that have changed or gone."""
     freshness = Freshness()
     due = [job for job in plan.jobs.values() if not freshness.is_current(job)]
     due += [part for job in due for part in job.parts]
@@ -40,9 +41,17 @@ def find_leftovers(plan: Plan) -> list[Leftover]:
         for path in _artifacts(root)
         if path not in wanted and not any(s.is_relative_to(path.resolve()) for s in sources)
     ]
-    resumable = {work_folder(job.out.resolve(), SCRATCH) for job in due if job.out.parent.exists()}
-    unfinished = sorted(set(SCRATCH.glob("*/")) - resumable)
-    return found + [Leftover(path, size_of(path), "") for path in unfinished if _is_idle(path)]
+    keys = {
+        work_folder(job.out.resolve(), SCRATCH): job.artifact.key
+        for job in due
+        if job.out.parent.exists()
+    }
+    unfinished = [
+        path
+        for work in filter(_is_idle, sorted(SCRATCH.glob("*/")))
+        for path in (unfinished_in(work, keys[work]) if work in keys else [work])
+    ]
+    return found + [Leftover(path, size_of(path), "") for path in unfinished]
 
 
 def delete(leftover: Leftover) -> None:

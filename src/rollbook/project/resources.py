@@ -1,9 +1,11 @@
 """The cores, memory, time and GPUs that each job asks its scheduler for."""
 
+import functools
 import math
 from collections import Counter
 from pathlib import Path
 
+from rollbook.core.gpus import visible_gpus
 from rollbook.core.machine import usable_cpus, usable_memory_mb
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
@@ -52,9 +54,18 @@ class Resources:
         )
 
     def gpus(self, manifest: str) -> int:
-        """Ask for one if the job trains with `device: cuda`, or draws with `backend: mujoco`."""
+        """Give a job the GPUs that it names or needs, and here one that it can make use of."""
         job = self.plan.job_for(Path(manifest))
-        return int(job.stage.needs_gpu(job)) if job.needs.gpus is None else job.needs.gpus
+        if self.on_cluster or not self.own_gpus:
+            return int(job.stage.needs_gpu(job)) if job.needs.gpus is None else job.needs.gpus
+        if job.needs.gpus is None:
+            return int(job.stage.gains_from_gpu(job))
+        return min(job.needs.gpus, len(self.own_gpus))
+
+    @functools.cached_property
+    def own_gpus(self) -> list[str]:
+        """The GPUs that a run on this machine shares out."""
+        return visible_gpus()
 
     def group(self, manifest: str) -> str | None:
         """Name the submission that a job shares on a cluster, with those of its name next to it."""

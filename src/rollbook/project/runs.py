@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock
 
 from rollbook.artifacts.staging import locked
+from rollbook.core.stopping import SECONDS_TO_LEAVE, seconds_to_save
 from rollbook.project.notes import STATE
 
 _SNAKEMAKE = STATE.parent
@@ -40,15 +41,28 @@ def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
 
     stopped = threading.Event()
 
+    told: set[psutil.Process] = set()
+
     def end_jobs() -> None:
-        for child in psutil.Process().children(recursive=True):
+        """Signal each once. A job of rollbook's passes that on itself, so that it can save."""
+        for child in set(psutil.Process().children()) - told:
             with suppress(psutil.Error):
-                child.terminate()
+                command = child.cmdline()[1:4]
+                if command == ["-m", "rollbook", "launcher"]:
+                    continue
+                is_job = command == ["-m", "rollbook", "job"]
+                for process in [child, *([] if is_job else child.children(recursive=True))]:
+                    process.terminate()
+                told.add(child)
 
     def keep_ending_jobs() -> None:  # one may just have been starting
-        while True:
+        deadline = time.monotonic() + seconds_to_save() + SECONDS_TO_LEAVE
+        while time.monotonic() < deadline:
             time.sleep(0.2)
             end_jobs()
+        for child in told:
+            with suppress(psutil.Error):
+                child.kill()
 
     def stop(*_: object) -> None:
         if not stopped.is_set():
@@ -79,7 +93,7 @@ def sole_run() -> Iterator[None]:
 def call_snakemake(arguments: Sequence[str], *, has_turn: bool, is_quiet: bool) -> int:
     """Run Snakemake, and give its exit code. It keeps the turn even if this process is killed."""
     child = subprocess.Popen(
-        [sys.executable, "-m", "snakemake", *arguments],
+        [sys.executable, "-m", "rollbook", "snakemake", *arguments],
         stdout=sys.stderr if is_quiet else None,
         env=os.environ | ({_HAS_TURN: "1"} if has_turn else {}),
     )
@@ -88,6 +102,7 @@ def call_snakemake(arguments: Sequence[str], *, has_turn: bool, is_quiet: bool) 
     except (KeyboardInterrupt, SystemExit) as stop:
         # It needs time to cancel its cluster jobs. Ctrl-C has reached it already.
         if isinstance(stop, SystemExit):
+            signal.alarm(0)  # and its trainings time to save
             child.send_signal(signal.SIGTERM)
         with suppress(KeyboardInterrupt):
             child.wait()

@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 from rollbook.artifacts.manifest import manifest_path
 from rollbook.core.digests import KEY_LENGTH
+from rollbook.core.display import note
 from rollbook.core.errors import unknown_name
+from rollbook.core.gpus import VISIBLE
 from rollbook.core.registry import NAME, STAGES
+from rollbook.project.bases import check_bases
 from rollbook.project.building import NOTHING_TO_DO, report_refused_data
+from rollbook.project.devices import SHARED_GPUS
 from rollbook.project.disk import disk_warning
 from rollbook.project.environments import environment_of, planned_with
 from rollbook.project.folders import PUBLISHED, SUMMARY
 from rollbook.project.freshness import Freshness
 from rollbook.project.launchers import family_of, start_launchers
-from rollbook.project.launching import FAMILY
+from rollbook.project.launching import FAMILY, USES_PLUGINS
 from rollbook.project.notes import CONDITIONAL, STATE, stamp
 from rollbook.project.params import AGENT_NAME, load_params
 from rollbook.project.plan import Plan
@@ -26,6 +30,8 @@ from rollbook.project.resources import Resources
 from rollbook.project.runs import hold_for_snakemake, stop_on_sigterm, take_over_turn
 from rollbook.project.sweeps import POINT_NAME
 from rollbook.project.targets import manifests_for
+from rollbook.stages.job import Job
+from rollbook.stages.train import training_behind
 
 WILDCARDS = {
     "key": f"[0-9a-f]{{{KEY_LENGTH}}}",
@@ -70,6 +76,8 @@ class Workflow(Resources):
         files = [params_file] if isinstance(params_file, Path) else params_file
         super().__init__(Plan(load_params(files, changes)), on_cluster=on_cluster)
         options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
+        check_bases(self.plan)
+        self._options = options
         self._job = shlex.join(["-m", "rollbook", "job", *options])
         self._in_conda = in_conda
         self._planned_with = planned_with(self.plan.jobs.values()) if in_conda else ""
@@ -79,15 +87,22 @@ class Workflow(Resources):
     def command_for(self, manifest: str) -> str:
         """Give the start of the shell command that runs a job."""
         job, python = self.plan.job_for(Path(manifest)), shlex.quote(sys.executable)
-        if job.runs_commands and self._in_conda:  # in the agent's environment, without rollbook
-            return f"{python} {self._job}"
-        if job.runs_commands:
-            folder = shlex.quote(str(Path(sys.executable).parent))
-            return f'PATH={folder}:"$PATH" {python} {self._job}'
-        if self._in_conda:
-            return f"{self._planned_with} PYTHONPATH={_SOURCE} python {self._job}"
-        family = family_of(job)
-        return f"{FAMILY}={family} {python} {self._job}" if family else f"{python} {self._job}"
+        variables = [f"{VISIBLE}="] if _refuses_gpus(job) else []
+        if job.runs_commands and not self._in_conda:  # which would be the agent's own environment
+            variables.append(f'PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
+        elif self._in_conda and not job.runs_commands:
+            variables, python = [*variables, self._planned_with, f"PYTHONPATH={_SOURCE}"], "python"
+        elif not variables and (family := family_of(job)):
+            variables += [f"{FAMILY}={family}", *([f"{USES_PLUGINS}=1"] if job.plugins else [])]
+        # Without `exec`, SIGTERM would end the shell, and SLURM then the job while that saves.
+        return " ".join([*variables, "exec", python, self._job])
+
+    def limits(self) -> dict[str, int]:
+        """Give the resources that the jobs of a run on this machine share."""
+        if self.on_cluster:
+            return {}
+        gpus = {"gpu": len(self.own_gpus)} if self.own_gpus else {}
+        return {"cpus": self.cpus, "mem_mb": self.memory_mb, **gpus}
 
     def conda(self, manifest: str) -> str:
         """Name a job's environment: that of its agent's commands, or else the project's."""
@@ -124,8 +139,13 @@ class Workflow(Resources):
         atexit.register(_drop_empty_logs, [each.key for each in waiting])
         if warning := disk_warning(self.plan, jobs):
             print(warning, file=sys.stderr)
+        if not self.on_cluster:
+            os.environ[SHARED_GPUS] = ",".join(self.own_gpus)
+            most = max((job.needs.gpus or 0 for job in jobs), default=0)
+            if 0 < len(self.own_gpus) < most:
+                note(f"a job asks for {most} GPUs, and gets the {len(self.own_gpus)} that are here")
         if not (self._in_conda or self.on_cluster):
-            start_launchers([each for job in jobs for each in (job, *job.parts)])
+            start_launchers([each for job in jobs for each in (job, *job.parts)], self._options)
         if self._in_conda:
             _SOURCE.mkdir(parents=True, exist_ok=True)
             (_SOURCE / "rollbook").unlink(missing_ok=True)
@@ -171,6 +191,12 @@ class Workflow(Resources):
         upstream = [artifact for artifact in job.upstream if not artifact.is_outside]
         parts = [] if self._freshness.is_current(job) else self.plan.parts_needed(job)
         return [str(each.manifest) for each in (*upstream, *(part.artifact for part in parts))]
+
+
+def _refuses_gpus(job: Job) -> bool:
+    """Tell whether a job must see no GPU: it asks for none, or is a command that is to use none."""
+    is_on_cpu = job.runs_commands and training_behind(job).params["config"].device == "cpu"
+    return job.needs.gpus == 0 or (is_on_cpu and not (job.needs.gpus or job.stage.needs_gpu(job)))
 
 
 def _drop_empty_logs(keys: Sequence[str]) -> None:

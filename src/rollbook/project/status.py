@@ -1,12 +1,18 @@
-"""Which artifacts a run would build, and why."""
+"""Which jobs are running, and which artifacts a run would build and why."""
 
-from collections.abc import Iterator
+import math
+import socket
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from rollbook.artifacts.manifest import Manifest, read_manifest
+from rollbook.core.display import in_time
 from rollbook.core.errors import DataError, shorten
 from rollbook.project.folders import PUBLISHED, SUMMARY
 from rollbook.project.freshness import Freshness
+from rollbook.project.labels import describe_progress
+from rollbook.project.monitor import running_jobs
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
 
@@ -25,6 +31,25 @@ def status(plan: Plan, *, checks_digests: bool = False) -> list[Status]:
     """Compare each planned artifact with what is on disk."""
     freshness = Freshness(checks_digests=checks_digests)
     return [_status_of(job, freshness) for job in plan.jobs.values()]
+
+
+def running() -> list[dict[str, Any]]:
+    """List the jobs that are at work, with how far each is. Times are seconds since 1970."""
+    states = running_jobs()
+    for state in states:  # JSON has no NaN
+        state["figures"] = {k: v for k, v in state["figures"].items() if math.isfinite(v)}
+    return states
+
+
+def describe_running(state: Mapping[str, Any]) -> str:
+    """Say in one line how far a job is, and when it should end."""
+    now, end = time.time(), state["expected_end"]
+    facts = [describe_progress(state, now), f"at work for {in_time(now - state['started'])}"]
+    if end:
+        day = "%a " if end - now > 12 * 3600 else ""
+        facts.append(time.strftime(f"should end at {day}%H:%M", time.localtime(max(end, now))))
+    place = "" if state["host"] == socket.gethostname() else f" on {state['host']}"
+    return f"{state['label']}{place}: {'; '.join(filter(None, facts))}"
 
 
 def _status_of(job: Job, freshness: Freshness) -> Status:

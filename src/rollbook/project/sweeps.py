@@ -2,21 +2,28 @@
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rollbook.agents.cards import DEFAULT_KIND
 from rollbook.agents.contract import Agent
 from rollbook.agents.entries import AnyEntry
+from rollbook.agents.finetuning import split_base
+from rollbook.agents.steps import selects
 from rollbook.core.digests import digest_of
 from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.places import outside_input
 from rollbook.core.registry import AGENTS
+from rollbook.project.folders import DATA
 
 MAX_POINTS = 1000
 POINT_NAME = r"\.[A-Za-z0-9_.+-]+"  # follows the agent's own in a folder's
 _LONGEST_NAME = 100
+_MODELS = DATA / "models"
 # Points that differ only in these share their models.
 _AFTER_TRAINING = (
     "evaluate",
@@ -43,6 +50,11 @@ class Point(NamedTuple):
         return ", ".join(f"{key}={_shown(value)}" for key, value in self.values.items())
 
     @property
+    def title(self) -> str:
+        """The agent's name, and those."""
+        return f"{self.agent} {self.label}".strip()
+
+    @property
     def name(self) -> str:
         """The name of the point's folders. It does not depend on the sweep's other points."""
         return self._name(self.values)
@@ -51,7 +63,15 @@ class Point(NamedTuple):
     def model_name(self) -> str:
         """The name of its models' folder, which points that only test differently share."""
         later = tuple(f"{key}." for key in _AFTER_TRAINING)
-        return self._name({k: v for k, v in self.values.items() if not f"{k}.".startswith(later)})
+        used = self.params.played_as if selects(self.params) else ()
+        in_training = tuple(f"evaluate.{key}." for key in used)
+        return self._name(
+            {
+                key: value
+                for key, value in self.values.items()
+                if f"{key}.".startswith(in_training) or not f"{key}.".startswith(later)
+            }
+        )
 
     def _name(self, values: Mapping[str, Any]) -> str:
         text = "+".join(f"{key}-{_shown(value)}" for key, value in sorted(values.items()))
@@ -61,6 +81,43 @@ class Point(NamedTuple):
         )
         mark = "" if is_clear and plain == text else f"-{digest_of(values)[:8]}"
         return f"{self.agent}.{plain}{mark}" if values else self.agent
+
+
+class NamedBase(NamedTuple):
+    """The agent of the same project that another starts from."""
+
+    point: Point
+    seed: int | None = None  # None: that of the agent which starts from it
+    step: str = ""
+
+
+def base_named(point: Point, agents: Mapping[str, Sequence[Point]]) -> NamedBase | None:
+    """Find the agent that a point's `init` names, also by its model's folder. None: another folder.
+
+    Of a sweep, that is the point with the same swept values.
+    """
+    if (name := point.params.init) is None:
+        return None
+    folder, step = split_base(Path(os.path.relpath(name)))
+    seed = re.fullmatch(r"seed-(\d+)", folder.name) if folder.parent.parent == _MODELS else None
+    for each in (each for points in agents.values() for each in points):
+        if seed and folder.parent.name in (each.name, each.model_name):
+            return NamedBase(each, int(seed[1]), step)
+        if name == each.name:
+            return NamedBase(each)
+    if name not in agents:
+        if not outside_input(Path(name)).exists() and "/" not in name:
+            raise UsageError(f"{unknown_name('agent or folder', name, agents)}")
+        return None
+    alike = {
+        each.model_name: each
+        for each in agents[name]
+        if all(point.values.get(key, value) == value for key, value in each.values.items())
+    }
+    if len(alike) != 1:
+        names = ", ".join(each.name for each in agents[name][:3])
+        raise UsageError(f"{name} has a sweep; name one of its points, such as {names}")
+    return NamedBase(alike.popitem()[1])
 
 
 def points_of(name: str, entry: Mapping[str, Any]) -> list[Point]:

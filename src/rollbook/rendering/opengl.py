@@ -8,9 +8,9 @@ import sys
 from typing import Any
 
 from rollbook.core.errors import RollbookError
+from rollbook.core.gpus import EGL_DEVICE, egl_device
 
 _PLATFORMS = ("cgl",) if sys.platform == "darwin" else ("egl", "osmesa")
-_DEVICE = "MUJOCO_EGL_DEVICE_ID"
 _PROBE = """
 import importlib, sys
 context = importlib.import_module("mujoco." + sys.argv[1]).GLContext(8, 8)
@@ -57,13 +57,15 @@ def find_opengl() -> tuple[str, str]:
 def _devices() -> list[dict[str, str]]:
     """List the ways to choose EGL's device, the job's own GPU first: EGL takes the machine's first.
 
-    Where SLURM hides the other GPUs it numbers the job's anew for CUDA, and a driver may follow
-    either number. The wrong one then does not start.
+    A driver that cannot match its devices with CUDA's may follow CUDA's number, or SLURM's where
+    that hides the other GPUs. The wrong one then does not start.
     """
+    if EGL_DEVICE in os.environ:
+        return [{}]
     names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")
     firsts = (os.environ.get(name, "").partition(",")[0].strip() for name in names)
-    own = () if _DEVICE in os.environ else dict.fromkeys(filter(str.isdecimal, firsts))
-    return [*({_DEVICE: number} for number in own), {}]
+    own = dict.fromkeys(filter(str.isdecimal, [egl_device() or "", *firsts]))
+    return [*({EGL_DEVICE: number} for number in own), {}]
 
 
 def create_context(width: int, height: int, threads: int) -> Any:

@@ -23,6 +23,7 @@ def write_agent_page(
     note: str,
     places: Mapping[str, str],
     looks: Sequence[str] = (),
+    init: str | None = None,
     point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write an agent's page from its models and evaluations, and give its scores."""
@@ -42,18 +43,12 @@ def write_agent_page(
         out / "scores.csv",
         [row for evaluation in runs.evaluations for row in _score_rows(evaluation)],
     )
-    choices = [
-        {"seed": seed, **row}
-        for seed, model in runs.models.items()
-        if (model / "selection.csv").exists()
-        for row in read_csv(model / "selection.csv")
-    ]
     title = f"{point['agent']} at {point['label']}" if point else name
     values = {
         "looks": looks,
         "name": title,
         "note": note,
-        "choices": choices,
+        "init": init,
         "pages": set(places.values()),
     }
     shown = runs.write(out, "agent.html", places, **values)

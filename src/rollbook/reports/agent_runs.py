@@ -14,7 +14,7 @@ from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts
 from rollbook.reports.pages import artifacts_behind, write_page
-from rollbook.sim.evaluation.intervals import across_seeds
+from rollbook.sim.evaluation.intervals import across_seeds, metric_of
 
 
 class Runs:
@@ -53,6 +53,8 @@ class Runs:
             template,
             evaluations=self.evaluations,
             curves=_draw(curves),
+            curve_seeds=list(curves),
+            selection=self._selection(out),
             models={seed: self._manifests[model].key for seed, model in self.models.items()},
             artifacts=artifacts_behind(results, places),
             home=True,
@@ -68,6 +70,40 @@ class Runs:
                 for evaluation in self.evaluations
             },
         }
+
+    def _selection(self, out: Path) -> dict[str, Any] | None:
+        """Write the scores of the checkpoints that `select` tried, and plot them by their steps."""
+        tried = {
+            seed: read_csv(model / "selection.csv")
+            for seed, model in self.models.items()
+            if (model / "selection.csv").exists()
+        }
+        if not tried:
+            return None
+        rows: list[dict[str, Any]] = [
+            {"seed": seed} | {key: None if value == "" else value for key, value in row.items()}
+            for seed, own in tried.items()
+            for row in own
+        ]
+        for row in rows:
+            row |= {end: row[end] and float(row[end]) for end in ("ci_low", "ci_high")}
+        write_csv(out / "tables/checkpoints.csv", rows)
+        series = {f"seed {seed}": [row for row in rows if row["seed"] == seed] for seed in tried}
+        # The main evaluation is of the best, and that of the last comes after all others.
+        tests = {"best": self.evaluations[0], "last": self.evaluations[-1]}
+        return {
+            "rows": rows,
+            "chart": charts.checkpoints(series, metric_of(rows[0])),
+            "steps": {
+                "best": [row["step"] for row in rows if row["chosen"]],
+                "last": [own[-1]["step"] for own in tried.values()],
+            },
+            "tests": {k: test for k, test in tests.items() if self._checkpoint_of(test) == k},
+        }
+
+    def _checkpoint_of(self, evaluation: Mapping[str, Any]) -> object:
+        params = self._manifests[evaluation["first"]].params
+        return params.get("config", {}).get("checkpoint", params.get("step", "best"))
 
 
 def _curve_of(model: Path) -> list[dict[str, Any]]:

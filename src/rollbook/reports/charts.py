@@ -123,6 +123,24 @@ def sweep(
     return chart.svg
 
 
+def checkpoints(series: Mapping[str, Sequence[Mapping[str, Any]]], metric: str) -> Markup:
+    """Draw each training's scores by step, with their intervals, and ring the chosen one."""
+    scale = 100 if metric == "success" else 1
+    with _chart(("step", f"{metric} (%)" if scale > 1 else metric)) as chart:
+        for number, (name, rows) in enumerate(series.items()):
+            steps, colour = np.array([row["step"] for row in rows]), f"C{number}"
+            figures = [[row[key] for key in (metric, "ci_low", "ci_high")] for row in rows]
+            means, lows, highs = scale * np.array(figures, float).T
+            chart.axes.plot(steps, means, "o-", ms=3, color=colour, label=name)
+            chart.axes.fill_between(steps, lows, highs, color=colour, alpha=0.12, lw=0)
+            chosen = [bool(row["chosen"]) for row in rows]
+            chart.axes.plot(steps[chosen], means[chosen], "o", ms=9, mfc="none", color=colour)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        if scale > 1:
+            chart.axes.set_ylim(-5, 105)
+    return chart.svg
+
+
 def paths(routes: Mapping[str, Array], goal: tuple[float, float]) -> Markup:
     """Draw (N, 2) paths and the goal of them all, to one scale on both axes."""
     with _chart(("x", "y")) as chart:

@@ -24,6 +24,7 @@ def write_meta_page(
     labels: Sequence[str],
     note: str,
     places: Mapping[str, str],
+    init: str | None = None,
     point: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write a meta-trained agent's page from its models and tests, and give its scores."""
@@ -54,7 +55,7 @@ def write_meta_page(
             columns,
         )
     write_csv(out / "scores.csv", table)
-    shown = runs.write(out, "meta.html", places, name=name, note=note)
+    shown = runs.write(out, "meta.html", places, name=name, note=note, init=init)
     return {"group": group, "name": name, "note": note, "point": point, **shown}
 
 

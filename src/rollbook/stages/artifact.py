@@ -47,6 +47,14 @@ class Artifact:
         return cls(found, _outside_digest(found)[:KEY_LENGTH], True, stated, format)
 
     @classmethod
+    def folder(cls, path: Path) -> "Artifact":
+        """Take any folder at a user's path, under a key as `source` gives it."""
+        with suppress(DataError):
+            if (manifest := read_manifest(path)).digest == content_digest(path):
+                return cls(path, manifest.key, True)
+        return cls(path, _outside_digest(path)[:KEY_LENGTH], True)
+
+    @classmethod
     def at(cls, path: Path) -> "Artifact":
         """Take a finished artifact as it is."""
         if not path.is_dir():

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, JsonValue
+from pydantic import BeforeValidator, JsonValue, field_validator
 
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.needs import Cost, Rate
 from rollbook.core.registry import TRANSFORMS
 from rollbook.core.settings import as_list, setting
+from rollbook.data.transforms.condition import MAX_LENGTH, check_condition
 from rollbook.data.transforms.selection import Selection
 from rollbook.data.transforms.steps import options_of
 from rollbook.stages.artifact import Artifact
@@ -36,7 +37,19 @@ class DeriveConfig(Selection):
     transforms: Annotated[tuple[_Step, ...], BeforeValidator(as_list)] = setting(
         (), "Applied to each episode in turn: a transform's name, or `name: {options}`."
     )
+    val: str | None = setting(
+        None,
+        "A condition as for `where`, such as `operator == 'ben'`. The episodes that meet it are "
+        "the split `val`, which no agent trains on.",
+        shown="the inputs' own splits",
+        max_length=MAX_LENGTH,
+    )
     allow_loss: bool = setting(False, "Go on without the fields that not all inputs have.")
+
+    @field_validator("val")
+    @classmethod
+    def _check_val(cls, text: str) -> str:
+        return check_condition(text)
 
 
 class Derive(Stage):
@@ -62,8 +75,10 @@ class Derive(Stage):
             "transforms": config.transforms,
             "selection": selection,
             "allow_loss": config.allow_loss,
+            **({"val": config.val} if config.val else {}),
         }
-        inputs = (*datasets.values(), *(gates if selection.reads_findings else ()))
+        reads_findings = selection.reads_findings or "findings" in (config.val or "")
+        inputs = (*datasets.values(), *(gates if reads_findings else ()))
         plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
         return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
 

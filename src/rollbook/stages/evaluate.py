@@ -1,6 +1,7 @@
 """The stages that score a policy: in a simulator, or by its error on recorded episodes."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from rollbook.sim.instructions import instructions_of
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
 from rollbook.stages.render import has_opengl_upstream
-from rollbook.stages.stage import Rule, Stage
-from rollbook.stages.train import agent_in, training_behind
+from rollbook.stages.stage import Libraries, Rule, Stage
+from rollbook.stages.train import agent_in, take_over, training_behind
 
 
 class Model(NamedTuple):
@@ -43,13 +44,22 @@ class Model(NamedTuple):
 class Playing(Stage):
     """A stage that runs a policy."""
 
-    preloads = "learning"
+    def imports(self, job: Job) -> Libraries:
+        """Let the agent say."""
+        return agent_in(job).imports
+
+    def gains_from_gpu(self, job: Job) -> bool:
+        """Take a free one with `device: auto` too, and for a policy that finds its own device."""
+        config = job.params.get("played_as") or job.params.get("config")
+        is_auto = job.hints.get("device", getattr(config, "device", None)) == "auto"
+        trained_with = training_behind(job).params["config"]
+        return self.needs_gpu(job) or is_auto or agent_in(job).plays_on_any_device(trained_with)
 
     def needs_gpu(self, job: Job) -> bool:
         """Ask for a GPU with `device: cuda`, or if the policy's frames are drawn with OpenGL."""
         config = job.params.get("played_as") or job.params.get("config")
         if not isinstance(config, EvaluateConfig):
-            return False
+            return job.hints.get("device") == "cuda"
         backend = config.backend or (config.render and config.render.backend)
         uses_opengl = backend == "mujoco" if backend else has_opengl_upstream(job)
         return config.device == "cuda" or uses_opengl
@@ -69,6 +79,7 @@ class Evaluate(Playing):
         tasks: Mapping[str, Path | None],
         trained_tasks: Collection[str],
         out: Path,
+        of_best: Artifact | None = None,
     ) -> Job:
         """Build an evaluation's job.
 
@@ -79,6 +90,7 @@ class Evaluate(Playing):
             trained_tasks: Those in which it is told the instructions of its training. Their files
                 count only if it is tested on held-out instructions.
             out: The folder to write.
+            of_best: The same test of the best checkpoint, which is taken over if that is the last.
 
         """
         instructions = {
@@ -87,12 +99,17 @@ class Evaluate(Playing):
             else instructions_of(task, file)
             for task, file in tasks.items()
         }
-        job = model.job(self, out, {"config": config, "instructions": instructions})
+        params = {"config": config, "instructions": instructions}
+        job = model.job(self, out, params, *filter(None, [of_best]))
         return job.simulating(list(tasks))
 
     def run(self, out: Path, *inputs: Any, **params: Any) -> dict[str, Any]:
         """Let the checkpoint's agent carry out the test."""
-        return agent_of(inputs[0]).evaluate(out, inputs[0], **params)
+        checkpoint, *of_best = inputs
+        agent = agent_of(checkpoint)
+        if of_best and agent.weights_at(checkpoint, "last") == agent.weights_in(checkpoint):
+            return take_over(of_best[0], out)
+        return agent.evaluate(out, checkpoint, **params)
 
     def cost(self, job: Job) -> Cost:
         """Let the agent estimate its own test."""
@@ -113,10 +130,17 @@ class EvaluateOffline(Playing):
         names: Sequence[str],
         out: Path,
         episodes: str | Sequence[Sequence[int]] = "held_out",
+        gates: Sequence[Artifact] = (),
     ) -> Job:
         """Build the job. The `episodes` to score are `held_out`, `all`, or lists of indices."""
-        params = {"execute": config.execute, "names": list(names), "episodes": episodes}
-        return model.job(self, out, params, *datasets)
+        params: dict[str, Any] = {
+            "execute": config.execute,
+            "names": list(names),
+            "episodes": episodes,
+        }
+        params |= {} if config.checkpoint == "best" else {"step": config.checkpoint}
+        job = model.job(self, out, params, *datasets)
+        return replace(job, gates=tuple(gates), hints={"device": config.device})
 
     def cost(self, job: Job) -> Cost:
         """Allow half an hour, since the policy's speed is not known."""

@@ -236,13 +236,16 @@ class Job:
 
     def _compute(self, folder: Path, inputs: Inputs, workers: int) -> _Result:
         """Call the stage, and fail if anything that it read has changed meanwhile."""
-        stage, earlier, parts = self.stage, None, dict[Path, Manifest]()
+        stage, parts = self.stage, dict[Path, Manifest]()
         known = (each.path for each in self.upstream)
         users = UsersFiles(folder, self.plugins, [self.out, *known, *self._declared])
-        resume = users.start(digest_of([self.recipe.key, inputs.stamp]) if stage.resumes else None)
         options = {**self.hints, **({"workers": workers} if stage.takes_workers else {})}
-        if resume:
-            options["resume"] = resume
+        if stage.resumes:
+            options["resume"] = users.resume(self.recipe.key, inputs, keeps=stage.is_precious)
+        else:
+            users.start()
+        if earlier := self._with_same_main_work(inputs.digests):
+            options["earlier"] = self.out
         if stage.is_incremental and "span" not in self.params:
             if (earlier := self.earlier()) and earlier.faults(self.out):
                 earlier = None
@@ -269,10 +272,24 @@ class Job:
             p for p, digest in self._digest_declared().items() if digest != self._declared[p]
         ]
         if (changed_input := inputs.first_changed()) or edited:
-            if resume:
-                shutil.rmtree(resume, ignore_errors=True)
+            if stage.resumes:
+                shutil.rmtree(options["resume"], ignore_errors=True)
             self._refuse(folder, inputs, result, changed_input or edited[0], not changed_input)
         return result
+
+    def _with_same_main_work(self, digests: list[str]) -> Manifest | None:
+        """Give the manifest at `out`, if this job has only to finish that artifact differently."""
+        if (work := self.stage.main_work(self.recipe)) is None:
+            return None
+        with suppress(DataError):
+            built, count = read_manifest(self.out), len(self.inputs)
+            # With an equal key, somebody wants it computed again.
+            is_alike = built.key != self.recipe.key and built.stage == self.stage.name
+            if is_alike and self.stage.main_work(built) == work:
+                is_alike = built.upstream_digests[:count] == digests[:count]
+                if is_alike and self._has_same_reads(built) and not built.faults(self.out):
+                    return built
+        return None
 
     def _ending_processes(self) -> AbstractContextManager[None]:
         """Only users' code starts processes that could outlive the job."""

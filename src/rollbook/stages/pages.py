@@ -19,7 +19,7 @@ _LIBRARIES = ("av", "jinja2", "matplotlib")
 class Page(Stage):
     """Writes the page of an agent, of a comparison, or of a plugin's stage."""
 
-    name, version, libraries = "page", 5, _LIBRARIES
+    name, version, libraries = "page", 6, _LIBRARIES
     rules: tuple[Rule, ...] = (
         Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),
     )

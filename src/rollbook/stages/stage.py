@@ -1,18 +1,20 @@
 """What a stage declares of itself. Each of rollbook's is a subclass, and so is a plugin's."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from rollbook.artifacts.manifest import Role
+from rollbook.artifacts.manifest import Recipe, Role
 from rollbook.core.needs import Cost
 from rollbook.core.registry import resolve
 from rollbook.core.settings import Settings
 
 if TYPE_CHECKING:
+    from rollbook.stages.artifact import Artifact
     from rollbook.stages.costs import Volume
     from rollbook.stages.job import Job
 
-Libraries = Literal["data", "simulation", "rendering", "learning", "pages"]
+Libraries = Literal["data", "simulation", "rendering", "playing", "learning", "pages"]
 ZARR_LIBRARIES = ("numpy", "zarr", "numcodecs")
 
 
@@ -54,6 +56,17 @@ class Stage:
         summary: dict[str, Any] = resolve(self.function)(out, *inputs, **params)
         return summary
 
+    def datasets_of(self, job: "Job") -> "Sequence[Artifact]":
+        """Pick those of a job's inputs that are datasets."""
+        return job.inputs
+
+    def main_work(self, recipe: Recipe) -> object:
+        """Give the part of a recipe that decides the costly work, if a cheap end follows that.
+
+        When only the rest has changed, `run` gets the artifact that it replaces as `earlier`.
+        """
+        return None
+
     def cost(self, job: "Job") -> Cost:
         """Estimate the memory, time and disk that a job takes."""
         return Cost(400, 60, 1e6)
@@ -73,6 +86,10 @@ class Stage:
     def needs_gpu(self, job: "Job") -> bool:
         """Tell whether a job asks a cluster for one."""
         return False
+
+    def gains_from_gpu(self, job: "Job") -> bool:
+        """Tell whether a job is given one of this machine's own, if that has any."""
+        return self.needs_gpu(job)
 
     def group(self, job: "Job") -> str | None:
         """Name the submission that a job shares on a cluster with its neighbours of that name."""

@@ -1,21 +1,18 @@
 """Follow what a running job reads: find its users' files, and notice a change of any input."""
 
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from rollbook.artifacts.manifest import Origin
-from rollbook.artifacts.staging import resume_folder
-from rollbook.core.digests import FileState, digest_of, file_states
+from rollbook.artifacts.resuming import JOURNAL, resume_folder, retire
+from rollbook.core.digests import KEY_LENGTH, FileState, digest_of, file_states
 from rollbook.core.errors import RollbookError
 from rollbook.core.reads import ledger
 from rollbook.core.reads.digests import digest_now, kind_of, name_of
 from rollbook.core.reads.source import code_of
 from rollbook.core.registry import TASKS
 from rollbook.stages.artifact import Artifact
-
-_JOURNAL = "reads.jsonl"
 
 
 class Inputs:
@@ -69,24 +66,29 @@ class UsersFiles:
     def __init__(self, staging: Path, plugins: Sequence[Path], known: Iterable[Path]) -> None:
         """`plugins` are in the job's key, and the `known` folders are accounted for otherwise."""
         self._staging, self._plugins, self._project = staging, plugins, Path.cwd()
-        self._file = staging.parent / _JOURNAL
+        self._file = staging.parent / JOURNAL
         self._in_key = set(code_of(plugins).files)
         self.journal = ledger.Journal([staging.parent, *known], self._file)
 
-    def start(self, resume_name: str | None) -> Path | None:
-        """Give the folder with an earlier try's work, emptied if a file it read has changed."""
-        resume = None
-        if resume_name is not None:
-            imported = (
-                sorted(ledger.with_imports({}, self._plugins).values()) if self._plugins else []
-            )
-            resume = resume_folder(self._staging, digest_of([resume_name, imported]))
-            if self.journal.reads()[1]:
-                shutil.rmtree(resume)
-                resume.mkdir()
-        if resume is None or not any(resume.iterdir()):
-            self._file.unlink(missing_ok=True)
-        return resume
+    def start(self) -> None:
+        """Begin a job that takes nothing over from an earlier try."""
+        self._file.unlink(missing_ok=True)
+
+    def resume(self, key: str, inputs: Inputs, *, keeps: bool) -> Path:
+        """Begin a job, and give the folder with an earlier try's work.
+
+        That is empty if a file which the try read has changed. If it `keeps`, the work of such a
+        try, or of one with other parameters, is moved away and not deleted.
+        """
+        imported = sorted(ledger.with_imports({}, self._plugins).values()) if self._plugins else []
+        name = f"{key}-{digest_of([inputs.stamp, imported])[:KEY_LENGTH]}"
+        folder = resume_folder(self._staging.parent, name, keeps=keeps)
+        if self.journal.reads()[1]:
+            retire(folder, keeps=keeps)
+            folder.mkdir()
+        if not any(folder.iterdir()):
+            self.start()
+        return folder
 
     def finish(self, *, runs_commands: bool) -> tuple[dict[str, str], list[Path]]:
         """Give a manifest's `reads`, and the files that somebody changed while the job ran."""

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import field_validator, model_validator
 
-from rollbook.agents.entries import SelectConfig
+from rollbook.agents.entries import NO_SELECTION, SelectConfig
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Device, ImageSize, Names, Settings, setting
 
@@ -125,7 +125,7 @@ class BcConfig(Settings):
     precision: Literal["auto", "float32"] = setting(
         "auto", "`auto` encodes frames and clouds in bfloat16 on a GPU that has it."
     )
-    select: SelectConfig = SelectConfig()
+    select: SelectConfig = NO_SELECTION
     # Like the host, it is no part of a key.
     device: Device = setting(
         "auto", "Where to train. Under SLURM, `cuda` asks for a GPU.", exclude=True

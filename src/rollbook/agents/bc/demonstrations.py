@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from rollbook.agents.bc.cameras import clouds_in, pictures_of
 from rollbook.agents.bc.card import BcCard
 from rollbook.agents.bc.config import PART, BcConfig
 from rollbook.agents.bc.examples import Examples, labels_of
+from rollbook.agents.bc.finetuning import spaces_after
 from rollbook.agents.bc.spaces import TaskSpaces, columns_of_parts
+from rollbook.agents.finetuning import with_past_of
 from rollbook.agents.training_data import Seen, check_playable
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError, UsageError, unknown_name
@@ -43,14 +46,17 @@ class Demonstrations(NamedTuple):
 
 
 def read_demonstrations(
-    paths: Sequence[DataPath], mix: DataMix, config: BcConfig, seed: int
+    paths: Sequence[DataPath], mix: DataMix, config: BcConfig, seed: int, base: Path | None = None
 ) -> Demonstrations:
-    """Read datasets of any format. The order in which they are named changes nothing."""
+    """Read datasets of any format. The order in which they are named changes nothing.
+
+    With a `base`, which the training starts from, inputs and actions are scaled as they were there.
+    """
     components = sorted(mix.of(paths), key=lambda component: _by_content(component, config))
     seen = Seen(components)
     chosen = [_to_imitate(component, config, seen) for component in components]
     episodes = [episode for some in chosen for episode in some.values()]
-    described = seen.for_card
+    described = with_past_of(base, seen.for_card)
     reads_parts = not config.observations and all(map(_keeps_its_tasks_shapes, episodes))
     spaces = _spaces(episodes, config, reads_parts=reads_parts)
     if any(preparation.changes_actions for preparation in described["preparations"].values()):
@@ -66,7 +72,7 @@ def read_demonstrations(
         config=config,
         seed=seed,
         inputs=[*cameras, "instruction", *numbers] if cameras else numbers,
-        spaces=spaces,
+        spaces=spaces_after(base, spaces) if base else spaces,
         state_columns=columns,
         **described,
         **pictures,

@@ -29,14 +29,18 @@ class _BagOfWords:
     """A new instruction is understood through the words that it shares with those of training."""
 
     def __init__(self, instructions: Sequence[str]) -> None:
-        words = sorted({word for text in instructions for word in _words(text)})
-        self._places = {word: place for place, word in enumerate(words)}
+        self._places = {word: place for place, word in enumerate(vocabulary_of(instructions))}
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         bags = torch.zeros(len(texts), max(len(self._places), 1))
         for row, text in enumerate(texts):
             bags[row, [self._places[word] for word in _words(text) if word in self._places]] = 1
         return bags
+
+
+def vocabulary_of(instructions: Sequence[str]) -> list[str]:
+    """List the words that a learned embedding knows, in the order of its inputs."""
+    return sorted({word for text in instructions for word in _words(text)})
 
 
 def _words(text: str) -> list[str]:

@@ -1,16 +1,15 @@
 """Behaviour cloning: take gradient steps on the demonstrations."""
 
-import math
 import shutil
 import sys
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import torch
 
 from rollbook.agents.bc.demonstrations import Demonstrations, read_demonstrations
+from rollbook.agents.bc.finetuning import start_from
 from rollbook.agents.bc.loading import load_bc
 from rollbook.agents.bc.losses import StateLoss, VisionLoss
 from rollbook.agents.bc.stepping import Stepper
@@ -20,10 +19,12 @@ from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable
 from rollbook.agents.contract import Training
 from rollbook.agents.held_out import score_held_out
 from rollbook.agents.snapshot import Snapshot
+from rollbook.agents.steps import folder_of_step, selects
 from rollbook.artifacts.staging import link_tree
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.registry import TASKS
+from rollbook.core.stopping import stop_deferred
 from rollbook.core.tables import write_csv
 from rollbook.data.opening import open_dataset
 
@@ -41,28 +42,25 @@ def train_bc(training: Training) -> dict[str, Any]:
     """
     config, out, seed = training.config, training.out, training.seed
     device = choose_device(config.device)
-    tenths = range(10, 10 - config.select.checkpoints, -1)
-    steps = (math.ceil(config.steps * tenth / 10) for tenth in tenths)
-    candidates = {step: out / "steps" / str(step) for step in steps}
-    (out / "steps").mkdir(exist_ok=True)
+    steps = config.select.steps_to_save(config.steps)
     keep_freed_memory()
     with repeatable(config.threads, device), torch.random.fork_rng(devices=[]):
-        data = read_demonstrations(training.inputs, training.mix, config, seed)
-        if len(candidates) > 1 and not all(map(TASKS.find, data.card.tasks)):
-            raise UsageError("select.checkpoints needs a simulator for each task of the data")
+        data = read_demonstrations(training.inputs, training.mix, config, seed, training.init)
+        if selects(config) and not all(map(TASKS.find, data.card.tasks)):
+            raise UsageError("`select` needs a simulator for each task of the data")
         torch.manual_seed(seed)
-        snapshot = training.scratch / "snapshot.safetensors"
-        curve = _optimise(data, device, snapshot, candidates, training.workers)
-    link_tree(candidates[config.steps], out)
+        curve = _optimise(data, device, training, steps)
+    link_tree(folder_of_step(out, config.steps), out)
     write_csv(out / "curve.csv", curve)
     return {"tasks": data.card.tasks, "samples": int(data.sizes.sum()), "loss": curve[-1]["loss"]}
 
 
 def keep_step(training: Training, step: int) -> dict[str, Any]:
-    """Keep one checkpoint alone, and measure its error if episodes were held out."""
+    """Make one checkpoint the policy's own, and measure its error if episodes were held out."""
     out, mix = training.out, training.mix
-    link_tree(out / "steps" / str(step), out)
-    shutil.rmtree(out / "steps")
+    link_tree(folder_of_step(out, step), out)
+    if not selects(training.config):
+        shutil.rmtree(out / "steps")
     if not mix.holds_out:
         return {"step": step}
     (out / HELD_OUT).mkdir()
@@ -78,22 +76,20 @@ def keep_step(training: Training, step: int) -> dict[str, Any]:
 
 
 def _optimise(
-    data: Demonstrations,
-    device: torch.device,
-    file: Path,
-    candidates: Mapping[int, Path],
-    workers: int,
+    data: Demonstrations, device: torch.device, training: Training, candidates: Collection[int]
 ) -> Rows:
     """Take the gradient steps, saving the candidates. Give the mean losses of every hundred."""
-    config = data.card.config
+    config, workers = data.card.config, training.workers
     objective = VisionLoss(data, device, workers) if config.vision else StateLoss(data, device)
+    if training.init:
+        start_from(training.init, objective.network, objective.card)
     stepper = Stepper(objective, device)
-    snapshot = Snapshot(file, stepper, stepper.optimiser)
+    snapshot = Snapshot(training.scratch / "snapshot.safetensors", stepper, stepper.optimiser)
     notes = snapshot.restore() or {"step": 0, "curve": [], "recent": []}
     first, curve, recent = notes["step"], notes["curve"], notes["recent"]
     if first:
         print(f"train bc: resuming after step {first}", file=sys.stderr)
-    with progress("train bc", config.steps) as advance:
+    with progress("train bc", config.steps) as advance, stop_deferred():
         advance(first)
         unread: list[torch.Tensor] = []  # reading a loss would make the host wait for the device
         for step, drawn in zip(
@@ -115,10 +111,11 @@ def _optimise(
             if ends_point:
                 means = np.mean(recent, axis=0).round(6).tolist()
                 curve.append({"step": step, **dict(zip(stepper.names, means, strict=True))})
+                training.log(**curve[-1])
                 recent.clear()
             if step in candidates:
                 card = objective.card.model_copy(update={"step": step})
-                save_checkpoint(candidates[step], stepper.result, card)
+                save_checkpoint(folder_of_step(training.out, step), stepper.result, card)
             if saves:
                 snapshot.save({"step": step, "curve": curve, "recent": recent})
             advance(1)

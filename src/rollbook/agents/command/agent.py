@@ -21,9 +21,17 @@ class CommandAgent(ExternalAgent):
     config, entry = CommandConfig, CommandEntry
     runs_commands = True
 
-    def resumes(self, config: CommandConfig) -> bool:
-        """Only a command that asks whether it is resumed is handed an earlier try's files."""
+    def is_told_of_resuming(self, config: CommandConfig) -> bool:
+        """Tell whether the command names `{resumed}`."""
         return "{resumed}" in config.train
+
+    def takes_init(self, config: CommandConfig) -> bool:
+        """Tell whether the command names `{init}`."""
+        return "{init}" in config.train
+
+    def plays_on_any_device(self, config: CommandConfig) -> bool:
+        """Its server takes what it finds."""
+        return config.device != "cpu"
 
     def train(self, training: Training) -> dict[str, Any]:
         """Run the command, and add a card to what it leaves."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 
 from rollbook.agents.command import template
 from rollbook.agents.entries import DataParams
-from rollbook.agents.external import ExternalConfig, ExternalEntry
+from rollbook.agents.external import ExternalEntry, TrainedHereConfig
 from rollbook.agents.remote.config import ServerConfig
 from rollbook.core.errors import UsageError
 from rollbook.core.places import outside_input
@@ -16,7 +16,7 @@ from rollbook.data.export.config import check_format
 from rollbook.data.formats.registration import FORMAT_FOR_COMMANDS
 
 
-class CommandConfig(ExternalConfig):
+class CommandConfig(TrainedHereConfig):
     """How a command agent is trained. Its `options` can be named in the command."""
 
     train: str = Field(min_length=1)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,9 +37,16 @@ def run_training(training: Training) -> None:
         "threads": training.workers,
         "weights": training.mix.weights,
         "resumed": training.resumed,
+        "init": str(training.init or ""),
+        "log": str(training.log.file),
     }
-    with closing(_Command(config.train, config.options, values)) as command:
-        code = command.process.wait()
+    lock = training.scratch.with_name("command.lock")
+    with closing(_Command(config.train, config.options, values, lock)) as command:
+        try:
+            code = command.process.wait()
+        except (SystemExit, KeyboardInterrupt):
+            command.stop()
+            raise
     if code:
         raise RollbookError(f"`train` exited with {code}{command.ending}")
     if set(list_files(out)) <= {OWNER_MARK}:
@@ -69,16 +76,23 @@ def served(
 class _Command:
     """A running command. Its output goes to stderr, and the end of it is kept."""
 
-    def __init__(self, text: str, options: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        text: str,
+        options: Mapping[str, Any],
+        values: Mapping[str, Any],
+        lock: Path | None = None,
+    ) -> None:
         script, variables = template.fill(text, {**options, **template.named(options), **values})
         note_scripts([text, *map(str, template.named(options).values())])
         environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
         if (chosen := environment.pop("ROLLBOOK_GL", None)) is not None:  # see `cli.app.main`
             environment["MUJOCO_GL"] = chosen
             environment = {k: v for k, v in environment.items() if v or k != "MUJOCO_GL"}
+        guard = Path(__file__).with_name("guard.py")
         # In a session of its own, it outlives a kill of the job's group, to end the rest.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("guard.py"), script],
+            [sys.executable, "-P", guard, script, *([lock] if lock else [])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -99,6 +113,13 @@ class _Command:
             if lines
             else "; the command printed nothing"
         )
+
+    def stop(self) -> None:
+        """Send it SIGTERM, and wait while it saves."""
+        if self.process.stdin:
+            with suppress(BrokenPipeError):
+                os.write(self.process.stdin.fileno(), b".")
+        self.process.wait()
 
     def close(self) -> None:
         if self.process.stdin:

@@ -8,7 +8,7 @@ from typing import Any
 from rollbook.core.errors import UsageError, unknown_name
 
 PLACEHOLDERS = {
-    "train": ("data", "name", "out", "seed", "threads", "weights", "resumed"),
+    "train": ("data", "name", "out", "seed", "threads", "weights", "resumed", "init", "log"),
     "serve": ("out", "host", "port", "seed"),
 }
 _NAME = r"[A-Za-z_][\w.-]*"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,13 +51,29 @@ class Dqn(Agent):
     config, entry, argument = DqnConfig, DqnEntry, "env.env_id"
     libraries = ("torch", "safetensors")
     compared_as = "games"
-    trains_in = "threads"
+    trains_in, imports = "threads", "learning"
 
     def train(self, training: Training) -> dict[str, Any]:
         """Act in several games at once, and learn from the experience memory."""
         from rollbook.agents.dqn.train import train_dqn
 
         return train_dqn(training)
+
+    def total_steps(self, config: DqnConfig) -> int:
+        """Give its actions, over all games."""
+        return -(-config.steps // config.num_envs) * config.num_envs
+
+    def takes_init(self, config: DqnConfig) -> bool:
+        """It starts from another Q-network, with an empty experience memory."""
+        return True
+
+    def weight_shapes(self, config: DqnConfig) -> dict[str, Any]:
+        """Give the parameters of the network and of its frames, and the game's actions."""
+        env = config.env.model_dump(include={"resize", "gray_scale", "frame_stack"})
+        with closing(TASKS.get(config.env.env_id).make(**config.env.model_dump())) as game:
+            actions = int((game.features["action"].high or [0])[0]) + 1
+        shapes = config.model_dump(include={"network", "dueling"})
+        return shapes | {f"env.{key}": env[key] for key in env} | {"the number of actions": actions}
 
     def load(self, folder: Path, device: str) -> Policy:
         """Load the greedy policy."""

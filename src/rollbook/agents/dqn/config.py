@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from rollbook.agents.cards import FORMAT_VERSION
+from rollbook.agents.entries import OPTIONAL_SELECTION, SelectConfig
 from rollbook.core.errors import UsageError
 from rollbook.core.settings import Device, Settings, Share, setting
 from rollbook.suites.atari.config import AtariConfig
@@ -54,6 +55,7 @@ class DqnConfig(Settings):
     threads: int = setting(
         1, "Threads that torch uses. The rounding, and so the weights, depend on it.", ge=1, le=256
     )
+    select: SelectConfig = OPTIONAL_SELECTION
     device: Device = setting("auto", "Where to train.", exclude=True)
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollbook.agents.checkpoints import save_checkpoint
+from rollbook.agents.checkpoints import check_fits, read_weights, save_checkpoint
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
 from rollbook.agents.contract import Training
 from rollbook.agents.dqn.actor import Actor
@@ -20,9 +20,11 @@ from rollbook.agents.dqn.config import DqnCard, DqnConfig
 from rollbook.agents.dqn.memory import ExperienceMemory, Transitions
 from rollbook.agents.dqn.network import QNetwork
 from rollbook.agents.snapshot import Snapshot
+from rollbook.agents.steps import folder_of_step, selects
 from rollbook.core.errors import RollbookError
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
+from rollbook.core.stopping import stop_deferred
 from rollbook.core.tables import write_csv
 from rollbook.suites.atari.vector import VectorGames
 
@@ -36,6 +38,7 @@ def train_dqn(training: Training) -> dict[str, Any]:
     config, out, seed, resume = training.config, training.out, training.seed, training.scratch
     device, count = choose_device(config.device), config.num_envs
     turns = -(-config.steps // count)
+    candidates = config.select.steps_to_save(turns) if selects(config) else ()
     has_spare_cores = device.type == "cpu" and training.workers >= 2 * config.threads
     keep_freed_memory()
     with (
@@ -44,12 +47,15 @@ def train_dqn(training: Training) -> dict[str, Any]:
         thread_pool(1, config.threads) as spare,
         torch.random.fork_rng(devices=[]),
         progress("train dqn", turns * count) as advance,
+        stop_deferred(),
     ):
         card = DqnCard(
             config=config, seed=seed, frame_shape=games.frame_shape, actions=games.actions
         )
         torch.manual_seed(seed)
         learner, actor = Learner(card, turns, device), Actor(games, card)
+        if training.init:
+            learner.start_from(read_weights(training.init))
         snapshot = Snapshot(resume / "snapshot.safetensors", learner, learner.optimiser)
         notes = snapshot.restore() or {"turn": 0, "curve": [], "losses": []}
         first, curve, losses = notes["turn"], notes["curve"], notes["losses"]
@@ -75,7 +81,10 @@ def train_dqn(training: Training) -> dict[str, Any]:
             if turn * _CURVE_POINTS // turns < (turn + 1) * _CURVE_POINTS // turns:
                 means = {"score": _mean(actor.scores), "loss": _mean(losses)}
                 curve.append({"step": after, **means, "epsilon": round(_epsilon(config, after), 6)})
+                training.log(**curve[-1])
                 losses.clear()
+            if turn + 1 in candidates:
+                save_checkpoint(folder_of_step(out, after), learner.online, card)
             if snapshot.is_due:
                 snapshot.save(
                     {
@@ -107,6 +116,12 @@ class Learner(nn.Module):
         self.optimiser = torch.optim.Adam(
             self.online.parameters(), rate, eps=_ADAM_EPSILON, fused=True
         )
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Give both networks the weights of another training."""
+        check_fits(weights, self.online.state_dict())
+        for network in (self.online, self.target):
+            network.load_state_dict(weights)
 
     def choose(
         self, turn: int, memory: ExperienceMemory, epsilon: float, rng: np.random.Generator

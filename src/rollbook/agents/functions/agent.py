@@ -5,36 +5,40 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rollbook.agents.cards import REGISTERED_CARD_FILE
 from rollbook.agents.contract import Training
-from rollbook.agents.external import ExternalAgent, ExternalConfig, ExternalEntry
+from rollbook.agents.external import ExternalAgent, ExternalEntry, TrainedHereConfig
+from rollbook.agents.steps import saved_steps
+from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.policy import Policy
-from rollbook.core.settings import Device, setting
+
+_ROLLBOOKS_FILES = {OWNER_MARK, REGISTERED_CARD_FILE, "curve.csv"}
 
 
-class FunctionConfig(ExternalConfig):
-    """The parameters that decide what a plugin's agent learns."""
-
-    device: Device = setting(
-        "auto", "What `train` gets as `device`. `auto` is `cuda` if there is a GPU.", exclude=True
-    )
-
-
-class FunctionEntry(FunctionConfig, ExternalEntry):
+class FunctionEntry(TrainedHereConfig, ExternalEntry):
     """An entry under `agents:` of a kind that a plugin registers."""
 
 
 class FunctionAgent(ExternalAgent):
     """Train an agent that a plugin registers."""
 
-    config, entry = FunctionConfig, FunctionEntry
+    config, entry = TrainedHereConfig, FunctionEntry
 
     def __init__(self, train: Callable[..., Any], load: Callable[..., Any]) -> None:
         self._train, self._load = train, load
 
-    def resumes(self, config: Any) -> bool:
-        """Only a function that asks whether it is resumed is handed an earlier try's files."""
+    def is_told_of_resuming(self, config: Any) -> bool:
+        """Tell whether the function names `resumed`."""
         return "resumed" in _optional_arguments(self._train, 4)
+
+    def takes_init(self, config: Any) -> bool:
+        """Tell whether the function names `init`."""
+        return "init" in _optional_arguments(self._train, 4)
+
+    def plays_on_any_device(self, config: TrainedHereConfig) -> bool:
+        """A `load` that does not name `device` may put the model where it was trained."""
+        return config.device != "cpu" and "device" not in _optional_arguments(self._load, 1)
 
     def train(self, training: Training) -> dict[str, Any]:
         """Call the user's function on the training episodes, and add a card."""
@@ -45,6 +49,22 @@ class FunctionAgent(ExternalAgent):
         call_train(self._train, _optional_arguments(self._train, 4), components, training)
         self.write_card(training, seen := describe(components))
         return counts_of(components, seen)
+
+    def try_step(self, training: Training, folder: Path) -> dict[str, Any]:
+        """Play a checkpoint on the device of the training."""
+        from rollbook.agents.scoring import try_step
+
+        return try_step(self, training, folder, training.config.device)
+
+    def finish(self, training: Training, step: int | None) -> dict[str, Any]:
+        """Without a choice, take the last step if `train` has saved nothing but its steps."""
+        files = {each.name for each in training.out.iterdir()} - _ROLLBOOKS_FILES
+        if step is None and files == {"steps"} and (saved := saved_steps(training.out)):
+            try:
+                self.load(training.out, training.config.device)
+            except Exception:  # unless `load` looks among them itself
+                step = max(saved)
+        return super().finish(training, step)
 
     def load(self, folder: Path, device: str) -> Policy:
         """Call the user's function, and check that it gives a policy."""

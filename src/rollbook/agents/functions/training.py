@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rollbook.agents.contract import Training
-from rollbook.agents.functions.log import TrainingLog
 from rollbook.core.dataset import Dataset
+from rollbook.core.gpus import visible_gpus
 from rollbook.core.registry import FORMATS
 from rollbook.data.export.export import write
 from rollbook.data.formats.registration import LOSSLESS_FORMAT
@@ -27,23 +27,23 @@ def call_train(
 ) -> None:
     """Let `train` fill `training.out`. `wanted` names the further arguments that it takes."""
     config = training.config
-    log = TrainingLog(f"train {config.kind}", training.scratch / "log.jsonl", training.resumed)
-    offered = {"log": log, "resumed": training.resumed}
+    offered: dict[str, Any] = {key: getattr(training, key) for key in ("init", "log", "resumed")}
     if "device" in wanted:
         offered["device"] = device_name(config.device)
     further = {name: value for name, value in offered.items() if name in wanted}
     with tempfile.TemporaryDirectory(dir=training.scratch.parent) as scratch, already_split():
         datasets = [_handed_over(each, Path(scratch, str(n))) for n, each in enumerate(components)]
         train(datasets, training.out, copy.deepcopy(config.options), training.seed, **further)
-    log.save_as_curve(training.out / "curve.csv")
 
 
 def device_name(wanted: str) -> str:
-    """Turn `auto` into `cuda` if torch finds a GPU, and otherwise into `cpu`."""
+    """Turn `auto` into `cuda` if there is a GPU, which torch must find if it is installed."""
     if wanted != "auto":
         return wanted
-    if importlib.util.find_spec("torch") is None:
+    if not visible_gpus():
         return "cpu"
+    if importlib.util.find_spec("torch") is None:
+        return "cuda"
     from rollbook.agents.compute import choose_device
 
     return choose_device(wanted).type

@@ -33,13 +33,32 @@ class Maml(Agent):
     libraries = ("torch", "safetensors")
     page = "rollbook.reports.meta_page:write_meta_page"
     compared_as = None  # a meta-test has no initial states to pair
-    trains_in = "processes"
+    trains_in, imports = "processes", "learning"
 
     def train(self, training: Training) -> dict[str, Any]:
         """Draw tasks, adapt to each, and take a TRPO step on the outcome, many times."""
         from rollbook.agents.maml.train import train_maml
 
         return train_maml(training)
+
+    def total_steps(self, config: MamlConfig) -> int:
+        """Give its TRPO steps."""
+        return config.iterations
+
+    def takes_init(self, config: MamlConfig) -> bool:
+        """It starts from another meta-trained policy."""
+        return True
+
+    def weight_shapes(self, config: MamlConfig) -> dict[str, Any]:
+        """Give the parameters of the policy, and the sizes of its family."""
+        shapes = config.model_dump(include={"hidden_sizes", "nonlinearity"})
+        return shapes | {"the family": config.env.make().spaces}
+
+    def try_step(self, training: Training, folder: Path) -> dict[str, Any]:
+        """Score a checkpoint by its return after adapting."""
+        from rollbook.agents.maml.meta_test import try_step
+
+        return try_step(folder, training.config.select.episodes, training.workers)
 
     def load(self, folder: Path, device: str) -> Policy:
         """Load the policy as it is before any adaptation."""
@@ -50,15 +69,15 @@ class Maml(Agent):
     def test_config(self, config: EvaluateConfig) -> MetaTestConfig:
         """Adapt to as many tasks as there are episodes."""
         config.check_suits(has_cameras=False)
-        return MetaTestConfig.parse(
-            {"batches": 1, "meta_batch_size": config.episodes, "seed": config.seed}
-        )
+        shared = config.model_dump(include={"seed", "checkpoint"})
+        return MetaTestConfig.parse({"batches": 1, "meta_batch_size": config.episodes, **shared})
 
     def evaluate(self, out: Path, checkpoint: Path, **params: Any) -> dict[str, Any]:
         """Adapt to tasks that it has not seen."""
         from rollbook.agents.maml.meta_test import meta_test
 
-        return meta_test(out, checkpoint, config=params["config"], workers=params["workers"])
+        weights = self.weights_at(checkpoint, params["config"].checkpoint)
+        return meta_test(out, weights, config=params["config"], workers=params["workers"])
 
     def dependencies(self, config: Mapping[str, Any], *, in_training: bool) -> Dependencies:
         """Name the family's simulators, and the code of a user's own family."""

@@ -6,7 +6,9 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from rollbook.agents.cards import FORMAT_VERSION
+from rollbook.agents.entries import OPTIONAL_SELECTION, SelectConfig
 from rollbook.core.settings import Device, Seed, Settings, Share, as_list, setting
+from rollbook.sim.evaluation.config import CHECKPOINT, Checkpoint
 from rollbook.suites.families.config import FamilyConfig
 from rollbook.suites.families.family import Spaces
 
@@ -48,6 +50,7 @@ class MamlConfig(Settings):
     cg_damping: float = setting(1e-5, "The damping of conjugate gradients.", ge=0, le=1000)
     line_search_steps: int = setting(15, "The most steps of the line search.", ge=1, le=1000)
     line_search_ratio: float = setting(0.8, "The factor of each such step.", gt=0, lt=1)
+    select: SelectConfig = OPTIONAL_SELECTION
     device: Device = setting("cpu", "Where to train.", exclude=True)
 
     def max_kl_at(self, iteration: int) -> float:
@@ -72,6 +75,7 @@ class MetaTestConfig(Settings):
     batches: int = setting(10, "Batches of tasks.", flag="num-batches", ge=1, le=10_000)
     meta_batch_size: Tasks = setting(40, "Tasks in each batch.")
     seed: Seed = setting(0, "The seed of the tasks and their episodes.")
+    checkpoint: Checkpoint = CHECKPOINT
     split: Literal["test", "train"] = setting(
         "test", "Adapt to the family's held-out tasks, or to new draws of its training tasks."
     )

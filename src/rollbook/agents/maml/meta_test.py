@@ -16,7 +16,7 @@ from rollbook.agents.maml.sampling import Setup, check_memory, sampler
 from rollbook.core.episode import Array
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
-from rollbook.sim.evaluation.adaptation import Outcome, save_outcome
+from rollbook.sim.evaluation.adaptation import Outcome, save_outcome, score_outcome
 
 _PATHS_KEPT = 6
 
@@ -33,6 +33,15 @@ def meta_test(
     return save_outcome(out, adapt(training, tensors, config, workers=workers))
 
 
+def try_step(folder: Path, tasks: int, workers: int) -> dict[str, Any]:
+    """Score a checkpoint for `select`, on new draws of the training tasks that no test makes."""
+    test = MetaTestConfig.parse(
+        {"batches": 1, "meta_batch_size": min(tasks, 10_000), "split": "train"}
+    )
+    training, tensors = read_card(folder, MamlCard).config, read_weights(folder)
+    return score_outcome(adapt(training, tensors, test, workers=workers, stream="selection"))
+
+
 def adapt(
     training: MamlConfig,
     tensors: Mapping[str, Tensor],
@@ -40,8 +49,9 @@ def adapt(
     *,
     workers: int = 1,
     device: str = "cpu",
+    stream: str = "test",
 ) -> Outcome:
-    """Play each task before every inner step and after the last."""
+    """Play each task before every inner step and after the last. `stream` names their seeds."""
     rates, family = test.rates(training), training.env.make()
     setup = Setup(test.applied_to(training), rates, choose_device(device))
     weights = Network(training, family.spaces).flatten(tensors)
@@ -54,7 +64,7 @@ def adapt(
         progress("meta-test", test.batches) as advance,
     ):
         for number in range(test.batches):
-            batch, held_out = ("test", test.seed, number), test.split == "test"
+            batch, held_out = (stream, test.seed, number), test.split == "test"
             drawn = family.sample_tasks(test.meta_batch_size, generator(*batch), held_out=held_out)
             results = sample(weights, drawn, batch)
             tasks += drawn

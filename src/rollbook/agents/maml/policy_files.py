@@ -32,10 +32,14 @@ def meta_test(
 
     """
     weights, described_by = _locate(Path(policy), Path(config) if config else None)
+    which = test.checkpoint if test else "best"
     if described_by.name == CARD_FILE:
         if agent_of(described_by.parent).config is not MamlConfig:
             raise UsageError(f"{described_by.parent} is not a checkpoint from `train maml`")
         training = read_card(described_by.parent, MamlCard).config
+        weights = agent_of(weights).weights_at(weights, which) if which != "best" else weights
+    elif which != "best":
+        raise UsageError(f"{weights} has no checkpoints to choose among")
     else:
         training = read_reference_config(described_by)
     if output is not None:

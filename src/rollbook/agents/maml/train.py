@@ -1,13 +1,14 @@
 """Meta-train a policy: draw tasks, adapt to each, and take a TRPO step on the outcome."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from rollbook.agents.checkpoints import save_weights
+from rollbook.agents.checkpoints import read_weights, save_weights
 from rollbook.agents.compute import choose_device, keep_freed_memory, repeatable, thread_pool
 from rollbook.agents.contract import Training
 from rollbook.agents.maml.config import MamlCard
@@ -16,8 +17,10 @@ from rollbook.agents.maml.network import Network
 from rollbook.agents.maml.sampling import Setup, check_memory, sampler
 from rollbook.agents.maml.trpo import meta_step
 from rollbook.agents.snapshot import Snapshot
+from rollbook.agents.steps import folder_of_step, selects
 from rollbook.core.progress import progress
 from rollbook.core.seeding import generator
+from rollbook.core.stopping import stop_deferred
 from rollbook.core.tables import write_csv
 
 
@@ -27,19 +30,27 @@ def train_maml(training: Training) -> dict[str, Any]:
     device, family = choose_device(config.device), config.env.make()
     check_memory(config, family, is_training=True)
     network = Network(config, family.spaces)
-    state = nn.ParameterDict({"weights": network.initial(seed).to(device)}).requires_grad_(False)
+    first = network.flatten(read_weights(training.init)) if training.init else network.initial(seed)
+    state = nn.ParameterDict({"weights": first.to(device)}).requires_grad_(False)
     weights, snapshot = state["weights"], Snapshot(training.scratch / "snapshot.safetensors", state)
     curve = (snapshot.restore() or {"curve": []})["curve"]
     if curve:
         print(f"train maml: resuming after iteration {len(curve)}", file=sys.stderr)
     rates = (config.inner_rate,) * config.inner_steps
     together = groups(config.meta_batch_size, family.horizon * config.episodes, device)
+    candidates = config.select.steps_to_save(config.iterations) if selects(config) else ()
+    card = MamlCard(config=config, seed=seed, spaces=family.spaces)
+
+    def save(folder: Path) -> None:
+        save_weights(folder, {k: v.clone() for k, v in network.named(weights).items()}, card)
+
     keep_freed_memory()
     with (
         sampler(Setup(config, rates, device, is_training=True), family, workers) as sample,
         repeatable(torch.get_num_threads(), device),
         thread_pool(workers) as pool,
         progress("train maml", config.iterations) as advance,
+        stop_deferred(),
     ):
         advance(len(curve))
         for iteration in range(len(curve), config.iterations):
@@ -63,11 +74,13 @@ def train_maml(training: Training) -> dict[str, Any]:
             curve.append(
                 {"step": iteration + 1} | {k: round(float(v), 6) for k, v in figures.items()}
             )
+            training.log(**curve[-1])
+            if iteration + 1 in candidates:
+                save(folder_of_step(out, iteration + 1))
             if snapshot.is_due:
                 snapshot.save({"curve": curve})
             advance(1)
-    card = MamlCard(config=config, seed=seed, spaces=family.spaces)
-    save_weights(out, {name: each.clone() for name, each in network.named(weights).items()}, card)
+    save(out)
     write_csv(out / "curve.csv", curve)
     last = {name: curve[-1][name] for name in ("return_before", "return_after")}
     return {"family": config.env.family, "iterations": config.iterations, **last}

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from rollbook.agents.contract import Training
 from rollbook.agents.external import ExternalAgent, ExternalConfig, ExternalEntry
 from rollbook.agents.remote.config import ServerConfig
+from rollbook.agents.steps import selects
 from rollbook.core.errors import UsageError
 from rollbook.core.needs import Cost
 from rollbook.core.policy import Policy
@@ -60,8 +61,10 @@ class ServerEntry(ServedConfig, Address, ExternalEntry):
 
     @model_validator(mode="after")
     def _check_is_not_trained(self) -> Self:
-        if self.dagger or self.select.checkpoints > 1:
-            raise UsageError("a server is trained elsewhere, so it takes no `dagger` or `select`")
+        if self.dagger or self.init or selects(self):
+            raise UsageError(
+                "a server is trained elsewhere, so it takes no `dagger`, `init` or `select`"
+            )
         if not (self.tasks or self.data.inputs):
             raise UsageError("name the `tasks` to score the server on")
         return self
@@ -71,7 +74,7 @@ class ServerAgent(ExternalAgent):
     """A policy that is served elsewhere."""
 
     config, entry = ServedConfig, ServerEntry
-    is_elsewhere = True
+    is_elsewhere, saves_steps_unasked = True, False
 
     def train(self, training: Training) -> dict[str, Any]:
         """Write a card of its training data: that which is named, or which the server tells of."""
@@ -88,10 +91,6 @@ class ServerAgent(ExternalAgent):
         # Its revision must be among its bytes, or an old score would be taken over.
         (training.out / _REVISION_FILE).write_text(training.config.revision, encoding="utf-8")
         return {"tasks": list(filter(None, seen["tasks"])), "episodes": len(seen["trained_on"])}
-
-    def resumes(self, config: Any) -> bool:
-        """There is nothing to resume."""
-        return False
 
     def load(self, folder: Path, device: str) -> NoReturn:
         """Refuse, since the weights are not here."""

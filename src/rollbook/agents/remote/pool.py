@@ -12,6 +12,7 @@ from rollbook.agents.cards import agent_of
 from rollbook.agents.loading import load_policy
 from rollbook.core.display import in_bytes
 from rollbook.core.errors import RollbookError
+from rollbook.core.machine import usable_memory_mb
 from rollbook.core.policy import Policy
 from rollbook.core.registry import AGENTS
 
@@ -36,7 +37,8 @@ class PolicyPool:
             return self._idle.pop()
         if not self._is_plugin:
             return copy.deepcopy(self.first, {id(each): each for each in _constants(self.first)})
-        if (free := psutil.virtual_memory().available) < 2 * self._bytes_each:
+        below_limit = usable_memory_mb() * 10**6 - psutil.Process().memory_info().rss
+        if (free := min(psutil.virtual_memory().available, below_limit)) < 2 * self._bytes_each:
             raise RollbookError(
                 f"each open connection loads a policy of {in_bytes(self._bytes_each)}, and only "
                 f"{in_bytes(free)} of memory is free; play fewer episodes at once"

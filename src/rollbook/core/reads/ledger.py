@@ -148,6 +148,11 @@ def note_write(given: Path) -> None:
     add(Entry(str(path), _WRITTEN))
 
 
+def has_written() -> bool:
+    """Tell whether users' code has made any file or folder in this process."""
+    return bool(_written)
+
+
 def note_import(file: Path, caller: Caller | None) -> None:
     """Note that the top level of a user's module starts to run."""
     _by_module[str(file)] = {_absolute(file): digest_now(file, "python")}

@@ -1,4 +1,4 @@
-"""Check and evaluate the `where` condition of a derived dataset."""
+"""Check and evaluate the conditions of a derived dataset, `where` and `val`."""
 
 import ast
 import operator
@@ -44,7 +44,11 @@ def check_condition(text: str) -> str:
 
 
 def holds(
-    condition: str, episode: Episode, about: Mapping[str, Any], inputs: Collection[str]
+    condition: str,
+    episode: Episode,
+    about: Mapping[str, Any],
+    inputs: Collection[str],
+    key: str = "where",
 ) -> bool:
     """Evaluate a condition for one episode.
 
@@ -56,6 +60,7 @@ def holds(
         episode: The episode, which needs no frames.
         about: The built-in values that the episode itself lacks, such as `source` and `episode`.
         inputs: The names of all datasets that the episodes come from.
+        key: The parameter that holds the condition, for messages.
 
     """
     metadata = {key: _comparable(value) for key, value in episode.metadata.items()}
@@ -67,7 +72,7 @@ def holds(
         "reward": _total_reward(episode),
         **about,
     }
-    place = f"where: episode {about['episode']} of {about['source']}"
+    place = f"{key}: episode {about['episode']} of {about['source']}"
     _check_clashes(condition, metadata, built_in, inputs, place)
     values = built_in | metadata
     values |= {"metadata": metadata, "builtin": built_in, "true": True, "false": False}
@@ -114,7 +119,9 @@ def _check_clashes(
                 f"{place}: `source` is both a key of its metadata and the name of its dataset; "
                 "write metadata['source'] or builtin['source']"
             )
-        note(f"where: `{name}` is the metadata's; rollbook's own value is builtin['{name}']")
+        note(
+            f"in a condition, `{name}` is the metadata's; rollbook's own value is builtin['{name}']"
+        )
 
 
 class _Rounded(float):

@@ -2,8 +2,10 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from rollbook.data.splits import VAL_SHARE
 from rollbook.data.spool import Spool
 from rollbook.data.tidying import all_fields
 from rollbook.data.transforms.changes import Opaque, changes_of
+from rollbook.data.transforms.chosen_split import ChosenSplit
 from rollbook.data.transforms.meaning import action_meaning
 from rollbook.data.transforms.selection import Selection
 from rollbook.data.transforms.steps import apply, parsed, with_meaning
@@ -35,12 +38,13 @@ def derive(
     names: Sequence[str],
     transforms: Sequence[TransformSpec],
     selection: Selection,
+    val: str | None = None,
     allow_loss: bool = False,
 ) -> dict[str, Any]:
     """Write the episodes that stay to `out`, with a record of what went and why.
 
     `inputs` are the datasets of these `names`, followed by their validation reports if the
-    selection needs them.
+    selection needs them. `val` is the condition for the split of that name.
     """
     datasets = [open_dataset(path) for path in inputs[: len(names)]]
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
@@ -48,34 +52,35 @@ def derive(
     counts = dict.fromkeys(names, 0)
     steps = _TransformChain(transforms)
     removed, kept = list[dict[str, Any]](), list[dict[str, Any]]()
+    chosen = ChosenSplit(val, _described(names, datasets, findings), names) if val else None
     with ExitStack() as stack:
-        spools = []
-        for name, dataset, found in zip(names, datasets, findings, strict=True):
-            spools.append(spool := stack.enter_context(closing(Spool(name, out))))
+        spools = {name: stack.enter_context(closing(Spool(name, out))) for name in names}
+        for spool, dataset in zip(spools.values(), datasets, strict=True):
             spool.robot_type = dataset.robot_type
             spool.metadata = dataset.metadata
             spool.left_out = dataset.losses
-            for index in range(len(dataset)):
-                origin = {"source": name, "episode": index}
-                about = origin | {
-                    "index": len(removed) + len(kept),
-                    "findings": sorted(found.get(index, ())),
-                }
-                reason = selection.refusal(dataset.lazy_episode(index, cameras=()), about, counts)
-                result = reason or steps.apply(dataset.lazy_episode(index), dataset)
-                if isinstance(result, str):
-                    removed.append(origin | {"reason": result})
-                else:
-                    spool.add(result)
-                    kept.append(origin)
-                    counts[name] += 1
+        for dataset, about in _described(names, datasets, findings):
+            name, index = about["source"], about["episode"]
+            reason = selection.refusal(dataset.lazy_episode(index, cameras=()), about, counts)
+            result = reason or steps.apply(dataset.lazy_episode(index), dataset)
+            if isinstance(result, str):
+                removed.append({"source": name, "episode": index, "reason": result})
+                continue
+            if chosen:
+                result = replace(result, split=chosen.split_of(dataset.lazy_episode(index, ())))
+            spools[name].add(result)
+            kept.append({"source": name, "episode": index})
+            counts[name] += 1
+        for spool in spools.values():
             spool.finish()
         reasons = dict(Counter(str(entry["reason"]) for entry in removed))
         if not kept:
             raise DataError(f"this leaves none of the {len(removed)} episodes: {reasons}")
+        if chosen:
+            chosen.check_divides()
         selection.check_counts(counts)
         # The share counts only if some inputs have splits, so that the others need them too.
-        stream = EpisodeStream([*filter(len, spools)], VAL_SHARE, allow_loss=allow_loss)
+        stream = EpisodeStream([*filter(len, spools.values())], VAL_SHARE, allow_loss=allow_loss)
         stream.is_lazy = True
         write_buffer(stream, out, with_splits=stream.has_splits)
     record = {
@@ -86,6 +91,17 @@ def derive(
     }
     write_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})
     return {"episodes": len(kept), "steps": stream.statistics.counts["actions"], "removed": reasons}
+
+
+def _described(
+    names: Sequence[str], datasets: Sequence[Dataset], findings: Sequence[Mapping[int, set[str]]]
+) -> Iterator[tuple[Dataset, dict[str, Any]]]:
+    """Yield, for each episode, its dataset and what a condition knows of it beside its content."""
+    numbers = count()
+    for name, dataset, found in zip(names, datasets, findings, strict=True):
+        for index in range(len(dataset)):
+            about = {"source": name, "episode": index, "index": next(numbers)}
+            yield dataset, about | {"findings": sorted(found.get(index, ()))}
 
 
 class _TransformChain:

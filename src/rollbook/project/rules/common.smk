@@ -44,8 +44,8 @@ def fit_to_executor():
     """Snakemake names its executor after it has read this file, and before it asks for inputs."""
     project.on_cluster = workflow.non_local_exec or workflow.remote_exec
     # `-j 16` overrides a profile's cores, but not a resource.
-    for name, amount in {"cpus": project.cpus, "mem_mb": project.memory_mb}.items():
-        if not (project.on_cluster or name in workflow.resource_settings.resources):
+    for name, amount in project.limits().items():
+        if name not in workflow.resource_settings.resources:
             workflow.register_resource(name, amount)
 
 

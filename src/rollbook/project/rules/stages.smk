@@ -21,7 +21,7 @@ for each in project.rules():
         params:
             command=command(each.manifest),
         shell:
-            "{params.command} --workers {threads} --retries {resources.retries} {output[0]:q} > {log:q} 2>&1"
+            "{params.command} --workers {threads} --gpus={resources.gpu} --retries {resources.retries} {output[0]:q} > {log:q} 2>&1"
 
 
 # A target such as `reach-v3` or `data/rlds/reach_v3`. A folder cannot be an output, since Snakemake

@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError
 from rollbook.core.registry import PROTOCOLS
@@ -13,6 +13,18 @@ from rollbook.core.task import MAX_STEPS, Task
 from rollbook.rendering.config import Look, RenderConfig
 
 _AS_IN_TRAINING = "as in training"
+
+
+def _is_best(checkpoint: object) -> bool:
+    return checkpoint == "best"
+
+
+Checkpoint = Annotated[int, Field(ge=0)] | Literal["best", "last"]
+CHECKPOINT = setting(
+    "best",
+    "Which checkpoint to score: `best`, which `select` chose, `last`, or the one of a step.",
+    exclude_if=_is_best,
+)
 
 
 class EvaluateConfig(Settings):
@@ -33,6 +45,7 @@ class EvaluateConfig(Settings):
         exclude_if=operator.not_,
     )
     seed: Seed = setting(0, "The seed of the test episodes' initial states.")
+    checkpoint: Checkpoint = CHECKPOINT
     batch_size: int = setting(
         5, "Episodes that are played side by side. Each takes about 100 MB.", ge=1, le=256
     )

@@ -18,6 +18,7 @@ from typing import Any
 
 from rollbook.core.environment import variable_set
 from rollbook.core.errors import MissingPartError, explain_missing_dependency
+from rollbook.core.gpus import EGL_DEVICE
 
 SERIES = {"1.4": "1.4.1", "1.5": "1.5.2"}  # those that rollbook can play, with their last releases
 _PUT_OFF = ("cv2", "matplotlib", "matplotlib.cm")  # the latter makes a folder in the user's home
@@ -84,7 +85,8 @@ def without_windows() -> Iterator[None]:
     stand_ins = {name: _Later(name) for name in _PUT_OFF if name not in sys.modules}
     sys.modules.update(stand_ins)
     try:
-        with variable_set("MUJOCO_GL", "disable"):
+        # Its import asserts that EGL numbers the GPUs as CUDA does.
+        with variable_set("MUJOCO_GL", "disable"), variable_set(EGL_DEVICE, None):
             yield
     finally:
         for name in stand_ins:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import LazyRows, pieces
+from rollbook.data.formats.rlds.messages import MANY, ONE, Field, message_classes
 from rollbook.data.formats.rlds.tfrecord import BLOCK_BYTES, MAX_RECORD_BYTES
 
 Values = Array | list[bytes]
@@ -19,38 +19,20 @@ BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3  # the fields of a `Feature`
 
 _HELD_BYTES = 2**24  # of an encoded example; a larger one goes to a temporary file
 _INTEGERS_AT_ONCE = 2**18
-_Field = descriptor_pb2.FieldDescriptorProto
-_ONE, _MANY = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
-# Fields are numbered from 1. An `Example` holds `Features` as its field 1, which holds an entry for
-# each feature as its field 1. An entry has the key as its field 1, and a `Feature` as its field 2.
-_MESSAGES: dict[str, list[tuple[str, Any, Any]]] = {
-    "BytesList": [("value", _MANY, _Field.TYPE_BYTES)],
-    "FloatList": [("value", _MANY, _Field.TYPE_FLOAT)],
-    "Int64List": [("value", _MANY, _Field.TYPE_INT64)],
-    "Feature": [
-        ("bytes_list", _ONE, "BytesList"),
-        ("float_list", _ONE, "FloatList"),
-        ("int64_list", _ONE, "Int64List"),
-    ],
+# An `Example` holds `Features` as its field 1, which holds an entry for each feature as its field
+# 1. An entry has the key as its field 1, and a `Feature` as its field 2.
+_MESSAGES = {
+    "BytesList": {1: ("value", MANY, Field.TYPE_BYTES)},
+    "FloatList": {1: ("value", MANY, Field.TYPE_FLOAT)},
+    "Int64List": {1: ("value", MANY, Field.TYPE_INT64)},
+    "Feature": {
+        BYTES_LIST: ("bytes_list", ONE, "BytesList"),
+        FLOAT_LIST: ("float_list", ONE, "FloatList"),
+        INT64_LIST: ("int64_list", ONE, "Int64List"),
+    },
 }
-
-
-def _message_classes(*names: str) -> list[Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for number, (name, label, kind) in enumerate(fields, start=1):
-            field = message.field.add(name=name, number=number, label=label)
-            if isinstance(kind, str):
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = kind
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
-
-
-_Feature, _Int64List = _message_classes("Feature", "Int64List")
+_CLASSES = message_classes(_MESSAGES, syntax="proto3")
+_Feature, _Int64List = _CLASSES["Feature"], _CLASSES["Int64List"]
 
 
 class EncodedExample:
