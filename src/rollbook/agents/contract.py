@@ -19,6 +19,7 @@ from rollbook.core.needs import Cost, Needs
 from rollbook.core.policy import Policy
 from rollbook.core.registry import AGENTS
 from rollbook.core.settings import Settings, merged
+from rollbook.core.tables import read_csv
 from rollbook.data.fields import DataPath
 from rollbook.data.mix import DataMix
 from rollbook.sim.evaluation.config import EvaluateConfig
@@ -158,8 +159,6 @@ class Agent:
 
     def weights_at(self, checkpoint: Path, which: str | int) -> Path:
         """Give the folder to `load` for `best`, which `select` chose, for `last`, or for a step."""
-        from rollbook.core.tables import read_csv
-
         if which == "last" and (checkpoint / SELECTION_FILE).exists():
             last = read_csv(checkpoint / SELECTION_FILE)[-1]
             which = "best" if last["chosen"] else int(last["step"])

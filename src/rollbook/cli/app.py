@@ -131,12 +131,16 @@ def main() -> None:
     os.environ["MUJOCO_GL"] = "disable"
     # OpenBLAS's idle threads would spin for a tenth of a second after numpy's import, and scipy's.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # the last collections would go through every imported library
-    if sys.argv[1:2] == ["launcher"]:  # which goes on from here in each fork, as its job
-        from rollbook.project.launcher import become_job
+    if sys.argv[1:2] == ["launcher"]:
+        from rollbook.project.launcher import launch_jobs
 
-        become_job(*sys.argv[2:])
+        launch_jobs(_run_command, *sys.argv[2:])
+    _run_command()
+
+
+def _run_command() -> None:
     signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

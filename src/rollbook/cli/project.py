@@ -129,7 +129,7 @@ def build(
                 withdraw(artifact.manifest)
         before = {each.path: written(each.path) for each in artifacts}
         BUILT.add(each.manifest for each in artifacts)  # some may have come from `dvc pull`
-        code = call_snakemake(arguments, has_turn=not is_dry, is_quiet=is_quiet)
+        code = call_snakemake(arguments, is_quiet=is_quiet)
         if code == 1 and not is_dry:
             report_refused_data(plan)
     if is_dry:

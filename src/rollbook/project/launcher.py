@@ -1,9 +1,10 @@
 """The processes that fork a local run's jobs, after doing their imports once for all of them.
 
-One process loads the project's plugins and reads its parameters. It then forks a launcher for each
-family of jobs, which adds that family's libraries, and forks for each job that `launching` sends.
+One process loads the project's plugins and reads its parameters. It imports libraries, and on the
+way forks a launcher for each family of jobs, which forks for each job that `launching` sends.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -15,12 +16,13 @@ import socket
 import struct
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from rollbook.project.launching import STOPS, USES_PLUGINS, send
 
-_COMMON = ("rollbook.project.building", "rollbook.sim.validate", "imagecodecs")
 _WITHOUT_PLUGINS = "--without-plugins"
 _MOST_BYTES = 2**22
 _SECONDS_OF_ONE_SIGNAL = 1
@@ -28,41 +30,57 @@ _SECONDS_OF_ONE_SIGNAL = 1
 Request = tuple[list[int], list[str], str, dict[str, str]]  # files, arguments, folder, environment
 
 
-def become_job(description: str, *flags: str) -> None:
-    """Serve until the run has ended, and return only in a fork that is to go on as a job.
+def launch_jobs(run_command: Callable[[], None], description: str, *flags: str) -> NoReturn:
+    """Serve until the run has ended.
 
     Args:
-        description: JSON of the modules to import by each listening socket's descriptor, and of
-            the options that name the parameters.
+        run_command: What each fork calls, once it has its caller's arguments.
+        description: JSON of the launchers, and of the options that name the parameters. Each has
+            its socket's descriptor, the modules that it shares with later ones, and its own.
         *flags: `--without-plugins`, if loading those has left more than memory behind.
 
     """
-    imports, options = json.loads(description)
+    launchers, options = json.loads(description)
     for number in STOPS:  # it must live to tell how its forks ended
         signal.signal(number, signal.SIG_IGN)
+    exit_codes: list[int] = []
+    atexit.register(_leave_at_once, exit_codes)  # the first to be registered runs last
     has_plugins, environment = _WITHOUT_PLUGINS not in flags, dict(os.environ)
     if has_plugins and not _load_project(options):
         command = [sys.executable, "-m", "rollbook", *sys.argv[1:], _WITHOUT_PLUGINS]
         os.execve(sys.executable, command, environment)
-    _import(list(_COMMON))
-    listeners = {socket.socket(fileno=int(number)): names for number, names in imports.items()}
     chance = random.getstate()  # a plugin may have seeded it, which a fork undoes
-    gc.freeze()
-    for listener, modules in listeners.items():
+    _import(["rollbook.project.building"])
+    listeners = [socket.socket(fileno=descriptor) for descriptor, *_ in launchers]
+    for listener, (_, shared, modules) in zip(listeners, launchers, strict=True):
+        _import(shared)
+        gc.freeze()
         if os.fork():
             listener.close()
             continue
-        for other in listeners.keys() - {listener}:
+        for other in set(listeners) - {listener}:
             other.close()
         if request := _Launcher(listener, modules, has_plugins=has_plugins).serve():
             _take_place_of_caller(request, environment)
             random.setstate(chance)
-            return
+            try:
+                run_command()
+            except SystemExit as ending:
+                exit_codes += [ending.code] if isinstance(ending.code, int) else []
+                raise
         os._exit(0)
     with suppress(ChildProcessError):
         while True:
             os.wait()  # so that `time` counts the jobs
     os._exit(0)
+
+
+def _leave_at_once(exit_codes: list[int]) -> None:
+    """End a job without taking its modules apart, which would copy each page that it shares."""
+    if exit_codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_codes[0])
 
 
 def _load_project(options: list[str]) -> bool:
@@ -75,7 +93,9 @@ def _load_project(options: list[str]) -> bool:
 
     from rollbook.core import plugins
     from rollbook.core.reads import ledger
+    from rollbook.core.registry import FORMATS
     from rollbook.project.params import load_params
+    from rollbook.project.plan import Plan
 
     def holdings() -> object:
         own = psutil.Process()
@@ -89,9 +109,10 @@ def _load_project(options: list[str]) -> bool:
     if holdings() != before or ledger.has_written():
         return False
     named = [option.split("=", 1) for option in options]
-    with suppress(Exception):  # this only builds their schemas
+    with suppress(Exception):  # each job plans again, with the schemas and digests at hand
         files = [Path(value) for key, value in named if key == "--params"]
-        load_params(files, [value for key, value in named if key == "--config"])
+        Plan(load_params(files, [value for key, value in named if key == "--config"]))
+        FORMATS.all()
     return True
 
 

@@ -13,18 +13,33 @@ from contextlib import ExitStack, suppress
 from rollbook.project import launching
 from rollbook.stages.job import Job
 
-_SIMULATING = ("rollbook.sim.collect", "rollbook.sim.render")
-_AGENTS = (*_SIMULATING, "rollbook.agents.training", "rollbook.agents.scoring")
-# Several, since all that a launcher has imported counts towards each of its jobs' memory.
-_IMPORTS = {
-    "simulation": _SIMULATING,
-    "rendering": _SIMULATING,
-    "data": ("rollbook.replay.build", "rollbook.data.formats.rlds.export"),
-    "pages": ("rollbook.reports.data_page", "matplotlib.backends.backend_svg"),
-    "playing": _AGENTS,
-    "learning": (*_AGENTS, "rollbook.agents.bc.train"),
+# Each family's launcher has its own modules and those of the families before it, and no more, since
+# all that it has imported counts towards each of its jobs' memory. `module:function` is also called.
+_SHARED = {
+    "data": (
+        "rollbook.sim.validate",
+        "rollbook.core.processes",
+        "rollbook.project.devices",
+        "imagecodecs",
+        "PIL.Image",
+    ),
+    "simulation": ("rollbook.sim.collect", "rollbook.sim.render"),
+    "rendering": (),
+    "playing": ("rollbook.agents.training", "rollbook.agents.scoring", "rollbook.data.formats.mp4"),
+    "learning": (),
+    "pages": (
+        "rollbook.reports.data_page",
+        "rollbook.reports.agent_page",
+        "rollbook.reports.pages:compile_shared_templates",
+    ),
 }
-_KERNELS = "rollbook.rendering.cpu.backend:load_kernels"
+# What a family's launcher alone imports, at its first job, if it has several.
+_OWN = {
+    "data": ("rollbook.replay.build", "rollbook.data.formats.rlds.export"),
+    "rendering": ("rollbook.rendering.cpu.backend:load_kernels",),
+    "learning": ("rollbook.agents.bc.train",),
+    "pages": ("matplotlib.backends.backend_svg", "scipy.special"),
+}
 _ONE_THREAD = ("OMP", "OPENBLAS", "MKL")  # as Snakemake sets them for a job of one thread
 
 
@@ -38,38 +53,36 @@ def start_launchers(jobs: Sequence[Job], options: Sequence[str]) -> None:
 
     They are forks of one process, which has read the parameters that these `options` name.
     """
-    families = dict.fromkeys(filter(None, map(family_of, jobs)))
+    families = set(map(family_of, jobs)) - {None}
     if sys.platform != "linux" or len(jobs) < 2 or not families:
         return
     os.environ[launching.RUN] = run = secrets.token_hex(16)
     with ExitStack() as stack:
-        imports = {}
-        for family in families:
-            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(launching.address(run, family))
-            listener.listen(1024)
-            own = [job for job in jobs if family_of(job) == family]
-            imports[listener.fileno()] = _imports_for(family, own)
+        launchers, shared = [], list[str]()
+        for family, modules in _SHARED.items():
+            shared += modules
+            if own := [job for job in jobs if family_of(job) == family]:
+                listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+                listener.bind(launching.address(run, family))
+                listener.listen(1024)
+                launchers.append((listener.fileno(), shared, _own_imports(family, own)))
+                shared = []
         process = subprocess.Popen(
-            [sys.executable, "-m", "rollbook", "launcher", json.dumps([imports, options])],
+            [sys.executable, "-m", "rollbook", "launcher", json.dumps([launchers, options])],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env=os.environ | {f"{name}_NUM_THREADS": "1" for name in _ONE_THREAD},
-            pass_fds=list(imports),
+            pass_fds=[descriptor for descriptor, *_ in launchers],
         )
     atexit.register(_end, process)
 
 
-def _imports_for(family: str, jobs: Sequence[Job]) -> list[str]:
+def _own_imports(family: str, jobs: Sequence[Job]) -> list[str]:
     """A simulator's package has the name of its module."""
     simulators = sorted({name.replace("-", "_") for job in jobs for name in job.simulators})
-    kernels = [_KERNELS] if family == "rendering" and "mujoco" in simulators else []
-    return [
-        *_IMPORTS[family],
-        *kernels,
-        *(simulators if family in ("simulation", "rendering") else ()),
-    ]
+    plays = family in ("simulation", "rendering")
+    return [*_OWN.get(family, ()), *(simulators if plays else ())] if len(jobs) > 1 else []
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -15,12 +14,13 @@ from filelock import FileLock
 
 from rollbook.artifacts.staging import locked
 from rollbook.core.stopping import SECONDS_TO_LEAVE, seconds_to_save
+from rollbook.project.launching import STOPS
 from rollbook.project.notes import STATE
 
 _SNAKEMAKE = STATE.parent
 _ALIVE = STATE / "alive"  # a lock for each Snakemake
-_HAS_TURN = "ROLLBOOK_HAS_TURN"  # a variable by which `rollbook run` tells its Snakemake
 _BUSY = "another run is at work in this project"
+_stops: list[int] = []  # the signals that have asked this process's Snakemake to stop
 
 
 def hold_for_snakemake() -> FileLock:
@@ -30,16 +30,14 @@ def hold_for_snakemake() -> FileLock:
     return lock
 
 
-def take_over_turn() -> FileLock | None:
-    """Show at once that a Snakemake is alive if `rollbook run` started it, but not in its jobs."""
-    return hold_for_snakemake() if os.environ.pop(_HAS_TURN, None) else None
+def was_stopped() -> bool:
+    """Tell whether the run has had SIGTERM or Ctrl-C."""
+    return bool(_stops)
 
 
-def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
-    """Make Snakemake end its jobs on SIGTERM, and not wait for them. The event tells of it."""
+def stop_on_sigterm(*, on_cluster: bool) -> None:
+    """Make Snakemake end its jobs on SIGTERM, and not wait until they have finished."""
     import psutil  # which jobs never need, and their conda environment lacks
-
-    stopped = threading.Event()
 
     told: set[psutil.Process] = set()
 
@@ -64,17 +62,19 @@ def stop_on_sigterm(*, on_cluster: bool) -> threading.Event:
             with suppress(psutil.Error):
                 child.kill()
 
-    def stop(*_: object) -> None:
-        if not stopped.is_set():
-            stopped.set()
+    def stop(number: int, _: object) -> None:
+        is_first = not _stops
+        _stops.append(number)
+        if number == signal.SIGTERM and _stops.count(number) == 1:  # Ctrl-C reaches the jobs itself
             end_jobs()
             if not on_cluster:  # where it is about to call scancel
                 threading.Thread(target=keep_ending_jobs, daemon=True).start()
+        if is_first or number == signal.SIGINT:
             raise KeyboardInterrupt
 
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, stop)
-    return stopped
+        for number in STOPS:
+            signal.signal(number, stop)
 
 
 @contextmanager
@@ -90,20 +90,30 @@ def sole_run() -> Iterator[None]:
         yield
 
 
-def call_snakemake(arguments: Sequence[str], *, has_turn: bool, is_quiet: bool) -> int:
-    """Run Snakemake, and give its exit code. It keeps the turn even if this process is killed."""
-    child = subprocess.Popen(
-        [sys.executable, "-m", "rollbook", "snakemake", *arguments],
-        stdout=sys.stderr if is_quiet else None,
-        env=os.environ | ({_HAS_TURN: "1"} if has_turn else {}),
-    )
+def call_snakemake(arguments: Sequence[str], *, is_quiet: bool) -> int:
+    """Run Snakemake, and give its exit code. If it was stopped, so is this process.
+
+    It runs in this process, which has the libraries and the plugins imported already.
+    """
+    from snakemake.cli import main
+
+    own_arguments, sys.argv = sys.argv, ["snakemake", *arguments]  # the rules read them too
+    handlers = {number: signal.getsignal(number) for number in STOPS}
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    if is_quiet:
+        os.dup2(2, 1)
     try:
-        return child.wait()
-    except (KeyboardInterrupt, SystemExit) as stop:
-        # It needs time to cancel its cluster jobs. Ctrl-C has reached it already.
-        if isinstance(stop, SystemExit):
-            signal.alarm(0)  # and its trainings time to save
-            child.send_signal(signal.SIGTERM)
-        with suppress(KeyboardInterrupt):
-            child.wait()
-        raise
+        main(list(arguments))
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
+    finally:
+        sys.argv = own_arguments
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if _stops or code > 128:
+        sys.exit(128 + _stops[0] if _stops else code)
+    return code

@@ -27,7 +27,7 @@ from rollbook.project.notes import CONDITIONAL, STATE, stamp
 from rollbook.project.params import AGENT_NAME, load_params
 from rollbook.project.plan import Plan
 from rollbook.project.resources import Resources
-from rollbook.project.runs import hold_for_snakemake, stop_on_sigterm, take_over_turn
+from rollbook.project.runs import hold_for_snakemake, stop_on_sigterm, was_stopped
 from rollbook.project.sweeps import POINT_NAME
 from rollbook.project.targets import manifests_for
 from rollbook.stages.job import Job
@@ -82,7 +82,6 @@ class Workflow(Resources):
         self._in_conda = in_conda
         self._planned_with = planned_with(self.plan.jobs.values()) if in_conda else ""
         self._freshness = Freshness()
-        self._lock = take_over_turn()
 
     def command_for(self, manifest: str) -> str:
         """Give the start of the shell command that runs a job."""
@@ -125,8 +124,8 @@ class Workflow(Resources):
 
     def start(self, manifests: list[str]) -> None:
         """Get ready for a real run, of the jobs that write `manifests`."""
-        self._lock = self._lock or hold_for_snakemake()
-        self._stopped = stop_on_sigterm(on_cluster=self.on_cluster)
+        self._lock = hold_for_snakemake()
+        stop_on_sigterm(on_cluster=self.on_cluster)
         folders = {Path(each).parent for each in manifests}
         jobs = [job for job in self.plan.jobs.values() if job.out in folders]
         CONDITIONAL.clear()
@@ -153,7 +152,7 @@ class Workflow(Resources):
 
     def fail(self) -> None:
         """End a run that has failed."""
-        if not self._stopped.is_set():
+        if not was_stopped():
             report_refused_data(self.plan)
 
     def aliases(self, targets: Iterable[str]) -> dict[str, list[str]]:

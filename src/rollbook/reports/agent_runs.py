@@ -3,6 +3,7 @@
 A model may leave `curve.csv` (a step, then what it measured), and an evaluation its scores.
 """
 
+import csv
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -107,7 +108,7 @@ class Runs:
 
 
 def _curve_of(model: Path) -> list[dict[str, Any]]:
-    with suppress(FileNotFoundError, ValueError):  # a user's agent need not leave one
+    with suppress(FileNotFoundError, ValueError, csv.Error):  # a user's agent need not leave one
         return read_csv(model / "curve.csv")
     return []
 

@@ -46,3 +46,9 @@ def artifacts_behind(
     chains = {manifest.key: manifest.chain for manifest in manifests}
     whole = {key: origin for chain in chains.values() for key, origin in chain.items()}
     return trace(list(chains), whole, places)
+
+
+def compile_shared_templates() -> None:
+    """Compile those that several pages need, for a process that forks the pages' jobs."""
+    for name in ("base.html", "parts.html", "player.html", "agent.html", "style.css"):
+        _templates.get_template(name)

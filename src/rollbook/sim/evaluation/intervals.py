@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit  # scipy.stats would take a second to import
 
 from rollbook.core.episode import Array
 
@@ -28,7 +27,7 @@ _RANGE_KEYS = ("lowest_possible", "highest_possible")
 def success_rate(successes: Sequence[bool]) -> dict[str, Any]:
     """Give the share of successes with Wilson's interval."""
     count, total = sum(successes), len(successes)
-    z = ndtri(_UPPER_QUANTILE)
+    z = statistics.NormalDist().inv_cdf(_UPPER_QUANTILE)
     centre = (count + z**2 / 2) / (total + z**2)
     margin = z * math.sqrt(count * (total - count) / total + z**2 / 4) / (total + z**2)
     interval = _clipped((centre - margin, centre + margin), _RANGES["success"])
@@ -128,7 +127,7 @@ def paired_difference(
         variance += max(between - luck / max(len(gaps) - 1, 1) / runs.size, 0)
         doubt, counts = doubt + between**2 / (len(runs) - 1), [*counts, len(runs) - 1]
     freedom = max(variance**2 / doubt if doubt else 0, min(counts))
-    mean, margin = gaps.mean(), stdtrit(freedom, _UPPER_QUANTILE) * variance**0.5
+    mean, margin = gaps.mean(), _students_quantile(freedom) * variance**0.5
     interval = _clipped((mean - margin, mean + margin), (-1, 1) if is_binary else UNBOUNDED)
     has_interval = is_binary or len(gaps) > 1
     return _figures("difference", mean, interval if has_interval else None, len(gaps))
@@ -138,7 +137,13 @@ def _margin(values: Sequence[float]) -> float:
     if len(values) < 2:
         return 0.0
     error = statistics.stdev(values) / len(values) ** 0.5
-    return float(stdtrit(len(values) - 1, _UPPER_QUANTILE) * error)
+    return float(_students_quantile(len(values) - 1) * error)
+
+
+def _students_quantile(freedom: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and scipy.stats far slower
+
+    return float(stdtrit(freedom, _UPPER_QUANTILE))
 
 
 def _interval_or_point(scores: Mapping[str, Any], metric: str) -> Bounds:
