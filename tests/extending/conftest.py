@@ -32,3 +32,9 @@ def lab():
 def store(lab):
     rollbook.collect("slide", "slide.zarr", rollbook.CollectConfig(episodes=12))
     return Path("slide.zarr")
+
+
+@pytest.fixture
+def patient(lab):
+    rollbook.load_plugins(Path(__file__).with_name("patient.py"))
+    return sys.modules["rollbook_plugin_patient"]

@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 import rollbook
+from tests.extending.projects import LAB, PATIENT, params
 from tests.folders import REPOSITORY, contents
 
 PARAMS = """\
@@ -113,3 +115,16 @@ def task_jobs(task):
 
 AGENT_JOBS = {"train/bc-0", "evaluate/bc-0", "agent_page/bc", "report"}
 ALL_JOBS = task_jobs("handle-press-v3") | task_jobs("coffee-button-v3") | AGENT_JOBS
+
+
+def patient_project(root, **agents):
+    project = Project.create(root, params(**agents))
+    for plugin in (LAB, PATIENT):
+        shutil.copy(plugin, root / "workflow/plugins")
+    return project
+
+
+def wait_until_held(project, run):
+    while not list(project.root.glob("data/.staging/*/*/out/steps/2/speed")):
+        assert run.poll() is None
+        time.sleep(0.05)

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -39,34 +42,30 @@ def paper(tmp_path):
     return Project(tmp_path / "paper")
 
 
-def test_a_model_in_one_file_is_swept_against_cloning(paper):
+def test_the_tutorials_model_is_killed_resumed_fine_tuned_and_compared(paper, tmp_path):
     paper.run("cp workflow/examples/mlp.py workflow/plugins/")
     paper.run("cp workflow/examples/mlp.yaml params.yaml")
-    small = {
-        "pick-place": "handle-press",
-        "50, noise": "3, noise",
-        "[5, 20, 50]": "[1, 3]",
-        "[0, 1, 2]": "[0]",
-    }
-    for old, new in (small | {"2000": "200", "{episodes: 50": "{videos: 0, episodes: 4"}).items():
+    small = {"pick-place-wall": "handle-press-side", "pick-place": "handle-press", "4000": "400"}
+    small |= {"50, noise": "3, noise", "episodes: 10": "episodes: 2", "[0, 1, 2]": "[0]"}
+    for old, new in (small | {"steps: 1000": "steps: 50", "episodes: 50": "episodes: 2"}).items():
         paper.edit("params.yaml", old, new)
-    paper.run("rollbook run")
+    with (tmp_path / "log").open("w") as output:
+        killed = paper.start("rollbook run base", output)
+    while not list(paper.root.glob("data/.staging/*/resume-*/out/state.pt")):
+        assert killed.poll() is None
+        time.sleep(0.02)
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.wait()
+    printed = paper.run("rollbook run")
+    assert re.search(r"^tuned +success [\d.]+% +[\d.]+% to [\d.]+% +2 +1$", printed, re.M)
     table = read_csv(paper.root / "reports/pages/agents/all/table.csv")
-    assert [(row["agent"], row["data.episodes"]) for row in table] == [
-        (agent, count) for agent in ("bc", "mine") for count in (1, 3)
-    ]
-    assert table[-1]["success"] > 0
-    folders = " ".join(f"data/evaluations/{agent}.data.episodes-3" for agent in ("mine", "bc"))
-    gap = json.loads(paper.run(f"rollbook compare {folders} --json"))
-    assert gap["difference"] == float(table[-1]["difference"])
-    paper.edit("workflow/plugins/mlp.py", "2e-3", "1e-3")
-    artifacts = json.loads(paper.attempt("rollbook status --json").stdout)["artifacts"]
-    stale = {
-        each["path"].split("/")[2]
-        for each in artifacts
-        if each["state"] != "fresh" and each["path"].startswith("data")
-    }
-    assert stale == {"mine.data.episodes-1", "mine.data.episodes-3"}
+    assert (table[-1]["agent"], table[-1]["against"]) == ("tuned", "scratch")
+    (paper.root / "options.yaml").write_text("{steps: 400, rate: 0.001}")
+    paper.run(
+        "rollbook train mlp data/episodes/handle-press-v3.zarr --options options.yaml --out whole"
+    )
+    resumed, whole = (paper.root / each for each in ("data/models/base/seed-0", "whole"))
+    assert rollbook.read_manifest(resumed).files == rollbook.read_manifest(whole).files
 
 
 def test_lerobots_act_is_trained_and_served_in_its_own_environment(paper):

@@ -4,14 +4,16 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 import rollbook
+from tests.extending.projects import tries
 from tests.folders import REPOSITORY, contents
-from tests.integration.project import Project, skip_unless
+from tests.integration.project import Project, patient_project, skip_unless, wait_until_held
 from tests.integration.slurm import USUAL, cluster
 
 pytestmark = pytest.mark.slow
@@ -114,3 +116,25 @@ def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):
         return int(job["MinMemoryNode"].removesuffix("M")), 60 * hours + minutes
 
     assert asked(second) == pytest.approx([2 * each for each in asked(first)], abs=1)
+
+
+def test_a_requeued_training_has_time_to_save_and_goes_on(slurm, tmp_path):
+    entry = {"kind": "patient", "options": {"seconds_to_save": 4}}
+    project = patient_project(tmp_path / "project", mine=entry)
+    project.run("rollbook run datasets")
+    (project.root / "hold").touch()
+    earlier, log = len(submitted(project)), tmp_path / "log"
+    with log.open("w") as output:
+        run = project.start(f"rollbook run data/models {SNAKEMAKE.partition(' ')[2]}", output)
+    wait_until_held(project, run)
+    (job,) = submitted(project, earlier)
+    project.run(f"scontrol requeue {job['JobId']}")
+    while submitted(project, earlier)[0]["JobState"] != "PENDING":
+        time.sleep(0.2)
+    project.run(f"scontrol update JobId={job['JobId']} StartTime=now")  # and not in two minutes
+    assert run.wait() == 0, log.read_text()
+    first, saving, second = tries(project.root)
+    assert saving == {"saved": 2, "signals": 1}
+    assert (second["resumed"], second["found"], second["out"]) == (True, ["1", "2"], first["out"])
+    assert [each["Restarts"] for each in submitted(project, earlier)] == ["1"]
+    assert "[1/1] train mine seed 0" in log.read_text()

@@ -11,7 +11,7 @@ from rollbook.data.opening import open_dataset
 from rollbook.project.plan import Plan
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
-from rollbook.stages.train import agent_in, training_behind
+from rollbook.stages.train import TRAIN, agent_in, training_behind
 
 _A_CAMERA = Feature("image", "uint8", (1, 1, 3))
 
@@ -23,7 +23,7 @@ def check_bases(plan: Plan) -> None:
     """
     checked: set[Path] = set()  # one seed stands for all
     for job in plan.jobs.values():
-        if "init" in job.params and job.out.parent not in checked:
+        if job.stage is TRAIN and "init" in job.params and job.out.parent not in checked:
             checked.add(job.out.parent)
             try:
                 _check(job)

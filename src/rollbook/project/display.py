@@ -120,7 +120,9 @@ class RunDisplay:
             return
         self._say_once(f"curves as they come: {LIVE}/index.html, or tensorboard --logdir logs")
         gap = min(max((now - job.started) / 4, _LEAST_GAP_SECONDS), _MOST_GAP_SECONDS)
-        if not self._live and (job.reported is None or now - job.reported > gap):
+        ends_soon = now < (job.state["expected_end"] or 0) < now + _LEAST_GAP_SECONDS
+        is_first = job.reported is None and not ends_soon
+        if not self._live and (is_first or now - (job.reported or job.started) > gap):
             self._say(f"{job.label}: {describe_progress(job.state, now)}")
             job.reported = now
 

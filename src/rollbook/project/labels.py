@@ -33,9 +33,6 @@ def describe_progress(state: Mapping[str, Any], now: float) -> str:
     count = f"{state['done']}/{state['total']}" if state["total"] else f"step {state['done']}"
     phase = state["phase"] if state["phase"].split(" ")[0] != state["stage"] else ""
     left = state["expected_end"] and f"{in_time(max(state['expected_end'] - now, 0))} left"
-    parts = (
-        phase,
-        count if state["total"] or state["done"] else "",
-        in_figures(state["figures"], 3),
-    )
+    figures = "" if phase else in_figures(state["figures"], 3)
+    parts = (phase, count if state["total"] or state["done"] else "", figures)
     return printable(", ".join(filter(None, (*parts, left))))

@@ -14,7 +14,7 @@ from rollbook.project import launching
 from rollbook.stages.job import Job
 
 # Each family's launcher has its own modules and those of the families before it, and no more, since
-# all that it has imported counts towards each of its jobs' memory. `module:function` is also called.
+# all that it has imported counts towards each of its jobs' memory. A `:function` is also called.
 _SHARED = {
     "data": (
         "rollbook.sim.validate",

@@ -1,5 +1,6 @@
 """One run at a time in a project, and none held up by a run that died."""
 
+import io
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 
 from filelock import FileLock
 
@@ -95,8 +96,6 @@ def call_snakemake(arguments: Sequence[str], *, is_quiet: bool) -> int:
 
     It runs in this process, which has the libraries and the plugins imported already.
     """
-    from snakemake.cli import main
-
     own_arguments, sys.argv = sys.argv, ["snakemake", *arguments]  # the rules read them too
     handlers = {number: signal.getsignal(number) for number in STOPS}
     sys.stdout.flush()
@@ -104,7 +103,7 @@ def call_snakemake(arguments: Sequence[str], *, is_quiet: bool) -> int:
     if is_quiet:
         os.dup2(2, 1)
     try:
-        main(list(arguments))
+        code = _snakemake(list(arguments))
     except SystemExit as ending:
         code = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
     finally:
@@ -117,3 +116,22 @@ def call_snakemake(arguments: Sequence[str], *, is_quiet: bool) -> int:
     if _stops or code > 128:
         sys.exit(128 + _stops[0] if _stops else code)
     return code
+
+
+def _snakemake(arguments: list[str]) -> int:
+    """Do as its `main` does. Under rollbook's logger, it does not announce its profile."""
+    from snakemake import cli
+
+    said = io.StringIO()
+    try:
+        try:
+            with redirect_stderr(said):
+                parser, parsed = cli.parse_args(arguments)
+        finally:
+            is_plain = arguments[-2:] != ["--logger", "rollbook"]
+            lines = said.getvalue().splitlines(keepends=True)
+            sys.stderr.writelines(s for s in lines if is_plain or not s.startswith("Using "))
+        return 0 if cli.args_to_api(parsed, parser) else 1
+    except Exception as error:
+        cli.print_exception(error)
+        return 1

@@ -92,6 +92,9 @@ class Runs:
         series = {f"seed {seed}": [row for row in rows if row["seed"] == seed] for seed in tried}
         # The main evaluation is of the best, and that of the last comes after all others.
         tests = {"best": self.evaluations[0], "last": self.evaluations[-1]}
+        tests = {which: test for which, test in tests.items() if self._checkpoint_of(test) == which}
+        for which, test in tests.items():
+            test["title"] = f"{metric_of(test['scores']).capitalize()} of the {which} checkpoint"
         return {
             "rows": rows,
             "chart": charts.checkpoints(series, metric_of(rows[0])),
@@ -99,7 +102,7 @@ class Runs:
                 "best": [row["step"] for row in rows if row["chosen"]],
                 "last": [own[-1]["step"] for own in tried.values()],
             },
-            "tests": {k: test for k, test in tests.items() if self._checkpoint_of(test) == k},
+            "tests": tests,
         }
 
     def _checkpoint_of(self, evaluation: Mapping[str, Any]) -> object:

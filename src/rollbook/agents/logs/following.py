@@ -96,10 +96,11 @@ class _Follower:
         self._shown_at = -math.inf
         with (scratch / LOG_FILE).open("a") as file:
             file.write("\n")  # a kill may have cut the last line short
+        ACTIVITY.reset()
         for row in self._reader.new_rows(is_last=True):  # those of earlier tries
             ACTIVITY.record(row.step, row.figures)
-            self._total = row.total_steps or self._total
-        ACTIVITY.begin("", self._total)
+            self._total, ACTIVITY.done = row.total_steps or self._total, row.step
+        ACTIVITY.total = self._total
 
     def pass_on(self, *, is_last: bool = False) -> None:
         """Show the rows that are new."""
@@ -114,7 +115,7 @@ class _Follower:
                 ACTIVITY.reach(row.step, row.logged_at)
             self._unshown = row
         if self._tensorboard and (rows := [row for row in rows if row.figures]):
-            self._events = self._events or EventFile(self._run_in(self._tensorboard))
+            self._events = self._events or EventFile(self._run_in(self._tensorboard), rows[0].step)
             self._events.add(rows)
         if self._unshown and (
             is_last or time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES

@@ -15,24 +15,28 @@ from rollbook.data.formats.rlds.tfrecord import write_record
 _MESSAGES = {
     "Value": {1: ("tag", ONE, Field.TYPE_STRING), 2: ("simple_value", ONE, Field.TYPE_FLOAT)},
     "Summary": {1: ("value", MANY, "Value")},
+    "SessionLog": {1: ("status", ONE, Field.TYPE_INT32)},
     "Event": {
         1: ("wall_time", ONE, Field.TYPE_DOUBLE),
         2: ("step", ONE, Field.TYPE_INT64),
         3: ("file_version", ONE, Field.TYPE_STRING),
         5: ("summary", ONE, "Summary"),
+        7: ("session_log", ONE, "SessionLog"),
     },
 }
+_START = 1  # the status at which TensorBoard drops an earlier try's points from this step on
 _Event = message_classes(_MESSAGES, syntax="proto2")["Event"]  # which also writes a value of 0
 
 
 class EventFile:
     """One try's scalars, in a new file of the run's folder."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, first_step: int) -> None:
         run.mkdir(parents=True, exist_ok=True)
         self._path = run / f"events.out.tfevents.{time.time_ns()}"
-        # At this version, TensorBoard drops an earlier try's points when a step comes again.
-        self._append([_Event(wall_time=time.time(), file_version="brain.Event:1")])
+        now, start = time.time(), {"status": _START}
+        version = _Event(wall_time=now, file_version="brain.Event:2")
+        self._append([version, _Event(wall_time=now, step=first_step, session_log=start)])
 
     def add(self, rows: list[Row]) -> None:
         """Write the figures of some steps, so that TensorBoard sees them at once."""
