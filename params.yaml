@@ -79,6 +79,7 @@ agents:
     head: l1 # l1, or flow: for data in which a task is done in several ways
     tasks: null # null: all of the tasks above
     seeds: [0] # trained and scored once for each
+    init: null # another agent's name, or a folder, to start from its weights
     sweep: {} # such as {data.episodes: [5, 10, 20]}; see docs/experiments.md
     steps: 4000 # gradient steps
     batch_size: 256 # samples in each step
@@ -88,7 +89,7 @@ agents:
     threads: 1 # threads that torch uses; the weights depend on their number
     device: auto # auto, cpu or cuda
     select:
-      checkpoints: 2 # the last few are played on starts apart from the test's, and the best kept
+      checkpoints: 2 # the last few, or all, play starts apart from the test's, and the best is chosen
       episodes: 5 # those starts, for each task
     evaluate:
       episodes: 50 # unseen starts for each task

@@ -18,7 +18,7 @@ render: {size: 64}
 """
 WITHOUT_LAUNCHERS = """
 import rollbook.project.snakemake
-rollbook.project.snakemake.start_launchers = lambda jobs: None
+rollbook.project.snakemake.start_launchers = lambda jobs, options: None
 """
 
 

@@ -41,11 +41,11 @@ def build(plan: Any, path: Path) -> float:
 
 
 @contextmanager
-def released() -> Iterator[dict[str, str]]:
-    """Install the first release aside, and yield the environment in which Python imports it."""
+def released(commit: str = RELEASE) -> Iterator[dict[str, str]]:
+    """Install a release aside, and yield the environment in which Python imports it."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "source.tar")
-        subprocess.run(["git", "-C", ROOT, "archive", "--output", source, RELEASE], check=True)
+        subprocess.run(["git", "-C", ROOT, "archive", "--output", source, commit], check=True)
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
         subprocess.run([*pip, Path(folder, "site"), source], check=True)
         yield os.environ | {"PYTHONPATH": str(Path(folder, "site"))}

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rollbook
-from rollbook.agents import training
+from rollbook.agents import scoring
 from rollbook.agents.compute import choose_device
 from rollbook.core.seeding import Purpose, start_seed
 from rollbook.core.tables import read_csv
@@ -75,13 +75,13 @@ def test_damaged_weights_are_named(checkpoint, tmp_path):
 def test_the_checkpoint_that_plays_best_on_validation_starts_is_kept(
     episodes, tmp_path, monkeypatch
 ):
-    def first_one_wins(make_policy, evaluation, workers):
+    def earlier_one_wins(make_policy, evaluation, workers):
         results = play(make_policy, evaluation, workers)
         seeds.extend(result.seed for result in results)
-        return [result._replace(success=len(seeds) == 1) for result in results]
+        return [result._replace(success=len(seeds) == 2) for result in results]
 
-    seeds, play = [], training.play
-    monkeypatch.setattr(training, "play", first_one_wins)
+    seeds, play = [], scoring.play
+    monkeypatch.setattr(scoring, "play", earlier_one_wins)
     config = rollbook.BcConfig(steps=200, width=32, select={"checkpoints": 2, "episodes": 1})
     rollbook.train_bc([episodes], tmp_path, config)
     choices = read_csv(tmp_path / "selection.csv")

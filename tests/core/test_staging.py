@@ -1,6 +1,7 @@
 import pytest
 
 from rollbook.artifacts import staging
+from rollbook.artifacts.resuming import resume_folder
 from rollbook.artifacts.staging import staged
 from rollbook.core.errors import RollbookError, UsageError
 from tests.folders import contents
@@ -70,7 +71,7 @@ def test_a_second_writer_is_turned_away(tmp_path):
 def test_work_to_resume_outlives_a_failure_but_not_a_success_or_another_recipe(tmp_path):
     def attempt(name, error):
         with staged(tmp_path / "out") as folder:
-            resume = staging.resume_folder(folder, name)
+            resume = resume_folder(folder.parent, name, keeps=False)
             found.append(len(list(resume.iterdir())))
             (resume / "state").touch()
             if error:

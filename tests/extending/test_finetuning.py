@@ -86,7 +86,7 @@ def test_what_the_base_learnt_from_is_neither_held_out_nor_a_test_start(lab):
     assert set(theirs["seen_starts"]["slide"]) < set(ours["seen_starts"]["slide"])
     with pytest.raises(rollbook.UsageError, match="trained on all"):
         rollbook.evaluate("data/models/tuned/seed-0", data=["data/episodes/slide.zarr"])
-    with pytest.raises(rollbook.UsageError, match="base has learnt from all of the episodes"):
+    with pytest.raises(rollbook.UsageError, match="base may have learnt from all of the episodes"):
         run(params({"datasets": sets}, base=base, offline=offline | {"data": {"from": "spent"}}))
 
 

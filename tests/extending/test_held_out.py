@@ -154,7 +154,8 @@ def test_no_chain_of_steps_leads_a_trained_episode_into_a_score(store, seed):
         inputs, model = chain.some(3), Path(f"model-{number}")
         model.mkdir()
         config, mix = ExternalConfig(kind="spy"), DataMix(holds_out=True)
-        train(model, *inputs, config=config, seed=0, resume=Path("resume"), mix=mix)
+        (resume := Path(f"resume-{number}")).mkdir()
+        train(model, *inputs, config=config, seed=0, resume=resume, mix=mix)
         for episodes, data in {"held_out": inputs, "all": chain.paths}.items():
             spy.scored.clear()
             (out := Path(f"scores-{number}-{episodes}")).mkdir()

@@ -121,3 +121,11 @@ def test_cloning_keeps_its_steps_only_for_a_choice(store):
 def test_a_choice_without_a_task_is_refused_before_the_training(patient):
     with pytest.raises(rollbook.UsageError, match="needs `tasks`"):
         run(params(a=CHOOSY | {"tasks": []}))
+
+
+def test_a_choice_that_is_added_or_dropped_costs_an_interrupted_training_nothing(patient):
+    Path("fail").touch()
+    with pytest.raises(rollbook.PluginError):
+        run(params(a={"kind": "patient"}))
+    run(params(a=CHOOSY), until="train")
+    assert tries()[-1]["found"] == ["1", "2"]

@@ -110,3 +110,11 @@ def test_its_transformed_data_is_refused_where_it_could_mislead(tmp_path):
     rollbook.train_bc([TRIMMED], tmp_path / "model", BC)
     with pytest.raises(rollbook.UsageError, match="derives it again"):
         rollbook.evaluate(tmp_path / "model", data=["all"])
+
+
+def test_its_checkpoint_is_a_base_whose_episodes_count_as_seen(tmp_path):
+    config = BC.model_copy(update={"observations": ("state",)})
+    rollbook.train_bc(["other"], tmp_path / "tuned", config, init="on_all")
+    assert scored(tmp_path / "tuned", "other", tmp_path) == [4]
+    with pytest.raises(rollbook.UsageError, match="trained on all"):
+        rollbook.evaluate(tmp_path / "tuned", data=["all"])

@@ -121,8 +121,8 @@ def check_leaves_held_out(training: Training) -> None:
     experience = _experience_of(read_card(training.base, _Past))
     if not any(map(unlearnt, [experience] * len(datasets), datasets, held_out(datasets))):
         raise UsageError(
-            "init: its base has learnt from all of the episodes that its data holds out, so none "
-            "is left to score it on; hold out others with `val`"
+            "init: its base may have learnt from all of the episodes that its data holds out, so "
+            "none is left to score it on; hold out others with `val`"
         )
 
 

@@ -3,9 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from rollbook.agents.contract import Agent, Training
 from rollbook.agents.steps import SELECTION_FILE, CannotLoadError, saved_steps
 from rollbook.artifacts.manifest import MAX_BYTES
+from rollbook.core.digests import digest_of
 from rollbook.core.display import note
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.errors import DataError, UsageError
@@ -50,7 +53,8 @@ def choose_step(agent: Agent, training: Training) -> int:
 
 def _scores_of(agent: Agent, training: Training, step: int) -> dict[str, Any]:
     """Play a checkpoint, unless an interrupted try has."""
-    file = training.scratch / f"scores-{step}.json"
+    trial = [training.config.select.episodes, training.played_as, training.serving]
+    file = training.scratch / f"scores-{step}-{digest_of(to_jsonable_python(trial))[:16]}.json"
     with suppress(DataError, FileNotFoundError):
         return dict(read_json(file, DataError, MAX_BYTES))
     scores = agent.try_step(training, saved_steps(training.out)[step])

@@ -108,20 +108,25 @@ def _train_in_scratch(agent: Agent, training: Training, tensorboard: Path | None
     without touching them, it starts once more in an empty folder, and they are kept.
     """
     out = training.out
-    left = file_states(out) if out.exists() else {}
+    left = _state_of(out)
     try:
         return _try_once(agent, training, tensorboard)
     except Exception:
-        if not left or agent.is_told_of_resuming(training.config) or file_states(out) != left:
+        if not left or agent.is_told_of_resuming(training.config) or _state_of(out) != left:
             raise
     kept = keep(out, training.scratch.parent)
     note(f"`train` failed on the files of its last try, so it starts anew; they are kept in {kept}")
     try:
         return _try_once(agent, training, tensorboard)
     finally:
-        if not (out.exists() and file_states(out)):  # so they were not the cause
+        if not _state_of(out):  # so they were not the cause
             shutil.rmtree(out, ignore_errors=True)
             kept.rename(out)
+
+
+def _state_of(folder: Path) -> dict[Path, object]:
+    """List what a folder holds, so that any write shows."""
+    return {**dict.fromkeys(folder.rglob("*")), **file_states(folder)}
 
 
 def _try_once(agent: Agent, training: Training, tensorboard: Path | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollbook.core.display import note
 
-RESUME = "resume-"  # followed by the job's key, and a digest of what else decides its work
+RESUME = "resume-"  # followed by the key of the job's work, and a digest of the files that it read
 KEPT = "replaced"  # holds the unfinished trainings of the job's earlier forms
 JOURNAL = "reads.jsonl"  # the files that the job in `RESUME` has read
 

@@ -9,6 +9,7 @@ from rollbook.core.display import in_figures, in_time, printable
 
 _FOLDERS = ("data", "reports", "pages", ".parts", "validation", "exports", "results", "tasks")
 _FOLDERS_OF_ONE_STAGE = ("models", "evaluations", "recordings", "replay", "collect", "render")
+_SECONDS_OF_PATIENCE = 5  # past the expected end, after which that says nothing any more
 _HASH = re.compile(r"[-_][0-9a-f]{8}([0-9a-f]{4})?$")  # of a sweep's point, or a shared export
 
 
@@ -32,7 +33,8 @@ def describe_progress(state: Mapping[str, Any], now: float) -> str:
     """Say how far a running job is, from what its `Monitor` wrote."""
     count = f"{state['done']}/{state['total']}" if state["total"] else f"step {state['done']}"
     phase = state["phase"] if state["phase"].split(" ")[0] != state["stage"] else ""
-    left = state["expected_end"] and f"{in_time(max(state['expected_end'] - now, 0))} left"
+    seconds = (state["expected_end"] or 0) - now
+    left = f"{in_time(max(seconds, 0))} left" if seconds > -_SECONDS_OF_PATIENCE else ""
     figures = "" if phase else in_figures(state["figures"], 3)
     parts = (phase, count if state["total"] or state["done"] else "", figures)
     return printable(", ".join(filter(None, (*parts, left))))

@@ -16,28 +16,28 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from rollbook.project.launching import STOPS, USES_PLUGINS, send
 
-_WITHOUT_PLUGINS = "--without-plugins"
+_STEPS = ("plugins", "parameters", "plan")  # of loading a project, each after those before it
 _MOST_BYTES = 2**22
 _SECONDS_OF_ONE_SIGNAL = 1
 
 Request = tuple[list[int], list[str], str, dict[str, str]]  # files, arguments, folder, environment
 
 
-def launch_jobs(run_command: Callable[[], None], description: str, *flags: str) -> NoReturn:
+def launch_jobs(run_command: Callable[[], None], description: str, stop: str = "") -> NoReturn:
     """Serve until the run has ended.
 
     Args:
         run_command: What each fork calls, once it has its caller's arguments.
         description: JSON of the launchers, and of the options that name the parameters. Each has
             its socket's descriptor, the modules that it shares with later ones, and its own.
-        *flags: `--without-plugins`, if loading those has left more than memory behind.
+        stop: The step of loading the project that has proved unfit to share, if any.
 
     """
     launchers, options = json.loads(description)
@@ -45,10 +45,11 @@ def launch_jobs(run_command: Callable[[], None], description: str, *flags: str) 
         signal.signal(number, signal.SIG_IGN)
     exit_codes: list[int] = []
     atexit.register(_leave_at_once, exit_codes)  # the first to be registered runs last
-    has_plugins, environment = _WITHOUT_PLUGINS not in flags, dict(os.environ)
-    if has_plugins and not _load_project(options):
-        command = [sys.executable, "-m", "rollbook", *sys.argv[1:], _WITHOUT_PLUGINS]
+    environment = dict(os.environ)
+    if unfit := _load_project(options, _STEPS[: _STEPS.index(stop)] if stop else _STEPS):
+        command = [sys.executable, "-m", "rollbook", "launcher", description, unfit]
         os.execve(sys.executable, command, environment)
+    has_plugins = stop != "plugins"
     chance = random.getstate()  # a plugin may have seeded it, which a fork undoes
     _import(["rollbook.project.building"])
     listeners = [socket.socket(fileno=descriptor) for descriptor, *_ in launchers]
@@ -83,11 +84,12 @@ def _leave_at_once(exit_codes: list[int]) -> None:
         os._exit(exit_codes[0])
 
 
-def _load_project(options: list[str]) -> bool:
-    """Load the plugins before any library whose import they may set up, as a fresh job does.
+def _load_project(options: list[str], steps: Sequence[str]) -> str | None:
+    """Take the steps with which each job starts, and name one whose result forks cannot share.
 
-    Tell whether forks can share the result: not if a plugin has started a thread or a process,
-    holds a file or a device open, or has written a file, which it may delete when a job ends.
+    That is one which fails, starts a thread or a process, or keeps a file or a device open. So is
+    a plugin's writing a file, which it may delete when a job ends. As in a fresh job, the plugins
+    come before any library whose import they may set up.
     """
     import psutil
 
@@ -99,21 +101,26 @@ def _load_project(options: list[str]) -> bool:
 
     def holdings() -> object:
         own = psutil.Process()
-        return own.num_threads(), own.num_fds(), own.children()
+        return own.num_threads(), own.num_fds(), own.children(), ledger.has_written()
 
-    before = holdings()
-    try:
-        plugins.discover()
-    except BaseException:  # each job meets it again, and says so in its log
-        return False
-    if holdings() != before or ledger.has_written():
-        return False
     named = [option.split("=", 1) for option in options]
-    with suppress(Exception):  # each job plans again, with the schemas and digests at hand
-        files = [Path(value) for key, value in named if key == "--params"]
-        Plan(load_params(files, [value for key, value in named if key == "--config"]))
-        FORMATS.all()
-    return True
+    files = [Path(value) for key, value in named if key == "--params"]
+    changes = [value for key, value in named if key == "--config"]
+    # Each job does these again, with the modules, schemas and digests at hand.
+    actions: dict[str, Callable[[], object]] = {
+        "plugins": plugins.discover,
+        "parameters": lambda: (load_params(files, changes), FORMATS.all()),
+        "plan": lambda: Plan(load_params(files, changes)),
+    }
+    before = holdings()
+    for step in steps:
+        try:
+            actions[step]()
+        except BaseException:  # each job meets it again, and says so in its log
+            return step
+        if holdings() != before:
+            return step
+    return None
 
 
 class _Launcher:

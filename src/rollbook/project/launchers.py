@@ -37,7 +37,7 @@ _SHARED = {
 _OWN = {
     "data": ("rollbook.replay.build", "rollbook.data.formats.rlds.export"),
     "rendering": ("rollbook.rendering.cpu.backend:load_kernels",),
-    "learning": ("rollbook.agents.bc.train",),
+    "learning": ("rollbook.agents.bc.train", "torch._dynamo"),  # which every optimiser imports
     "pages": ("matplotlib.backends.backend_svg", "scipy.special"),
 }
 _ONE_THREAD = ("OMP", "OPENBLAS", "MKL")  # as Snakemake sets them for a job of one thread

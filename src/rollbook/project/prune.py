@@ -42,7 +42,7 @@ def find_leftovers(plan: Plan) -> list[Leftover]:
         if path not in wanted and not any(s.is_relative_to(path.resolve()) for s in sources)
     ]
     keys = {
-        work_folder(job.out.resolve(), SCRATCH): job.artifact.key
+        work_folder(job.out.resolve(), SCRATCH): job.work_key
         for job in due
         if job.out.parent.exists()
     }

@@ -46,8 +46,11 @@ def describe_running(state: Mapping[str, Any]) -> str:
     now, end = time.time(), state["expected_end"]
     facts = [describe_progress(state, now), f"at work for {in_time(now - state['started'])}"]
     if end:
-        day = "%a " if end - now > 12 * 3600 else ""
-        facts.append(time.strftime(f"should end at {day}%H:%M", time.localtime(max(end, now))))
+        day, tense = (
+            "%a " if abs(end - now) > 12 * 3600 else "",
+            "end" if end > now - 60 else "have ended",
+        )
+        facts.append(time.strftime(f"should {tense} at {day}%H:%M", time.localtime(end)))
     place = "" if state["host"] == socket.gethostname() else f" on {state['host']}"
     return f"{state['label']}{place}: {'; '.join(filter(None, facts))}"
 

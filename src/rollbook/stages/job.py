@@ -133,6 +133,12 @@ class Job:
         """What the job makes."""
         return Artifact(self.out, self.recipe.key, tasks=self.tasks, maker=self)
 
+    @property
+    def work_key(self) -> str:
+        """Name the work that an interrupted try leaves. Jobs that only end differently share it."""
+        work = self.stage.main_work(self.recipe)
+        return digest_of([work, self.recipe.inputs])[:KEY_LENGTH] if work else self.recipe.key
+
     def run(
         self,
         *,
@@ -241,7 +247,7 @@ class Job:
         users = UsersFiles(folder, self.plugins, [self.out, *known, *self._declared])
         options = {**self.hints, **({"workers": workers} if stage.takes_workers else {})}
         if stage.resumes:
-            options["resume"] = users.resume(self.recipe.key, inputs, keeps=stage.is_precious)
+            options["resume"] = users.resume(self.work_key, inputs, keeps=stage.is_precious)
         else:
             users.start()
         if earlier := self._with_same_main_work(inputs.digests):

@@ -40,10 +40,8 @@ def device_name(wanted: str) -> str:
     """Turn `auto` into `cuda` if there is a GPU, which torch must find if it is installed."""
     if wanted != "auto":
         return wanted
-    if not visible_gpus():
-        return "cpu"
     if importlib.util.find_spec("torch") is None:
-        return "cuda"
+        return "cuda" if visible_gpus() else "cpu"
     from rollbook.agents.compute import choose_device
 
     return choose_device(wanted).type
