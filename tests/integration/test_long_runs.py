@@ -26,7 +26,7 @@ def test_a_failure_is_shown_once_and_a_run_ends_with_its_scores(tmp_path):
     assert failed.returncode == 1
     for text in ("train mine seed 0 failed", "RuntimeError: the node is on fire", log.name):
         assert failed.stderr.count(text) == 1, failed.stderr
-    assert len(failed.stderr.splitlines()) <= 8, failed.stderr
+    assert len(HASH.findall(failed.stderr.replace(log.name, ""))) == 0, failed.stderr
     (tmp_path / "fail").unlink()
     done = project.attempt("rollbook run")
     jobs = [line for line in done.stderr.splitlines() if line.startswith("[")]

@@ -107,7 +107,11 @@ def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):
         "src/rollbook/agents/maml/train.py", "    keep_freed_memory()", "    raise MemoryError"
     )
     earlier = len(submitted(project))
-    assert project.attempt(f"{SNAKEMAKE} --retries 1").returncode == 1
+    failed = project.attempt(f"rollbook run {SNAKEMAKE.partition(' ')[2]} --retries 1")
+    assert failed.returncode == 1
+    for text in ("error: out of memory", "failed at try 2", "log: logs/train/meta-0"):
+        assert failed.stderr.count(text) == 1, failed.stderr
+    assert "SLURM status is: 'FAILED'" in failed.stderr
     first, second = submitted(project, earlier)
     assert first["TresPerJob"].endswith("gpu:1")
 

@@ -1,6 +1,7 @@
 """Build one artifact of a project, as each Snakemake job does, and the report after a failure."""
 
 import shutil
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -36,6 +37,10 @@ def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool =
                 _build(job, workers, is_idle=is_idle)
         except DataError:
             REFUSED.add([manifest] if job.stage.role == "check" else [])
+            raise
+        except SystemExit as ending:
+            if ending.code == 128 + signal.SIGTERM:
+                print("error: it was told to stop, as at a time limit", file=sys.stderr)
             raise
     for part in job.parts:
         shutil.rmtree(part.out, ignore_errors=True)

@@ -74,7 +74,7 @@ class RunDisplay:
             elif event == "job_finished":
                 self._finish(values.job_id)
             elif event == "job_error":
-                self._fail(values.jobid)
+                self._fail(values.jobid, values.rule_msg)
             elif message.startswith("Nothing to be done"):
                 self._notices = None
             elif message.startswith("Terminating processes"):
@@ -123,7 +123,7 @@ class RunDisplay:
         ends_soon = now < (job.state["expected_end"] or 0) < now + _LEAST_GAP_SECONDS
         is_first = job.reported is None and not ends_soon
         if not self._live and (is_first or now - (job.reported or job.started) > gap):
-            self._say(f"{job.label}: {describe_progress(job.state, now)}")
+            self._say_once(f"{job.label}: {describe_progress(job.state, now)}")
             job.reported = now
 
     def _bars(self) -> RenderableType:
@@ -153,7 +153,7 @@ class RunDisplay:
         for remark in remarks:
             self._say_once(f"  {remark}")
 
-    def _fail(self, number: int) -> None:
+    def _fail(self, number: int, from_scheduler: str | None) -> None:
         """Snakemake reports a failure again at the end, when it is no longer `_running`."""
         if (job := self._running.pop(number, None)) is None:
             return
@@ -165,6 +165,8 @@ class RunDisplay:
         cause = cause_of(job.log, code)
         self._tries[job.label] = tries = self._tries.get(job.label, 0) + 1
         self._say(f"{job.label} failed" + (f" at try {tries}" if tries > 1 else ""), "bold red")
+        if from_scheduler and job.is_submitted:  # such as a time limit
+            self._say(f"  {printable(from_scheduler.partition('. ')[0].strip())}")
         if cause:
             self._say("  for the same cause as above" if cause in self._said else _indented(cause))
             self._said.add(cause)
@@ -208,8 +210,10 @@ def _job_of(record: Any) -> _Job | None:
 
 
 def _is_about_failed_jobs(message: str) -> bool:
-    starts = ("Exiting because a job", "At least one job did not", "Job failed, going on")
-    return any(start in message for start in (*starts, "Trying to restart job"))
+    phrases = ("Exiting because a job", "At least one job did not", "Job failed, going on")
+    # Snakemake looks for an earlier manifest to put back, and a job never removes one.
+    is_about_backup = message.startswith("Cannot restore") and "manifest-" in message
+    return is_about_backup or any(text in message for text in (*phrases, "Trying to restart job"))
 
 
 def _indented(text: str) -> str:
