@@ -13,6 +13,7 @@ ODD = {
     "nan": {"actions": [[np.nan, 0]]},
     "wide": {"actions": [[0, 0, 0]]},
     "narrow": {"actions": [[0], [0]]},
+    "still": {"actions": [[0, 0]] * 40},
     "silent": {"other": 1},
     "objects": {
         "actions": {b"__ndarray__": True, b"data": bytes(16), b"dtype": "|O", b"shape": [2]}

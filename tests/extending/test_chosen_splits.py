@@ -85,3 +85,11 @@ def test_an_unknown_dataset_to_score_on_is_named(recordings):
     entry = {"kind": "nearest", "data": {"from": "lab"}, "evaluate": {"data": "othr"}}
     with pytest.raises(rollbook.UsageError, match=r"evaluate\.data: .* did you mean 'other'"):
         run(params(SOURCES, a=entry))
+
+
+def test_a_command_with_a_task_is_not_handed_the_episodes_that_val_holds_out(lab):
+    datasets = {"split": {"from": "slide", "val": "episode < 2"}, "again": {"from": "split"}}
+    train = "rollbook inspect {data} --json > {out}/seen.json"
+    entry = {"kind": "command", "train": train, "serve": "true", "data": {"from": "again"}}
+    run(params({"datasets": datasets}, a=entry), until="train")
+    assert json.loads(Path("data/models/a/seed-0/seen.json").read_text())["episodes"] == 4

@@ -176,6 +176,7 @@ def test_dqn_and_maml_start_from_a_base_and_choose_among_their_steps():
         ({"a": {"init": "b"}, "b": {"sweep": {"steps": [1, 2]}}}, "such as b.steps-1"),
         ({"a": {"init": "b", "width": 8}, "b": {}}, "width is 256 there and 8 here"),
         ({"a": {"init": "b", "head": "flow"}, "b": {}}, "head is l1 there and flow here"),
+        ({"a": {"init": "b", "observations": "x"}, "b": {"observations": "y"}}, "observations is"),
         ({"a": {"init": "b"}, "b": PATIENT}, "kind patient, whose weights bc cannot read"),
         ({"a": {"init": "workflow"}}, "no checkpoint of a bc agent"),
         ({"a": {"kind": "nearest", "init": "b"}, "b": {}}, "does not name the argument `init`"),

@@ -7,6 +7,7 @@ import pytest
 
 import rollbook
 from rollbook.core.tables import read_csv
+from tests.extending.conftest import SERVER
 from tests.extending.projects import params, tries
 from tests.pipeline.running import run
 
@@ -129,3 +130,16 @@ def test_a_choice_that_is_added_or_dropped_costs_an_interrupted_training_nothing
         run(params(a={"kind": "patient"}))
     run(params(a=CHOOSY), until="train")
     assert tries()[-1]["found"] == ["1", "2"]
+
+
+def test_a_commands_server_is_started_on_each_of_its_steps(lab):
+    saved = {1: "good", 2: "good", 3: "", 4: "still"}
+    train = "; ".join(
+        f"mkdir -p {{out}}/steps/{step}; printf '{habit}' > {{out}}/steps/{step}/habit"
+        for step, habit in saved.items()
+    )
+    serve = f"test -s {{out}}/habit; python {SERVER} {{port}} $(cat {{out}}/habit)"
+    run(params(a={"kind": "command", "train": train, "serve": serve, "select": {"episodes": 2}}))
+    rows = read_csv(MODEL / "selection.csv")
+    assert [(row["step"], row["chosen"]) for row in rows] == [(1, False), (2, True), (4, False)]
+    assert (scores()["success"], scores()["more"]["last"]["success"]) == (1, 0)

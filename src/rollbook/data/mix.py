@@ -1,8 +1,11 @@
 """The part of some datasets that an agent learns from."""
 
+import operator
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
+
+from pydantic import Field
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode
@@ -23,6 +26,8 @@ class DataMix(Settings):
     weights: tuple[float, ...] = ()  # by dataset: its share of the samples
     cameras: tuple[str, ...] | None = None
     holds_out: bool = False  # leave out the episodes that the error is measured on
+    # Leave out the other splits than `train`, as for a dataset whose user has chosen its `val`.
+    train_only: bool = Field(default=False, exclude_if=operator.not_)
     relabels: bool = False  # a rollout's `action` becomes the expert's
     task: str = ""  # the task of episodes that name none
     names: tuple[str, ...] = ()  # the datasets' names, for the records of the held-out error
@@ -50,7 +55,7 @@ class DataMix(Settings):
         for number, (path, dataset) in enumerate(zip(paths, datasets, strict=True)):
             count = self.episodes[number] if self.episodes else None
             chosen: Sequence[int] = range(len(dataset))
-            if count or self.holds_out or train_only:
+            if count or self.holds_out or self.train_only or train_only:
                 chosen = _chosen(dataset, count, set(held[number]))
             if chosen:
                 components.append(MixComponent(path, dataset, chosen, self, number))

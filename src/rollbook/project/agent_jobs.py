@@ -1,6 +1,6 @@
 """Plan the jobs that train, score, record and compare a project's agents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from rollbook.data.formats.registration import DEFAULT_FORMAT
 from rollbook.data.mix import DataMix
 from rollbook.data.transforms.registration import CHANGE_ACTIONS
 from rollbook.project.data_jobs import Validated
+from rollbook.project.dataset_params import DerivedParams
 from rollbook.project.folders import DATA, TENSORBOARD
 from rollbook.project.params import Params, TaskParams, dataset_name
 from rollbook.project.source_jobs import SourceJobs
@@ -125,6 +126,7 @@ class AgentJobs(SourceJobs):
         mix = entry.data.mix(names).model_copy(
             update={
                 "holds_out": not tasks,
+                "train_only": any(each.val for each in self._derived_behind(names)),
                 "task": tasks[0] if is_unnamed else "",
                 "names": () if tasks else tuple(names),
             }
@@ -149,7 +151,8 @@ class AgentJobs(SourceJobs):
         return model._replace(checkpoint=self._add(last))
 
     def _check_dagger(self, names: Sequence[str], tasks: Sequence[str]) -> None:
-        if transforms := sorted(self._transforms_behind(names) & CHANGE_ACTIONS):
+        applied = {name for each in self._derived_behind(names) for name, _ in each.transforms}
+        if transforms := sorted(applied & CHANGE_ACTIONS):
             raise UsageError(
                 f"`dagger` cannot go with data from `{transforms[0]}`, since the episodes that its "
                 "rounds add have the task's own actions"
@@ -222,10 +225,12 @@ class AgentJobs(SourceJobs):
             )
         return [task for task in collected if task in (entry.tasks or ())] or collected
 
-    def _transforms_behind(self, names: Sequence[str]) -> set[str]:
-        derived = [self._params.datasets[name] for name in names if name in self._params.datasets]
-        own = {name for params in derived for name, _ in getattr(params, "transforms", ())}
-        return own.union(*(self._transforms_behind(params.inputs) for params in derived))
+    def _derived_behind(self, names: Sequence[str]) -> Iterator[DerivedParams]:
+        """Yield the entries of those that are derived datasets, and of all that they come from."""
+        for params in filter(None, map(self._params.datasets.get, names)):
+            if isinstance(params, DerivedParams):
+                yield params
+            yield from self._derived_behind(params.inputs)
 
     def _validated(self, entry: LearnerEntry, names: Sequence[str]) -> list[Validated]:
         """An agent that reads states has no camera upstream of it."""

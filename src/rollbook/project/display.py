@@ -49,7 +49,9 @@ class RunDisplay:
 
     def __init__(self, format: Callable[[logging.LogRecord], str]) -> None:
         self._format, self._lock = format, threading.RLock()
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._console = Console(
+            stderr=True, force_terminal=sys.stderr.isatty(), highlight=False, soft_wrap=True
+        )
         self._running: dict[int, _Job] = {}
         self._done, self._total, self._tries = 0, 0, dict[str, int]()
         self._said: set[str] = set()  # causes and remarks

@@ -45,7 +45,7 @@ _ONE_THREAD = ("OMP", "OPENBLAS", "MKL")  # as Snakemake sets them for a job of 
 
 def family_of(job: Job) -> str | None:
     """Name a job's launcher, unless it runs in an environment of its own."""
-    return None if job.conda or job.runs_commands else job.stage.imports(job)
+    return None if job.conda else job.stage.imports(job)
 
 
 def start_launchers(jobs: Sequence[Job], options: Sequence[str]) -> None:

@@ -86,13 +86,15 @@ class Workflow(Resources):
     def command_for(self, manifest: str) -> str:
         """Give the start of the shell command that runs a job."""
         job, python = self.plan.job_for(Path(manifest)), shlex.quote(sys.executable)
-        variables = [f"{VISIBLE}="] if _refuses_gpus(job) else []
+        variables = []
+        if _refuses_gpus(job):  # and so cannot be a fork of a process that sees them
+            variables.append(f"{VISIBLE}=")
+        elif not self._in_conda and (family := family_of(job)):
+            variables += [f"{FAMILY}={family}", *([f"{USES_PLUGINS}=1"] if job.plugins else [])]
         if job.runs_commands and not self._in_conda:  # which would be the agent's own environment
             variables.append(f'PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
         elif self._in_conda and not job.runs_commands:
             variables, python = [*variables, self._planned_with, f"PYTHONPATH={_SOURCE}"], "python"
-        elif not variables and (family := family_of(job)):
-            variables += [f"{FAMILY}={family}", *([f"{USES_PLUGINS}=1"] if job.plugins else [])]
         # Without `exec`, SIGTERM would end the shell, and SLURM then the job while that saves.
         return " ".join([*variables, "exec", python, self._job])
 

@@ -62,6 +62,7 @@ class BehaviourCloning(Agent):
         """Give the parameters of the network."""
         shapes = config.model_dump(include={"inputs", "head", "width", "depth"})
         shapes |= {"window": config.timing.window, "chunk": config.timing.chunk}
+        shapes |= {"observations": sorted(config.observations)} if config.observations else {}
         encoder = config.vision.model_dump(include=_KEYS_OF_ENCODERS) if config.vision else {}
         return shapes | {f"{config.inputs}.{key}": value for key, value in encoder.items()}
 

@@ -115,8 +115,7 @@ class _Follower:
                 ACTIVITY.reach(row.step, row.logged_at)
             self._unshown = row
         if self._tensorboard and (rows := [row for row in rows if row.figures]):
-            self._events = self._events or EventFile(self._run_in(self._tensorboard), rows[0].step)
-            self._events.add(rows)
+            self._write_events(self._tensorboard, rows)
         if self._unshown and (
             is_last or time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES
         ):
@@ -124,6 +123,14 @@ class _Follower:
             parts = filter(None, [step, in_figures(ACTIVITY.figures)])
             print(printable(f"{self._label}: {', '.join(parts)}"), file=sys.stderr, flush=True)
             self._unshown, self._shown_at = None, time.monotonic()
+
+    def _write_events(self, folder: Path, rows: list[Row]) -> None:
+        try:
+            self._events = self._events or EventFile(self._run_in(folder), rows[0].step)
+            self._events.add(rows)
+        except OSError as error:  # which is not worth the training
+            self._events = None
+            note(f"TensorBoard misses figures, since {folder} cannot be written: {error.strerror}")
 
     def _run_in(self, folder: Path) -> Path:
         """Name the run after the time of its first try, so that a changed job gets another."""
