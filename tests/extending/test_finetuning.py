@@ -136,6 +136,7 @@ def test_cloning_starts_as_its_base_also_on_other_tasks_and_words(lab, inputs):
     assert episode.instruction in card("tuned")["base_instructions"]
 
 
+@pytest.mark.slow
 def test_dqn_and_maml_start_from_a_base_and_choose_among_their_steps():
     from safetensors.numpy import load_file
 

@@ -141,6 +141,7 @@ def test_a_training_that_saves_and_returns_at_sigterm_is_not_finished(patient, s
     assert (MODEL / "rate").read_text() == "1"
 
 
+@pytest.mark.slow
 def test_a_command_gets_one_sigterm_and_its_workers_stay_while_it_saves(lab, sigterm_once):
     Path("train.py").write_text(
         "import pathlib, signal, subprocess, sys, time\n"
@@ -161,6 +162,7 @@ def test_a_command_gets_one_sigterm_and_its_workers_stay_while_it_saves(lab, sig
     assert (MODEL / "saved").read_text() == "1 None"
 
 
+@pytest.mark.slow
 def test_a_command_that_ignores_sigterm_is_killed_in_the_end(lab, sigterm_once, monkeypatch):
     monkeypatch.setenv("ROLLBOOK_SECONDS_TO_SAVE", "0")
     train = "trap '' TERM; echo $$ > pid; touch ready; sleep 100; touch {out}/done"

@@ -132,6 +132,7 @@ def test_a_choice_that_is_added_or_dropped_costs_an_interrupted_training_nothing
     assert tries()[-1]["found"] == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_a_commands_server_is_started_on_each_of_its_steps(lab):
     saved = {1: "good", 2: "good", 3: "", 4: "still"}
     train = "; ".join(

@@ -32,13 +32,13 @@ def arguments(name, function):
             yield f"{name} can do without {each.name}"
 
 
-def keys(name, model):
+def keys(name, model, default=None):
     for key, field in model.model_fields.items():
         yield f"{name} has the key {field.alias or key}"
         if isinstance(field.default, pydantic.BaseModel):
-            yield from keys(f"{name}.{key}", type(field.default))
+            yield from keys(f"{name}.{key}", type(field.default), field.default)
         elif not field.is_required() and field.default_factory is None and field.default != {}:
-            yield f"{name}.{key} is by default {field.default!r}"
+            yield f"{name}.{key} is by default {getattr(default, key, field.default)!r}"
 
 
 def flags(name, command):

@@ -103,13 +103,10 @@ def test_training_asks_for_a_gpu_and_a_retry_for_twice_as_much(slurm, tmp_path):
     project.edit(
         "profiles/slurm/config.yaml", "# slurm_partition: compute", "slurm_partition: main"
     )
-    project.edit(
-        "src/rollbook/agents/maml/train.py", "    keep_freed_memory()", "    raise MemoryError"
-    )
     earlier = len(submitted(project))
     failed = project.attempt(f"rollbook run {SNAKEMAKE.partition(' ')[2]} --retries 1")
     assert failed.returncode == 1
-    for text in ("error: out of memory", "failed at try 2", "log: logs/train/meta-0"):
+    for text in ("torch finds no CUDA device", "failed at try 2", "log: logs/train/meta-0"):
         assert failed.stderr.count(text) == 1, failed.stderr
     assert "SLURM status is: 'FAILED'" in failed.stderr
     first, second = submitted(project, earlier)

@@ -134,7 +134,8 @@ _FORKS.set_forkserver_preload(
     [
         *("gymnasium", "mujoco", "psutil", "wrapt", "matplotlib.backends.backend_svg"),
         *(f"rollbook.{each}" for each in ("project.building", "sim.validate", "sim.collect")),
-        *(f"rollbook.{each}" for each in ("agents.scoring", "reports.data_page")),
+        *(f"rollbook.{each}" for each in ("agents.scoring", "agents.training", "sim.render")),
+        *(f"rollbook.reports.{each}" for each in ("data_page", "agent_page", "overview")),
     ]
 )
 

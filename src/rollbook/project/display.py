@@ -215,7 +215,9 @@ def _is_about_failed_jobs(message: str) -> bool:
     phrases = ("Exiting because a job", "At least one job did not", "Job failed, going on")
     # Snakemake looks for an earlier manifest to put back, and a job never removes one.
     is_about_backup = message.startswith("Cannot restore") and "manifest-" in message
-    return is_about_backup or any(text in message for text in (*phrases, "Trying to restart job"))
+    return is_about_backup or any(
+        text in message for text in (*phrases, "Trying to restart job", "--keep-incomplete mode")
+    )
 
 
 def _indented(text: str) -> str:

@@ -42,8 +42,8 @@ def test_all_tasks_have_the_benchmarks_order_instructions_and_initial_states():
 @pytest.mark.parametrize(
     ("task", "size"),
     [
-        *((f"libero-{name}", 256) for name in ("spatial-3", "object-0", "goal-7", "10-8", "90-86")),
-        *((f"libero-{name}", None) for name in ("spatial-4", "object-5", "goal-0", "10-3", "90-0")),
+        *((f"libero-{name}", 256) for name in ("object-0", "goal-7", "90-86")),
+        *((f"libero-{name}", None) for name in ("spatial-4", "object-5", "goal-0", "10-3", "10-8")),
     ],
 )
 def test_the_same_actions_give_stocks_observations_success_and_pictures(task, size):

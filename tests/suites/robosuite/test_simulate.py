@@ -120,7 +120,7 @@ def test_actions_that_do_not_belong_to_their_states_are_reported_and_a_finding(d
     assert report["mismatched"] == [1]
     assert report["recorded_with"] == {"robosuite": "1.4.0"}
     assert report["played_with"]["mujoco"] == "3.3.0"
-    row = read_csv("store/replay_report.csv")[1]
+    row = read_csv(Path("store/replay_report.csv"))[1]
     assert (row["name"], row["recording_succeeds"]) == ("demo_2", True)
     assert row["drift"] > 0.01
     assert row["leaves_at_step"] != ""
@@ -134,7 +134,7 @@ def test_playing_the_actions_keeps_the_successes_unless_failures_are_wanted(demo
     rollbook.simulate(demo_file, "all", SimulateConfig(mode="actions", keep_failures=True))
     assert [e.provenance.index for e in rollbook.Store("kept").episodes()] == [0, 2]
     assert [e.success for e in rollbook.Store("all").episodes()] == [True, False, True]
-    assert [row["stored_as"] for row in read_csv("kept/replay_report.csv")] == ["0", "", "1"]
+    assert [row["stored_as"] for row in read_csv(Path("kept/replay_report.csv"))] == ["0", "", "1"]
     report = rollbook.validate("kept")
     assert report.ok
     assert "episode 1 of the source" in report.describe_findings()
