@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
     "api.datasets": ["export_dataset", "repair", "report", "write_dataset"],
     "api.episodes": ["collect", "derive", "generate", "render", "run_stage", "simulate"],
     "api.evaluation": ["evaluate", "evaluate_policy", "record"],
+    "api.publishing": ["publish"],
     "api.training": ["train_agent", "train_bc", "train_dqn", "train_maml"],
     "api.viewing": ["view"],
     "artifacts.manifest": ["read_manifest"],

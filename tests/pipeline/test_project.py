@@ -36,10 +36,11 @@ def test_the_conda_environment_agrees_with_the_constraints():
     assert environment["channels"] == ["conda-forge"]
     assert listed.items() <= pins((REPOSITORY / "constraints.txt").read_text().split()).items()
     needs = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    fetchers = ("aiohttp", "fsspec", "huggingface_hub")  # sources are fetched before any job
     in_jobs = (
         each.replace(">", "=")
         for each in needs
-        if not each.startswith(("dvc", "snakemake", "joblib", "psutil"))
+        if not each.startswith(("dvc", "snakemake", "joblib", "psutil", *fetchers))
     )
     assert pins(in_jobs).keys() <= listed.keys()
 

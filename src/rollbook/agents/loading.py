@@ -7,6 +7,7 @@ from rollbook.agents.prepared_policy import prepared
 from rollbook.core.display import note
 from rollbook.core.errors import explain_missing_dependency
 from rollbook.core.policy import Policy
+from rollbook.data.remote.fetching import fetched
 
 
 def load_policy(folder: Path | str, device: str = "cpu") -> Policy:
@@ -15,11 +16,11 @@ def load_policy(folder: Path | str, device: str = "cpu") -> Policy:
     It takes observations and gives actions as its data had them before any built-in transform.
 
     Args:
-        folder: A checkpoint of any kind that needs no server.
+        folder: A checkpoint of any kind that needs no server, or the URL of one.
         device: Where the policy computes: `cpu`, `cuda` or `auto`.
 
     """
-    agent = agent_of(folder := Path(folder))
+    agent = agent_of(folder := fetched(folder))
     with explain_missing_dependency():
         policy = agent.load(agent.weights_in(folder), device)
     preparations = read_card(folder, Experience).preparations

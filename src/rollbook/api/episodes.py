@@ -13,6 +13,7 @@ from rollbook.core.settings import Settings
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import format_at, open_dataset
+from rollbook.data.remote.fetching import fetched
 from rollbook.rendering.config import MAIN_CAMERA, RenderConfig
 from rollbook.sim.collect_config import CollectConfig
 from rollbook.sim.generate.config import GenerateConfig
@@ -132,7 +133,7 @@ def render(
         force: Replace `out` even if it holds files that rollbook cannot build again.
 
     """
-    config, path = config or RenderConfig(), Path(store)
+    config, path = config or RenderConfig(), fetched(store)
     unknown = set(config.cameras) - listed_cameras() - {MAIN_CAMERA, *config.placements}
     if unknown and not path.exists():
         fault = unknown_name("camera", min(unknown), listed_cameras())

@@ -22,6 +22,7 @@ from rollbook.core.task_lookup import expand_tasks
 from rollbook.data.fields import FieldsLike
 from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
+from rollbook.data.remote.fetching import fetched
 from rollbook.sim.evaluation.config import EvaluateConfig, RecordConfig
 from rollbook.sim.instructions import instructions_of
 from rollbook.stages.artifact import Artifact
@@ -80,7 +81,7 @@ def evaluate(
             return _score(make, _tasks_of(tasks, card), config, card, *rest, server=about)
     if instructions and not config.holds_out:
         raise UsageError("a file of instructions is only read with instruction_set: held_out")
-    path, model = Path(checkpoint), _model_at(Path(checkpoint), serve, server)
+    model = _model_at(path := fetched(checkpoint), serve, server)
     agent = model.agent
     if (tasks is not None or data) and not agent.learns_from_data:
         raise UsageError(
@@ -189,7 +190,7 @@ def record(
             return _record(
                 connect(), _one_task(task, card), config, played_as, card, Path(out), force
             )
-    model = _model_at(path := Path(checkpoint), serve, server)
+    model = _model_at(path := fetched(checkpoint), serve, server)
     if not (model.agent.learns_from_data or model.agent.tasks(model.config)):
         raise UsageError(f"{path} plays a family of tasks, which a store cannot hold")
     untraced.check_playable(path)

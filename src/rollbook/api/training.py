@@ -21,6 +21,7 @@ from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike
 from rollbook.data.mix import DataMix
 from rollbook.data.opening import open_dataset
+from rollbook.data.remote.fetching import fetched
 from rollbook.data.splits import held_out
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.train import TRAIN, Base
@@ -45,7 +46,7 @@ def train(
     sources = distinct_sources(datasets, fields) if agent.learns_from_data else []
     mix = _mix(sources, data or DataParams()) if sources else None
     try:
-        base = None if init is None else Base.at(Path(init).expanduser(), config)
+        base = None if init is None else Base.at(fetched(init).expanduser(), config)
     except UsageError as error:
         raise UsageError(f"init: {error}") from None
     logs = None if tensorboard is None else Path(tensorboard)

@@ -13,6 +13,7 @@ from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike, described, fields_of
 from rollbook.data.opening import format_at, locate
+from rollbook.data.remote.fetching import fetched
 from rollbook.project.folders import REPORTS
 from rollbook.project.params import PARAMS_FILE, load_params
 from rollbook.reports.viewer.dataset_site import DatasetSite
@@ -42,7 +43,7 @@ def view(
     """
     token = secrets.token_hex(24)
     with (
-        _site_of(Path(path), validation or ValidateConfig(), fields) as site,
+        _site_of(fetched(path), validation or ValidateConfig(), fields) as site,
         serving(site, port, token) as server,
     ):
         on_ready(f"http://{LOOPBACK}:{server.port}/?token={token}")

@@ -7,13 +7,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rollbook.core.digests import KEY_LENGTH, MANIFEST_NAME, digest_files, digest_of
+from rollbook.core.digests import KEY_LENGTH, MANIFEST_NAME, digest_files, digest_of, list_files
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.settings import explain
 
 FORMAT_VERSION = 2
 MAX_BYTES = 64 * 1024 * 1024
+# What publishing puts beside an artifact's files: a card, and a list of the files that it sent.
+CARD_FILE, CARD_BESIDE_README = "README.md", "rollbook-card.md"
+RECORD_FILE = "rollbook-published.json"
+_OF_THE_HUB = ".gitattributes"  # which each repository there has, whoever has filled it
+_OF_PUBLISHING = (CARD_FILE, CARD_BESIDE_README, RECORD_FILE, _OF_THE_HUB)
 
 # What a stage does to data, which is all that a reader of lineages needs to know of it.
 Role = Literal[
@@ -77,9 +82,11 @@ class Origin(Recipe):
     reads: dict[str, str] = {}  # likewise
 
     @classmethod
-    def outside(cls, digest: str) -> "Origin":
-        """Stand for somebody else's dataset, of which only the bytes are known."""
-        return cls(stage="outside", params={}, upstream=[], source="", simulators={}, digest=digest)
+    def outside(cls, digest: str, pin: Mapping[str, str]) -> "Origin":
+        """Stand for somebody else's dataset: its bytes, and a remote one's URL and revision."""
+        return cls(
+            stage="outside", params=dict(pin), upstream=[], source="", simulators={}, digest=digest
+        )
 
 
 class Manifest(Recipe):
@@ -116,8 +123,12 @@ class Manifest(Recipe):
         write_json(manifest_path(folder, self.key), self.model_dump(exclude_unset=True) | derived)
 
     def faults(self, folder: Path) -> list[str]:
-        """Describe each file in `folder` that is lost, changed or added."""
-        found = digest_files(folder)
+        """Describe each file in `folder` that is lost, changed or added, but by publishing."""
+        names = list_files(folder)
+        if RECORD_FILE in names or _OF_THE_HUB in names:
+            added = {n for n in names if n in _OF_PUBLISHING or n.startswith(".cache/huggingface/")}
+            names = [name for name in names if name in self.files or name not in added]
+        found = digest_files(folder, names)
         return [
             f"{name} is missing" if name not in found else f"{name} has changed"
             for name, digest in self.files.items()

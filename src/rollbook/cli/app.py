@@ -29,6 +29,7 @@ _ON_PATHS: dict[str, Callable[..., None]] = {
         *(episodes.collect, episodes.simulate, episodes.generate, episodes.render),
         episodes.derive,
         *(inspection.inspect, datasets.validate, datasets.export, datasets.repair),
+        datasets.publish,
         *(evaluation.evaluate, evaluation.compare, evaluation.serve, evaluation.meta_test),
         *(evaluation.record, inspection.view, inspection.report, inspection.lineage),
     )
@@ -147,7 +148,9 @@ def _run_command() -> None:
         with explain_missing_dependency(), blaming_plugins():
             app(prog_name="rollbook")
     except RollbookError as error:
-        _fail(str(error), error.exit_code)
+        from rollbook.data.remote.cache import with_urls
+
+        _fail(with_urls(str(error)), error.exit_code)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:

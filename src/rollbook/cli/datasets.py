@@ -44,17 +44,19 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check a dataset, and simulate its episodes again."""
+    from rollbook.data.remote.address import shown
+
     if out:
         from rollbook.api.episodes import save_validation
 
         manifest = save_validation(path, out, config, fields=fields, workers=workers, force=force)
-        emit_built(as_json, out, manifest, f"{path} is valid")
+        emit_built(as_json, out, manifest, f"{shown(path)} is valid")
         return
     report = rollbook.validate(path, config, workers, fields=fields)
     lines = [
         *(f"{check:<15} {outcome}" for check, outcome in report.checks.items()),
         report.describe_findings(),
-        f"{path} {'is valid' if report.ok else 'is not valid'}",
+        f"{shown(path)} {'is valid' if report.ok else 'is not valid'}",
     ]
     emit(as_json, report.as_json(), "\n".join(line for line in lines if line))
     raise typer.Exit(0 if report.ok else 1)
@@ -166,3 +168,45 @@ def repair(
     lines += [f"left out: {printable(name)}" for name in summary["left_out"]]
     lines.append(f"{out}: {summary['episodes']} episodes, {len(summary['dropped'])} dropped")
     emit(as_json, {"path": str(out), **summary}, "\n".join(lines))
+
+
+def publish(
+    path: Annotated[Path, Argument(help="A dataset in any format, or a checkpoint.")],
+    url: Annotated[
+        str, Argument(help="hf://datasets/ORG/NAME, hf://ORG/NAME, s3://, gs:// or file://.")
+    ],
+    *,
+    license: Annotated[
+        str | None,
+        Option("--license", "--licence", help="The licence for its card, such as cc-by-4.0."),
+    ] = None,
+    public: Annotated[
+        bool, Option("--public", help="Let everybody read a new repository on the Hub.")
+    ] = False,
+    checks: Checks,
+    fields: FieldsFlag = None,
+    workers: Workers = 1,
+    force: Annotated[
+        bool, Option("--force", help="Replace files there that rollbook did not publish.")
+    ] = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Put a dataset or a checkpoint in a bucket or on the Hub, with a card."""
+    from rollbook.core.display import in_bytes
+
+    done = rollbook.publish(
+        path,
+        url,
+        license=license,
+        public=public,
+        validation=checks,
+        fields=fields,
+        workers=workers,
+        force=force,
+    )
+    text = f"sent {len(done['sent'])} files, {in_bytes(done['bytes_sent'])}"
+    text += f"; deleted {len(done['deleted'])} of its earlier version" if done["deleted"] else ""
+    emit(
+        as_json, done, f"{done['url']}: {text}" if done["sent"] else f"{done['url']} is up to date"
+    )

@@ -156,7 +156,7 @@ def derive(
     named: dict[str, str] = {}
     for given in paths:
         name, sign, path = given.partition("=")
-        if not sign or Path(given).exists():
+        if not sign or "/" in name or Path(given).exists():
             name, path = name_of(Path(given)), given
         if named.setdefault(name, path) != path:
             raise UsageError(f"two datasets are named {name}; give each its own, as NAME=PATH")

@@ -40,9 +40,9 @@ def inspect(
         _check_can_save(save_output, path)
     if view_replay is not None:
         facts = inspection.inspect_record(path, view_replay)
-        text = f"{printable(str(path))}\n{record_text(facts)}"
+        text = f"{printable(facts['path'])}\n{record_text(facts)}"
     elif not FORMATS.get((facts := inspection.inspect(path, fields))["format"]).holds_episodes:
-        text = f"Replay folder {printable(str(path))}\n\n{summary_text(facts)}"
+        text = f"Replay folder {printable(facts['path'])}\n\n{summary_text(facts)}"
     else:
         text = "\n".join(
             f"{label:<14}{printable(words)}" for label, words in _in_words(facts).items() if words
@@ -96,9 +96,12 @@ def view(
     as_json: Json = False,
 ) -> None:
     """Watch any episode in the browser, with what validation finds in it."""
+    from rollbook.data.remote.address import shown
 
     def announce(address: str) -> None:
-        emit(as_json, {"url": address}, f"{address} shows {printable(str(path))}; Ctrl+C stops it")
+        emit(
+            as_json, {"url": address}, f"{address} shows {printable(shown(path))}; Ctrl+C stops it"
+        )
         sys.stdout.flush()
 
     rollbook.view(path, port, validation=checks, fields=fields, on_ready=announce)
@@ -134,6 +137,7 @@ def _in_words(facts: dict[str, Any]) -> dict[str, str]:
     span = "" if action["min"] is None else f", from {action['min']:.4g} to {action['max']:.4g}"
     return {
         "dataset": f"{facts['name']} ({facts['format']}), {in_bytes(facts['bytes'])}",
+        "source": f"{facts['url']}, revision {facts['revision']}" if "url" in facts else "",
         "robot": facts["robot_type"] or "",
         "fps": f"{facts['fps']:g}" if facts["fps"] else "",
         "alignment": facts.get("alignment", ""),

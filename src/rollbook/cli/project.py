@@ -80,16 +80,17 @@ def run(
     from rollbook.cli.scores import describe_agents
     from rollbook.project.folders import REPORTS, SUMMARY
     from rollbook.project.freshness import Freshness
+    from rollbook.project.runs import is_dry
     from rollbook.project.scores import current_scores
 
     options = {"checks_digests": verify, "is_quiet": as_json, "is_verbose": verbose}
     built, plan = build(context.args, params, changes, **options)
     freshness = Freshness()
-    scores = [] if _is_dry(context.args) else current_scores(plan, freshness)
+    scores = [] if is_dry(context.args) else current_scores(plan, freshness)
     report = str(REPORTS / "index.html") if freshness.is_current(plan.jobs[SUMMARY]) else None
     lines = [f"built {len(built)} of {len(plan.jobs)} artifacts"]
     lines += ["", describe_agents(scores), ""] if scores else []
-    lines += [f"report: {report}"] if report and not _is_dry(context.args) else []
+    lines += [f"report: {report}"] if report and not is_dry(context.args) else []
     document = {"ok": True, "built": built, "scores": scores, "report": report}
     emit(as_json, document, "\n".join(lines).rstrip())
 
@@ -106,9 +107,10 @@ def build(
     """Call Snakemake. Give the artifacts that it built, and the plan."""
     from rollbook.artifacts.manifest import manifests_in
     from rollbook.artifacts.ownership import withdraw
+    from rollbook.data.remote.fetching import keep_for_jobs
+    from rollbook.project import runs
     from rollbook.project.building import report_refused_data
     from rollbook.project.notes import BUILT
-    from rollbook.project.runs import call_snakemake, sole_run
 
     def written(folder: Path) -> list[tuple[Path, int]]:
         """A job that does any work swaps in a new folder."""
@@ -116,20 +118,21 @@ def build(
 
     if importlib.util.find_spec("snakemake") is None:
         raise MissingPartError.of("snakemake")
-    plan = _plan_of(params, changes)
+    is_dry = runs.is_dry(arguments)
+    plan = _plan_of(params, changes, downloads=not is_dry)
+    keep_for_jobs(plan.copies)
     is_whole_run = all(word.startswith(("-j", "-c")) or word.isdigit() for word in arguments)
     arguments = _for_snakemake(plan, arguments, params, changes)
-    is_dry = _is_dry(arguments)
     if not (is_verbose or is_dry or any(word.startswith(_OWN_OUTPUT) for word in arguments)):
         arguments += ["--logger", "rollbook"]
-    with nullcontext() if is_dry else sole_run():
+    with nullcontext() if is_dry else runs.sole_run():
         artifacts = [] if is_dry else [job.artifact for job in plan.jobs.values()]
         for artifact in artifacts:  # Snakemake itself looks only at the files' sizes
             if not artifact.is_whole(checks_digests=checks_digests):
                 withdraw(artifact.manifest)
         before = {each.path: written(each.path) for each in artifacts}
         BUILT.add(each.manifest for each in artifacts)  # some may have come from `dvc pull`
-        code = call_snakemake(arguments, is_quiet=is_quiet)
+        code = runs.call_snakemake(arguments, is_quiet=is_quiet)
         if code == 1 and not is_dry:
             report_refused_data(plan)
     if is_dry:
@@ -244,7 +247,9 @@ def job(
     from rollbook.project.devices import own_gpus
 
     with own_gpus(gpus):
-        build_artifact(_read_plan(params, changes), manifest, workers, is_retry=retries > 0)
+        build_artifact(
+            _read_plan(params, changes, downloads=True), manifest, workers, is_retry=retries > 0
+        )
 
 
 def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
@@ -254,23 +259,23 @@ def watch(stage: Annotated[str, typer.Argument()] = "datasets") -> None:
     watching.watch(_plan_of(None, None), stage)
 
 
-def _is_dry(arguments: list[str]) -> bool:
-    return not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
-
-
-def _read_plan(params: list[Path] | None, changes: list[str] | None) -> "Plan":
+def _read_plan(
+    params: list[Path] | None, changes: list[str] | None, *, downloads: bool = False
+) -> "Plan":
     from rollbook.project.params import PARAMS_FILE, load_params
     from rollbook.project.plan import Plan
 
-    return Plan(load_params(params or PARAMS_FILE, changes or ()))
+    return Plan(load_params(params or PARAMS_FILE, changes or ()), downloads=downloads)
 
 
-def _plan_of(params: list[Path] | None, changes: list[str] | None) -> "Plan":
+def _plan_of(
+    params: list[Path] | None, changes: list[str] | None, *, downloads: bool = False
+) -> "Plan":
     from rollbook.project.bases import check_bases
     from rollbook.project.init import check_is_project
 
     check_is_project()
-    check_bases(plan := _read_plan(params, changes))
+    check_bases(plan := _read_plan(params, changes, downloads=downloads))
     return plan
 
 

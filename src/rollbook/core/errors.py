@@ -9,6 +9,8 @@ _CLOSE = 0.75  # one letter in four may be wrong, and one in a name of three
 _MOST_LISTED = 30
 _EXTRAS = {
     "robosuite": "robosuite",
+    "s3fs": "s3",
+    "gcsfs": "gs",
     **dict.fromkeys(("libero", "hf-libero", "bddl"), "libero"),
 }  # by library
 

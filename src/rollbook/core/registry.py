@@ -125,6 +125,9 @@ class Format(NamedTuple):
     draws_in_parallel: bool = False  # an export shares out the drawing of frames on demand
     # Options with which `write` takes compressed pictures over as they are, if it can.
     copy_options: Mapping[str, Any] | None = None
+    # Picks from a remote folder's names those that `inspect` reads, if they are of this format.
+    files_without_videos: Function | None = None
+    hub_tag: Function | None = None  # gives the tag that its own loader asks the Hub for
 
 
 class Transform(NamedTuple):

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.settings import Names, Settings, as_list, setting
+from rollbook.data.remote.fetching import fetched
 
 
 class Fields(Settings):
@@ -88,5 +89,9 @@ def fields_of(path: DataPath, fields: FieldsLike = None) -> Fields:
 
 
 def described(path: DataPath, fields: FieldsLike = None) -> Path | Described:
-    """Attach `fields` to a path, so that whichever function opens it reads it that way."""
-    return Described(Path(path), given) if (given := fields_of(path, fields)) else Path(path)
+    """Attach `fields` to a path, so that whichever function opens it reads it that way.
+
+    A URL is fetched first, so that all of those read the same copy.
+    """
+    local = fetched(path)
+    return Described(local, given) if (given := fields_of(path, fields)) else local

@@ -1,6 +1,7 @@
 """Summarise the contents of a dataset, for `rollbook inspect`."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ from rollbook.core.digests import size_of
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import observed
 from rollbook.core.progress import progress
-from rollbook.core.registry import Format
-from rollbook.data.fields import DataPath, FieldsLike
+from rollbook.core.registry import FORMATS, Format, resolve
+from rollbook.data.fields import DataPath, FieldsLike, fields_of
 from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
 from rollbook.data.opening import format_at, open_dataset
+from rollbook.data.remote.address import shown
+from rollbook.data.remote.cache import pin_of
+from rollbook.data.remote.fetching import copy_of, fetched
 
 _MOST_INSTRUCTIONS = 100
 
@@ -25,13 +29,24 @@ def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
     """Describe a dataset or a replay folder: its format, counts, fields and instructions.
 
     Args:
-        path: The dataset's file or folder.
+        path: The dataset's file, folder or URL. Of a remote LeRobot dataset, no video is fetched.
         fields: Which fields are the action, the cameras and so on, where the reader cannot know.
 
     """
-    if not (declared := format_at(Path(path))).holds_episodes:
-        return {"path": str(path), **summarise(ReplayFolder(Path(path)))}
-    return _describe(open_dataset(path, fields), declared)
+    copy = copy_of(path, needed=_without_videos)
+    remote: dict[str, Any] = {"path": shown(path), **pin_of(copy.path)} if pin_of(copy.path) else {}
+    remote |= {"bytes": copy.size} if copy.size else {}
+    if not (declared := format_at(copy.path)).holds_episodes:
+        return {"path": str(path), **summarise(ReplayFolder(copy.path)), **remote}
+    return _describe(open_dataset(copy.path, fields_of(path, fields)), declared) | remote
+
+
+def _without_videos(names: Collection[str]) -> Collection[str]:
+    """Pick the files to fetch: all, unless a format says that it can be read without some."""
+    for declared in FORMATS.all().values():
+        if (pick := declared.files_without_videos) and (some := resolve(pick)(names)):
+            return list(some)
+    return names
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
@@ -42,9 +57,9 @@ def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:
         record: The record's number, or a name such as `initial`.
 
     """
-    if format_at(Path(path)).holds_episodes:
-        raise UsageError(f"{path} is not a replay folder, so it has no records to view")
-    return {"path": str(path), **describe_record(ReplayFolder(Path(path)), record)}
+    if format_at(local := fetched(path)).holds_episodes:
+        raise UsageError(f"{shown(path)} is not a replay folder, so it has no records to view")
+    return {"path": shown(path), **describe_record(ReplayFolder(local), record)}
 
 
 def _describe(dataset: Dataset, declared: Format) -> dict[str, Any]:

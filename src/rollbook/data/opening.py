@@ -15,6 +15,7 @@ from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 from rollbook.data.formats.refusals import explain_failure
 from rollbook.data.formats.registration import BUILT_IN
 from rollbook.data.provenance_file import attach_provenance
+from rollbook.data.remote.fetching import fetched
 
 _MOST_FOLDERS_TRIED = 20
 
@@ -23,7 +24,7 @@ def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
     """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari, MCAP or a plugin's format.
 
     Args:
-        path: The dataset's file or folder. Its format is detected.
+        path: The dataset's file, folder or URL. Its format is detected.
         fields: Which fields are the action, the cameras and so on, where the reader cannot know:
             a `Fields`, or a mapping of its keys.
 
@@ -36,7 +37,8 @@ def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
 
 def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
-    (kind, folder), fields = locate(Path(path)), fields_of(path)
+    fields, path = fields_of(path), fetched(path)
+    kind, folder = locate(path)
     if fields and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
     try:
@@ -65,8 +67,8 @@ def open_damaged(path: DataPath) -> Dataset:
 
 
 def locate(path: Path) -> tuple[str, Path]:
-    """Detect the format at `path`. Give its name, and the file or folder to read."""
-    if not path.exists():
+    """Detect the format at a path or a URL. Give its name, and the file or folder to read."""
+    if not (path := fetched(path)).exists():
         raise UsageError(f"{path} does not exist")
     path = hub.snapshot_in(path) or path
     for name in _candidates():

@@ -14,6 +14,8 @@ from rollbook.core.registry import FORMATS, TASKS
 from rollbook.core.seeding import generator
 from rollbook.data.formats.registration import DEFAULT_FORMAT
 from rollbook.data.mix import DataMix
+from rollbook.data.remote.address import address_of
+from rollbook.data.remote.fetching import fetched
 from rollbook.data.transforms.registration import CHANGE_ACTIONS
 from rollbook.project.data_jobs import Validated
 from rollbook.project.dataset_params import DerivedParams
@@ -43,8 +45,8 @@ _HABITS_OF_POLICIES = ("blank_frames", "frozen_frames", "idle_steps", "duplicate
 class AgentJobs(SourceJobs):
     """Adds each agent's training and evaluation jobs, for every point of its sweep."""
 
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
+    def __init__(self, params: Params, *, downloads: bool) -> None:
+        super().__init__(params, downloads=downloads)
         self._scores: dict[str, list[Artifact]] = {}  # each seed's main evaluation, by point
         self._models: dict[tuple[str, int], Artifact] = {}  # by point and seed
         # Each seed's job, by the title of its agent and the name of its evaluation.
@@ -85,7 +87,7 @@ class AgentJobs(SourceJobs):
                 for look in looks
             ]
         if entry.init:
-            shown["init"] = entry.init
+            shown["init"] = str(address_of(entry.init) or entry.init)
         if point.values:
             shown["point"] = {"agent": point.agent, "label": point.label, "values": point.values}
         self._add_page(PAGE, point.kind.page, "agents", point.name, shown, records)
@@ -181,7 +183,9 @@ class AgentJobs(SourceJobs):
         try:
             named = base_named(point, self._params.points)
             if named is None:
-                folder = outside_input(Path(point.params.init))
+                location = Path(point.params.init)
+                folder = self.copies.get(location) or outside_input(fetched(location))
+                self.copies[location] = folder
                 base = Base.at(folder, point.params.training(point.kind.config))
                 self._places.setdefault(base.checkpoint.key, str(base.checkpoint.path))
                 return base

@@ -36,7 +36,9 @@ class Validated(NamedTuple):
 class DataJobs:
     """Gathers jobs, each after those that it needs. Paths are relative to the project."""
 
-    def __init__(self, params: Params) -> None:
+    def __init__(self, params: Params, *, downloads: bool) -> None:
+        self._downloads = downloads
+        self.copies: dict[Path, Path] = {}  # the local path that each source or base is read from
         self.jobs: dict[Path, Job] = {}
         self._parts: dict[Path, Job] = {}
         self._params = params

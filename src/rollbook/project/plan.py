@@ -21,8 +21,9 @@ from rollbook.stages.pages import OVERVIEW
 class Plan(AgentJobs):
     """A project's jobs, each after those that it needs. Paths are relative to the project."""
 
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
+    def __init__(self, params: Params, *, downloads: bool = True) -> None:
+        """Without `downloads`, a remote source that is not here yet only makes its jobs due."""
+        super().__init__(params, downloads=downloads)
         self.agents = params.agents
         self.named: dict[str, list[Job]] = {}  # the jobs of each task, dataset and agent
         files = (each.collect.instructions.file for each in params.tasks.values())

@@ -31,6 +31,11 @@ def hold_for_snakemake() -> FileLock:
     return lock
 
 
+def is_dry(arguments: Sequence[str]) -> bool:
+    """Tell whether Snakemake's arguments ask only what it would do."""
+    return not {"-n", "--dry-run", "--dryrun"}.isdisjoint(arguments)
+
+
 def was_stopped() -> bool:
     """Tell whether the run has had SIGTERM or Ctrl-C."""
     return bool(_stops)

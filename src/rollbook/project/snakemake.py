@@ -14,6 +14,7 @@ from rollbook.core.display import note
 from rollbook.core.errors import unknown_name
 from rollbook.core.gpus import VISIBLE
 from rollbook.core.registry import NAME, STAGES
+from rollbook.data.remote.fetching import keep_for_jobs
 from rollbook.project.bases import check_bases
 from rollbook.project.building import NOTHING_TO_DO, report_refused_data
 from rollbook.project.devices import SHARED_GPUS
@@ -27,7 +28,7 @@ from rollbook.project.notes import CONDITIONAL, STATE, stamp
 from rollbook.project.params import AGENT_NAME, load_params
 from rollbook.project.plan import Plan
 from rollbook.project.resources import Resources
-from rollbook.project.runs import hold_for_snakemake, stop_on_sigterm, was_stopped
+from rollbook.project.runs import hold_for_snakemake, is_dry, stop_on_sigterm, was_stopped
 from rollbook.project.sweeps import POINT_NAME
 from rollbook.project.targets import manifests_for
 from rollbook.stages.job import Job
@@ -63,7 +64,7 @@ class RuleFiles(NamedTuple):
 
 
 class Workflow(Resources):
-    """A project as the rules see it. Making one writes nothing."""
+    """A project as the rules see it. Making one writes nothing in the project."""
 
     def __init__(
         self,
@@ -74,7 +75,10 @@ class Workflow(Resources):
         in_conda: bool = False,
     ) -> None:
         files = [params_file] if isinstance(params_file, Path) else params_file
-        super().__init__(Plan(load_params(files, changes)), on_cluster=on_cluster)
+        super().__init__(
+            Plan(load_params(files, changes), downloads=not is_dry(sys.argv)), on_cluster=on_cluster
+        )
+        keep_for_jobs(self.plan.copies)
         options = [*(f"--params={file}" for file in files), *(f"--config={c}" for c in changes)]
         check_bases(self.plan)
         self._options = options

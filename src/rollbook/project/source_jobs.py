@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from rollbook.core.display import in_bytes, note
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.places import outside_input
 from rollbook.data.opening import open_dataset
+from rollbook.data.remote.address import shown
+from rollbook.data.remote.fetching import copy_of
 from rollbook.project.data_jobs import DataJobs, Validated
 from rollbook.project.dataset_params import GeneratedParams, SourceParams
 from rollbook.project.folders import DATA
@@ -29,7 +32,7 @@ class SourceJobs(DataJobs):
 
     def _add_source(self, name: str, params: SourceParams) -> None:
         try:
-            source = Artifact.source(outside_input(params.path), params.fields)
+            source = self._source_at(name, params)
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
         self._places.setdefault(source.key, f"sources.{name}")
@@ -46,6 +49,20 @@ class SourceJobs(DataJobs):
             self._add_stores("sources", name, gated, views, params)
         except RollbookError as error:
             raise type(error)(f"sources.{name}: {error}") from None
+
+    def _source_at(self, name: str, params: SourceParams) -> Artifact:
+        """Take a source as it is now. A plan that only looks fetches none that it can spare."""
+        generated = (
+            each for each in self._params.datasets.values() if isinstance(each, GeneratedParams)
+        )
+        is_read = params.simulate or params.render or any(name in each.inputs for each in generated)
+        copy = copy_of(params.path, downloads=self._downloads or bool(is_read))
+        if copy.missing_bytes is None:
+            self.copies[params.path] = copy.path
+            return Artifact.source(outside_input(copy.path), params.fields)
+        size = in_bytes(copy.missing_bytes)
+        note(f"sources.{name}: a run will fetch {size} from {shown(params.path)}")
+        return Artifact(copy.path, copy.path.parent.name, is_outside=True, fields=params.fields)
 
     def _add_generated(self, name: str, params: GeneratedParams) -> None:
         names, config = self._unfolded(params.inputs, f"datasets.{name}.from"), params.generate

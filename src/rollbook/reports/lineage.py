@@ -59,7 +59,7 @@ def _name_of(artifact: Mapping[str, Any], names: Callable[[str], str]) -> str:
     if own := params.get("task") or params.get("dataset") or params.get("name"):
         return str(own)
     if artifact["role"] == "outside":
-        return str(artifact["path"] or "a dataset").removeprefix("sources.")
+        return str(artifact["path"] or params.get("url") or "a dataset").removeprefix("sources.")
     if parts[:2] in (("data", "models"), ("data", "evaluations")):
         return " ".join(parts[2:])
     if artifact["role"] == "transform" and parts:

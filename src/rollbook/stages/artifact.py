@@ -13,6 +13,8 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.data.fields import DataPath, Described, Fields, FieldsLike, described, fields_of
 from rollbook.data.formats.hdf5.finding import companions
 from rollbook.data.opening import artifact_folder, locate
+from rollbook.data.remote.cache import pin_of
+from rollbook.data.remote.fetching import fetched
 
 if TYPE_CHECKING:
     from rollbook.stages.job import Job
@@ -32,14 +34,15 @@ class Artifact:
 
     @classmethod
     def source(cls, path: DataPath, fields: FieldsLike = None) -> "Artifact":
-        """Take a dataset at a user's path.
+        """Take a dataset at a user's path or URL.
 
         If rollbook wrote it and no byte has changed since, it has its manifest's key and lineage.
-        Otherwise its key is the digest of its files.
+        Otherwise, and if it was fetched from a URL, its key is the digest of its files.
         """
-        (format, found), stated = locate(Path(path)), fields_of(path, fields)
+        local, stated = fetched(path), fields_of(path, fields)
+        format, found = locate(local)
         with suppress(DataError):
-            if folder := artifact_folder(Path(path)):
+            if not pin_of(local) and (folder := artifact_folder(local)):
                 manifest = read_manifest(folder)
                 if content_digest(folder) == manifest.digest:
                     task = manifest.summary.get("task")
@@ -50,7 +53,8 @@ class Artifact:
     def folder(cls, path: Path) -> "Artifact":
         """Take any folder at a user's path, under a key as `source` gives it."""
         with suppress(DataError):
-            if (manifest := read_manifest(path)).digest == content_digest(path):
+            manifest = read_manifest(path)
+            if not pin_of(path) and manifest.digest == content_digest(path):
                 return cls(path, manifest.key, True)
         return cls(path, _outside_digest(path)[:KEY_LENGTH], True)
 
@@ -94,7 +98,7 @@ class Artifact:
         if self.is_outside:
             digest = _outside_digest(self.path, fresh=fresh)
             if digest.startswith(self.key):
-                return {self.key: Origin.outside(digest)}
+                return {self.key: Origin.outside(digest, pin_of(self.path))}
             with suppress(DataError):
                 manifest = read_manifest(self.path)
                 if (manifest.key, manifest.digest) == (self.key, digest):

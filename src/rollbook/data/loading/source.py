@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from rollbook.data.loading.batches import BatchMaker
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.index import ACTION, EpisodeIndex
 from rollbook.data.opening import open_dataset
+from rollbook.data.remote.fetching import fetched
 from rollbook.data.splits import default_val_share
 
 
@@ -27,7 +27,7 @@ class Source:
             self.config = self.config.model_copy(update={"val_share": default_val_share()})
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         self._paths = [
-            described(Path(p).absolute(), fields_of(p, self.config.fields)) for p in listed
+            described(fetched(p).absolute(), fields_of(p, self.config.fields)) for p in listed
         ]
         for name, values in {
             "weights": self.config.weights,
