@@ -21,6 +21,7 @@ from rollbook.data.formats.notes import as_rate
 from rollbook.data.formats.registration import DEFAULT_FORMAT, LOSSLESS_FORMAT
 from rollbook.data.formats.yarr.layout import PACK_FILE
 from rollbook.data.opening import open_damaged, open_dataset
+from rollbook.data.patterns import expanded
 from rollbook.project.params import MERGED, SOURCE_NAME
 from rollbook.replay.config import ReplayConfig
 from rollbook.reports.config import ReportConfig
@@ -77,12 +78,12 @@ def export_dataset(
         raise unknown_name("format", format, known)
     if not paths:
         raise UsageError("name at least one dataset to export")
-    sources = [Artifact.source(path, fields) for path in paths]
+    sources = list(map(Artifact.source, expanded(paths, fields)))
     if not (consumer or FORMATS.get(format).holds_episodes):
         job = _replay_job(sources, replay or ReplayConfig(), Path(out))
         return run_if_valid(job, validation, force=force, strict=strict or job.stage is UNPACK)
     if name is None:
-        name = MERGED if len(paths) > 1 else usable_name(open_damaged(sources[0].described).name)
+        name = MERGED if len(sources) > 1 else usable_name(open_damaged(sources[0].described).name)
     config, folder = _allowing_loss(config, allow_loss), _folder(out, format, name)
     if consumer:
         job = EXPORT_FOR.job(sources, consumer, options or {}, name, config, folder)

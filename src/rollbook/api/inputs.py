@@ -16,6 +16,8 @@ from rollbook.data import hub
 from rollbook.data.checks.config import MISLEADING, UNWAIVABLE, ValidateConfig
 from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import locate
+from rollbook.data.patterns import expanded
+from rollbook.data.remote.address import is_pattern
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
 
@@ -36,13 +38,22 @@ def usable_name(name: str) -> str:
     return name if name[0].isalpha() else f"data_{name}"[:64]
 
 
+def named_sources(name: str, path: PathLike, fields: FieldsLike) -> list[tuple[str, Artifact]]:
+    """Take a dataset under `name`, or else its own. A pattern's are named `name/origin`."""
+    sources = list(map(Artifact.source, expanded([path], fields)))
+    if not is_pattern(path):
+        return [(name or name_of(Path(path)), sources[0])]
+    return [(f"{name}/{each.fields.origin}".removeprefix("/"), each) for each in sources]
+
+
 def distinct_sources(paths: Sequence[PathLike], fields: FieldsLike = None) -> list[Artifact]:
     """Take datasets as a job's inputs, in the order given, less any that repeats another."""
     if not paths or isinstance(paths, PathLike):
         raise UsageError("give a list of one or more datasets")
     by_content: dict[object, Artifact] = {}
-    for source in (Artifact.source(path, fields) for path in paths):
-        by_content.setdefault((content_digest(source.path), source.fields), source)
+    for source in map(Artifact.source, expanded(paths, fields)):
+        reading = source.fields.model_copy(update={"origin": None})
+        by_content.setdefault((content_digest(source.path), reading), source)
     return list(by_content.values())
 
 

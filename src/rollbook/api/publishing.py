@@ -18,7 +18,7 @@ from rollbook.data.fields import FieldsLike
 from rollbook.data.formats.hdf5.finding import companions
 from rollbook.data.inspection import inspect
 from rollbook.data.opening import artifact_folder, locate
-from rollbook.data.remote.address import address_of
+from rollbook.data.remote.address import address_of, is_pattern
 from rollbook.data.remote.fetching import fetched
 from rollbook.data.remote.publishing import publish_files
 from rollbook.reports.lineage import trace
@@ -53,6 +53,8 @@ def publish(
     """
     if (address := address_of(url)) is None or address.scheme.startswith("http"):
         raise UsageError("publish to hf://datasets/ORG/NAME, s3://, gs:// or file:///")
+    if address.scheme != "file" and is_pattern(url):
+        raise UsageError(f"{address} has wildcards; name one place")
     if license is not None and not re.fullmatch(r"[\w.+-]{1,64}", license):
         raise UsageError(f"a licence goes by a name such as cc-by-4.0, found {shorten(license)}")
     if public and address.scheme != "hf":

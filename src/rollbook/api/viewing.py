@@ -13,7 +13,9 @@ from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import FieldsLike, described, fields_of
 from rollbook.data.opening import format_at, locate
-from rollbook.data.remote.fetching import fetched
+from rollbook.data.patterns import matches
+from rollbook.data.remote.address import address_of, is_pattern
+from rollbook.data.remote.fetching import Copy, fetched
 from rollbook.project.folders import REPORTS
 from rollbook.project.params import PARAMS_FILE, load_params
 from rollbook.reports.viewer.dataset_site import DatasetSite
@@ -114,6 +116,11 @@ def _name_in_project(path: Path) -> str | None:
                 **{f"data/datasets/derived/{name}.zarr": name for name in params.datasets},
                 **{str(each.path.expanduser()): name for name, each in params.sources.items()},
             }
+            for name, source in params.sources.items():
+                pattern = root / source.path.expanduser()
+                if not address_of(source.path) and is_pattern(pattern):
+                    found = matches(pattern, Copy(pattern)).items()
+                    places |= {str(path): f"{name}/{origin}" for origin, path in found}
             for place, name in places.items():
                 if (root / place).resolve() in (whole, locate(whole)[1]):
                     return name

@@ -44,7 +44,10 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check a dataset, and simulate its episodes again."""
-    from rollbook.data.remote.address import shown
+    from rollbook.data.fields import fields_of
+    from rollbook.data.patterns import expanded
+    from rollbook.data.remote.address import is_pattern, shown
+    from rollbook.data.remote.cache import with_urls
 
     if out:
         from rollbook.api.episodes import save_validation
@@ -52,14 +55,21 @@ def validate(
         manifest = save_validation(path, out, config, fields=fields, workers=workers, force=force)
         emit_built(as_json, out, manifest, f"{shown(path)} is valid")
         return
-    report = rollbook.validate(path, config, workers, fields=fields)
-    lines = [
-        *(f"{check:<15} {outcome}" for check, outcome in report.checks.items()),
-        report.describe_findings(),
-        f"{shown(path)} {'is valid' if report.ok else 'is not valid'}",
-    ]
-    emit(as_json, report.as_json(), "\n".join(line for line in lines if line))
-    raise typer.Exit(0 if report.ok else 1)
+    reports, lines = {}, []
+    for each in expanded([path], fields):
+        reports[fields_of(each).origin] = report = rollbook.validate(each, config, workers)
+        lines += [
+            *(f"{check:<15} {outcome}" for check, outcome in report.checks.items()),
+            report.describe_findings(),
+            f"{with_urls(shown(each))} {'is valid' if report.ok else 'is not valid'}",
+        ]
+    faulty = [str(origin) for origin, each in reports.items() if not each.ok]
+    document = report.as_json()
+    if is_pattern(path):
+        document = {"ok": not faulty, "datasets": {k: v.as_json() for k, v in reports.items()}}
+        lines.append(f"not valid: {', '.join(faulty)}" if faulty else "all are valid")
+    emit(as_json, document, "\n".join(line for line in lines if line))
+    raise typer.Exit(1 if faulty else 0)
 
 
 def export(

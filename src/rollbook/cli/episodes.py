@@ -144,7 +144,7 @@ def derive(
     as_json: Json = False,
 ) -> None:
     """Filter, transform and merge datasets."""
-    from rollbook.api.inputs import name_of
+    from rollbook.api.inputs import named_sources
     from rollbook.core.documents import parse_yaml, read_yaml
     from rollbook.core.errors import UsageError
     from rollbook.core.settings import merged
@@ -153,14 +153,15 @@ def derive(
     if "exclude" in values:
         values["exclude"] = parse_yaml(f"[{values['exclude']}]", "--exclude")
     config = rollbook.DeriveConfig.parse(merged(read_yaml(settings) if settings else {}, values))
-    named: dict[str, str] = {}
+    named: dict[str, Any] = {}
     for given in paths:
         name, sign, path = given.partition("=")
         if not sign or "/" in name or Path(given).exists():
-            name, path = name_of(Path(given)), given
-        if named.setdefault(name, path) != path:
-            raise UsageError(f"two datasets are named {name}; give each its own, as NAME=PATH")
-    manifest = rollbook.derive(named, out, config, validation=checks, fields=fields, force=force)
+            name, path = "", given
+        for each, source in named_sources(name, path, fields):
+            if named.setdefault(each, source.described) != source.described:
+                raise UsageError(f"two datasets are named {each}; give each its own, as NAME=PATH")
+    manifest = rollbook.derive(named, out, config, validation=checks, force=force)
     emit_built(as_json, out, manifest, f"{manifest.summary['episodes']} episodes")
 
 

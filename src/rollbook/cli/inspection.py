@@ -32,21 +32,17 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is in a dataset or a replay folder."""
-    from rollbook.core.registry import FORMATS
     from rollbook.data import inspection
-    from rollbook.data.formats.yarr.text import record_text, summary_text
+    from rollbook.data.formats.yarr.text import record_text
 
     if save_output:
         _check_can_save(save_output, path)
     if view_replay is not None:
         facts = inspection.inspect_record(path, view_replay)
         text = f"{printable(facts['path'])}\n{record_text(facts)}"
-    elif not FORMATS.get((facts := inspection.inspect(path, fields))["format"]).holds_episodes:
-        text = f"Replay folder {printable(facts['path'])}\n\n{summary_text(facts)}"
     else:
-        text = "\n".join(
-            f"{label:<14}{printable(words)}" for label, words in _in_words(facts).items() if words
-        )
+        facts = inspection.inspect(path, fields)
+        text = "\n\n".join(map(_dataset_text, facts.get("datasets", {"": facts}).values()))
     emit(as_json, facts, text, copy_to=save_output)
 
 
@@ -128,6 +124,16 @@ def _check_can_save(file: Path, data: Path) -> None:
     is_data = file.exists() and file.suffix.lower() != ".txt"
     if is_inside and (is_data or (data / OWNER_MARK).exists()):
         raise UsageError(f"saving to {file} would change the data; name a file elsewhere")
+
+
+def _dataset_text(facts: dict[str, Any]) -> str:
+    from rollbook.core.registry import FORMATS
+    from rollbook.data.formats.yarr.text import summary_text
+
+    if not FORMATS.get(facts["format"]).holds_episodes:
+        return f"Replay folder {printable(facts['path'])}\n\n{summary_text(facts)}"
+    rows = _in_words(facts).items()
+    return "\n".join(f"{label:<14}{printable(words)}" for label, words in rows if words)
 
 
 def _in_words(facts: dict[str, Any]) -> dict[str, str]:

@@ -39,6 +39,7 @@ class Dataset(ABC):
     aliases: Mapping[str, str] = MappingProxyType({})  # another name for some fields
     splits: Sequence[str] | None = None  # each episode's split, if the files state it
     provenances: Sequence[Provenance] | None = None  # by episode, if stored separately
+    origin: str = ""  # for episodes that have none yet, if the user or a pattern gives one
     weight: float | None = None  # its share of an agent's samples, if the parameters give one
     left_out: Sequence[str] = ()  # fields that an `Episode` has no place for
     damage: Sequence[str] = ()  # faults found on opening, despite which the rest can be read
@@ -135,10 +136,10 @@ class Dataset(ABC):
             provenance=provenance,
         )
         if provenance is None:  # this is the dataset that it comes from
-            return dataclasses.replace(
-                episode, provenance=Provenance(content_digest(episode), index)
-            )
-        return episode
+            provenance = Provenance(content_digest(episode), index)
+        elif not self.origin:
+            return episode
+        return dataclasses.replace(episode, provenance=provenance.taken_from(self.origin))
 
     def episode_without_images(self, index: int) -> Episode:
         """Read one episode without frames. A store also leaves out depth and the like."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from rollbook.core.errors import DataError, shorten
@@ -21,22 +21,31 @@ class Provenance:
         index: Its index in that dataset, which decides its split where the data has no splits.
         changes: What transforms did to it that a policy must know of, oldest first. Each is a
             JSON object with a `kind`; `data.transforms.changes` defines them.
+        origin: The name of the dataset that it was first taken from, if that was by a pattern or
+            into a derived dataset.
 
     """
 
     identity: str
     index: int
     changes: tuple[Mapping[str, Any], ...] = ()
+    origin: str = field(default="", compare=False)
 
     def after(self, change: Mapping[str, Any]) -> Self:
         """Give the provenance with one more change."""
         return replace(self, changes=(*self.changes, change))
+
+    def taken_from(self, dataset: str) -> Self:
+        """Give the provenance with an origin, unless it has one."""
+        return replace(self, origin=self.origin or dataset)
 
     def as_text(self) -> str:
         """Give the provenance as JSON text."""
         document: dict[str, Any] = {"identity": self.identity, "index": self.index}
         if self.changes:
             document["changes"] = self.changes
+        if self.origin:
+            document["origin"] = self.origin
         return json.dumps(document, sort_keys=True, separators=(",", ":"))
 
     @classmethod
@@ -52,4 +61,4 @@ class Provenance:
                 raise ValueError
         except (LookupError, TypeError, ValueError, RecursionError):
             raise DataError(f"{where}: {PROVENANCE_KEY} is damaged: {shorten(text)}") from None
-        return cls(identity, index, changes)
+        return cls(identity, index, changes, str(document.get("origin", "")))

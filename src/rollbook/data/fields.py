@@ -34,6 +34,9 @@ class Fields(Settings):
         None, "A message's time: when it was logged, or the stamp in its header.", shown="log"
     )
     latched: Names = setting((), "A recording's topics that are only sent when they change.")
+    origin: str | None = setting(
+        None, "What conditions know its episodes by, as `origin`.", shown="its name", max_length=200
+    )
 
     def __bool__(self) -> bool:
         return any(self.model_dump().values())

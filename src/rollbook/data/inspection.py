@@ -1,6 +1,6 @@
 """Summarise the contents of a dataset, for `rollbook inspect`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from rollbook.data.formats.yarr.folder import ReplayFolder
 from rollbook.data.formats.yarr.record import describe_record
 from rollbook.data.formats.yarr.summary import summarise
 from rollbook.data.opening import format_at, open_dataset
-from rollbook.data.remote.address import shown
+from rollbook.data.patterns import expanded
+from rollbook.data.remote.address import is_pattern, shown
 from rollbook.data.remote.cache import pin_of
 from rollbook.data.remote.fetching import copy_of, fetched
 
@@ -30,11 +31,15 @@ def inspect(path: DataPath, fields: FieldsLike = None) -> dict[str, Any]:
 
     Args:
         path: The dataset's file, folder or URL. Of a remote LeRobot dataset, no video is fetched.
+            A pattern gives `datasets`, with the description of each by its origin.
         fields: Which fields are the action, the cameras and so on, where the reader cannot know.
 
     """
+    if is_pattern(path):
+        members = {fields_of(each).origin: each for each in expanded([path], fields, _of_each)}
+        return {"path": shown(path), "datasets": {k: inspect(v) for k, v in members.items()}}
     copy = copy_of(path, needed=_without_videos)
-    remote: dict[str, Any] = {"path": shown(path), **pin_of(copy.path)} if pin_of(copy.path) else {}
+    remote: dict[str, Any] = {"path": pin["url"], **pin} if (pin := pin_of(copy.path)) else {}
     remote |= {"bytes": copy.size} if copy.size else {}
     if not (declared := format_at(copy.path)).holds_episodes:
         return {"path": str(path), **summarise(ReplayFolder(copy.path)), **remote}
@@ -47,6 +52,15 @@ def _without_videos(names: Collection[str]) -> Collection[str]:
         if (pick := declared.files_without_videos) and (some := resolve(pick)(names)):
             return list(some)
     return names
+
+
+def _of_each(names: Collection[str]) -> Collection[str]:
+    """Pick the files to fetch of several datasets, each in a folder."""
+    folders = defaultdict(list)
+    for name in names:
+        folder, slash, rest = name.partition("/")
+        folders[folder + slash].append(rest)
+    return [folder + rest for folder, own in folders.items() for rest in _without_videos(own)]
 
 
 def inspect_record(path: Path | str, record: int | str) -> dict[str, Any]:

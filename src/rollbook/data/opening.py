@@ -39,11 +39,12 @@ def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
     fields, path = fields_of(path), fetched(path)
     kind, folder = locate(path)
-    if fields and not FORMATS.get(kind).takes_fields:
+    for_reader = fields.model_copy(update={"origin": None})
+    if for_reader and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
     try:
         reader = resolve(FORMATS.get(kind).open or "")
-        opened = reader(folder, fields) if fields else reader(folder)
+        opened = reader(folder, for_reader) if for_reader else reader(folder)
     except DataError as error:
         cause = explain_failure(folder, is_detected=True)
         if cause is None or cause in str(error):
@@ -61,6 +62,7 @@ def open_damaged(path: DataPath) -> Dataset:
         opened.name = plain_name(repository)
     if fields:
         vars(opened)["fields"] = fields  # so that the dataset can be passed as a path
+        opened.origin = fields.origin or ""
     if FORMATS.source_of(kind):
         attach_provenance(opened, folder)
     return cast(Dataset, opened)

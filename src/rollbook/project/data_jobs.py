@@ -33,6 +33,11 @@ class Validated(NamedTuple):
     gate: Artifact
 
 
+def folder_of(name: str) -> str:
+    """Name the folders of a source, of one of a pattern's datasets, or of a derived dataset."""
+    return dataset_name(name) if "/" in name else name
+
+
 class DataJobs:
     """Gathers jobs, each after those that it needs. Paths are relative to the project."""
 
@@ -149,17 +154,29 @@ class DataJobs:
         self._add_dataset("derived", name, self._add(job), params)
 
     def _add_dataset(
-        self, group: str, name: str, data: Artifact, params: SourceParams | DerivedParams
+        self,
+        group: str,
+        name: str,
+        data: Artifact,
+        params: SourceParams | DerivedParams,
+        *,
+        exports: bool = True,
     ) -> None:
         """Validate, export and show a source or a derived dataset."""
-        gate = self._add(VALIDATE.job(data, params.validation, DATA / "validation" / group / name))
-        validated = Validated(data, gate)
+        out = DATA / "validation" / group / folder_of(name)
+        validated = Validated(data, self._add(VALIDATE.job(data, params.validation, out)))
         if not data.format or FORMATS.get(data.format).holds_episodes:
             self._with_frames[name] = self._without_frames[name] = validated
-            self._add_exports(params.export.formats, name, params.export, [validated])
-            for consumer in params.export.consumers:
-                self._add_export_for(consumer, name, params.export, [validated])
-        self._add_data_page(group, name, params.report, validated)
+            if exports:
+                self._add_all_exports(name, params.export, [validated])
+        self._add_data_page(group, folder_of(name), params.report, validated)
+
+    def _add_all_exports(
+        self, name: str, config: ExportConfig, datasets: Sequence[Validated]
+    ) -> None:
+        self._add_exports(config.formats, name, config, datasets)
+        for consumer in config.consumers:
+            self._add_export_for(consumer, name, config, datasets)
 
     def _add_exports(
         self, formats: Sequence[str], name: str, config: ExportConfig, datasets: Sequence[Validated]
@@ -181,7 +198,7 @@ class DataJobs:
         stage, config = dataset_stages()[name], self._params.stages[name]
         results = {}
         for dataset, (data, gate) in self._with_frames.items():
-            if "/" not in dataset:
+            if "/" not in dataset or dataset.partition("/")[0] in self._params.sources:
                 out = DATA / "results" / name / dataset_name(dataset)
                 results[dataset] = self._add(stage.job(data, config, out, [gate]))
         shown = {"datasets": list(results)}

@@ -20,6 +20,7 @@ from rollbook.core.places import PROJECT_CODE
 from rollbook.core.plugins import FOLDER
 from rollbook.core.reads.digests import ABSENT, PACKAGE_FOLDERS, path_of
 from rollbook.core.reads.source import code_of
+from rollbook.data.remote.address import address_of, is_pattern
 from rollbook.project.folders import DATA, REPORTS
 from rollbook.project.freshness import Freshness
 from rollbook.project.plan import Plan
@@ -29,6 +30,7 @@ WATCHED = Path(".watched")
 KEYS_FILE = WATCHED / "keys"  # through it, each later stage depends on all that is in the keys
 _DVC_FILE = Path("dvc.yaml")
 _UNUSED = "\n"  # DVC warns of an empty file
+_ALWAYS = "    always_changed: true  # for a source that is a pattern or a URL\n"
 _PREFIXES = {"datasets": "", "exports": "exports-", "agents": "agents-"}  # of a stage's links
 
 
@@ -57,10 +59,22 @@ def watch(plan: Plan, stage: str) -> None:
         last = f"{prefix}{count}"
         line = next(each for each in text.splitlines(keepends=True) if f"{last}:" in each)
         more = (line.replace(last, f"{prefix}{n + 1}") for n in range(count, len(paths)))
-        _DVC_FILE.write_text(text.replace(line, line + "".join(more)), encoding="utf-8")
+        text = text.replace(line, line + "".join(more))
+    if stage == "datasets":
+        head = "\n  datasets:\n"
+        is_unseen = any(map(_may_change_unseen, plan.copies))
+        text = text.replace(_ALWAYS, "").replace(head, head + _ALWAYS * is_unseen, 1)
+    if text != _DVC_FILE.read_text(encoding="utf-8"):
+        _DVC_FILE.write_text(text, encoding="utf-8")
     if stage == "datasets":
         KEYS_FILE.unlink(missing_ok=True)
         KEYS_FILE.write_text(digest_of([job.artifact.key for job in plan.jobs.values()]) + "\n")
+
+
+def _may_change_unseen(source: Path) -> bool:
+    """No link shows what is new at a URL, or what else a pattern has come to match."""
+    address = address_of(source)
+    return not address.is_pinned if address and address.scheme != "file" else is_pattern(source)
 
 
 def _point(link: Path, target: Path | None) -> None:

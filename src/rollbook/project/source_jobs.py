@@ -1,16 +1,18 @@
 """Plan the jobs of a project's sources and generated datasets, which have a store for each task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from rollbook.core.digests import KEY_LENGTH, digest_of
 from rollbook.core.display import in_bytes, note
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.places import outside_input
 from rollbook.data.opening import open_dataset
-from rollbook.data.remote.address import shown
+from rollbook.data.patterns import matches
+from rollbook.data.remote.address import is_pattern, shown
 from rollbook.data.remote.fetching import copy_of
-from rollbook.project.data_jobs import DataJobs, Validated
+from rollbook.project.data_jobs import DataJobs, Validated, folder_of
 from rollbook.project.dataset_params import GeneratedParams, SourceParams
 from rollbook.project.folders import DATA
 from rollbook.project.params import TaskParams, dataset_name
@@ -31,17 +33,24 @@ class SourceJobs(DataJobs):
     """Adds the jobs of each entry under `sources:`, and of each dataset with `generate:`."""
 
     def _add_source(self, name: str, params: SourceParams) -> None:
+        """Add a source. A pattern's datasets are each named `name/origin`, and exported as one."""
         try:
-            source = self._source_at(name, params)
+            members = self._datasets_of(name, params)
         except (UsageError, OSError, RuntimeError) as error:  # the last: an unknown ~user
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
-        self._places.setdefault(source.key, f"sources.{name}")
-        if params.simulate is None and params.render is None:
-            self._add_dataset("sources", name, source, params)
-            return
-        gate = self._add(
-            VALIDATE.job(source, params.validation, DATA / "validation/sources" / name)
-        )
+        for each, source in members.items():
+            self._places.setdefault(source.key, f"sources.{each}")
+            if params.simulate or params.render:
+                self._add_simulated(each, source, params)
+            else:
+                self._add_dataset("sources", each, source, params, exports=each == name)
+        merged = [self._with_frames[each] for each in members if each in self._with_frames]
+        if merged and name not in members and not (params.simulate or params.render):
+            self._add_all_exports(name, params.export, merged)
+
+    def _add_simulated(self, name: str, source: Artifact, params: SourceParams) -> None:
+        out = DATA / "validation/sources" / folder_of(name)
+        gate = self._add(VALIDATE.job(source, params.validation, out))
         try:
             jobs = SIMULATE.jobs(source, params.simulate or SimulateConfig(), DATA)
             gated = {task: replace(job, gates=(gate,)) for task, job in jobs.items()}
@@ -50,19 +59,41 @@ class SourceJobs(DataJobs):
         except RollbookError as error:
             raise type(error)(f"sources.{name}: {error}") from None
 
-    def _source_at(self, name: str, params: SourceParams) -> Artifact:
+    def _datasets_of(self, name: str, params: SourceParams) -> dict[str, Artifact]:
         """Take a source as it is now. A plan that only looks fetches none that it can spare."""
         generated = (
             each for each in self._params.datasets.values() if isinstance(each, GeneratedParams)
         )
-        is_read = params.simulate or params.render or any(name in each.inputs for each in generated)
-        copy = copy_of(params.path, downloads=self._downloads or bool(is_read))
+        inputs = {each.partition("/")[0] for dataset in generated for each in dataset.inputs}
+        is_read = bool(params.simulate or params.render or name in inputs)
+        copy = copy_of(params.path, downloads=self._downloads or is_read)
+        places = {name: (copy.path, params.fields)}
+        if is_pattern(params.path):
+            places = {
+                f"{name}/{origin}": (path, params.fields.model_copy(update={"origin": origin}))
+                for origin, path in matches(params.path, copy).items()
+            }
+            self._check_folders(places)
         if copy.missing_bytes is None:
             self.copies[params.path] = copy.path
-            return Artifact.source(outside_input(copy.path), params.fields)
+            return {k: Artifact.source(outside_input(p), f) for k, (p, f) in places.items()}
         size = in_bytes(copy.missing_bytes)
         note(f"sources.{name}: a run will fetch {size} from {shown(params.path)}")
-        return Artifact(copy.path, copy.path.parent.name, is_outside=True, fields=params.fields)
+        return {
+            each: Artifact(path, digest_of(str(path))[:KEY_LENGTH], is_outside=True, fields=fields)
+            for each, (path, fields) in places.items()
+        }
+
+    def _check_folders(self, names: Iterable[str]) -> None:
+        """Refuse datasets whose results would lie in another's folder, or in too long a one."""
+        params = self._params
+        others = (*params.tasks, *params.sources, *params.datasets, *self._with_frames)
+        taken = {dataset_name(each): each for each in others}
+        for name in names:
+            if len(folder := dataset_name(name)) > _LONGEST_NAME:
+                raise UsageError(f"{folder} has more than {_LONGEST_NAME} letters; shorten a name")
+            if taken.setdefault(folder, name) != name:
+                raise UsageError(f"{name} and {taken[folder]} would both be {folder}; rename one")
 
     def _add_generated(self, name: str, params: GeneratedParams) -> None:
         names, config = self._unfolded(params.inputs, f"datasets.{name}.from"), params.generate

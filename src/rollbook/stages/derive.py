@@ -55,7 +55,7 @@ class DeriveConfig(Selection):
 class Derive(Stage):
     """Writes the chosen episodes as a zarr buffer, with a record of what was left out and why."""
 
-    name, version, config, role = "derive", 2, DeriveConfig, "transform"
+    name, version, config, role = "derive", 3, DeriveConfig, "transform"
     function = "rollbook.data.transforms.derive:derive"
     libraries = ZARR_LIBRARIES
     rules = (Rule("derive", "data/datasets/derived/{dataset}.zarr", "{dataset}"),)

@@ -14,6 +14,7 @@ from rollbook.data.loading.batches import BatchMaker
 from rollbook.data.loading.config import LoaderConfig
 from rollbook.data.loading.index import ACTION, EpisodeIndex
 from rollbook.data.opening import open_dataset
+from rollbook.data.patterns import expanded
 from rollbook.data.remote.fetching import fetched
 from rollbook.data.splits import default_val_share
 
@@ -26,9 +27,8 @@ class Source:
         if "val_share" not in self.config.model_fields_set:
             self.config = self.config.model_copy(update={"val_share": default_val_share()})
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self._paths = [
-            described(fetched(p).absolute(), fields_of(p, self.config.fields)) for p in listed
-        ]
+        listed = expanded(listed, self.config.fields)
+        self._paths = [described(fetched(p).absolute(), fields_of(p)) for p in listed]
         for name, values in {
             "weights": self.config.weights,
             "lists of episodes": self.config.episodes,

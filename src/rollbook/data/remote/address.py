@@ -3,12 +3,14 @@
 import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from rollbook.core.errors import UsageError
 
 # A `Path` has made one slash of the two.
 _URL = re.compile(r"(hf|s3|gs|https?|file):/+(.*)", re.DOTALL)
+WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,15 @@ class Address:
         return f"{self.scheme}://{self.container}{revision}/{self.path}".removesuffix("/")
 
     @property
+    def is_pinned(self) -> bool:
+        """Whether it names a commit, whose files cannot change."""
+        return bool(re.fullmatch("[0-9a-f]{40}", self.revision))
+
+    @property
     def name(self) -> str:
-        """The last part of its path, or else of its container."""
-        return unquote((self.path or self.container).rpartition("/")[2])
+        """The last part of its path before any wildcard, or else of its container."""
+        folder = self.path if self.scheme == "file" else split_pattern(self.path)[0]
+        return unquote((folder or self.container).rpartition("/")[2])
 
 
 def address_of(location: str | os.PathLike[str]) -> Address | None:
@@ -58,6 +66,33 @@ def address_of(location: str | os.PathLike[str]) -> Address | None:
     if not address.container or address.name in (".", "..") or "/" in address.name:
         raise UsageError(f"{address} names no dataset")
     return address
+
+
+def is_pattern(location: str | os.PathLike[str]) -> bool:
+    """Tell whether a path or a URL has wildcards."""
+    address = address_of(location)
+    if address and address.scheme != "file":
+        return bool(WILDCARD.search(address.path))
+    return bool(split_local_pattern(Path("/", address.path) if address else Path(location))[1])
+
+
+def split_local_pattern(path: Path) -> tuple[Path, list[str]]:
+    """Like `split_pattern`, but a name that exists is no wildcard, whatever its letters."""
+    if not WILDCARD.search(str(path)):
+        return path, []
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 - it leaves an unknown ~user as it is
+    there = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    folder, parts = split_pattern("/".join(path.relative_to(there).parts))
+    return there / folder, parts
+
+
+def split_pattern(path: str) -> tuple[str, list[str]]:
+    """Give the folder that a path names before any wildcard, and the parts that follow."""
+    parts = path.split("/")
+    first = next((n for n, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
+    if "**" in parts:
+        raise UsageError("a pattern cannot hold **; write a * for each level of folders")
+    return "/".join(parts[:first]), parts[first:]
 
 
 def shown(location: str | os.PathLike[str]) -> str:

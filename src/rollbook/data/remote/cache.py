@@ -22,10 +22,8 @@ from rollbook.core.digests import KEY_LENGTH, digest_of
 from rollbook.core.display import in_bytes
 from rollbook.core.errors import DataError, RollbookError
 from rollbook.core.progress import progress
-from rollbook.data.remote.address import Address
+from rollbook.data.remote.address import Address, split_pattern
 from rollbook.data.remote.service import TRANSFERS_AT_ONCE, UPLOADS, Listing, Service, explaining
-
-_PIN_KEYS = ("url", "revision")
 
 
 def _root() -> Path:
@@ -37,7 +35,7 @@ def pin_of(path: Path) -> dict[str, str]:
     if path.is_relative_to(_root()) and len(parts := path.relative_to(_root()).parts) > 2:
         with suppress(OSError, ValueError):
             about = json.loads(_root().joinpath(*parts[:2], f"{parts[2]}.json").read_text("utf-8"))
-            return {key: about[key] for key in _PIN_KEYS}
+            return {"url": "/".join([about["url"], *parts[4:]]), "revision": about["revision"]}
     return {}
 
 
@@ -150,8 +148,8 @@ class Cache:
 
     def _link(self, listing: Listing, names: Collection[str], path: Path) -> None:
         building = path.parent.with_suffix(".part")
-        for folder in (building, path.parent):
-            shutil.rmtree(folder, ignore_errors=True)
+        for broken in (building, path.parent):
+            shutil.rmtree(broken, ignore_errors=True)
         for name in names:
             (link := building / path.name / name).parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(os.path.relpath(self._blob(name, listing), link.parent))
@@ -160,7 +158,8 @@ class Cache:
         revision = listing.revision or (
             single.version.strip('"') if single else versions[:KEY_LENGTH]
         )
-        url = str(Address(self._address.scheme, self._address.container, self._address.path))
+        folder = split_pattern(self._address.path)[0]
+        url = str(Address(self._address.scheme, self._address.container, folder))
         about = {"url": url, "revision": revision, "files": sorted(names)}
         path.parent.with_suffix(".json").write_text(json.dumps(about), encoding="utf-8")
         building.rename(path.parent)

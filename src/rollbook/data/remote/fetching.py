@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from rollbook.core.digests import digest_of
 from rollbook.core.display import note
 from rollbook.core.documents import read_json
 from rollbook.core.errors import DataError, UsageError, shorten
-from rollbook.data.remote.address import Address, address_of
+from rollbook.data.remote.address import Address, address_of, is_pattern, shown
 from rollbook.data.remote.cache import Cache, pin_of
 from rollbook.data.remote.connecting import connect
 from rollbook.data.remote.service import (
@@ -26,7 +25,6 @@ from rollbook.data.remote.service import (
 MAX_FILES = 10**6
 # A variable with the copies that a run has chosen, so that all of its jobs read the same ones.
 _CHOSEN = "ROLLBOOK_FETCHED"
-_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 class Copy(NamedTuple):
@@ -35,10 +33,16 @@ class Copy(NamedTuple):
     path: Path
     size: int = 0  # bytes at the address, if it was asked
     missing_bytes: int | None = None  # what is left to download, if the copy is not made yet
+    names: Collection[str] = ()  # of its files, in that case
 
 
 def fetched(location: str | os.PathLike[str]) -> Path:
     """Give a path as it is, and for a URL that of its copy, which is brought up to date."""
+    if is_pattern(location):
+        raise UsageError(
+            f"{shown(location)} is a pattern, and this takes one dataset; name one, or merge "
+            "them with `rollbook derive`"
+        )
     return copy_of(location).path
 
 
@@ -51,7 +55,8 @@ def copy_of(
     """Fetch what is new at a URL. If the server cannot be reached, the last copy serves.
 
     Args:
-        location: A URL, or a path, which is taken as it is.
+        location: A URL, or a path, which is taken as it is. A URL with wildcards gives the folder
+            before them, with just what they match.
         needed: Picks the files to fetch from the names of all.
         downloads: If false, a copy that would need a download is only described.
 
@@ -59,11 +64,11 @@ def copy_of(
     if (address := address_of(location)) is None:
         return Copy(Path(location))
     if address.scheme == "file":
-        return Copy(_finished(Path("/", address.path), address))
+        return Copy(check_finished(Path("/", address.path)))
     if chosen := json.loads(os.environ.get(_CHOSEN, "{}")).get(_name_of(address)):
         return Copy(Path(chosen))
     cache = Cache(address)
-    if _COMMIT.fullmatch(address.revision) and (last := cache.last_snapshot()):
+    if address.is_pinned and (last := cache.last_snapshot()):
         return Copy(last)
     try:
         listing = _list(service := connect(address))
@@ -72,14 +77,14 @@ def copy_of(
             raise
         revision = pin_of(last)["revision"]
         note(f"{address} cannot be reached, so this uses its copy of revision {revision}")
-        return Copy(_finished(last, address))
+        return Copy(check_finished(last))
     size, everything = sum(each.size for each in listing.files.values()), list(listing.files)
     names = needed(everything) if cache.missing(listing, everything) else everything
     if not downloads and (missing := cache.missing(listing, names)):
         due = sum(listing.files[name].size for name in missing)
-        return Copy(cache.snapshot(listing, names), size, due)
+        return Copy(cache.snapshot(listing, names), size, due, names)
     if RECORD_FILE in names:  # first, since it may say that the rest is not worth fetching
-        _finished(cache.fill(service, listing, [RECORD_FILE]), address)
+        check_finished(cache.fill(service, listing, [RECORD_FILE]))
     return Copy(cache.fill(service, listing, names), size)
 
 
@@ -100,6 +105,8 @@ def _list(service: Service) -> Listing:
     with explaining(address):
         listing = service.list()
     files = {name: each for name, each in listing.files.items() if not name.startswith(UPLOADS)}
+    if not files and is_pattern(str(address)):
+        raise UsageError(f"nothing matches {address}")
     if not files:
         raise UsageError(f"{address} does not exist, or holds no file")
     if len(files) > MAX_FILES:
@@ -110,12 +117,13 @@ def _list(service: Service) -> Listing:
     return listing._replace(files=files)
 
 
-def _finished(path: Path, address: Address) -> Path:
+def check_finished(path: Path) -> Path:
+    """Refuse a folder whose publication is not complete, and return any other path."""
     if (record := path / RECORD_FILE).is_file():
         document = read_json(record, DataError, MAX_BYTES)
         if isinstance(document, dict) and document.get("is_complete") is False:
             raise DataError(
-                f"{address} is being published, or that was interrupted; "
+                f"{pin_of(path).get('url', path)} is being published, or that was interrupted; "
                 "`rollbook publish` finishes it"
             )
     return path

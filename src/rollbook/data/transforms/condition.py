@@ -70,6 +70,7 @@ def holds(
         "steps": len(episode),
         "seconds": len(episode) / episode.fps if episode.fps else None,
         "reward": _total_reward(episode),
+        "origin": (episode.provenance and episode.provenance.origin) or about["source"],
         **about,
     }
     place = f"{key}: episode {about['episode']} of {about['source']}"

@@ -68,6 +68,8 @@ def derive(
                 continue
             if chosen:
                 result = replace(result, split=chosen.split_of(dataset.lazy_episode(index, ())))
+            if result.provenance:
+                result = replace(result, provenance=result.provenance.taken_from(name))
             spools[name].add(result)
             kept.append({"source": name, "episode": index})
             counts[name] += 1
