@@ -162,7 +162,7 @@ def _check_comparable(first: _History, second: _History) -> None:
 def _histories_of(inputs: Sequence[Artifact]) -> list[_History]:
     histories = []
     for artifact in inputs:
-        chain = artifact.chain(checks_files=False, fresh=False)
+        chain = artifact.chain(checks_files=False)
         digest = read_manifest(artifact.path).digest if len(chain) > 1 else None
         histories.append(_History(artifact.path, chain, name_in(chain, artifact.key, digest)))
     return histories

@@ -20,6 +20,7 @@ LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
 
 _HEX_LENGTH = 64
 _BY_PRODUCTS = re.compile(r"\.git|\.venv|\.\w+_cache|__pycache__|.*\.egg-info|.*\.pyc")
+_LARGE_BYTES = 2**20  # a smaller file is hashed about as fast as its digest is looked up
 # File times tick coarsely, so a file written this recently could change again under the same time.
 _SETTLING_NS = 2 * 10**9
 
@@ -73,26 +74,26 @@ def code_digest(path: Path) -> str:
     return content_digest(path, names=names)
 
 
-def content_digest(path: Path, *, fresh: bool = False, names: list[str] | None = None) -> str:
+def content_digest(path: Path, *, names: list[str] | None = None) -> str:
     """Hash a file, a folder's files, or those of them with these `names`.
 
-    With `fresh`, the files are read even if their digest is remembered.
+    Nothing is read again while it is untouched, nor a large file when its folder has changed.
     """
     if path.is_file():
-        return remembered([path], "content", lambda: _file_digest(path), fresh=fresh)
-    listed = list_files(path) if names is None else names
-    files = [path / name for name in listed]
+        return remembered([path.resolve()], "content", lambda: _file_digest(path))
+    files = {name: path / name for name in (list_files(path) if names is None else names)}
+
+    def of_file(file: Path) -> str:
+        return content_digest(file) if file.stat().st_size >= _LARGE_BYTES else _file_digest(file)
+
     return remembered(
-        files,
+        list(files.values()),
         f"content of {path.absolute()}",
-        lambda: digest_of(digest_files(path, listed)),
-        fresh=fresh,
+        lambda: digest_of({name: of_file(file) for name, file in files.items()}),
     )
 
 
-def remembered(
-    files: Sequence[Path], purpose: str, compute: Callable[[], str], *, fresh: bool = False
-) -> str:
+def remembered(files: Sequence[Path], purpose: str, compute: Callable[[], str]) -> str:
     """Give the digest that `compute` makes of `files`.
 
     Every start of Snakemake asks for it, so it is kept in the user's cache for as long as no
@@ -104,7 +105,7 @@ def remembered(
     ]
     memo = platformdirs.user_cache_path("rollbook") / "digests" / digest_of([purpose, states])
     with suppress(OSError, ValueError):
-        if not fresh and len(known := memo.read_text()) == _HEX_LENGTH:
+        if len(known := memo.read_text()) == _HEX_LENGTH:
             return known
     is_settled = all(time.time_ns() - stat.st_ctime_ns > _SETTLING_NS for stat in stats.values())
     digest = compute()

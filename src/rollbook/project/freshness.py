@@ -63,4 +63,4 @@ class Freshness:
 
     @staticmethod
     def _read_chain(path: Path, key: str, is_outside: bool) -> dict[str, Origin]:
-        return Artifact(path, key, is_outside).chain(checks_files=False, fresh=False)
+        return Artifact(path, key, is_outside).chain(checks_files=False)

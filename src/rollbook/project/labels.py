@@ -16,7 +16,8 @@ _HASH = re.compile(r"[-_][0-9a-f]{8}([0-9a-f]{4})?$")  # of a sweep's point, or 
 def label_of(stage: str, out: Path) -> str:
     """Give such as `train mine seed 0` for the job of a stage that writes the folder `out`."""
     *folders, name = (part.removesuffix(".zarr") for part in out.parts)
-    while folders and folders[0] in (*_FOLDERS, *_FOLDERS_OF_ONE_STAGE):
+    said = stage.partition("_")[2]  # the format, of an export
+    while folders and folders[0] in (*_FOLDERS, *_FOLDERS_OF_ONE_STAGE, said):
         folders.pop(0)
     if folders and folders[0] in ("episodes", "datasets"):
         # Both a task's episodes and its frames are validated.

@@ -89,14 +89,14 @@ class Artifact:
         """
         return self.manifest.exists() and not damage(self.path, checks_digests=checks_digests)
 
-    def chain(self, *, checks_files: bool, fresh: bool = True) -> dict[str, Origin]:
+    def chain(self, *, checks_files: bool) -> dict[str, Origin]:
         """Make sure that the artifact is what its key names, and give it with its lineage.
 
-        `checks_files` holds an artifact's files against its manifest. Without `fresh`, an outside
-        dataset is not read again while its files are untouched.
+        `checks_files` holds an artifact's files against its manifest. An outside dataset is not
+        read again while its files are untouched.
         """
         if self.is_outside:
-            digest = _outside_digest(self.path, fresh=fresh)
+            digest = _outside_digest(self.path)
             if digest.startswith(self.key):
                 return {self.key: Origin.outside(digest, pin_of(self.path))}
             with suppress(DataError):
@@ -115,7 +115,7 @@ class Artifact:
         return manifest.chain
 
 
-def _outside_digest(path: Path, *, fresh: bool = False) -> str:
+def _outside_digest(path: Path) -> str:
     """Digest a dataset together with the files beside it that its reader takes labels from."""
-    digests = [content_digest(each, fresh=fresh) for each in (path, *companions(path))]
+    digests = [content_digest(each) for each in (path, *companions(path))]
     return digest_of(digests) if digests[1:] else digests[0]

@@ -196,7 +196,7 @@ class Job:
                 != recipe.key
             ):
                 return None
-            chains = [each.chain(checks_files=False, fresh=False) for each in self.upstream]
+            chains = [each.chain(checks_files=False) for each in self.upstream]
             digests = [c[each.key].digest for c, each in zip(chains, self.upstream, strict=True)]
             if built.upstream == recipe.upstream and built.lineage == merged(chains):
                 is_alike = even_if_current

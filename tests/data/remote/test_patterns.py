@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import rollbook
 from rollbook.cli.app import app
+from rollbook.core import digests
 from rollbook.data.fields import fields_of
 from rollbook.data.patterns import expanded
 from rollbook.project.dvc import watch
@@ -155,3 +156,20 @@ def test_two_datasets_never_share_a_folder():
     )
     with pytest.raises(rollbook.UsageError, match="lab/day9 and lab_day9 would both be"):
         Plan(load_params())
+
+
+def test_a_source_is_hashed_once_and_of_a_changed_one_no_large_file_again(monkeypatch):
+    def noting(file):
+        hashed.append(file.name)
+        return real(file)
+
+    hashed, real, source = [], digests._file_digest, Path("recordings/day9.zarr")
+    monkeypatch.setattr(digests, "_SETTLING_NS", 0)
+    monkeypatch.setattr(digests, "_file_digest", noting)
+    next(source.glob("manifest-*")).unlink()
+    (source / "large").write_bytes(bytes(2**20))
+    rollbook.init_project(".", force=True)
+    first = run(f"sources: {{lab: {source}}}\nexport: {{formats: [hdf5, lerobot]}}")
+    (source / "new").write_bytes(b"1")
+    assert run().jobs.keys() == first.jobs.keys()
+    assert (hashed.count("large"), hashed.count("new")) == (1, 1)
