@@ -14,6 +14,7 @@ def samples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", fuzzing.TARGETS, ids=lambda target: target.__name__)
+@pytest.mark.slow
 def test_a_damaged_file_is_read_or_refused_cleanly(samples, target):
     refusals = [fuzzing.attempt(target, samples, seed) for seed in range(60)]
     assert 0 < sum(refusals) < len(refusals)

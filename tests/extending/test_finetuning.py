@@ -68,6 +68,7 @@ def test_a_sweep_starts_from_the_point_with_its_values_or_from_one_folder(patien
     assert jobs[Path("data/models/b/seed-5")].params["init"] == "1"
 
 
+@pytest.mark.slow
 def test_what_the_base_learnt_from_is_neither_held_out_nor_a_test_start(lab):
     sets = {
         "early": {"from": "slide", "episodes": [0, 1, 2]},
@@ -113,6 +114,7 @@ class Still:
 
 
 @pytest.mark.parametrize("inputs", ["state", "pixels"])
+@pytest.mark.slow
 def test_cloning_starts_as_its_base_also_on_other_tasks_and_words(lab, inputs):
     rollbook.register_task("far", lambda: lab.Slide(0.9), expert=lab.slide_expert, max_steps=40)
     view = rollbook.RenderConfig(cameras=["image"], size=16)

@@ -92,6 +92,7 @@ def test_a_change_that_leaves_the_data_as_it_was_costs_nothing_downstream(
 
 @pytest.mark.parametrize("name", ["data/state/0/0", ".zattrs", ".rollbook", "manifest-*.json"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 9)])
+@pytest.mark.slow
 def test_a_file_that_is_lost_or_cut_short_is_noticed_and_built_again(computed, name, damage):
     run(until="render")
     before, store = built(), Path("data/episodes/slide.zarr")

@@ -111,6 +111,7 @@ def pictures(renderer, data, *arguments):
 
 
 @pytest.mark.parametrize("name", SCENES)
+@pytest.mark.slow
 def test_colour_depth_and_objects_agree_as_things_move(both, name):
     model = model_of(SCENES[name][0], ASSETS, *SCENES[name][1:])
     data, renderers = mujoco.MjData(model), both(model)

@@ -99,5 +99,6 @@ def go_and_return(seed, first, second, folder):
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.product(FORMATS, repeat=2)))
 @pytest.mark.parametrize("draw", range(2))
+@pytest.mark.slow
 def test_each_value_returns_or_its_loss_was_named(first, second, draw, tmp_path):
     go_and_return(zlib.crc32(f"{first} {second} {draw}".encode()), first, second, tmp_path)

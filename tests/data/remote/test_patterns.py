@@ -116,6 +116,7 @@ def test_commands_take_a_pattern_and_exports_keep_the_origins():
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.slow
 def test_a_new_day_is_the_only_one_that_is_fetched_and_validated(is_remote, hub):
     def upload():
         hub.repositories.setdefault("datasets/lab/all", Repository(False)).commit(

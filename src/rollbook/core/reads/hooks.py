@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -98,8 +98,9 @@ def _users_call() -> Iterator[Caller | None]:
         _inside.is_set = False
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or getattr(_inside, "is_set", False):
+def _audit(event: str, arguments: tuple[Any, ...], events: Container[str] = _EVENTS) -> None:
+    """`events` is bound here, since a hook outlives its module's names when Python ends."""
+    if event not in events or getattr(_inside, "is_set", False):
         return
     if event == "exec":
         _on_import(arguments[0])
