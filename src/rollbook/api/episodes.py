@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rollbook.api.inputs import distinct_sources, name_of, named_sources, run_if_valid
+from rollbook.api.inputs import distinct_sources, name_of, named_paths, run_if_valid
 from rollbook.artifacts.manifest import Manifest
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.places import PathLike
@@ -182,9 +182,10 @@ def derive(
     if not datasets or isinstance(datasets, PathLike):
         raise UsageError("give a list of one or more datasets")
     pairs = datasets.items() if isinstance(datasets, Mapping) else (("", p) for p in datasets)
-    named = [each for name, path in pairs for each in named_sources(name, path, fields)]
-    if len(sources := dict(named)) < len(named):
+    named = [each for name, path in pairs for each in named_paths(name, path, fields)]
+    if len(dict(named)) < len(named):
         raise UsageError("two of the datasets have one name; give each its own, as NAME=PATH")
+    sources = {name: Artifact.source(path) for name, path in named}
     config = config or DeriveConfig()
     if not config.reads_findings:
         return run_if_valid(DERIVE.job(sources, config, Path(out)), validation, force=force)

@@ -14,7 +14,7 @@ from rollbook.core.places import PathLike
 from rollbook.core.registry import FORMATS
 from rollbook.data import hub
 from rollbook.data.checks.config import MISLEADING, UNWAIVABLE, ValidateConfig
-from rollbook.data.fields import FieldsLike
+from rollbook.data.fields import DataPath, FieldsLike, fields_of
 from rollbook.data.opening import locate
 from rollbook.data.patterns import expanded
 from rollbook.data.remote.address import is_pattern
@@ -38,12 +38,12 @@ def usable_name(name: str) -> str:
     return name if name[0].isalpha() else f"data_{name}"[:64]
 
 
-def named_sources(name: str, path: PathLike, fields: FieldsLike) -> list[tuple[str, Artifact]]:
-    """Take a dataset under `name`, or else its own. A pattern's are named `name/origin`."""
-    sources = list(map(Artifact.source, expanded([path], fields)))
+def named_paths(name: str, path: PathLike, fields: FieldsLike) -> list[tuple[str, DataPath]]:
+    """Pair a dataset with `name`, or else its own. A pattern's are named `name/origin`."""
+    found = expanded([path], fields)
     if not is_pattern(path):
-        return [(name or name_of(Path(path)), sources[0])]
-    return [(f"{name}/{each.fields.origin}".removeprefix("/"), each) for each in sources]
+        return [(name or name_of(Path(path)), found[0])]
+    return [(f"{name}/{fields_of(each).origin}".removeprefix("/"), each) for each in found]
 
 
 def distinct_sources(paths: Sequence[PathLike], fields: FieldsLike = None) -> list[Artifact]:
@@ -52,7 +52,7 @@ def distinct_sources(paths: Sequence[PathLike], fields: FieldsLike = None) -> li
         raise UsageError("give a list of one or more datasets")
     by_content: dict[object, Artifact] = {}
     for source in map(Artifact.source, expanded(paths, fields)):
-        reading = source.fields.model_copy(update={"origin": None})
+        reading = source.fields.with_origin(None)
         by_content.setdefault((content_digest(source.path), reading), source)
     return list(by_content.values())
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rollbook.agents.cards import read_description
 from rollbook.agents.finetuning import is_checkpoint
-from rollbook.artifacts.manifest import RECORD_FILE, manifests_in, read_manifest
+from rollbook.artifacts.manifest import PUBLICATION_FILE, manifests_in, read_manifest
 from rollbook.artifacts.ownership import OWNER_MARK
 from rollbook.core.digests import list_files
 from rollbook.core.display import note
@@ -104,7 +104,7 @@ def _files_of(root: Path) -> dict[str, Path]:
         return {f.relative_to(root.parent).as_posix(): f for f in (root, *companions(root))}
     if manifests := manifests_in(root):
         return {name: root / name for name in (*read_manifest(root).files, manifests[0].name)}
-    names = [name for name in list_files(root) if name != RECORD_FILE]
+    names = [name for name in list_files(root) if name != PUBLICATION_FILE]
     hidden = [
         name
         for name in names

@@ -15,10 +15,10 @@ from rollbook.core.settings import explain
 FORMAT_VERSION = 2
 MAX_BYTES = 64 * 1024 * 1024
 # What publishing puts beside an artifact's files: a card, and a list of the files that it sent.
-CARD_FILE, CARD_BESIDE_README = "README.md", "rollbook-card.md"
-RECORD_FILE = "rollbook-published.json"
+README_FILE, CARD_BESIDE_README = "README.md", "rollbook-card.md"
+PUBLICATION_FILE = "rollbook-published.json"
 _OF_THE_HUB = ".gitattributes"  # which each repository there has, whoever has filled it
-_OF_PUBLISHING = (CARD_FILE, CARD_BESIDE_README, RECORD_FILE, _OF_THE_HUB)
+_OF_PUBLISHING = (README_FILE, CARD_BESIDE_README, PUBLICATION_FILE, _OF_THE_HUB)
 
 # What a stage does to data, which is all that a reader of lineages needs to know of it.
 Role = Literal[
@@ -125,7 +125,7 @@ class Manifest(Recipe):
     def faults(self, folder: Path) -> list[str]:
         """Describe each file in `folder` that is lost, changed or added, but by publishing."""
         names = list_files(folder)
-        if RECORD_FILE in names or _OF_THE_HUB in names:
+        if PUBLICATION_FILE in names or _OF_THE_HUB in names:
             added = {n for n in names if n in _OF_PUBLISHING or n.startswith(".cache/huggingface/")}
             names = [name for name in names if name in self.files or name not in added]
         found = digest_files(folder, names)

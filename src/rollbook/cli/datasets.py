@@ -217,6 +217,5 @@ def publish(
     )
     text = f"sent {len(done['sent'])} files, {in_bytes(done['bytes_sent'])}"
     text += f"; deleted {len(done['deleted'])} of its earlier version" if done["deleted"] else ""
-    emit(
-        as_json, done, f"{done['url']}: {text}" if done["sent"] else f"{done['url']} is up to date"
-    )
+    has_changed = done["sent"] or done["deleted"]
+    emit(as_json, done, f"{done['url']}: {text}" if has_changed else f"{done['url']} is up to date")

@@ -144,7 +144,7 @@ def derive(
     as_json: Json = False,
 ) -> None:
     """Filter, transform and merge datasets."""
-    from rollbook.api.inputs import named_sources
+    from rollbook.api.inputs import named_paths
     from rollbook.core.documents import parse_yaml, read_yaml
     from rollbook.core.errors import UsageError
     from rollbook.core.settings import merged
@@ -158,8 +158,8 @@ def derive(
         name, sign, path = given.partition("=")
         if not sign or "/" in name or Path(given).exists():
             name, path = "", given
-        for each, source in named_sources(name, path, fields):
-            if named.setdefault(each, source.described) != source.described:
+        for each, found in named_paths(name, path, fields):
+            if named.setdefault(each, found) != found:
                 raise UsageError(f"two datasets are named {each}; give each its own, as NAME=PATH")
     manifest = rollbook.derive(named, out, config, validation=checks, force=force)
     emit_built(as_json, out, manifest, f"{manifest.summary['episodes']} episodes")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -40,6 +40,10 @@ class Fields(Settings):
 
     def __bool__(self) -> bool:
         return any(self.model_dump().values())
+
+    def with_origin(self, origin: str | None) -> Self:
+        """Give them with another origin. Without one, they are just what a reader needs."""
+        return self.model_copy(update={"origin": origin})
 
     @model_validator(mode="before")
     @classmethod

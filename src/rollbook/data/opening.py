@@ -39,7 +39,7 @@ def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
     fields, path = fields_of(path), fetched(path)
     kind, folder = locate(path)
-    for_reader = fields.model_copy(update={"origin": None})
+    for_reader = fields.with_origin(None)
     if for_reader and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
     try:

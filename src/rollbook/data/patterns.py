@@ -36,7 +36,7 @@ def expanded(
         stated = fields_of(path, fields)
         if is_pattern(path):
             members = matches(path, copy_of(path, needed=needed)).items()
-            found += [Described(p, stated.model_copy(update={"origin": o})) for o, p in members]
+            found += [Described(p, stated.with_origin(o)) for o, p in members]
         else:
             found.append(Described(Path(path), stated) if stated else path)
     return found

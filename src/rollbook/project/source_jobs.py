@@ -70,7 +70,7 @@ class SourceJobs(DataJobs):
         places = {name: (copy.path, params.fields)}
         if is_pattern(params.path):
             places = {
-                f"{name}/{origin}": (path, params.fields.model_copy(update={"origin": origin}))
+                f"{name}/{origin}": (path, params.fields.with_origin(origin))
                 for origin, path in matches(params.path, copy).items()
             }
             self._check_folders(places)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from rollbook.artifacts.manifest import RECORD_FILE
+from rollbook.artifacts.manifest import PUBLICATION_FILE
 from rollbook.core.digests import content_digest
 from rollbook.core.errors import MissingPartError
 from rollbook.core.progress import progress
@@ -15,16 +15,16 @@ from rollbook.data.remote.address import Address
 from rollbook.data.remote.service import (
     TRANSFERS_AT_ONCE,
     UPLOADS,
+    Destination,
     Listing,
     RemoteFile,
-    Service,
 )
 
 _BLOCK_BYTES = 2**24
 _LIBRARIES = {"s3": "s3fs", "gs": "gcsfs"}
 
 
-class Bucket(Service):
+class Bucket(Destination):
     """The objects under a prefix, or one object."""
 
     def __init__(self, address: Address) -> None:
@@ -108,10 +108,10 @@ class Bucket(Service):
         ):
             for _ in pool.map(upload, due):
                 advance(1)
-            self._files.put_file(str(claim), self._path(RECORD_FILE))
-            list(pool.map(put_in_place, aside.keys() - {RECORD_FILE}))
+            self._files.put_file(str(claim), self._path(PUBLICATION_FILE))
+            list(pool.map(put_in_place, aside.keys() - {PUBLICATION_FILE}))
             list(pool.map(self._files.rm_file, map(self._path, obsolete)))
-        put_in_place(RECORD_FILE)
+        put_in_place(PUBLICATION_FILE)
         self._files.rm(self._path(UPLOADS), recursive=True)
         return ""
 

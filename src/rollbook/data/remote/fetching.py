@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from rollbook.artifacts.manifest import MAX_BYTES, RECORD_FILE
+from rollbook.artifacts.manifest import MAX_BYTES, PUBLICATION_FILE
 from rollbook.core.digests import digest_of
 from rollbook.core.display import note
 from rollbook.core.documents import read_json
@@ -83,8 +83,8 @@ def copy_of(
     if not downloads and (missing := cache.missing(listing, names)):
         due = sum(listing.files[name].size for name in missing)
         return Copy(cache.snapshot(listing, names), size, due, names)
-    if RECORD_FILE in names:  # first, since it may say that the rest is not worth fetching
-        check_finished(cache.fill(service, listing, [RECORD_FILE]))
+    if PUBLICATION_FILE in names:  # first, since it may say that the rest is not worth fetching
+        check_finished(cache.fill(service, listing, [PUBLICATION_FILE]))
     return Copy(cache.fill(service, listing, names), size)
 
 
@@ -119,7 +119,7 @@ def _list(service: Service) -> Listing:
 
 def check_finished(path: Path) -> Path:
     """Refuse a folder whose publication is not complete, and return any other path."""
-    if (record := path / RECORD_FILE).is_file():
+    if (record := path / PUBLICATION_FILE).is_file():
         document = read_json(record, DataError, MAX_BYTES)
         if isinstance(document, dict) and document.get("is_complete") is False:
             raise DataError(

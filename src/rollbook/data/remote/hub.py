@@ -14,12 +14,12 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from rollbook.core.errors import UsageError
 from rollbook.data.remote.address import Address
-from rollbook.data.remote.service import Listing, RemoteFile, Service
+from rollbook.data.remote.service import Destination, Listing, RemoteFile
 
 MAX_CHANGED_FILES = 25_000  # that the Hub takes in one commit
 
 
-class Repository(Service):
+class Repository(Destination):
     """A dataset's or a model's repository, or a folder or file in it."""
 
     def __init__(self, address: Address) -> None:

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from rollbook.artifacts.manifest import (
     CARD_BESIDE_README,
-    CARD_FILE,
     MAX_BYTES,
-    RECORD_FILE,
+    PUBLICATION_FILE,
+    README_FILE,
     check_format_version,
 )
 from rollbook.core.digests import file_states
@@ -23,6 +23,7 @@ from rollbook.data.remote.connecting import connect
 from rollbook.data.remote.service import (
     CHECKSUM_KINDS,
     UPLOADS,
+    Destination,
     Listing,
     Service,
     checksums_of,
@@ -82,7 +83,8 @@ def publish_files(
             edited since.
 
     """
-    service = connect(address)
+    if not isinstance(service := connect(address), Destination):
+        raise UsageError(f"cannot publish to {address}; name hf://, s3://, gs:// or file://")
     states = [file_states(file) for file in files.values()]
     with tempfile.TemporaryDirectory() as folder, explaining(address):
         scratch = Path(folder)
@@ -96,8 +98,8 @@ def publish_files(
             if name in listing.files and (was is None or _holds(service, listing, name, was))
         }
         (scratch / "card").write_text(card, encoding="utf-8")
-        has_readme = CARD_FILE in files or CARD_FILE in listing.files.keys() - ours
-        wanted = {**files, CARD_BESIDE_README if has_readme else CARD_FILE: scratch / "card"}
+        has_readme = README_FILE in files or README_FILE in listing.files.keys() - ours
+        wanted = {**files, CARD_BESIDE_README if has_readme else README_FILE: scratch / "card"}
         record = _Record(files={name: _Fingerprint.of(file) for name, file in wanted.items()})
         changed = {
             name: file
@@ -111,7 +113,7 @@ def publish_files(
                 f"publish, such as {foreign[0]}; publish elsewhere, or replace them with --force"
             )
         if has_readme and CARD_BESIDE_README in changed:
-            note(f"{CARD_FILE} is not rollbook's to write, so the card is {CARD_BESIDE_README}")
+            note(f"{README_FILE} is not rollbook's to write, so the card is {CARD_BESIDE_README}")
         obsolete, revision = ours - wanted.keys(), listing.revision
         is_tidy = not any(name.startswith(UPLOADS) for name in listing.files)
         if changed or obsolete or record != earlier or not is_tidy:
@@ -121,7 +123,7 @@ def publish_files(
             claim = _Record(is_complete=False, files=record.files | unsettled)
             for name, each in {"record": record, "claim": claim}.items():
                 write_json(scratch / name, each.model_dump())
-            with_record = changed | {RECORD_FILE: scratch / "record"}
+            with_record = changed | {PUBLICATION_FILE: scratch / "record"}
             revision = service.commit(listing, with_record, obsolete, scratch / "claim")
         if tag:
             service.tag(tag, revision)
@@ -133,10 +135,9 @@ def _holds(service: Service, listing: Listing, name: str, content: _Fingerprint)
     """Compare a remote file with some content: by its size alone, if it has no checksum."""
     if (there := listing.files.get(name)) is None or there.size != content.size:
         return False
-    return there.checksum in content.checksums or service.checksum(name, listing) in (
-        "",
-        *content.checksums,
-    )
+    if there.checksum in content.checksums:  # which spares the request
+        return True
+    return service.checksum(name, listing) in ("", *content.checksums)
 
 
 def _is_there(
@@ -149,16 +150,20 @@ def _is_there(
 
 
 def _read_record(service: Service, listing: Listing, scratch: Path) -> _Record:
-    if RECORD_FILE not in listing.files:
+    if PUBLICATION_FILE not in listing.files:
         return _Record()
-    if listing.files[RECORD_FILE].size > MAX_BYTES:
-        raise DataError(f"{service.address}: {RECORD_FILE} is past the limit of {MAX_BYTES} bytes")
-    (file := scratch / RECORD_FILE).touch()
-    service.download(RECORD_FILE, listing, file)
+    if listing.files[PUBLICATION_FILE].size > MAX_BYTES:
+        raise DataError(
+            f"{service.address}: {PUBLICATION_FILE} is past the limit of {MAX_BYTES} bytes"
+        )
+    (file := scratch / PUBLICATION_FILE).touch()
+    service.download(PUBLICATION_FILE, listing, file)
     try:
         document: Any = read_json(file, DataError, MAX_BYTES)
         check_format_version(document, FORMAT_VERSION, file)
         return _Record.model_validate(document)
     except (DataError, ValidationError) as error:
-        cause = str(error).replace(str(file), RECORD_FILE).partition("\n")[0]
-        raise DataError(f"{service.address}: its {RECORD_FILE} cannot be read: {cause}") from None
+        cause = str(error).replace(str(file), PUBLICATION_FILE).partition("\n")[0]
+        raise DataError(
+            f"{service.address}: its {PUBLICATION_FILE} cannot be read: {cause}"
+        ) from None

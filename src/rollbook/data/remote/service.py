@@ -86,10 +86,15 @@ class Service(ABC):
         """Give the checksum of a file's content, if there is one. This may cost a request."""
         return listing.files[name].checksum
 
+
+class Destination(Service):
+    """The files at an address that can also be published to."""
+
+    @abstractmethod
     def prepare(self, *, is_public: bool) -> None:
         """Make the place for a publication, if it is not there yet."""
-        raise UsageError(f"cannot publish to {self.address}; name hf://, s3://, gs:// or file://")
 
+    @abstractmethod
     def commit(
         self, listing: Listing, changed: Mapping[str, Path], obsolete: set[str], claim: Path
     ) -> str:
@@ -102,7 +107,6 @@ class Service(ABC):
             claim: A record that marks the publication as unfinished.
 
         """
-        raise NotImplementedError
 
     def tag(self, name: str, revision: str) -> None:
         """Point a tag at a revision, where there are tags."""
