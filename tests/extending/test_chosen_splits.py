@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rollbook
@@ -93,3 +94,15 @@ def test_a_command_with_a_task_is_not_handed_the_episodes_that_val_holds_out(lab
     entry = {"kind": "command", "train": train, "serve": "true", "data": {"from": "again"}}
     run(params({"datasets": datasets}, a=entry), until="train")
     assert json.loads(Path("data/models/a/seed-0/seen.json").read_text())["episodes"] == 4
+
+
+def test_val_sees_the_findings_outside_a_project_too(tmp_path):
+    rows = np.random.default_rng(0).random((2, 9, 3), np.float32)
+    twice = [
+        rollbook.Episode(observations={"state": rows[n]}, action=rows[n, :8, :2]) for n in (0, 1, 1)
+    ]
+    rollbook.write_dataset(twice, tmp_path / "data", fps=10)
+    config = rollbook.DeriveConfig(val="'duplicates' in findings")
+    checks = rollbook.ValidateConfig(accept=["duplicates", "split_leak"])
+    rollbook.derive([tmp_path / "data"], tmp_path / "split", config, validation=checks)
+    assert list(rollbook.open_dataset(tmp_path / "split").splits) == ["train", "val", "val"]

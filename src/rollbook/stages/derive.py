@@ -46,6 +46,11 @@ class DeriveConfig(Selection):
     )
     allow_loss: bool = setting(False, "Go on without the fields that not all inputs have.")
 
+    @property
+    def reads_findings(self) -> bool:
+        """Whether its selection or its `val` needs its inputs' validation reports."""
+        return super().reads_findings or "findings" in (self.val or "")
+
     @field_validator("val")
     @classmethod
     def _check_val(cls, text: str) -> str:
@@ -77,8 +82,7 @@ class Derive(Stage):
             "allow_loss": config.allow_loss,
             **({"val": config.val} if config.val else {}),
         }
-        reads_findings = selection.reads_findings or "findings" in (config.val or "")
-        inputs = (*datasets.values(), *(gates if reads_findings else ()))
+        inputs = (*datasets.values(), *(gates if config.reads_findings else ()))
         plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
         return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
 
