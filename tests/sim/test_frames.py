@@ -1,7 +1,8 @@
-"""The three ways to keep frames."""
+"""The ways to keep frames."""
 
 import gc
 import json
+import re
 import shutil
 import weakref
 from pathlib import Path
@@ -12,6 +13,7 @@ import zarr
 
 import rollbook
 from rollbook.core.digests import size_of
+from rollbook.data.formats.mp4 import VideoWriter
 from rollbook.data.images import decode_images, encode_jpegs
 from rollbook.rendering.cpu.assets import Assets
 from rollbook.sim import on_demand
@@ -22,6 +24,7 @@ from rollbook.stages.export import EXPORT
 from rollbook.stages.validate import VALIDATE
 from rollbook.suites.metaworld.simulator import MetaWorld
 from tests.folders import array, contents
+from tests.lerobot_folders import write_video
 
 SIZE = (32, 48)
 WAYS = ("jpeg", "on_demand")
@@ -29,7 +32,7 @@ WAYS = ("jpeg", "on_demand")
 
 @pytest.fixture(scope="module")
 def kept(episodes, tmp_path_factory):
-    paths = {way: tmp_path_factory.mktemp("kept") / f"{way}.zarr" for way in WAYS}
+    paths = {way: tmp_path_factory.mktemp("kept") / f"{way}.zarr" for way in (*WAYS, "video")}
     for way, path in paths.items():
         rollbook.render(episodes, path, rollbook.RenderConfig(size=SIZE, frames=way))
     return paths
@@ -50,7 +53,7 @@ def test_plain_zarr_reads_lossless_frames_and_jpeg_files(dataset, kept):
     versions = [
         rollbook.Store(each).attributes["format_version"] for each in (dataset, *kept.values())
     ]
-    assert versions == [1, 2, 2]
+    assert versions == [1, 2, 2, 3]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -142,7 +145,42 @@ def test_damaged_jpeg_files_are_named(kept, tmp_path, damage):
         rollbook.Store(path).frames(0, "corner4")
 
 
-@pytest.mark.parametrize("way", WAYS)
+def test_video_shows_the_frames_within_the_codecs_error_and_lerobot_copies_it(
+    dataset, kept, tmp_path, monkeypatch
+):
+    store, plain = rollbook.open_dataset(kept["video"]), rollbook.Store(dataset)
+    assert store.features == plain.features
+    assert rollbook.validate(kept["video"]).checks == rollbook.validate(dataset).checks
+    frames = store.frames(1, "corner4")
+    assert np.abs(frames - plain.frames(1, "corner4").astype(float)).mean() < 8
+    np.testing.assert_array_equal(store.frames(1, "corner4", 13, 17), frames[13:17])
+    monkeypatch.setattr(VideoWriter, "add_frame", None)
+    rollbook.export_dataset(kept["video"], tmp_path, "lerobot", strict=True)
+    assert rollbook.validate(tmp_path).ok
+    np.testing.assert_array_equal(rollbook.open_dataset(tmp_path).frames(1, "corner4"), frames[:-1])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frames: frames[::-1], "step 0: the picture is not the one that was drawn"),
+        (lambda frames: frames[..., ::-1], "step 0: the picture is not"),
+        (lambda frames: np.r_[frames[:9], frames[9:10] // 2, frames[10:]], "step 9: the picture"),
+        (lambda frames: frames[1:], r"has \d+ frames, and \d+ were drawn"),
+        (lambda frames: frames[:, :16], "another size"),
+    ],
+)
+def test_validation_finds_a_video_that_is_not_what_was_drawn(kept, tmp_path, change, message):
+    path, frames = tmp_path / "copy", rollbook.Store(kept["video"]).frames(1, "gripperPOV")
+    shutil.copytree(kept["video"], path)
+    wrong = np.ascontiguousarray(change(frames))
+    write_video(path / "videos/gripperPOV/000001.mp4", wrong, fps=80, stored="yuv420p", bf="0")
+    (finding,) = [each for each in rollbook.validate(path).findings if each.check != "digests"]
+    assert (finding.check, finding.episode) == ("structure", 1)
+    assert re.search(message, finding.message)
+
+
+@pytest.mark.parametrize("way", [*WAYS, "video"])
 def test_parts_and_earlier_stores_give_the_same_bytes(episodes, kept, way, tmp_path):
     config = rollbook.RenderConfig(size=SIZE, frames=way)
     for name, options in {

@@ -172,7 +172,8 @@ def derive(
     Args:
         datasets: Their paths, or their paths by the names that `config` knows them by. Without
             names, each is known by that of its folder.
-        out: The zarr buffer to write.
+        out: The folder to write: a zarr buffer, or a selection if episodes are only chosen or
+            relabelled. A selection is read through its inputs, so keep those.
         config: Which episodes stay, and what is done to them.
         validation: The limits of the checks that the datasets must pass.
         fields: Which of a dataset's fields mean what, where its files do not say.

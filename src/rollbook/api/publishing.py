@@ -85,6 +85,11 @@ def publish(
             raise UsageError(
                 f"{path} is a replay folder, whose files are pickles; publish its dataset"
             )
+        if declared.refers_to_inputs:
+            raise UsageError(
+                f"{path} is a selection, which holds no episodes of its own; "
+                "`rollbook export` makes a dataset of it that can be published"
+            )
         (report := validate(local, validation, workers, fields=fields)).require_ok()
         card = dataset_card(about, inspect(local, fields), report.as_json())
         tag = resolve(declared.hub_tag)(root) if declared.hub_tag else None

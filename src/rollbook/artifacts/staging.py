@@ -89,15 +89,6 @@ def sync_tree(folder: Path) -> None:
 def link_tree(source: Path, target: Path) -> None:
     """Fill `target` with the files of `source`, as hard links where that can be done."""
 
-    def link_or_copy(file: str, copy: str) -> None:
-        Path(copy).unlink(missing_ok=True)
-        if not Path(file).exists():  # a link that leads nowhere, as experiment trackers leave
-            return
-        try:
-            os.link(os.path.realpath(file), copy)
-        except OSError:
-            shutil.copyfile(file, copy)
-
     def loops(folder: str, names: list[str]) -> list[str]:
         links = filter(Path.is_symlink, (Path(folder, name) for name in names))
         return [
@@ -105,6 +96,17 @@ def link_tree(source: Path, target: Path) -> None:
         ]
 
     shutil.copytree(source, target, ignore=loops, copy_function=link_or_copy, dirs_exist_ok=True)
+
+
+def link_or_copy(file: Path | str, copy: Path | str) -> None:
+    """Give a file a second name, or copy it where that cannot be done."""
+    Path(copy).unlink(missing_ok=True)
+    if not Path(file).exists():  # a link that leads nowhere, as experiment trackers leave
+        return
+    try:
+        os.link(os.path.realpath(file), copy)
+    except OSError:
+        shutil.copyfile(file, copy)
 
 
 @contextmanager

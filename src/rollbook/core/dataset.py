@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rollbook.core import lazy
+from rollbook.core.digests import FileDigests
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.feature import Features, cameras_in, features_of
@@ -48,6 +49,7 @@ class Dataset(ABC):
     is_collected: bool = False
     is_drawn_on_demand: bool = False  # its images are rendered when they are read
     keep_open = threads = 1  # for that: how many simulators may stay open, and their threads
+    opened_at: int | None = None  # in nanoseconds since 1970, if `open_dataset` has opened it
 
     @functools.cached_property
     def features(self) -> Features:
@@ -79,6 +81,22 @@ class Dataset(ABC):
     def encoding(self, camera: str) -> str | None:
         """Name the compression of `camera`, if an export can copy its images undecoded."""
         return None
+
+    def stored_pictures(self, index: int, camera: str) -> object:
+        """Give values that decide an episode's frames, to be hashed in their place.
+
+        A reader that can name their stored bytes more cheaply than by decoding them does so.
+        """
+        return self.lazy_episode(index, [camera]).frames[camera]
+
+    def files_beside(self) -> Sequence[Path]:
+        """List the files outside its `path` that it reads too."""
+        return ()
+
+    @functools.cached_property
+    def file_digests(self) -> FileDigests:
+        """The digests of its files, for `stored_pictures`."""
+        return FileDigests(self.path)
 
     def episode_name(self, index: int) -> str:
         """Give what the files call an episode, such as `demo_7`, if they name it."""

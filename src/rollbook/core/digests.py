@@ -5,20 +5,21 @@ import itertools
 import json
 import os
 import re
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 
 KEY_LENGTH = 16  # hexadecimal digits of an artifact's key
 MANIFEST_NAME = re.compile(rf"manifest-[0-9a-f]{{{KEY_LENGTH}}}\.json")
-# File browsers leave these in any folder that they show.
-LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+PLACES_FILE = ".rollbook-inputs.json"  # says where a selection's inputs lie
+# No part of an artifact's content: that, and what file browsers leave in any folder that they show.
+LITTER = frozenset({PLACES_FILE, ".DS_Store", "Thumbs.db", "desktop.ini"})
 
-_HEX_LENGTH = 64
 _BY_PRODUCTS = re.compile(r"\.git|\.venv|\.\w+_cache|__pycache__|.*\.egg-info|.*\.pyc")
 _LARGE_BYTES = 2**20  # a smaller file is hashed about as fast as its digest is looked up
 # File times tick coarsely, so a file written this recently could change again under the same time.
@@ -50,10 +51,21 @@ def size_of(path: Path) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-def digest_files(folder: Path, names: list[str] | None = None) -> dict[str, str]:
-    """Hash each of an artifact's files, or those of these `names`."""
-    listed = list_files(folder) if names is None else names
-    return {name: _file_digest(folder / name) for name in listed}
+def digest_files(
+    folder: Path, names: list[str] | None = None, known: Mapping[tuple[int, int], str] | None = None
+) -> dict[str, str]:
+    """Hash each of an artifact's files, or those of these `names`.
+
+    One whose digest is `known` by its device and inode is not read.
+    """
+
+    def digest(file: Path) -> str:
+        found = known and known.get(((stat := file.stat()).st_dev, stat.st_ino))
+        return found or _file_digest(file)
+
+    return {
+        name: digest(folder / name) for name in (list_files(folder) if names is None else names)
+    }
 
 
 def digest_of(document: object) -> str:
@@ -77,43 +89,84 @@ def code_digest(path: Path) -> str:
 def content_digest(path: Path, *, names: list[str] | None = None) -> str:
     """Hash a file, a folder's files, or those of them with these `names`.
 
-    Nothing is read again while it is untouched, nor a large file when its folder has changed.
+    No file is read again while it is untouched.
     """
     if path.is_file():
         return remembered([path.resolve()], "content", lambda: _file_digest(path))
     files = {name: path / name for name in (list_files(path) if names is None else names)}
 
-    def of_file(file: Path) -> str:
-        return content_digest(file) if file.stat().st_size >= _LARGE_BYTES else _file_digest(file)
+    def compute() -> str:
+        digests = FileDigests(path)
+        found = {name: digests.of(file) for name, file in files.items()}
+        digests.save()
+        return digest_of(found)
 
-    return remembered(
-        list(files.values()),
-        f"content of {path.absolute()}",
-        lambda: digest_of({name: of_file(file) for name, file in files.items()}),
-    )
+    return remembered(list(files.values()), f"content of {path.absolute()}", compute)
+
+
+def digest_of_file(file: Path) -> str:
+    """Hash a file. A large one is not read again while it is untouched."""
+    return content_digest(file) if file.stat().st_size >= _LARGE_BYTES else _file_digest(file)
+
+
+class FileDigests:
+    """Hashes the files of a folder, but for those that are untouched since the last `save`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._memo = _memo_path(["files of", str(folder.absolute())])
+        self._saved: dict[str, list[Any]] = {}
+        self._found: dict[str, list[Any]] = {}  # each file's state and digest
+        with suppress(OSError, ValueError):
+            self._saved = json.loads(self._memo.read_bytes())
+
+    def of(self, file: Path) -> str:
+        """Give a file's digest."""
+        stat, name = file.stat(), str(file.absolute())
+        state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+        *earlier, digest = self._found.get(name) or self._saved.get(name) or [""]
+        is_settled = _is_settled(stat)
+        if earlier != state:
+            digest = digest_of_file(file)
+        if is_settled:
+            self._found[name] = [*state, digest]
+        return str(digest)
+
+    def save(self) -> None:
+        """Put those that were asked for into the user's cache."""
+        _write_memo(self._memo, json.dumps(self._found).encode())
 
 
 def remembered(files: Sequence[Path], purpose: str, compute: Callable[[], str]) -> str:
-    """Give the digest that `compute` makes of `files`.
+    """Give the text that `compute` makes of `files`, such as a digest.
 
     Every start of Snakemake asks for it, so it is kept in the user's cache for as long as no
-    file's size, times or inode change. `purpose` tells apart several digests of the same files.
+    file's size, times or inode change. `purpose` tells apart several texts of the same files.
+    """
+    if (state := state_of(files)) is None:
+        return compute()
+    return cached([purpose, state], lambda: compute().encode()).decode()
+
+
+def state_of(files: Iterable[Path], since: int | None = None) -> str | None:
+    """Name the sizes, times and inodes of files.
+
+    None if one was written too recently to tell, or after `since`, in nanoseconds since 1970.
     """
     stats = {os.fspath(file.absolute()): file.stat() for file in files}
     states = [
         (name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in stats.items()
     ]
-    memo = platformdirs.user_cache_path("rollbook") / "digests" / digest_of([purpose, states])
-    with suppress(OSError, ValueError):
-        if len(known := memo.read_text()) == _HEX_LENGTH:
-            return known
-    is_settled = all(time.time_ns() - stat.st_ctime_ns > _SETTLING_NS for stat in stats.values())
-    digest = compute()
+    return digest_of(states) if all(_is_settled(stat, since) for stat in stats.values()) else None
+
+
+def cached(causes: object, compute: Callable[[], bytes]) -> bytes:
+    """Give what `compute` does, from the user's cache if it has that under these JSON values."""
+    memo = _memo_path(causes)
     with suppress(OSError):
-        if is_settled:
-            memo.parent.mkdir(parents=True, exist_ok=True)
-            memo.write_text(digest)
-    return digest
+        if known := memo.read_bytes():  # a power cut may have left it empty
+            return known
+    _write_memo(memo, content := compute())
+    return content
 
 
 class FileState(NamedTuple):
@@ -137,3 +190,19 @@ def file_states(path: Path) -> dict[Path, FileState]:
 def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_settled(stat: os.stat_result, by: int | None = None) -> bool:
+    return (by or time.time_ns()) - stat.st_ctime_ns > _SETTLING_NS
+
+
+def _memo_path(causes: object) -> Path:
+    return platformdirs.user_cache_path("rollbook") / "digests" / digest_of(causes)
+
+
+def _write_memo(memo: Path, content: bytes) -> None:
+    with suppress(OSError):
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=memo.parent, delete=False) as file:
+            file.write(content)
+        Path(file.name).replace(memo)

@@ -75,6 +75,12 @@ def write_json(path: Path, document: object, *, sort_keys: bool = True) -> None:
     path.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
+def write_compact_json(path: Path, document: object) -> None:
+    """Write JSON without white space, for a record with an entry for each episode."""
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
 def _read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
     try:
         with path.open("rb") as file:

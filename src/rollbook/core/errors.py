@@ -25,6 +25,10 @@ class DataError(RollbookError):
     """Stored or simulated data is at fault."""
 
 
+class FindingsError(DataError):
+    """Validation has gone through a dataset, and found errors."""
+
+
 class UsageError(RollbookError, ValueError):
     """The call or the parameters are at fault."""
 

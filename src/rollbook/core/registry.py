@@ -122,6 +122,8 @@ class Format(NamedTuple):
     counts_final_as_step: bool = False  # its readers count the final observation as a step
     is_for_rewards: bool = False  # programs for reinforcement learning read it
     is_own: bool = False  # only rollbook writes it, so any fault in it is damage
+    writes_blocks: bool = False  # `write` goes by the stream's blocks, so parts can do its work
+    refers_to_inputs: bool = False  # it holds no episodes, and is read through other datasets
     draws_in_parallel: bool = False  # an export shares out the drawing of frames on demand
     # Options with which `write` takes compressed pictures over as they are, if it can.
     copy_options: Mapping[str, Any] | None = None

@@ -1,5 +1,6 @@
 """Open a dataset in any registered format."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -38,7 +39,7 @@ def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
 def open_damaged(path: DataPath) -> Dataset:
     """Open a dataset even if parts of it are missing. Its `damage` then says which."""
     fields, path = fields_of(path), fetched(path)
-    kind, folder = locate(path)
+    (kind, folder), now = locate(path), time.time_ns()
     for_reader = fields.with_origin(None)
     if for_reader and not FORMATS.get(kind).takes_fields:
         raise UsageError(f"{path} states its own fields, so it takes no `fields`")
@@ -58,6 +59,7 @@ def open_damaged(path: DataPath) -> Dataset:
     for key, value in {"format": kind, "path": folder, "name": plain_name(folder.stem)}.items():
         if not hasattr(opened, key):
             setattr(opened, key, value)
+    opened.opened_at = now
     if (repository := hub.repository_of(folder)) and hub.is_hash(opened.name):
         opened.name = plain_name(repository)
     if fields:

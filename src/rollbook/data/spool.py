@@ -15,9 +15,16 @@ from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode, Frames
 from rollbook.core.errors import DataError
-from rollbook.core.feature import features_of
+from rollbook.core.feature import Features, features_of
 
 _COMPRESSOR = numcodecs.Zstd(level=1)
+
+
+def pictures_of(episode: Episode, features: Features) -> dict[str, Array]:
+    """Pick an episode's large fields: its frames, and depth and the like."""
+    observed = episode.observations.items()
+    large = {k: rows for k, rows in observed if features[k].kind != "vector" or lazy.is_lazy(rows)}
+    return {**large, **episode.frames}
 
 
 class _Pieces(NamedTuple):
@@ -59,16 +66,11 @@ class Spool(Dataset):
                 f"{where} has the cameras {[*episode.frames]}, and the first {[*self.cameras]}"
             )
         known = {} if found == self.features else found
-        drawn = {
-            name: rows
-            for name, rows in episode.observations.items()
-            if name not in episode.frames and (found[name].kind != "vector" or lazy.is_lazy(rows))
-        }
+        pictures = pictures_of(episode, found)
+        drawn = pictures.keys() - episode.frames.keys()
         observations = {**episode.observations, **dict.fromkeys(drawn, np.empty(0))}
         record = replace(episode, observations=observations, frames={}, features=known)
-        self._pictures.append(
-            {k: self._keep(rows) for k, rows in {**drawn, **episode.frames}.items()}
-        )
+        self._pictures.append({name: self._keep(rows) for name, rows in pictures.items()})
         self._original_indices.append(episode.provenance.index if episode.provenance else len(self))
         self._places.append(self._write(record))
         self._splits.append(episode.split)

@@ -52,6 +52,10 @@ class Subset(Dataset):
         """Give the place of an episode's pictures in a video."""
         return self.whole.clip(self.indices[index], name)
 
+    def stored_pictures(self, index: int, camera: str) -> object:
+        """Name an episode's pictures as the whole dataset does."""
+        return self.whole.stored_pictures(self.indices[index], camera)
+
     def images(self, index: int, camera: str, *rows: slice) -> Any:
         """Give an episode's pictures, or some `rows` of them, as they are stored."""
         return self.whole.images(self.indices[index], camera, *rows)

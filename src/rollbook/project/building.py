@@ -8,12 +8,13 @@ from pathlib import Path
 
 from rollbook.artifacts.staging import replacing, wait_for_writer
 from rollbook.core.errors import DataError, RollbookError
-from rollbook.project.folders import LIVE, PUBLISHED, SCRATCH, SUMMARY
+from rollbook.project.folders import KEPT_WORK, LIVE, PUBLISHED, SCRATCH, SUMMARY
 from rollbook.project.freshness import Freshness
 from rollbook.project.monitor import monitored
 from rollbook.project.notes import BUILT, CONDITIONAL, REFUSED
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
+from rollbook.stages.keeping import table_path
 from rollbook.stages.pages import OVERVIEW, UNCHECKED_PAGE, Page
 
 NOTHING_TO_DO = "nothing to do: its inputs have the same bytes as before"
@@ -22,9 +23,7 @@ NOTHING_TO_DO = "nothing to do: its inputs have the same bytes as before"
 def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool = False) -> None:
     """Run the job that writes `manifest`. A retry of a group passes over its finished jobs."""
     job = plan.job_for(manifest)
-    whole = next(
-        (each for each in plan.jobs.values() if job.out in (p.out for p in each.parts)), None
-    )
+    whole = job.whole
     # A job can outlive the run that started it, and the next run then starts it again.
     may_be_done = wait_for_writer(job.out, SCRATCH) or is_retry or manifest in CONDITIONAL
     is_idle = bool(whole and whole.reusable(even_if_current=whole.artifact.manifest in CONDITIONAL))
@@ -44,6 +43,7 @@ def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool =
             raise
     for part in job.parts:
         shutil.rmtree(part.out, ignore_errors=True)
+        table_path(KEPT_WORK, part.out).unlink(missing_ok=True)
 
 
 def report_refused_data(plan: Plan) -> None:
@@ -86,7 +86,7 @@ def _page_of(page: Job, refused: Job | None, freshness: Freshness) -> Job | None
 
 def _build(job: Job, workers: int = 1, *, is_idle: bool = False) -> None:
     BUILT.add([job.artifact.manifest])
-    job.run(workers=workers, scratch=SCRATCH, is_idle=is_idle)
+    job.run(workers=workers, scratch=SCRATCH, kept=KEPT_WORK, is_idle=is_idle)
     _publish(job)
 
 

@@ -1,6 +1,7 @@
 """Plan the jobs of a project's tasks, sources and derived datasets."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from rollbook.core.registry import CONSUMERS, FORMATS
 from rollbook.data.export.config import ExportConfig
 from rollbook.project.dataset_params import DerivedParams, SourceParams
 from rollbook.project.folders import DATA, PARTS, REPORTS
-from rollbook.project.params import Params, TaskParams, dataset_name
+from rollbook.project.params import MAX_PARTS, Params, TaskParams, dataset_name
 from rollbook.rendering.config import RenderConfig
 from rollbook.replay.config import ReplayConfig
 from rollbook.reports.config import ReportConfig
@@ -55,6 +56,7 @@ class DataJobs:
         self._to_merge: dict[str, list[Validated]] = {}  # by consumer
         self._for_consumers: dict[tuple[str, str], Validated] = {}  # by dataset and `render`
         self._places: dict[str, str] = {}  # each artifact's path, by its key
+        self._counts: dict[Path, int] = {}  # the most episodes of a source, and of what it leads to
 
     def _add(self, job: Job) -> Artifact:
         self.jobs[job.out] = job
@@ -62,18 +64,26 @@ class DataJobs:
         return job.artifact
 
     def _add_split(self, job: Job, episodes: int) -> Artifact:
-        """Add a job, with parts that do its work if it has many episodes."""
-        size, folder = self._params.episodes_per_job, PARTS / job.stage.name / job.out.stem
+        """Add a job, with parts that do its work if it has many episodes: at most `episodes`."""
+        size = max(self._params.episodes_per_job, math.ceil(episodes / MAX_PARTS))
+        name = f"{job.out.parent.name}-{job.out.stem}" if job.stage.keeps_work else job.out.stem
+        job = replace(job, planned=episodes)
         parts = tuple(
             replace(
                 job,
-                out=folder / str(start),
+                out=PARTS / job.stage.name / name / str(start),
                 params={**job.params, "span": (start, min(start + size, episodes))},
+                whole=job,
             )
             for start in (range(0, episodes, size) if episodes > size else ())
         )
         self._parts |= {part.out: part for part in parts}
         return self._add(replace(job, parts=parts))
+
+    def _add_over(self, job: Job, datasets: Iterable[Artifact]) -> Artifact:
+        """Add a job that goes through `datasets`, in parts if those are large and it can be."""
+        episodes = sum(self._counts.get(each.path, 0) for each in datasets)
+        return self._add_split(job, episodes if job.stage.can_split(job) else 0)
 
     def _add_task(self, task: str, params: TaskParams) -> None:
         job = COLLECT.job(task, params.collect, DATA / "episodes" / f"{task}.zarr")
@@ -106,10 +116,11 @@ class DataJobs:
         """Render the episodes of `dataset` into the folder `name`, and validate that."""
         episodes, proof = self._without_frames[dataset]
         job = RENDER.job(episodes, task, config, DATA / "datasets" / f"{name}.zarr")
-        # Only of a task's own episodes is the number known before they are made.
-        frames = self._add_split(job, params.collect.episodes if dataset == task else 0)
-        out = DATA / "validation/datasets" / name
-        return Validated(frames, self._add(VALIDATE.job(frames, params.validation, out, proof)))
+        count = self._counts.get(episodes.path, 0)
+        frames = self._add_split(job, params.collect.episodes if dataset == task else count)
+        self._counts[frames.path] = count
+        job = VALIDATE.job(frames, params.validation, DATA / "validation/datasets" / name, proof)
+        return Validated(frames, self._add_over(job, [frames]))
 
     def _add_rendering_for(
         self, consumer: str, dataset: str, task: str, params: TaskParams
@@ -151,7 +162,9 @@ class DataJobs:
             raise UsageError(f"datasets.{name}.{error}") from None
         self._tasks_in[name] = self._tasks_behind(names)
         self._views |= {name: self._views[names[0]]} if names[0] in self._views else {}
-        self._add_dataset("derived", name, self._add(job), params)
+        counts = {name: self._counts.get(each.path, 0) for name, each in datasets.items()}
+        self._counts[out] = params.most_kept(counts)
+        self._add_dataset("derived", name, self._add_over(job, datasets.values()), params)
 
     def _add_dataset(
         self,
@@ -164,7 +177,8 @@ class DataJobs:
     ) -> None:
         """Validate, export and show a source or a derived dataset."""
         out = DATA / "validation" / group / folder_of(name)
-        validated = Validated(data, self._add(VALIDATE.job(data, params.validation, out)))
+        gate = self._add_over(VALIDATE.job(data, params.validation, out), [data])
+        validated = Validated(data, gate)
         if not data.format or FORMATS.get(data.format).holds_episodes:
             self._with_frames[name] = self._without_frames[name] = validated
             if exports:
@@ -184,7 +198,7 @@ class DataJobs:
         data, gates = zip(*datasets, strict=True)
         for format in formats:
             out = DATA / FORMATS.get(format).folder.format(format=format, name=name)
-            self._add(EXPORT.job(data, format, name, config, out, gates))
+            self._add_over(EXPORT.job(data, format, name, config, out, gates), data)
 
     def _add_export_for(
         self, consumer: str, name: str, config: ExportConfig, datasets: Sequence[Validated]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rollbook.artifacts.manifest import Origin, merged, read_manifest
 from rollbook.artifacts.ownership import damage
+from rollbook.artifacts.places import leads_to
 from rollbook.core.errors import DataError
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
@@ -46,6 +47,11 @@ class Freshness:
         built = read_manifest(job.out)
         if fault := job.outdated_read(built):
             yield fault
+        stage = job.stage
+        if stage.refers_to_inputs(job) and not leads_to(
+            job.out, [each.path for each in stage.datasets_of(job)]
+        ):
+            yield "an input that it refers to has moved"
         if self.waits_for(job):
             return
         try:

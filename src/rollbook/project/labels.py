@@ -7,14 +7,19 @@ from typing import Any
 
 from rollbook.core.display import in_figures, in_time, printable
 
-_FOLDERS = ("data", "reports", "pages", ".parts", "validation", "exports", "results", "tasks")
-_FOLDERS_OF_ONE_STAGE = ("models", "evaluations", "recordings", "replay", "collect", "render")
+_FOLDERS = ("data", "reports", "pages", "validation", "exports", "results", "tasks")
+_FOLDERS_OF_ONE_STAGE = ("models", "evaluations", "recordings", "replay")
 _SECONDS_OF_PATIENCE = 5  # past the expected end, after which that says nothing any more
 _HASH = re.compile(r"[-_][0-9a-f]{8}([0-9a-f]{4})?$")  # of a sweep's point, or a shared export
 
 
 def label_of(stage: str, out: Path) -> str:
     """Give such as `train mine seed 0` for the job of a stage that writes the folder `out`."""
+    if ".parts" in out.parts:
+        stage, whole, start = out.parts[-3:]
+        whole = re.sub(r"^(sources|derived|episodes|datasets|simulated)-", "", whole)
+        whole = whole.replace("-", " ", 1) if stage == "export" else whole  # after its format
+        return printable(f"{stage} {whole} from episode {start}")
     *folders, name = (part.removesuffix(".zarr") for part in out.parts)
     said = stage.partition("_")[2]  # the format, of an export
     while folders and folders[0] in (*_FOLDERS, *_FOLDERS_OF_ONE_STAGE, said):
@@ -24,8 +29,6 @@ def label_of(stage: str, out: Path) -> str:
         folders[0] = "frames of" if folders == ["datasets"] and stage == "validate" else ""
     words = [_HASH.sub("", part) for part in (*folders, name)]
     words = [re.sub(r"^seed-(\d+)-?", r"seed \1 ", word).strip() for word in words]
-    if ".parts" in out.parts:
-        words[-1] = f"from episode {name}"
     kept = (word for word in words if word not in ("", "sources", "derived", "agents", "summary"))
     return printable(" ".join([stage.replace("_", " "), *kept]))
 

@@ -35,7 +35,7 @@ AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # As TensorFlow Datasets wants it.
 SOURCE_NAME = r"[a-z][a-z0-9_]{0,63}"
 MERGED = "merged"
-_MAX_PARTS = 1000
+MAX_PARTS = 1000
 _TASK_SECTIONS = ("collect", "render", "validate", "replay", "export", "report")
 
 
@@ -85,7 +85,7 @@ class Params:
     looks: dict[str, Look]
     compare: CompareParams
     stages: dict[str, Settings]  # the config of each plugin's stage that has a section
-    episodes_per_job: int  # a task with more is collected and rendered in parts
+    episodes_per_job: int  # a task or a source with more is worked on in parts
 
     @property
     def agents(self) -> dict[str, AnyEntry]:
@@ -230,8 +230,8 @@ def _task_params(
     except UsageError as error:
         where = f"{entry}: render.cameras" if is_own_choice else f"render.cameras: {task}"
         raise UsageError(f"{where}: {error}") from None
-    if params.collect.episodes > _MAX_PARTS * file.episodes_per_job:
-        raise UsageError(f"episodes_per_job would split {task} into more than {_MAX_PARTS} jobs")
+    if params.collect.episodes > MAX_PARTS * file.episodes_per_job:
+        raise UsageError(f"episodes_per_job would split {task} into more than {MAX_PARTS} jobs")
     if params.export.merged != file.export.merged:
         raise UsageError(f"{entry}: export.merged is for all tasks at once")
     for camera in params.replay.cameras:

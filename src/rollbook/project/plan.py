@@ -11,10 +11,11 @@ from rollbook.core.places import outside_input
 from rollbook.core.registry import TASKS
 from rollbook.project.agent_jobs import AgentJobs
 from rollbook.project.dataset_params import GeneratedParams
-from rollbook.project.folders import SUMMARY, TARGETS
+from rollbook.project.folders import KEPT_WORK, SUMMARY, TARGETS
 from rollbook.project.params import MERGED, Params, TaskParams
 from rollbook.project.sweeps import base_named
 from rollbook.stages.job import Job, is_same_series
+from rollbook.stages.keeping import parts_needed
 from rollbook.stages.pages import OVERVIEW
 
 
@@ -91,6 +92,8 @@ class Plan(AgentJobs):
 
     def parts_needed(self, job: Job) -> Sequence[Job]:
         """Leave out the parts that start within the episodes of the job's earlier artifact."""
+        if job.parts and job.stage.keeps_work:
+            return parts_needed(job, KEPT_WORK)
         earlier = job.earlier() if job.parts else None
         if earlier is None or not all(
             is_same_series(earlier.lineage[old], self.jobs[new.path].recipe)
@@ -98,7 +101,7 @@ class Plan(AgentJobs):
         ):
             return job.parts
         done = earlier.summary.get("attempts", earlier.summary["episodes"])
-        return job.parts[math.ceil(done / self._params.episodes_per_job) :]
+        return job.parts[math.ceil(done / job.parts[0].params["span"][1]) :]
 
     @contextmanager
     def _naming(self, name: str) -> Iterator[None]:

@@ -12,16 +12,17 @@ from rollbook.artifacts.resuming import unfinished_in
 from rollbook.artifacts.staging import LOCK_FILE, locked, work_folder
 from rollbook.core.digests import size_of
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.project.folders import PARTS, SCRATCH, TARGETS
+from rollbook.project.folders import KEPT_WORK, PARTS, SCRATCH, TARGETS
 from rollbook.project.freshness import Freshness
 from rollbook.project.notes import BUILT
 from rollbook.project.plan import Plan
+from rollbook.stages.keeping import table_path
 
 _ROOTS = (*(folder for folders in TARGETS.values() for folder in folders), PARTS)
 
 
 class Leftover(NamedTuple):
-    """A folder that no job of the plan writes or reads."""
+    """A folder, or a table of kept work, that no job of the plan writes or reads."""
 
     path: Path
     size: int  # bytes
@@ -51,11 +52,15 @@ def find_leftovers(plan: Plan) -> list[Leftover]:
         for work in filter(_is_idle, sorted(SCRATCH.glob("*/")))
         for path in (unfinished_in(work, keys[work]) if work in keys else [work])
     ]
-    return found + [Leftover(path, size_of(path), "") for path in unfinished]
+    tables = set(KEPT_WORK.glob("*.zip")) - {table_path(KEPT_WORK, out) for out in wanted}
+    return found + [Leftover(path, size_of(path), "") for path in (*unfinished, *sorted(tables))]
 
 
 def delete(leftover: Leftover) -> None:
     """Delete it, and the folders above it that this leaves empty."""
+    if leftover.path.is_file():
+        leftover.path.unlink()
+        return
     # The manifest goes first, so that what a kill leaves does not look finished.
     for manifest in manifests_in(leftover.path):
         manifest.unlink()

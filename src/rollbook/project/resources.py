@@ -47,6 +47,8 @@ class Resources:
         """Estimate a job's time on one core, and double it for each retry."""
         job = self.plan.job_for(Path(manifest))
         seconds = job.stage.cost(job).seconds
+        if job.whole and job.stage.keeps_work:
+            seconds *= len(range(*job.params["span"])) / job.planned
         # It only joins its parts, and computes at most one more.
         seconds *= min(1 / 4 + 1 / len(job.parts), 1) if job.parts else 1
         return math.ceil(
@@ -70,7 +72,8 @@ class Resources:
     def group(self, manifest: str) -> str | None:
         """Name the submission that a job shares on a cluster, with those of its name next to it."""
         job = self.plan.job_for(Path(manifest))
-        return None if self.gpus(manifest) else job.stage.group(job)
+        is_split = job.stage.keeps_work and (job.whole or job.parts)
+        return None if is_split or self.gpus(manifest) else job.stage.group(job)
 
 
 def _kind_of_work(job: Job) -> tuple[object, ...]:

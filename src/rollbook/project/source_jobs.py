@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rollbook.core.digests import KEY_LENGTH, digest_of
+from rollbook.core.digests import KEY_LENGTH, cached, digest_of
 from rollbook.core.display import in_bytes, note
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.core.places import outside_input
-from rollbook.data.opening import open_dataset
+from rollbook.core.registry import FORMATS
+from rollbook.data.opening import open_damaged, open_dataset
 from rollbook.data.patterns import matches
 from rollbook.data.remote.address import is_pattern, shown
 from rollbook.data.remote.fetching import copy_of
@@ -40,6 +41,7 @@ class SourceJobs(DataJobs):
             raise UsageError(f"sources.{name}: {error}"[:500]) from None
         for each, source in members.items():
             self._places.setdefault(source.key, f"sources.{each}")
+            self._counts[source.path] = _count_episodes(source)
             if params.simulate or params.render:
                 self._add_simulated(each, source, params)
             else:
@@ -50,7 +52,7 @@ class SourceJobs(DataJobs):
 
     def _add_simulated(self, name: str, source: Artifact, params: SourceParams) -> None:
         out = DATA / "validation/sources" / folder_of(name)
-        gate = self._add(VALIDATE.job(source, params.validation, out))
+        gate = self._add_over(VALIDATE.job(source, params.validation, out), [source])
         try:
             jobs = SIMULATE.jobs(source, params.simulate or SimulateConfig(), DATA)
             gated = {task: replace(job, gates=(gate,)) for task, job in jobs.items()}
@@ -151,9 +153,13 @@ class SourceJobs(DataJobs):
         if len(folder := dataset_name(name)) > _LONGEST_NAME:
             raise UsageError(f"{folder} has more than {_LONGEST_NAME} letters; shorten its name")
         (task,), out = job.tasks, Path(job.stage.rules[0].folder.format(dataset=folder))
-        store = self._add(replace(job, out=out))
+        # A part goes through a span of the source, and of several tasks' files most are others'.
+        count = int(job.hints["count"]) if job.stage is SIMULATE else 0
+        is_large = count > self._params.episodes_per_job
+        store = self._add_over(replace(job, out=out), job.inputs if is_large else ())
+        self._counts[store.path] = count
         gate = VALIDATE.job(store, params.validation, DATA / "validation/episodes" / folder)
-        self._without_frames[name] = rendered = Validated(store, self._add(gate))
+        self._without_frames[name] = rendered = Validated(store, self._add_over(gate, [store]))
         is_own_choice = view is params.render and "cameras" in view.model_fields_set
         self._views[name] = view = fit_cameras(task, view, is_own_choice=is_own_choice)
         sections = {"render": view, "validation": params.validation, "export": params.export}
@@ -168,3 +174,22 @@ class SourceJobs(DataJobs):
             consumer: self._add_rendering_for(consumer, name, task, own)
             for consumer in params.export.consumers
         }
+
+
+def _count_episodes(source: Artifact) -> int:
+    """Count a source's episodes, once for its bytes. Give 0 if no job should be split over them.
+
+    That is so for one that is not fetched or cannot be read, and for one in a user's format, which
+    each part might have to load whole.
+    """
+    declared = FORMATS.find(source.format)
+    if not (declared and declared.holds_episodes) or FORMATS.source_of(source.format):
+        return 0
+
+    def count() -> bytes:
+        return b"%d" % len(open_damaged(source.described))
+
+    try:
+        return int(cached(["episodes", source.key, source.fields.model_dump(mode="json")], count))
+    except RollbookError:  # which its validation reports
+        return 0

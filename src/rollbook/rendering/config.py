@@ -126,9 +126,10 @@ class RenderConfig(Settings):
         "correct", "Draw a task's goal marker on the goal, not at all, or where the task draws it."
     )
     layout: Literal["chw", "hwc"] = setting("chw", "The order of a stored frame's axes.")
-    frames: Literal["lossless", "jpeg", "on_demand"] = setting(
+    frames: Literal["lossless", "jpeg", "video", "on_demand"] = setting(
         "lossless",
-        "How frames are kept. `on_demand` keeps only their digests, and draws them when read.",
+        "How frames are kept. `video` is H.264, at a fifteenth of the size. `on_demand` keeps "
+        "only their digests, and draws them when read.",
     )
     placements: dict[_CameraName, Placement] = Field(default_factory=dict)
     modalities: tuple[Modality, ...] = setting(

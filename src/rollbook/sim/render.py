@@ -16,7 +16,7 @@ import numpy as np
 
 from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.dataset import Dataset
-from rollbook.core.episode import Array, Episode
+from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import cameras_in
 from rollbook.core.progress import progress
@@ -26,7 +26,6 @@ from rollbook.data.checks.replays import REPORT_FILE
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import (
     GENERATION_FILE,
-    JPEG_QUALITY,
     LAYOUT_NAMES,
     OF_SPECIAL_FRAMES,
     schema_attribute,
@@ -34,12 +33,12 @@ from rollbook.data.formats.store.layout import (
 from rollbook.data.formats.store.parts import stored_or_missing
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.formats.store.resumable import ResumableStore
-from rollbook.data.images import encode_jpegs
 from rollbook.data.opening import open_dataset
 from rollbook.rendering.config import RenderConfig
 from rollbook.sim.cameras import Cameras, Shot, in_batches
 from rollbook.sim.episodes import simulator_for
-from rollbook.sim.on_demand import digests_of, recipe_of
+from rollbook.sim.frame_writer import FrameWriter, array_name
+from rollbook.sim.on_demand import recipe_of
 from rollbook.sim.shots import shots_of
 from rollbook.sim.simulate.config import SimulateConfig
 from rollbook.sim.simulate.run import simulate
@@ -87,18 +86,23 @@ def render(
         cameras = stack.enter_context(closing(Cameras(simulator, config, workers)))
         same = _shared(store, Store(earlier)) if earlier else 0
         target = stack.enter_context(ResumableStore(resume, config.layout, earlier, same))
-        writer, wanted = target.writer, range(*span or (0, len(store)))
+        writer, wanted = target.writer, range(len(store))[slice(*span or (None,))]
+        if not wanted:  # the plan's count of episodes was only a bound
+            return {}
+        frames = FrameWriter(target, cameras, store.fps)
         for indices, stored in stored_or_missing(wanted[writer.episodes :], parts):
             if stored is None:
                 batches = _batches(store, indices, simulator, cameras, is_proven=is_proven)
-                _draw(store, indices, batches, target, cameras, workers)
+                _draw(store, indices, batches, frames, cameras, workers)
             else:
                 for part, index in stored:
-                    _copy(part, index, target, cameras)
+                    frames.copy(part, index, _simulated(part, index))
         kept = {k: v for k, v in store.attributes.items() if k not in _RENDER_ATTRIBUTES}
         attributes = kept | _root_attributes(store, simulator, cameras)
         target.finish(
-            out, attributes | ({"span": span} if span else {}), _array_attributes(cameras)
+            out,
+            attributes | ({"span": (wanted.start, wanted.stop)} if span else {}),
+            _array_attributes(cameras),
         )
         for name in (REPORT_FILE, GENERATION_FILE):
             if (store.path / name).is_file():
@@ -139,7 +143,7 @@ def _draw(
     store: Store,
     indices: range,
     batches: Iterator["_Batch"],
-    target: ResumableStore,
+    target: FrameWriter,
     cameras: Cameras,
     workers: int,
 ) -> None:
@@ -156,7 +160,7 @@ def _draw(
             upcoming = simulating.submit(next, batches, None)
             frames = cameras.draw(batch.shots)
             writing.result()
-            writing = compressing.submit(_write, target, batch, frames, cameras)
+            writing = compressing.submit(target.add, frames, batch.ends)
             advance(len(batch.shots))
             if workers == 1:
                 upcoming.result()
@@ -207,49 +211,6 @@ def _simulated(store: Store, index: int) -> Episode:
     )
 
 
-def _write(
-    target: ResumableStore, batch: _Batch, drawn: dict[str, Array], cameras: Cameras
-) -> None:
-    for name, rows in drawn.items():
-        is_image = cameras.fields[name].kind == "image"
-        if cameras.view.frames == "on_demand":
-            drawn[name] = digests_of(rows, is_image=is_image)
-        elif cameras.view.frames == "jpeg" and is_image:
-            drawn[name] = np.array(encode_jpegs(rows, JPEG_QUALITY), object)
-    _append(target, drawn, cameras, batch.ends)
-
-
-def _copy(part: Store, index: int, target: ResumableStore, cameras: Cameras) -> None:
-    """Take an episode over from a part, as it is kept there."""
-    is_plain = cameras.view.frames == "lossless"
-    kept = {
-        name: part.frames(index, name)
-        if is_plain and feature.kind == "image"
-        else part.stored(name, index)
-        for name, feature in cameras.fields.items()
-    }
-    _append(target, kept, cameras, _simulated(part, index))
-
-
-def _append(
-    target: ResumableStore, kept: dict[str, Array], cameras: Cameras, ends: Episode | None
-) -> None:
-    writer = target.writer
-    for name, rows in kept.items():
-        is_frames = cameras.fields[name].kind == "image" and cameras.view.frames != "on_demand"
-        add = writer.add_frames if is_frames else writer.add_rows
-        steps = len(rows) - (ends is not None)
-        add(_array_name(name, cameras), rows[:steps])
-        add(_array_name(name, cameras), rows[steps:], final=True)
-    if ends is not None:
-        writer.add(ends, with_origin=True)
-        target.save_if_due()
-
-
-def _array_name(field: str, cameras: Cameras) -> str:
-    return f"{field}_sha256" if cameras.view.frames == "on_demand" else field
-
-
 def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> dict[str, Any]:
     config, model = cameras.view, simulator.model
     known = {model.camera(index).name: index for index in range(model.ncam)} if model else {}
@@ -286,7 +247,7 @@ def _root_attributes(store: Store, simulator: Simulator, cameras: Cameras) -> di
 
 
 def _special_attributes(task: str, cameras: Cameras) -> dict[str, Any]:
-    """Give the attributes that describe fields kept as JPEG files or as digests."""
+    """Give the attributes that describe fields kept as JPEG files, videos or digests."""
     kept = cameras.view.frames
     special = {
         k: feature
@@ -311,7 +272,7 @@ def _array_attributes(cameras: Cameras) -> dict[str, dict[str, Any]]:
         if feature.labels
     }
     return {
-        f"{group}/{_array_name(name, cameras)}": feature
+        f"{group}/{array_name(name, cameras)}": feature
         for group in ("data", "final")
         for name, feature in found.items()
     }

@@ -16,6 +16,7 @@ from rollbook.core.recording import RecordingSimulator
 from rollbook.core.registry import TASKS
 from rollbook.core.task import Simulator
 from rollbook.core.task_lookup import simulator_options
+from rollbook.core.versions import planned_version
 from rollbook.data.findings import CannotCheckError, Finding
 from rollbook.data.formats.store.reader import Store
 from rollbook.sim.history import has_trusted_start, history_of
@@ -62,6 +63,12 @@ class Resimulation:
         except DataError as error:
             yield Finding("resimulation", "error", str(error), index)
 
+    def conditions(self, episode: Episode) -> object:
+        """Give, as JSON values, all that the result depends on beside the episode's content."""
+        options = self._store.task_options if self._store else None
+        is_changed = bool(episode.provenance and episode.provenance.changes)
+        return self._tolerance, self._history, options, is_changed, _versions_of(episode.task)
+
     def _prepared(self, episode: Episode) -> tuple[Simulator, Episode]:
         """Give the simulator and the comparable part of an episode that is not a store's."""
         start = episode.start
@@ -94,6 +101,12 @@ class Resimulation:
             if not options:
                 raise
             raise DataError(f"{self._dataset.path}: the options of {task}: {error}") from None
+
+
+@functools.cache
+def _versions_of(task: str) -> list[str | None]:
+    known = TASKS.find(task)
+    return [planned_version(package) for package in known.packages] if known else []
 
 
 def _options_text(episode: Episode) -> str:

@@ -21,7 +21,7 @@ class Collect(Stage):
     preloads = "simulation"
     rules = (
         Rule("collect", "data/episodes/{task}.zarr", "{task}"),
-        Rule("part", "data/.parts/{stage}/{task}/{start}", "{stage}/{task}-{start}"),
+        Rule("part", "data/.parts/{stage}/{whole}/{start}", "{stage}/{whole}-{start}"),
     )
     takes_workers = resumes = is_incremental = True
 

@@ -11,6 +11,7 @@ from rollbook.core.needs import Cost, Rate
 from rollbook.core.registry import TRANSFORMS
 from rollbook.core.settings import as_list, setting
 from rollbook.data.transforms.condition import MAX_LENGTH, check_condition
+from rollbook.data.transforms.registration import only_relabel
 from rollbook.data.transforms.selection import Selection
 from rollbook.data.transforms.steps import options_of
 from rollbook.stages.artifact import Artifact
@@ -58,12 +59,13 @@ class DeriveConfig(Selection):
 
 
 class Derive(Stage):
-    """Writes the chosen episodes as a zarr buffer, with a record of what was left out and why."""
+    """Writes a selection or a zarr buffer, with a record of what was left out and why."""
 
-    name, version, config, role = "derive", 3, DeriveConfig, "transform"
+    name, version, config, role = "derive", 4, DeriveConfig, "transform"
     function = "rollbook.data.transforms.derive:derive"
     libraries = ZARR_LIBRARIES
     rules = (Rule("derive", "data/datasets/derived/{dataset}.zarr", "{dataset}"),)
+    keeps_work = True
 
     def job(
         self,
@@ -86,6 +88,18 @@ class Derive(Stage):
         plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
         return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
 
+    def datasets_of(self, job: Job) -> Sequence[Artifact]:
+        """Leave out the validation reports."""
+        return job.inputs[: len(job.params["names"])]
+
+    def refers_to_inputs(self, job: Job) -> bool:
+        """Episodes that are only chosen or relabelled are not copied."""
+        return only_relabel(job.params["transforms"])
+
+    def can_split(self, job: Job) -> bool:
+        """A part cannot know how many episodes have stayed before its own."""
+        return not (self.refers_to_inputs(job) or job.params["selection"].counts_episodes)
+
     def volume(self, job: Job) -> Volume:
         """Assume that all input episodes stay, at the largest size of frames among them."""
         volumes = _volumes_read(job)
@@ -94,11 +108,13 @@ class Derive(Stage):
 
     def cost(self, job: Job) -> Cost:
         """Estimate the cost from the size of the inputs."""
-        return cost_at(Rate(500, 1e-2, 160, 0.1, 1.05), _volumes_read(job))
+        is_copy = not self.refers_to_inputs(job)
+        rate = Rate(500, 1e-2, 160, 0.1, 1.05) if is_copy else Rate(500, 2e-3, 1, 0.01, 0)
+        return cost_at(rate, _volumes_read(job))
 
 
 DERIVE = Derive()
 
 
 def _volumes_read(job: Job) -> list[Volume]:
-    return [volume_of(each) for each in job.inputs[: len(job.params["names"])]]
+    return [volume_of(each) for each in DERIVE.datasets_of(job)]

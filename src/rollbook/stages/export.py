@@ -29,7 +29,7 @@ class Export(Stage):
         Rule("export_zarr", "data/zarr/{dataset}.zarr", "{dataset}"),
         Rule("export_registered", "data/exports/{format}/{dataset}", "{format}/{dataset}"),
     )
-    takes_workers = works_on_threads = True
+    takes_workers = works_on_threads = keeps_work = True
 
     def job(
         self,
@@ -50,6 +50,10 @@ class Export(Stage):
         """Estimate the cost from the datasets' size, at the format's own rate."""
         rate = FORMATS.get(job.params["format"]).rate or Rate()
         return cost_at(rate, map(volume_of, job.inputs))
+
+    def can_split(self, job: Job) -> bool:
+        """Let the format say."""
+        return FORMATS.get(job.params["format"]).writes_blocks
 
     def gains_from_workers(self, job: Job) -> bool:
         """Further cores help only where frames on demand have to be drawn."""

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from pydantic_core import to_jsonable_python
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.artifacts.manifest import (
     FORMAT_VERSION,
     Manifest,
@@ -21,11 +22,18 @@ from rollbook.artifacts.manifest import (
     merged,
     read_manifest,
 )
-from rollbook.artifacts.ownership import check_holds_no_last_copy, damage
+from rollbook.artifacts.ownership import check_holds_no_last_copy, damage, mark
+from rollbook.artifacts.places import places_behind, write_places
 from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
 from rollbook.core import plugins
 from rollbook.core.digests import KEY_LENGTH, code_digest, content_digest, digest_files, digest_of
-from rollbook.core.errors import DataError, MissingPartError, UsageError, explain_missing_dependency
+from rollbook.core.errors import (
+    DataError,
+    FindingsError,
+    MissingPartError,
+    UsageError,
+    explain_missing_dependency,
+)
 from rollbook.core.needs import Needs
 from rollbook.core.reads import ledger
 from rollbook.core.reads.digests import changed
@@ -33,10 +41,9 @@ from rollbook.core.reads.source import code_of
 from rollbook.core.registry import FORMATS, TASKS
 from rollbook.core.versions import planned_version, require_version
 from rollbook.stages.artifact import Artifact
+from rollbook.stages.keeping import describe_work, open_work, without_counts
 from rollbook.stages.stage import Stage
 from rollbook.stages.tracking import Inputs, UsersFiles
-
-_COUNTS = ("episodes", "max_attempts")
 
 
 class _Result(NamedTuple):
@@ -70,6 +77,8 @@ class Job:
     conda: str | None = None  # the environment of its commands
     needs: Needs = Needs()  # noqa: RUF009 - it is frozen
     parts: tuple["Job", ...] = ()  # that do its work for it, and leave no trace in its artifact
+    whole: "Job | None" = None  # the job that it is a part of
+    planned: int = 0  # the most episodes that the plan expects, if it has split the job
 
     def __post_init__(self) -> None:
         """Any job that reads a source in a user's format runs that user's code."""
@@ -144,6 +153,7 @@ class Job:
         *,
         workers: int = 1,
         scratch: Path | None = None,
+        kept: Path | None = None,
         force: bool = False,
         is_idle: bool = False,
     ) -> Manifest:
@@ -152,6 +162,7 @@ class Job:
         Args:
             workers: Processes or threads, for a stage that can use several.
             scratch: The folder to build in, for a project's job. By default, beside `out`.
+            kept: The folder in which a project's jobs keep their work on each episode.
             force: Replace a folder even if it holds what cannot be built again.
             is_idle: Leave only a manifest, for a part that its whole will not need.
 
@@ -161,19 +172,24 @@ class Job:
             require_version(package, version)
         stage = self.stage
         with staged(self.out, scratch=scratch, force=force, keeps=stage.is_precious) as folder:
-            inputs = Inputs(self.upstream, checks_files=not stage.checks_inputs)
+            # A part's work goes by the checksums of what it read, and its whole checks the files.
+            is_checked_later = stage.checks_inputs or bool(stage.keeps_work and self.whole)
+            inputs = Inputs(self.upstream, checks_files=not is_checked_later)
             if stage.role != "check":  # whose gate is the proof of an earlier dataset
                 self._check_gates(inputs.digests)
             if not (force or scratch):
                 check_holds_no_last_copy(self.out, self.recipe, merged(inputs.chains))
-            if (kept := self.reusable()) and not kept.faults(self.out):
+            if (same := self.reusable()) and not same.faults(self.out):
                 link_tree(self.out, folder)
-                manifest_path(folder, kept.key).unlink()
-                result = _Result(kept.summary, kept.libraries, kept.reads, kept.files)
+                manifest_path(folder, same.key).unlink()
+                result = _Result(same.summary, same.libraries, same.reads, same.files)
             elif is_idle:
                 result = _Result({}, {}, {})
             else:
-                result = self._compute(folder, inputs, workers)
+                result = self._compute_keeping(folder, inputs, workers, kept)
+            if stage.refers_to_inputs(self):
+                paths = [each.path for each in stage.datasets_of(self)]
+                write_places(folder, self.out, paths, in_project=scratch is not None)
             return self._finish(folder, inputs, result, self.recipe)
 
     def outdated_read(self, built: Manifest) -> str | None:
@@ -216,7 +232,7 @@ class Job:
         """Give the manifest at `out`, if it is this job's but for the number of episodes."""
         with suppress(DataError):
             built = read_manifest(self.out)
-            is_alike = built.libraries == self._library_versions
+            is_alike = built.libraries == self.library_versions
             # With an equal key, somebody wants it computed again.
             is_alike &= built.key != self.recipe.key and is_same_series(built, self.recipe)
             if is_alike and self._has_same_reads(built):
@@ -229,7 +245,8 @@ class Job:
         return self._digest_declared()
 
     @property
-    def _library_versions(self) -> dict[str, str]:
+    def library_versions(self) -> dict[str, str]:
+        """The versions that its manifest records."""
         return _versions((*self.stage.libraries, *self.libraries))
 
     def _digest_declared(self) -> dict[Path, str]:
@@ -240,7 +257,27 @@ class Job:
         """What a script or a notebook has read before it called rollbook cannot be known."""
         return not (any(map(plugins.is_script, self.plugins)) or self.outdated_read(built))
 
-    def _compute(self, folder: Path, inputs: Inputs, workers: int) -> _Result:
+    def _compute_keeping(
+        self, folder: Path, inputs: Inputs, workers: int, kept: Path | None
+    ) -> _Result:
+        """Call the stage with the work that earlier jobs have kept, and keep its own."""
+        if not (kept and self.stage.keeps_work):
+            return self._compute(folder, inputs, workers, NO_WORK)
+        with closing(open_work(self, kept, inputs.digests)) as work:
+            try:
+                result = self._compute(folder, inputs, workers, work)
+            except FindingsError:  # all episodes were checked, and most will stay as they are
+                if not (self.plugins or inputs.first_changed()):
+                    work.save(describe_work(self, None, {}, {}))
+                raise
+            reads = {k: v for table in work.used for k, v in table.about["reads"].items()}
+            reads = dict(sorted((reads | result.reads).items()))
+            mark(folder)
+            files = digest_files(folder, known=work.known_digests())
+            work.save(describe_work(self, inputs.digests, reads, files))
+        return result._replace(reads=reads, files=files)
+
+    def _compute(self, folder: Path, inputs: Inputs, workers: int, work: KeptWork) -> _Result:
         """Call the stage, and fail if anything that it read has changed meanwhile."""
         stage, parts = self.stage, dict[Path, Manifest]()
         known = (each.path for each in self.upstream)
@@ -257,7 +294,10 @@ class Job:
                 earlier = None
             parts = {p.out: built for p in self.parts if (built := p._made_of(inputs.digests))}
             options |= {"earlier": self.out if earlier else None, "parts": list(parts)}
-        paths = [artifact.described for artifact in self.inputs]
+        paths, params = [artifact.described for artifact in self.inputs], dict(self.params)
+        if stage.keeps_work:
+            options["work"] = work
+            params.pop("span", None)
         try:
             with (
                 explain_missing_dependency(),
@@ -265,7 +305,7 @@ class Job:
                 ledger.keeping(users.journal),
                 plugins.blaming_plugins(),
             ):
-                summary = stage.run(folder, *paths, **self.params, **options)
+                summary = stage.run(folder, *paths, **params, **options)
         except Exception:
             if path := inputs.first_changed():  # which is then the likely cause
                 raise DataError(_changed_meanwhile(path)) from None
@@ -273,7 +313,7 @@ class Job:
         reads, edited = users.finish(runs_commands=self.runs_commands)
         for taken_over in filter(None, (earlier, *parts.values())):
             reads = taken_over.reads | reads
-        result = _Result(summary, self._library_versions, reads)
+        result = _Result(summary, self.library_versions, reads)
         edited += [
             p for p, digest in self._digest_declared().items() if digest != self._declared[p]
         ]
@@ -350,10 +390,10 @@ class Job:
 
     def _check_out_is_apart(self) -> None:
         out = self.out.resolve()
-        for artifact in self.upstream:
-            source = artifact.path.resolve()
+        for path in (p for each in self.upstream for p in (each.path, *places_behind(each.path))):
+            source = path.resolve()
             if out.is_relative_to(source) or source.is_relative_to(out):
-                raise UsageError(f"{self.out} overlaps the input {artifact.path}; write elsewhere")
+                raise UsageError(f"{self.out} overlaps the input {path}; write elsewhere")
 
     def _check_gates(self, digests: list[str]) -> None:
         for gate in self.gates:
@@ -371,12 +411,10 @@ def _changed_meanwhile(path: Path) -> str:
 def is_same_series(first: Recipe, second: Recipe) -> bool:
     """Whether two recipes differ only in their inputs, and in how many episodes they ask for."""
 
-    def without_counts(recipe: Recipe) -> object:
-        config = recipe.params.get("config")
-        uncounted = config | dict.fromkeys(_COUNTS) if isinstance(config, dict) else config
-        return recipe.stage, recipe.source, recipe.simulators, recipe.params | {"config": uncounted}
+    def series_of(recipe: Recipe) -> object:
+        return recipe.stage, recipe.source, recipe.simulators, without_counts(recipe.params)
 
-    return without_counts(first) == without_counts(second)
+    return series_of(first) == series_of(second)
 
 
 def _views(chains: list[dict[str, Origin]]) -> set[str]:

@@ -14,7 +14,7 @@ from rollbook.stages.costs import LONGEST_EPISODE, RENDERING, Volume, cost_at, v
 from rollbook.stages.job import Job
 from rollbook.stages.stage import ZARR_LIBRARIES, Rule, Stage
 
-_SHARE_OF_LOSSLESS = {"lossless": 1, "jpeg": 0.6, "on_demand": 0}
+_SHARE_OF_LOSSLESS = {"lossless": 1, "jpeg": 0.6, "video": 0.08, "on_demand": 0}
 
 
 class Render(Stage):

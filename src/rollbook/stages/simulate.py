@@ -23,7 +23,7 @@ class Simulate(Stage):
     libraries = ZARR_LIBRARIES
     preloads = "simulation"
     rules = (Rule("simulate", "data/episodes/simulated/{dataset}.zarr", "{dataset}"),)
-    takes_workers = True
+    takes_workers = keeps_work = True
 
     def jobs(self, source: Artifact, config: SimulateConfig, out: Path) -> dict[str, Job]:
         """Build the job of each task in `source`. All write to `out`, until the caller moves them.

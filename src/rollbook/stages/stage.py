@@ -46,6 +46,7 @@ class Stage:
     takes_workers = False  # `run` gets `workers`
     resumes = False  # it gets `resume`, a folder that outlives a failed try
     is_incremental = False  # it gets `earlier`, its last store, and `parts`, those of a split job
+    keeps_work = False  # it gets `work`, a `KeptWork`, and may be split into parts by that
     checks_inputs = False  # it reports on damaged inputs itself
     is_precious = False  # a finished result is kept even where it cannot be swapped in
     # What it reads of its inputs' lineage: nothing, how they were drawn and transformed, or all.
@@ -66,6 +67,14 @@ class Stage:
         When only the rest has changed, `run` gets the artifact that it replaces as `earlier`.
         """
         return None
+
+    def can_split(self, job: "Job") -> bool:
+        """Tell whether parts could do the most of a job's work."""
+        return self.keeps_work
+
+    def refers_to_inputs(self, job: "Job") -> bool:
+        """Tell whether a job's artifact is read through its datasets, which it has to find."""
+        return False
 
     def cost(self, job: "Job") -> Cost:
         """Estimate the memory, time and disk that a job takes."""

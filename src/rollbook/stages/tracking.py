@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollbook.artifacts.manifest import Origin
+from rollbook.artifacts.places import places_behind
 from rollbook.artifacts.resuming import JOURNAL, resume_folder, retire
 from rollbook.core.digests import KEY_LENGTH, FileState, digest_of, file_states
 from rollbook.core.errors import RollbookError
@@ -12,6 +13,7 @@ from rollbook.core.reads import ledger
 from rollbook.core.reads.digests import digest_now, kind_of, name_of
 from rollbook.core.reads.source import code_of
 from rollbook.core.registry import TASKS
+from rollbook.data.opening import open_dataset
 from rollbook.stages.artifact import Artifact
 
 
@@ -21,6 +23,7 @@ class Inputs:
     def __init__(self, artifacts: Sequence[Artifact], *, checks_files: bool) -> None:
         self._artifacts, self._checks_files = artifacts, checks_files
         self._states = [self._state_of(each) for each in artifacts]  # before they are hashed
+        self._behind = {each.path: _states_behind(each) for each in artifacts}
         self.chains = [each.chain(checks_files=checks_files) for each in artifacts]
         self.digests = [
             chain[each.key].digest for each, chain in zip(artifacts, self.chains, strict=True)
@@ -48,7 +51,16 @@ class Inputs:
             # A new link or mode changes no byte, but a copy can also keep a file's time and size.
             if not self._still_has(artifact, chain):
                 return artifact.path
-        return None
+        return next((each.path for each in self._artifacts if self._has_lost_episodes(each)), None)
+
+    def _has_lost_episodes(self, artifact: Artifact) -> bool:
+        """Tell whether the episodes that a selection refers to have changed. Others may."""
+        if (before := self._behind[artifact.path]) == _states_behind(artifact):
+            return False
+        with suppress(RollbookError):
+            open_dataset(artifact.path)
+            return False
+        return bool(before)
 
     def _still_has(self, artifact: Artifact, chain: Mapping[str, Origin]) -> bool:
         with suppress(RollbookError, OSError):
@@ -58,6 +70,11 @@ class Inputs:
     @staticmethod
     def _state_of(artifact: Artifact) -> dict[Path, FileState]:
         return {file: state for path in artifact.paths for file, state in file_states(path).items()}
+
+
+def _states_behind(artifact: Artifact) -> dict[Path, FileState]:
+    paths = places_behind(artifact.path)
+    return {file: state for path in paths for file, state in file_states(path).items()}
 
 
 class UsersFiles:

@@ -17,7 +17,7 @@ class Validate(Stage):
     function = "rollbook.sim.validate:gate"
     libraries = ZARR_LIBRARIES
     rules = (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),)
-    takes_workers = checks_inputs = True
+    takes_workers = checks_inputs = keeps_work = True
 
     def job(
         self, dataset: Artifact, config: ValidateConfig, out: Path, proof: Artifact | None = None

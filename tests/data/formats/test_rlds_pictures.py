@@ -6,7 +6,7 @@ import pytest
 
 import rollbook
 from rollbook.data.formats.rlds import entries
-from rollbook.data.formats.rlds.writer import write_rlds
+from rollbook.data.formats.rlds.writer import RldsWriter
 
 
 @pytest.mark.parametrize("declared", ["image", "image of any size", "text"])
@@ -33,7 +33,9 @@ def test_png_files_keep_their_values_and_kind(tmp_path, declared, name, channels
         f"steps/observation/{name}": entries.Entry(files, spec),
         "steps/action": entries.tensor(np.ones((4, 2), np.float32), ""),
     }
-    write_rlds(tmp_path, "data", "", [("train", features)])
+    writer = RldsWriter(tmp_path, "data")
+    writer.add("train", features)
+    writer.finish("")
     dataset = rollbook.open_dataset(tmp_path)
     episode = dataset.episode(0)
     assert dataset.features[name].kind == kind

@@ -1,11 +1,12 @@
 """Run on one episode each check that can apply to it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
+from rollbook.artifacts.kept_work import KeptWork
 from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import DataError
 from rollbook.core.lazy import pieces
@@ -15,16 +16,28 @@ from rollbook.data.checks import conventions, frames, replays, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
+from rollbook.data.checksums import Checksums
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import CannotCheckError, Finding
 from rollbook.data.formats.reading import ColumnDataset, StatedStatistics
+from rollbook.data.formats.store.layout import VIDEO_ENCODING
+from rollbook.data.formats.store.reader import Store
 from rollbook.data.motion import idle_steps, moving_parts
 from rollbook.data.opening import open_damaged
 from rollbook.data.statistics import Moments
 
-# Given a dataset and the tolerance, it makes the check that simulates an episode again. That check
-# raises `CannotCheckError` where it does not apply, with a reason if the user should hear of it.
-Resimulate = Callable[[Any, float], Callable[[Episode, int], Iterable[Finding]]]
+
+class Resimulation(Protocol):
+    """The check that simulates a dataset's episodes again."""
+
+    def __call__(self, episode: Episode, index: int) -> Iterable[Finding]:
+        """Raises `CannotCheckError` where it does not apply, with any reason for the user."""
+
+    def conditions(self, episode: Episode) -> object:
+        """Give, as JSON values, all that the result depends on beside the episode."""
+
+
+Resimulate = Callable[[Any, float], Resimulation]  # given a dataset and the tolerance
 
 
 @dataclass
@@ -40,6 +53,8 @@ class Outcome:
     steps: int = 0
     idle_steps: int = 0
     moments: dict[str, Moments] = field(default_factory=dict)  # of fields with stated statistics
+    # The costly checks by the keys of their work: what they found, and which they were.
+    costly: dict[str, tuple[list[Finding], set[str]]] = field(default_factory=dict)
 
     def note(self, check: str, findings: Iterable[Finding] = ()) -> None:
         """Record that a check ran, and what it found."""
@@ -65,23 +80,68 @@ def _has_original_rate(episode: Episode, task_fps: int | None) -> bool:
 class EpisodeChecker:
     """Checks any episode of a dataset."""
 
-    def __init__(self, path: DataPath, config: ValidateConfig, resimulate: Resimulate) -> None:
-        self._dataset, self._config = open_damaged(path), config
+    def __init__(
+        self, path: DataPath, config: ValidateConfig, resimulate: Resimulate, work: KeptWork
+    ) -> None:
+        self._dataset, self._config, self._work = open_damaged(path), config, work
         self._stated = stated_statistics(self._dataset)[0]
         self._resimulate = resimulate(self._dataset, config.tolerance)
+        self._checksums = Checksums(self._dataset)
+        self._has_splits = len(set(self._dataset.splits or ())) > 1
+        if isinstance(self._dataset, Store):
+            self._dataset.proves_videos = True
 
     def __call__(self, index: int) -> Outcome:
         """Check one episode. One that cannot be read is a finding too."""
         outcome = Outcome()
         try:
             episode = self._dataset.lazy_episode(index, cameras=())
-            self._check_numbers(episode, index, outcome)
-            self._check_files(episode, index, outcome)
-            self._check_frames(episode, index, outcome)
+            if self._work.span is None:
+                self._check_numbers(episode, index, outcome)
+            self._unless_kept(self._check_simulation, episode, index, outcome)
+            if self._work.span is None:
+                self._check_files(episode, index, outcome)
+            if self._dataset.cameras:
+                self._unless_kept(self._check_frames, episode, index, outcome)
             outcome.note("structure")
         except DataError as error:
             outcome.note("structure", [Finding("structure", "error", str(error), index)])
         return outcome
+
+    def _unless_kept(
+        self,
+        check: Callable[[Episode, int, Outcome], None],
+        episode: Episode,
+        index: int,
+        outcome: Outcome,
+    ) -> None:
+        """Run a costly check, or take over what it has found in an episode just like this."""
+        key, own = self._key_of(check.__name__, episode, index), Outcome()
+        try:
+            if found := self._work.find(key, [Finding]):
+                own.findings = [replace(finding, episode=index) for finding in found.value[0]]
+                own.ran = found.value[1]
+            else:
+                check(episode, index, own)
+        finally:
+            outcome.findings += own.findings
+            outcome.ran |= own.ran
+            outcome.unproven = outcome.unproven or own.unproven
+        # A failed simulation may name the episode's place, or lack something that is mended soon.
+        if key and own.ran and all(finding.check != "resimulation" for finding in own.findings):
+            outcome.costly[key] = own.findings, own.ran
+
+    def _key_of(self, check: str, episode: Episode, index: int) -> str:
+        if not self._work:
+            return ""
+        try:
+            checksum, dataset = self._checksums[index], self._dataset
+        except DataError:  # which the check itself is about to describe
+            return ""
+        kind = dataset.is_collected, getattr(dataset, "observed_cameras", ()), dataset.cameras
+        is_known = TASKS.find(episode.task) is not None
+        more = self._resimulate.conditions(episode) if check == "_check_simulation" else None
+        return self._work.key(check, checksum.numbers, checksum.pictures, kind, is_known, more)
 
     def _check_numbers(self, episode: Episode, index: int, outcome: Outcome) -> None:
         outcome.note("finite", values.check_finite(episode, index))
@@ -92,7 +152,7 @@ class EpisodeChecker:
         if episode.observations or episode.action.size:
             outcome.note("duplicates")
             outcome.fingerprint = values.fingerprint(episode.action, *episode.observations.values())
-        if episode.action.size and len(set(self._dataset.splits or ())) > 1:
+        if episode.action.size and self._has_splits:
             outcome.note("split_leak")
             outcome.action_fingerprint = values.fingerprint(episode.action)
         if replays.MISMATCH in episode.metadata:
@@ -112,6 +172,8 @@ class EpisodeChecker:
             if episode.success is not False:
                 outcome.steps = episode.rows - 1
                 outcome.idle_steps = int(idle_steps(moving).sum())
+
+    def _check_simulation(self, episode: Episode, index: int, outcome: Outcome) -> None:
         try:
             outcome.note("resimulation", self._resimulate(episode, index))
         except CannotCheckError as error:
@@ -163,6 +225,8 @@ class EpisodeChecker:
                     pass
                 continue
             scan = scan_frames(pictures, tolerant=not (hand is not None and dataset.is_collected))
+            if isinstance(dataset, Store) and dataset.encoding(camera) == VIDEO_ENCODING:
+                scan.changed = dataset.changed_frames(index, camera)
             may_be_absent = not TASKS.find(episode.task) and camera != dataset.cameras[0]
             blank = frames.check_blank(scan, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rollbook.core.errors import DataError
+from rollbook.core.errors import FindingsError
 from rollbook.data.checks.config import CHECKS
 from rollbook.data.findings import Finding
 
@@ -55,4 +55,4 @@ class Report:
     def require_ok(self) -> None:
         """Raise a `DataError` with the findings if any is an error."""
         if not self.ok:
-            raise DataError(f"{self.path} failed validation:\n{self.describe_findings()}")
+            raise FindingsError(f"{self.path} failed validation:\n{self.describe_findings()}")

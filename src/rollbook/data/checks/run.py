@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.artifacts.manifest import manifests_in, read_manifest
 from rollbook.artifacts.ownership import OWNER_MARK
+from rollbook.core.dataset import Dataset
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.registry import resolve
@@ -28,10 +30,12 @@ def run_checks(
     resimulate: Resimulate,
     workers: int,
     watch: Callable[[Outcome], None] | None = None,
+    work: KeptWork = NO_WORK,
 ) -> Report:
     """Check a dataset, a replay folder, or any other artifact against its manifest.
 
-    `watch` is called with each episode's outcome in turn.
+    `watch` is called with each episode's outcome in turn. An episode's frames are not checked, nor
+    is it simulated, if `work` has the result.
     """
     if _is_other_artifact(path := Path(source)):
         return Report(str(path), list(_check_digests(path)), {"digests"}, (), ("digests",))
@@ -52,18 +56,15 @@ def run_checks(
     findings += [Finding("structure", "error", message) for message in dataset.damage]
     outcomes, moments = [], dict[str, Moments]()
     shared: dict[frozenset[str], set[str]] = {}  # so that each episode adds little memory
-    make_checker = partial(EpisodeChecker, source, config, resimulate)
-    with progress(f"validate {dataset.task or dataset.name}", len(dataset)) as advance:
-        for outcome in map_in_order(make_checker, range(len(dataset)), workers):
-            outcomes.append(outcome)
-            findings += outcome.findings
-            for name, own in outcome.moments.items():
-                moments[name] = own.joined(moments.get(name))
-            outcome.moments = {}
-            outcome.ran = shared.setdefault(frozenset(outcome.ran), outcome.ran)
-            advance(1)
-            if watch:
-                watch(outcome)
+    for outcome in check_episodes(source, dataset, config, resimulate, workers, work):
+        outcomes.append(outcome)
+        findings += outcome.findings
+        for name, own in outcome.moments.items():
+            moments[name] = own.joined(moments.get(name))
+        outcome.moments = {}
+        outcome.ran = shared.setdefault(frozenset(outcome.ran), outcome.ran)
+        if watch:
+            watch(outcome)
     if reason := next((outcome.unproven for outcome in outcomes if outcome.unproven), ""):
         findings.append(Finding("resimulation", "warning", f"not simulated again: {reason}"))
     findings += [
@@ -80,6 +81,27 @@ def run_checks(
     # A check passes only if it saw every episode.
     ran |= set.intersection(*(outcome.ran for outcome in outcomes))
     return Report(str(path), _waived(findings, config), ran, config.accept)
+
+
+def check_episodes(
+    source: DataPath,
+    dataset: Dataset,
+    config: ValidateConfig,
+    resimulate: Resimulate,
+    workers: int,
+    work: KeptWork,
+) -> Iterator[Outcome]:
+    """Check each episode of the `dataset` at `source`, or of a part's span, and keep the work."""
+    indices = range(len(dataset))
+    if work.span is not None:
+        indices = indices[work.span.start : work.span.stop]
+    make_checker = partial(EpisodeChecker, source, config, resimulate, work)
+    with progress(f"validate {dataset.task or dataset.name}", len(indices)) as advance:
+        for outcome in map_in_order(make_checker, indices, workers):
+            while outcome.costly:
+                work.keep(*outcome.costly.popitem())
+            yield outcome
+            advance(1)
 
 
 def _is_other_artifact(path: Path) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten
@@ -20,14 +21,21 @@ from rollbook.data.tidying import check_rows, tidy
 
 
 def export(
-    out: Path, *datasets: DataPath, mix: DataMix | None = None, workers: int = 1, **options: Any
+    out: Path,
+    *datasets: DataPath,
+    mix: DataMix | None = None,
+    workers: int = 1,
+    work: KeptWork = NO_WORK,
+    **options: Any,
 ) -> dict[str, Any]:
     """Write the episodes of `datasets`, or a mix of them, to `out`. Return their counts."""
     opened = mix.of(datasets) if mix else [*map(open_dataset, datasets)]
     for dataset in opened:
         if (whole := getattr(dataset, "whole", dataset)).is_drawn_on_demand:
             whole.threads = workers
-    return write(out, opened, **options)
+    if work.span and work.span.start >= sum(map(len, opened)):  # the plan's count was a bound
+        return {}
+    return write(out, opened, work=work, **options)
 
 
 def write(
@@ -37,10 +45,11 @@ def write(
     format: str,
     val_share: float,
     allow_loss: bool = False,
+    work: KeptWork = NO_WORK,
     **options: object,
 ) -> dict[str, Any]:
     """Write datasets that are already open to `out`, as one dataset. Return their counts."""
-    episodes = EpisodeStream(datasets, val_share, allow_loss=allow_loss)
+    episodes = EpisodeStream(datasets, val_share, allow_loss=allow_loss, work=work)
     episodes.is_lazy = not FORMATS.source_of(format)  # a user's code gets numpy arrays
     more = resolve(FORMATS.get(format).write or "")(episodes, out, **options)
     if FORMATS.source_of(format) and len(episodes.provenances) == len(episodes):

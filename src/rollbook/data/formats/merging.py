@@ -26,8 +26,13 @@ _COLLECTION_KEYS = ("attempt", "noisy")
 class Merge:
     """The common schema of some datasets. `fit` converts each of their episodes to it."""
 
-    def __init__(self, datasets: Sequence[Dataset], *, is_for_mixing: bool) -> None:
-        """Survey the episodes. If `is_for_mixing`, drop what differs between a suite's tasks."""
+    def __init__(
+        self, datasets: Sequence[Dataset], *, is_for_mixing: bool, span: range | None = None
+    ) -> None:
+        """Survey the episodes, or those in a `span` that counts through all datasets.
+
+        If `is_for_mixing`, drop what differs between a suite's tasks.
+        """
         self._datasets, self._is_for_mixing = datasets, is_for_mixing
         self.fps = _common_rate(datasets)
         self._dataset_values = [
@@ -48,9 +53,14 @@ class Merge:
         self._observed: set[str] = set()  # the fields with a row for the final observation
         self._episode_values: dict[str, Counter[Feature | None]] = defaultdict(Counter)
         self._seen = 0
+        first = 0
         for number, dataset in enumerate(datasets):
+            indices = range(len(dataset))
+            if span is not None:
+                indices = indices[max(span.start - first, 0) : max(span.stop - first, 0)]
+            first += len(dataset)
             # A store's episodes are alike by construction.
-            for index in range(1 if dataset.is_collected else len(dataset)):
+            for index in indices[:1] if dataset.is_collected else indices:
                 self._survey(number, dataset.lazy_episode(index, cameras=()), index)
         for name in self.per_action & self._observed:
             self.losses.setdefault(name, f"{name} has a last row in some episodes only")
@@ -68,6 +78,13 @@ class Merge:
         return {
             k: next(iter(seen)) if is_alike[k] else None for k, seen in self._episode_values.items()
         }
+
+    def describe(self, number: int) -> list[object]:
+        """Give all that decides, beside an episode of dataset `number`, how that is written."""
+        flags = self._is_for_mixing, self._has_times, self.has_step_instructions, self.is_on_grid
+        values = self._dataset_values[number], sorted(self.metadata), self.robot_type, self.fps
+        kinds = self.features, self.single_values, sorted(self.per_action), sorted(self.endings)
+        return [*flags, *values, *kinds]
 
     def fit(self, number: int, episode: Episode, where: str) -> Episode:
         """Give an episode of dataset `number` the common fields, types and order."""

@@ -22,13 +22,19 @@ class VideoWriter:
     """Encodes H.264 on one thread, which keeps the bytes the same on every run."""
 
     def __init__(
-        self, path: Path, size: tuple[int, int], fps: float, crf: int, keyframe_interval: int
+        self,
+        path: Path,
+        size: tuple[int, int],
+        fps: float,
+        crf: int,
+        keyframe_interval: int,
+        preset: str = "veryfast",
     ) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.count = path, 0
         self._rate = Fraction(fps).limit_denominator(1001)
         self._container = av.open(str(path), "w", format="mp4")
-        options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": "veryfast"}
+        options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": preset}
         # With AVX-512, x264's bytes otherwise depend on what its memory held before.
         options["x264-params"] = "cpu-independent=1"
         self._stream: Any = self._container.add_stream("libx264", self._rate, options)
@@ -39,11 +45,16 @@ class VideoWriter:
     def add(self, frames: Frames) -> None:
         """Append frames, (N, H, W, 3)."""
         for picture in frames:
-            frame = av.VideoFrame.from_ndarray(interleaved(picture[None])[0], format="rgb24")
-            frame = self._converter.reformat(frame, format=self._stream.pix_fmt, threads=1)
-            frame.pts, frame.time_base = self.count, 1 / self._rate
-            self._container.mux(self._stream.encode(frame))
-            self.count += 1
+            self.add_frame(picture)
+
+    def add_frame(self, picture: Frames) -> Any:
+        """Append one frame, (H, W, 3). Give it as the encoder got it, as an `av.VideoFrame`."""
+        frame = av.VideoFrame.from_ndarray(interleaved(picture[None])[0], format="rgb24")
+        frame = self._converter.reformat(frame, format=self._stream.pix_fmt, threads=1)
+        frame.pts, frame.time_base = self.count, 1 / self._rate
+        self._container.mux(self._stream.encode(frame))
+        self.count += 1
+        return frame
 
     def close(self) -> None:
         """Write what the encoder still holds."""
@@ -67,3 +78,10 @@ def write_clip(path: Path, frames: Iterable[Frames], *, with_last: bool = False)
 def pixel_format(size: tuple[int, int]) -> str:
     """Choose the format that every player reads, unless a side is odd, which it cannot hold."""
     return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+
+
+def video_info(size: tuple[int, int], fps: float) -> dict[str, Any]:
+    """Describe a `VideoWriter`'s file, as LeRobot's `info.json` does."""
+    values = {"height": size[0], "width": size[1], "channels": 3, "codec": "h264"}
+    values |= {"pix_fmt": pixel_format(size), "fps": fps, "is_depth_map": False}
+    return {f"video.{key}": value for key, value in values.items()} | {"has_audio": False}

@@ -1,6 +1,7 @@
 """`ColumnDataset`: the base of the readers that build episodes from a file's named columns."""
 
 import functools
+import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from rollbook.core.errors import DataError, UsageError
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
 from rollbook.core.lazy import fits_one_piece, lazy_rows
 from rollbook.core.names import Aliased
+from rollbook.core.provenance import PROVENANCE_KEY, Provenance
 from rollbook.data.fields import Fields
 from rollbook.data.findings import Finding
 from rollbook.data.formats import kinds
@@ -39,6 +41,7 @@ StatedStatistics = Mapping[str, Mapping[str, Any]]  # by field, then `mean`, `st
 Result = TypeVar("Result")
 StepValues = tuple[dict[str, Array], int, bool]  # rows by key, the number of actions, `has_final`
 MOST_CONSTANT_VALUES = 10**5  # in an array that is read as one value of an episode or a dataset
+_IMAGES_AT_ONCE = 64
 _SAMPLE = slice(0, 16)
 _WIDE = 1024  # numbers in a row, from which a column of several axes is read by the row
 # What libraries raise for a damaged file. pyarrow's and h5py's errors extend these.
@@ -149,6 +152,43 @@ class ColumnDataset(Dataset):
         column = self._cameras.get(camera)
         is_copyable = column and column.is_encoded and not self._swaps_channels(0, column)
         return "images" if is_copyable else None
+
+    def stored_pictures(self, index: int, camera: str) -> object:
+        """Name a camera's stored bytes, and how they become frames."""
+        column = self._cameras[camera]
+        is_plain = column.feature.dtype.kind != "f"  # the range of floats depends on other episodes
+        with blaming(self.path, index):
+            stored = self._stored_as(index, column) if is_plain else None
+        if stored is None:
+            return super().stored_pictures(index, camera)
+        return [stored, self._swaps_channels(index, column), self._uses_alpha(camera)]
+
+    def _stored_as(self, index: int, column: Column) -> object:
+        """Name the bytes that hold an episode's pictures, or give None to have them decoded."""
+        return None
+
+    def _digests_of_images(self, index: int, column: Column, count: int) -> list[bytes]:
+        """Hash each of an episode's `count` image files, reading a few at a time."""
+        spans = (
+            slice(at, min(at + _IMAGES_AT_ONCE, count)) for at in range(0, count, _IMAGES_AT_ONCE)
+        )
+        files = (file for span in spans for file in self._pictures(index, column, span))
+        return [hashlib.sha256(file).digest() for file in files]
+
+    @functools.cached_property
+    def original_indices(self) -> Sequence[int]:
+        """Each episode's index in the dataset that it first came from."""
+        with blaming(self.path, 0):
+            is_stated = not self.provenances and self._about(0).get(PROVENANCE_KEY)
+        if not is_stated:
+            return super().original_indices
+        indices = []
+        for index in range(len(self)):
+            with blaming(self.path, index):
+                text = plain(self._about(index).get(PROVENANCE_KEY, ""))
+            where = f"{self.path}, episode {index}"
+            indices.append(Provenance.from_text(text, where).index if text else index)
+        return indices
 
     def rows(self, index: int, name: str, start: int, stop: int) -> Array:
         """Read rows `start:stop` of a camera or an observation of episode `index`."""

@@ -5,7 +5,18 @@ from importlib import import_module
 from rollbook.core.registry import FORMATS
 
 # In the order in which they are tried on a path.
-BUILT_IN = ("store", "lerobot", "zarr", "minari", "hdf5", "ros", "yarr", "rlds", "lerobot_v2")
+BUILT_IN = (
+    "store",
+    "selection",
+    "lerobot",
+    "zarr",
+    "minari",
+    "hdf5",
+    "ros",
+    "yarr",
+    "rlds",
+    "lerobot_v2",
+)
 LOSSLESS_FORMAT = "zarr"  # keeps all values of any episode
 DEFAULT_FORMAT = "rlds"
 FORMAT_FOR_COMMANDS = "lerobot"  # what an agent of the kind `command` trains on by default

@@ -1,5 +1,6 @@
 """The counts of an export, and the statistics by which a model normalises it."""
 
+import math
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,9 @@ class ExportStatistics:
         self._splits[split] += 1
         self._actions += len(episode)
         for key, rows in {**episode.observations, "action": episode.action}.items():
-            if split == "train" and (rows[0].size <= WIDEST_SUMMARISED or key == "action"):
+            if split == "train" and (
+                math.prod(rows.shape[1:]) <= WIDEST_SUMMARISED or key == "action"
+            ):
                 self._spools[key].add(rows[: len(episode)])
 
     def write(self, folder: Path) -> None:

@@ -2,26 +2,29 @@
 
 import functools
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import printable
 from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
-from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features
+from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features, cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.provenance import PROVENANCE_KEY
+from rollbook.data.checksums import Checksums, checksum_of
+from rollbook.data.formats.blocks import Place, blocks_in, places_in
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.merging import Merge
-from rollbook.data.formats.notes import Notes, place
+from rollbook.data.formats.notes import Notes
+from rollbook.data.formats.notes import place as place_columns
 from rollbook.data.formats.statistics import ExportStatistics
-from rollbook.data.splits import splits_of
 from rollbook.data.tidying import without_final
 
 _MOST_NAMED = 10
@@ -31,9 +34,14 @@ class EpisodeStream:
     """What a format's `write` gets: episodes that are all alike, read one at a time."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], val_share: float, *, allow_loss: bool = False
+        self,
+        datasets: Sequence[Dataset],
+        val_share: float,
+        *,
+        allow_loss: bool = False,
+        work: KeptWork = NO_WORK,
     ) -> None:
-        self.datasets, self.statistics = datasets, ExportStatistics()
+        self.datasets, self.statistics, self.work = datasets, ExportStatistics(), work
         self.split = ""  # of the episode that was yielded last
         self.source: tuple[Any, int] = (datasets[0], 0)  # its dataset, and its index there
         self.left_out: list[str] = []
@@ -47,23 +55,55 @@ class EpisodeStream:
         self.provenances: list[str] = []  # of the episodes so far, as text
         self._val_share, self._allow_loss = val_share, allow_loss
         self._stores_provenance = False  # whether the writer has asked for its column
+        self._checksums = functools.lru_cache(2)(lambda number: Checksums(datasets[number]))
+        self.schema_of = functools.cache(self._name_schema)
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
 
     def __iter__(self) -> Iterator[Episode]:
+        return map(self.read, self.places())
+
+    def places(self) -> Iterator[Place]:
+        """Yield each episode's place, for the writer to `read`."""
         self.statistics, self.provenances, _ = ExportStatistics(), [], self.merge
         with progress("export", len(self)) as advance:
-            for number, dataset in enumerate(self.datasets):
-                for index, split in enumerate(splits_of(dataset, self._val_share)):
-                    self.split, self.source = split, (dataset, index)
-                    yield self._read(number, index)
-                    advance(1)
+            for place in places_in(self.datasets, self._val_share):
+                yield place
+                advance(1)
+
+    def blocks(self) -> Iterator[list[Place]]:
+        """Yield the places of each block's episodes. A part gets those that start in its span."""
+        span = self.work.span or range(len(self))
+        with progress("export", len(span)) as advance:
+            for places in blocks_in(self.datasets, self._val_share):
+                if places[0].position in span:
+                    yield places
+                    advance(len(places))
+
+    def key_of(self, places: Sequence[Place], *causes: object) -> str:
+        """Name work that follows from all of some episodes of one dataset, and from `causes`."""
+        if not self.work:
+            return ""
+        checksums = [self._checksums(place.number)[place.episode] for place in places]
+        splits = [place.split for place in places]
+        return self.work.key(self.schema_of(places[0].number), checksums, splits, *causes)
+
+    def pictures_key(self, places: Sequence[Place], cameras: Iterable[str], *causes: object) -> str:
+        """Name work that follows from some cameras of some episodes, and from `causes`."""
+        if not self.work:
+            return ""
+        checksums = [self._checksums(place.number)[place.episode] for place in places]
+        pictures = {name: [each.pictures[name] for each in checksums] for name in cameras}
+        return self.work.key(pictures, *causes)
+
+    def _name_schema(self, number: int) -> str:
+        return checksum_of([self.is_collected, self.has_splits, self.merge.describe(number)])
 
     @functools.cached_property
     def merge(self) -> Merge:
         """The common schema. If it would lose values, this raises before a byte is written."""
-        merge = Merge(self.datasets, is_for_mixing=self.is_for_mixing)
+        merge = Merge(self.datasets, is_for_mixing=self.is_for_mixing, span=self.work.span)
         lost = {
             n: f"{dataset.path}: {n} cannot be kept"
             for dataset in self.datasets
@@ -87,6 +127,11 @@ class EpisodeStream:
     def features(self) -> Features:
         """The fields of every episode."""
         return {"instruction": TEXT} | self.merge.features
+
+    @property
+    def cameras(self) -> set[str]:
+        """The names of the cameras that every episode has."""
+        return set(cameras_in(self.merge.features))
 
     @property
     def has_final(self) -> bool:
@@ -157,7 +202,7 @@ class EpisodeStream:
         columns.append(Column(PROVENANCE_KEY, PROVENANCE_KEY, "metadata", TEXT))
         self._stores_provenance = True
         taken = {*LABELS, *reserved} - {column.name for column in columns if column.role == "label"}
-        return place(columns, lambda column: column.name.replace("/", separator), taken)
+        return place_columns(columns, lambda column: column.name.replace("/", separator), taken)
 
     def notes(
         self, steps: Sequence[Column], whole: Sequence[Column], derived: Sequence[str] = ()
@@ -166,18 +211,22 @@ class EpisodeStream:
         about = (self.has_final, self.merge.fps, self.merge.robot_type, self.merge.metadata)
         return Notes(tuple(steps), tuple(whole), tuple(derived), *about)
 
-    def _read(self, number: int, index: int) -> Episode:
+    def read(self, place: Place, cameras: Collection[str] | None = None) -> Episode:
+        """Read an episode, and count it. Any camera that is not among `cameras` is left black."""
+        number, index, _, self.split = place
         dataset = self.datasets[number]
-        cameras = [name for name in dataset.cameras if name in self.merge.features]
-        unread = self.copied if self.is_collected else ()  # a store's digests vouch for them
-        episode = dataset.lazy_episode(index, [name for name in cameras if name not in unread])
-        if unread:
-            blanks = {
-                n: np.broadcast_to(np.uint8(0), (episode.rows, *dataset.features[n].shape))
-                for n in unread
+        self.source = dataset, index
+        wanted = self.cameras if cameras is None else set(cameras)
+        if self.is_collected:  # a store's digests vouch for them
+            wanted -= self.copied
+        episode = dataset.lazy_episode(index, [name for name in dataset.cameras if name in wanted])
+        if unread := self.cameras - wanted:
+            frames = dict(episode.frames) | {
+                name: np.broadcast_to(np.uint8(0), (episode.rows, *self.features[name].shape))
+                for name in unread
             }
             episode = replace(
-                episode, frames={n: (blanks | dict(episode.frames))[n] for n in cameras}
+                episode, frames={n: frames[n] for n in dataset.cameras if n in frames}
             )
         episode = self.merge.fit(number, episode, f"{dataset.path}, episode {index}")
         if self.needs_equal_endings and not self.has_final:

@@ -1,18 +1,17 @@
-"""The derive stage: select episodes of some datasets, transform them, and write a zarr buffer."""
+"""The derive stage: choose episodes of some datasets, and refer to them or transform them."""
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import Dataset
-from rollbook.core.documents import read_json, write_json
-from rollbook.core.episode import Episode
+from rollbook.core.documents import read_json, write_compact_json
 from rollbook.core.errors import DataError
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.stream import EpisodeStream
@@ -20,16 +19,21 @@ from rollbook.data.formats.zarr.export import write_buffer
 from rollbook.data.opening import open_dataset
 from rollbook.data.splits import VAL_SHARE
 from rollbook.data.spool import Spool
-from rollbook.data.tidying import all_fields
-from rollbook.data.transforms.changes import Opaque, changes_of
+from rollbook.data.transforms.chain import TransformChain, TransformSpec
+from rollbook.data.transforms.chosen import Chosen
 from rollbook.data.transforms.chosen_split import ChosenSplit
-from rollbook.data.transforms.meaning import action_meaning
+from rollbook.data.transforms.registration import only_relabel
+from rollbook.data.transforms.results import Results
+from rollbook.data.transforms.selected import write_selection
 from rollbook.data.transforms.selection import Selection
-from rollbook.data.transforms.steps import apply, parsed, with_meaning
+from rollbook.data.transforms.steps import parsed
 
-TransformSpec = tuple[str, Mapping[str, Any]]  # a transform's name, and its options
 RECORD_FILE = "derivation.json"
 FORMAT_VERSION = 1
+
+_Described = tuple[
+    Dataset, dict[str, Any]
+]  # an episode's dataset, and what `holds` takes as `about`
 
 
 def derive(
@@ -40,117 +44,164 @@ def derive(
     selection: Selection,
     val: str | None = None,
     allow_loss: bool = False,
+    work: KeptWork = NO_WORK,
 ) -> dict[str, Any]:
     """Write the episodes that stay to `out`, with a record of what went and why.
 
     `inputs` are the datasets of these `names`, followed by their validation reports if the
-    selection needs them. `val` is the condition for the split of that name.
+    selection needs them. `val` is the condition for the split of that name. Episodes that are at
+    most relabelled are referred to, and others are written as a zarr buffer.
     """
-    datasets = [open_dataset(path) for path in inputs[: len(names)]]
+    datasets = dict(zip(names, map(open_dataset, inputs), strict=False))
     findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
-    selection.check_indices(dict(zip(names, map(len, datasets), strict=True)))
-    counts = dict.fromkeys(names, 0)
-    steps = _TransformChain(transforms)
-    removed, kept = list[dict[str, Any]](), list[dict[str, Any]]()
-    chosen = ChosenSplit(val, _described(names, datasets, findings), names) if val else None
+    selection.check_indices({name: len(dataset) for name, dataset in datasets.items()})
+    choice = _Choice(datasets, findings, selection)
+    if work.span is not None:
+        results = Results(transforms, work)
+        for dataset, about in choice.candidates(work.span):
+            results.prepare(dataset, about["episode"], out)
+        results.finish_part()
+        return {}
+    if val:
+        choice.split = ChosenSplit(val, choice.described(), names)
+    if only_relabel(transforms):
+        stream, chain, steps = _refer(out, choice, transforms, allow_loss=allow_loss)
+    else:
+        stream, chain, steps = _transform(out, choice, transforms, work, allow_loss=allow_loss)
+    record = {
+        "kept": choice.kept,
+        "removed": choice.removed,
+        "transforms": chain.record,
+        "left_out": stream.left_out,
+    }
+    write_compact_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})
+    return {"episodes": len(choice.kept), "steps": steps, "removed": choice.reasons}
+
+
+class _Choice:
+    """Goes through the inputs' episodes, and lists those that stay and those that go."""
+
+    def __init__(
+        self,
+        datasets: Mapping[str, Dataset],
+        findings: Sequence[Mapping[int, set[str]]],
+        selection: Selection,
+    ) -> None:
+        self.datasets, self._findings, self._selection = datasets, findings, selection
+        self._counts = dict.fromkeys(datasets, 0)
+        self.kept: list[dict[str, Any]] = []
+        self.removed: list[dict[str, Any]] = []
+        self.split: ChosenSplit | None = None
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        """How many episodes went for each reason."""
+        return dict(Counter(str(entry["reason"]) for entry in self.removed))
+
+    def described(self) -> Iterator[_Described]:
+        """Yield each episode's dataset, and what a condition knows of it beside its content."""
+        numbers = count()
+        for (name, dataset), found in zip(self.datasets.items(), self._findings, strict=True):
+            for index in range(len(dataset)):
+                about = {"source": name, "episode": index, "index": next(numbers)}
+                yield dataset, about | {"findings": sorted(found.get(index, ()))}
+
+    def candidates(self, span: range | None = None) -> Iterator[_Described]:
+        """Yield the episodes that pass the filters. The caller then keeps or removes each."""
+        described = self.described()
+        for dataset, about in islice(described, span.start, span.stop) if span else described:
+            if reason := self._selection.refusal(dataset, about, self._counts):
+                self.remove(about, reason)
+            else:
+                yield dataset, about
+
+    def remove(self, about: Mapping[str, Any], reason: str) -> None:
+        """Note that an episode goes."""
+        self.removed.append(
+            {"source": about["source"], "episode": about["episode"], "reason": reason}
+        )
+
+    def keep(self, dataset: Dataset, about: Mapping[str, Any]) -> str | None:
+        """Note that an episode stays. Give its split, if a condition decides that."""
+        self.kept.append({"source": about["source"], "episode": about["episode"]})
+        self._counts[about["source"]] += 1
+        if self.split is None:
+            return None
+        return self.split.split_of(dataset.lazy_episode(about["episode"], ()))
+
+    def check(self) -> None:
+        """Refuse a choice that has left too little."""
+        if not self.kept:
+            raise DataError(f"this leaves none of the {len(self.removed)} episodes: {self.reasons}")
+        if self.split:
+            self.split.check_divides()
+        self._selection.check_counts(self._counts)
+
+
+def _refer(
+    out: Path, choice: _Choice, transforms: Sequence[TransformSpec], *, allow_loss: bool
+) -> tuple[EpisodeStream, TransformChain, int]:
+    """Write a selection. Give its stream, the record of its transforms, and its steps."""
+    chain, steps = TransformChain(transforms), 0
+    splits: dict[str, dict[int, str | None]] = defaultdict(dict)  # by input and episode
+    for dataset, about in choice.candidates():
+        episode = dataset.episode_without_images(about["episode"])
+        chain.count(chain.apply(episode, dataset))
+        splits[about["source"]][about["episode"]] = choice.keep(dataset, about)
+        steps += len(episode)
+    choice.check()
+    relabellings, inputs = [parsed(name, options) for name, options in transforms], {}
+    for position, (name, dataset) in enumerate(choice.datasets.items()):
+        if name in splits:
+            inputs[position] = Chosen(name, dataset, list(splits[name]), relabellings)
+            if choice.split:
+                inputs[position].splits = list(map(str, splits[name].values()))
+    # The share counts only if some inputs have splits, so that the others need them too.
+    stream = EpisodeStream(list(inputs.values()), VAL_SHARE, allow_loss=allow_loss)
+    stream.needs_equal_endings = True
+    write_selection(out, stream, inputs, relabellings)
+    return stream, chain, steps
+
+
+def _transform(
+    out: Path,
+    choice: _Choice,
+    transforms: Sequence[TransformSpec],
+    work: KeptWork,
+    *,
+    allow_loss: bool,
+) -> tuple[EpisodeStream, TransformChain, int]:
+    """Write a zarr buffer. Give its stream, the record of its transforms, and its steps."""
+    results, keys = Results(transforms, work), []
     with ExitStack() as stack:
-        spools = {name: stack.enter_context(closing(Spool(name, out))) for name in names}
-        for spool, dataset in zip(spools.values(), datasets, strict=True):
+        spools = {name: stack.enter_context(closing(Spool(name, out))) for name in choice.datasets}
+        for spool, dataset in zip(spools.values(), choice.datasets.values(), strict=True):
             spool.robot_type = dataset.robot_type
             spool.metadata = dataset.metadata
             spool.left_out = dataset.losses
-        for dataset, about in _described(names, datasets, findings):
-            name, index = about["source"], about["episode"]
-            reason = selection.refusal(dataset.lazy_episode(index, cameras=()), about, counts)
-            result = reason or steps.apply(dataset.lazy_episode(index), dataset)
-            if isinstance(result, str):
-                removed.append({"source": name, "episode": index, "reason": result})
+        for dataset, about in choice.candidates():
+            name, key = about["source"], results.key_of(dataset, about["episode"])
+            transformed = results.of(dataset, about["episode"], key)
+            results.chain.count(transformed)
+            if isinstance(result := transformed.result, str):
+                choice.remove(about, result)
                 continue
-            if chosen:
-                result = replace(result, split=chosen.split_of(dataset.lazy_episode(index, ())))
+            result = replace(result, split=choice.keep(dataset, about) or result.split)
             if result.provenance:
                 result = replace(result, provenance=result.provenance.taken_from(name))
             spools[name].add(result)
-            kept.append({"source": name, "episode": index})
-            counts[name] += 1
+            keys.append(key)
         for spool in spools.values():
             spool.finish()
-        reasons = dict(Counter(str(entry["reason"]) for entry in removed))
-        if not kept:
-            raise DataError(f"this leaves none of the {len(removed)} episodes: {reasons}")
-        if chosen:
-            chosen.check_divides()
-        selection.check_counts(counts)
-        # The share counts only if some inputs have splits, so that the others need them too.
-        stream = EpisodeStream([*filter(len, spools.values())], VAL_SHARE, allow_loss=allow_loss)
-        stream.is_lazy = True
-        write_buffer(stream, out, with_splits=stream.has_splits)
-    record = {
-        "kept": kept,
-        "removed": removed,
-        "transforms": steps.record,
-        "left_out": stream.left_out,
-    }
-    write_json(out / RECORD_FILE, record | {"format_version": FORMAT_VERSION})
-    return {"episodes": len(kept), "steps": stream.statistics.counts["actions"], "removed": reasons}
-
-
-def _described(
-    names: Sequence[str], datasets: Sequence[Dataset], findings: Sequence[Mapping[int, set[str]]]
-) -> Iterator[tuple[Dataset, dict[str, Any]]]:
-    """Yield, for each episode, its dataset and what a condition knows of it beside its content."""
-    numbers = count()
-    for name, dataset, found in zip(names, datasets, findings, strict=True):
-        for index in range(len(dataset)):
-            about = {"source": name, "episode": index, "index": next(numbers)}
-            yield dataset, about | {"findings": sorted(found.get(index, ()))}
-
-
-class _TransformChain:
-    """The transforms in order, with a record of the steps and fields that each removed."""
-
-    def __init__(self, transforms: Sequence[TransformSpec]) -> None:
-        self._options = [parsed(name, options) for name, options in transforms]
-        self._meaning_of = functools.cache(action_meaning)
-        self.record: list[dict[str, Any]] = [
-            {
-                "name": name,
-                "options": options,
-                "steps_before": 0,
-                "steps_after": 0,
-                "fields_removed": [],
-            }
-            for name, options in transforms
-        ]
-
-    def apply(self, episode: Episode, dataset: Dataset) -> Episode | str:
-        """Transform an episode of `dataset`. Give the result, or the reason why it was dropped."""
-        for entry, options in zip(self.record, self._options, strict=True):
-            entry["steps_before"] += len(episode)
-            is_automatic = entry["name"] == "resample" and options.get("actions", "auto") == "auto"
-            if is_automatic and _lacks_meaning(episode):
-                episode = with_meaning(episode, self._meaning_of(dataset))
-            if (result := apply(entry["name"], episode, options)) is None:
-                return f"left out by {entry['name']}"
-            entry["steps_after"] += len(result)
-            entry["fields_removed"] = sorted(
-                {*entry["fields_removed"], *(_names(episode) - _names(result))}
-            )
-            episode = result
-        return episode
-
-
-def _lacks_meaning(episode: Episode) -> bool:
-    """Tell whether an episode's actions are unchanged and have no stated `meaning`."""
-    action = episode.features.get("action")
-    opaque = (change for change in changes_of(episode) if isinstance(change, Opaque))
-    is_changed = any("action" in change.changed for change in opaque)
-    is_alike = action is not None and action.shape == episode.action.shape[1:]
-    return action is not None and is_alike and action.meaning is None and not is_changed
-
-
-def _names(episode: Episode) -> set[str]:
-    return {*all_fields(episode), *episode.metadata}
+        choice.check()
+        filled = [*filter(len, spools.values())]
+        stream = EpisodeStream(filled, VAL_SHARE, allow_loss=allow_loss, work=work)
+        stream.is_lazy = stream.needs_equal_endings = True
+        numbers = (number for number, spool in enumerate(filled) for _ in range(len(spool)))
+        keys = [work.key(key, stream.schema_of(n)) for key, n in zip(keys, numbers, strict=True)]
+        columns = write_buffer(stream, out, keys, with_splits=stream.has_splits)
+        results.keep_buffer(columns, has_final=stream.has_final)
+    return stream, results.chain, stream.statistics.counts["actions"]
 
 
 def _findings_in(gate: Path) -> dict[int, set[str]]:

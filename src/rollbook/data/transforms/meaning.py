@@ -11,7 +11,7 @@ from rollbook.core.errors import UsageError
 from rollbook.core.feature import ActionMeaning, non_camera_observations
 from rollbook.core.registry import TASKS
 
-_EPISODES_READ = 20
+EPISODES_READ = 20
 _WIDEST_STATE = 256  # past it an observation is an embedding
 _CLOSE_CORRELATION = 0.8
 _LEAST_STEPS = 8  # with fewer, some column correlates by chance
@@ -31,7 +31,7 @@ def action_meaning(dataset: Dataset) -> tuple[ActionMeaning, ...] | None:
     """
     if (action := dataset.features.get("action")) is None:
         return None
-    episodes = list(islice(dataset.lazy_episodes(cameras=()), _EPISODES_READ))
+    episodes = list(islice(dataset.lazy_episodes(cameras=()), EPISODES_READ))
     task = TASKS.find(episodes[0].task)
     stated = task.features.get("action") if task else None
     if stated and stated.meaning and stated.shape == action.shape:

@@ -1,5 +1,7 @@
 """The built-in transforms."""
 
+from collections.abc import Iterable
+
 from rollbook.core.registry import register_transform
 
 _BY_MODULE = {
@@ -8,6 +10,11 @@ _BY_MODULE = {
 }
 CHANGE_ACTIONS = frozenset({"relative_actions", "resample"})
 KEEP_NUMBERS = frozenset({"resize", "relabel", "rename", "drop"})  # they change no vector's values
+
+
+def only_relabel(transforms: Iterable[tuple[str, object]]) -> bool:
+    """Tell whether transforms, each a name with options, change nothing but instructions."""
+    return all(name == "relabel" for name, _ in transforms)
 
 
 def register() -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
-from rollbook.core.episode import Episode
+from rollbook.core.dataset import Dataset
 from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.settings import Names, Settings, as_list, setting
 from rollbook.data.checks.config import CHECKS
@@ -63,6 +63,19 @@ class Selection(Settings):
         """Whether it needs its inputs' validation reports."""
         return bool(self.without_findings) or "findings" in (self.where or "")
 
+    @property
+    def counts_episodes(self) -> bool:
+        """Whether an episode's fate depends on how many have stayed before it."""
+        wanted = self.episodes.values() if isinstance(self.episodes, dict) else [self.episodes]
+        return any(isinstance(each, int) for each in wanted)
+
+    def most_kept(self, sizes: Mapping[str, int]) -> int:
+        """Give the most episodes that can stay, given each input's length."""
+        wanted = {name: _of_input(self.episodes, name) for name in sizes}
+        limits = {k: len(v) if isinstance(v, tuple) else v for k, v in wanted.items()}
+        most = sum(size if limits[k] is None else min(size, limits[k]) for k, size in sizes.items())
+        return int(min(most, self.episodes) if isinstance(self.episodes, int) else most)
+
     def check_names(self, inputs: Sequence[str]) -> None:
         """Refuse a name under `episodes` or `exclude` that is not among `inputs`."""
         for key, given in self._choices.items():
@@ -92,11 +105,11 @@ class Selection(Settings):
             if isinstance(wanted, int) and count < wanted:
                 raise DataError(f"episodes asks for {wanted} of {name}, and only {count} pass")
 
-    def refusal(self, episode: Episode, about: Mapping[str, Any], kept: Mapping[str, int]) -> str:
+    def refusal(self, dataset: Dataset, about: Mapping[str, Any], kept: Mapping[str, int]) -> str:
         """Say why an episode is left out, or give an empty text if it stays.
 
         Args:
-            episode: The episode, which needs no frames.
+            dataset: The input that has the episode.
             about: Its input as `source`, its index there as `episode`, and its `findings`.
             kept: For every input, how many of its episodes have stayed so far.
 
@@ -113,7 +126,9 @@ class Selection(Settings):
             return "not listed under episodes"
         if unwanted:
             return f"validation found {', '.join(sorted(unwanted))}"
-        if self.where and not holds(self.where, episode, about, kept.keys()):
+        if self.where and not holds(
+            self.where, dataset.lazy_episode(index, ()), about, kept.keys()
+        ):
             return f"fails where: {self.where}"
         count = kept[name] if isinstance(self.episodes, dict) else sum(kept.values())
         return f"past the first {count}" if wanted == count else ""

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.artifacts.kept_work import KeptWork
 from rollbook.core.dataset import Dataset
 from rollbook.core.display import note
 from rollbook.core.episode import INITIAL_STATE, Array, Episode, Start
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.task import Simulator
+from rollbook.data.checksums import EPISODE_TYPES, checksum_of, numbers_of
 from rollbook.data.formats.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.history import History, has_trusted_start, history_of
@@ -21,19 +23,39 @@ from rollbook.sim.simulate.labels import regular_metadata
 
 
 def repeat_episodes(
-    dataset: Dataset, simulator: Simulator, out: Path, *, keeps_failures: bool = True
+    dataset: Dataset,
+    simulator: Simulator,
+    out: Path,
+    work: KeptWork,
+    *,
+    keeps_failures: bool = True,
 ) -> dict[str, Any]:
     """Write a store of all that the simulator gives. Count it, and list what the dataset loses.
 
-    An episode is refused if the simulation leaves its stored observations.
+    An episode is refused if the simulation leaves its stored observations. A part only keeps its
+    `work`.
     """
-    history, writer = history_of(dataset), StoreWriter(out)
+    history = history_of(dataset)
+
+    def play(stored: Episode, index: int) -> Episode:
+        key = checksum_of([numbers_of(stored), history])
+        found = work.find(key, EPISODE_TYPES)
+        where = f"{dataset.path}, episode {index}"
+        played: Episode = found.value if found else _played(stored, simulator, history, where)
+        work.keep(key, played)
+        return played
+
+    if work.span is not None:
+        for index in range(len(dataset))[work.span.start : work.span.stop]:
+            play(dataset.lazy_episode(index, cameras=()), index)
+        return {}
+    writer = StoreWriter(out)
     survey = _Survey(dataset, simulator.task)
     keys, irregular = regular_metadata(dataset.lazy_episodes(cameras=()))
     left_out = {*dataset.losses, *irregular}
     with progress(f"simulate {simulator.task}", len(dataset)) as advance:
         for index, stored in enumerate(dataset.lazy_episodes(cameras=())):
-            played = _played(stored, simulator, history, f"{dataset.path}, episode {index}")
+            played = play(stored, index)
             metadata = {key: stored.metadata[key] for key in keys}
             metadata |= played.metadata
             if survey.has_states:

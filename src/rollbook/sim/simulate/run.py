@@ -1,6 +1,6 @@
 """Write the store of one task's simulated demonstrations, with its replay report."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import STATES, Episode
 from rollbook.core.errors import DataError, UsageError
@@ -20,6 +21,7 @@ from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.replays import MISMATCH, REPORT, REPORT_FILE
+from rollbook.data.checksums import EPISODE_TYPES, checksum_of, numbers_of
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.store.layout import schema_attribute, stated_schema
 from rollbook.data.formats.store.writer import StoreWriter
@@ -47,31 +49,41 @@ def simulate(
     task: str,
     planned: Collection[str] = (),
     workers: int = 1,
+    work: KeptWork = NO_WORK,
 ) -> dict[str, Any]:
     """Simulate the source's episodes of `task` into the store `out`, and give its counts.
 
-    `planned` names the other tasks that the source is known to have episodes of.
+    `planned` names the other tasks that the source is known to have episodes of. A part only keeps
+    its `work`.
     """
     dataset, keeps_failures = open_dataset(source), config.keep_failures or config.mode == "states"
-    if (chosen := _recordings_of(dataset, task, config, planned)) is None:
+    span = range(len(dataset))[slice(work.span.start, work.span.stop) if work.span else slice(None)]
+    if (chosen := _recordings_of(dataset, span, task, config, planned)) is None:
         with closing(TASKS.get(task).make()) as simulator:
-            return repeat_episodes(dataset, simulator, out, keeps_failures=keeps_failures)
-    indices, recorded_with = chosen
-    keys, irregular = regular_metadata(dataset.lazy_episode(index, ()) for index in indices)
+            return repeat_episodes(dataset, simulator, out, work, keeps_failures=keeps_failures)
+    checksums, recorded_with = chosen
+    if work.span is not None:
+        for _ in _simulated(
+            source, {k: v for k, v in checksums.items() if v not in work}, config, workers, work
+        ):
+            pass
+        return {}
+    keys, irregular = regular_metadata(dataset.lazy_episode(index, ()) for index in checksums)
     writer, rows, left_out = StoreWriter(out), [], {*dataset.losses, *irregular}
-    make_player, largest = partial(_Player, source, config, keys), 0.0
-    with progress(f"simulate {task}", len(indices)) as advance:
-        results = map_in_order(make_player, indices, min(workers, len(indices)))
-        for index, result in zip(indices, results, strict=True):
-            is_kept = keeps_failures or result.episode.success
-            place = {"episode": index, "name": dataset.episode_name(index)}
-            stored_as = {"stored_as": writer.episodes if is_kept else None}
-            rows.append(place | result.measures._asdict() | stored_as)
-            if is_kept:
-                writer.add(result.episode, with_origin=True)
-                largest = max(largest, _excess(result))
-            left_out |= result.left_out
-            advance(1)
+    largest = 0.0
+    results = _simulated(source, checksums, config, workers, work)
+    for index, result in zip(checksums, results, strict=True):
+        is_kept = keeps_failures or result.episode.success
+        place = {"episode": index, "name": dataset.episode_name(index)}
+        stored_as = {"stored_as": writer.episodes if is_kept else None}
+        rows.append(place | result.measures._asdict() | stored_as)
+        if is_kept:
+            stored = dataset.lazy_episode(index, cameras=())
+            metadata = {**{key: stored.metadata[key] for key in keys}, **result.episode.metadata}
+            origin: dict[str, Any] = {"provenance": stored.provenance, "split": stored.split}
+            writer.add(replace(result.episode, metadata=metadata, **origin), with_origin=True)
+            largest = max(largest, _excess(result))
+        left_out |= result.left_out
     if not writer.episodes:
         raise DataError(
             f"{dataset.path}: none of its {len(rows)} demonstrations succeeds when its actions are "
@@ -83,11 +95,31 @@ def simulate(
     return summarise_store(dataset, task, writer, left_out) | {REPORT: report}
 
 
+def _simulated(
+    source: DataPath, keys: Mapping[int, str], config: SimulateConfig, workers: int, work: KeptWork
+) -> Iterator[_Simulated]:
+    """Yield the episodes of these indices in turn. One that `work` has is not simulated."""
+    make_player = partial(_Player, source, config)
+    missing = [index for index, key in keys.items() if key not in work]
+    results = map_in_order(make_player, missing, min(workers, len(missing)))
+    with closing(results), progress("simulate", len(keys)) as advance:
+        for index, key in keys.items():
+            if key not in work:
+                result = next(results)
+            elif found := work.find(key, (_Simulated, Replay, *EPISODE_TYPES)):
+                result = found.value
+            else:  # its table is damaged
+                result = make_player()(index)
+            work.keep(key, result)
+            yield result
+            advance(1)
+
+
 class _Player:
     """Simulates any episode of a source, knowing nothing of those before it."""
 
-    def __init__(self, source: DataPath, config: SimulateConfig, keys: Sequence[str]) -> None:
-        self._dataset, self._config, self._keys = open_dataset(source), config, keys
+    def __init__(self, source: DataPath, config: SimulateConfig) -> None:
+        self._dataset, self._config = open_dataset(source), config
         self._simulator: Any = None
 
     def __call__(self, index: int) -> _Simulated:
@@ -103,13 +135,10 @@ class _Player:
             )
         # An episode that was played has the states that its actions led to, whatever its file had.
         step = measures.mismatch_at_step if visits else None
-        carried = {key: stored.metadata[key] for key in self._keys}
         episode = replace(
             episode,
             instruction=stored.instruction or task.instructions[0],
-            metadata={**carried, **episode.metadata, MISMATCH: -1 if step is None else step},
-            provenance=stored.provenance,
-            split=stored.split,
+            metadata={**episode.metadata, MISMATCH: -1 if step is None else step},
         )
         left_out = {*stored.observations, *stored.extras, *self._dataset.cameras}
         left_out -= {*episode.observations, STATES}
@@ -124,21 +153,26 @@ class _Player:
 
 
 def _recordings_of(
-    dataset: Dataset, task: str, config: SimulateConfig, planned: Collection[str]
-) -> tuple[list[int], dict[str, str]] | None:
-    """Check all episodes before any is simulated. Give the task's, and their recorded versions."""
-    indices, first = [], None
+    dataset: Dataset, span: range, task: str, config: SimulateConfig, planned: Collection[str]
+) -> tuple[dict[int, str], dict[str, str]] | None:
+    """Check the episodes before any is simulated.
+
+    Gives the task's by index, each with the key of its work, and their recorded versions.
+    """
+    keys, first = {}, None
     versions: dict[str, set[str]] = {}
-    for index in range(len(dataset)):
+    for index in span:
         with naming_episode(dataset, index):
             episode = dataset.lazy_episode(index, cameras=())
             if (recording := recording_in(dataset, episode, config.task)) is None:
-                if index == 0:
+                if index == span.start:
                     return None
                 raise UsageError("it is no recording of a simulator, and the first episode is one")
             if recording.task == task:
                 _check_is_like(first := first or recording, recording, episode)
-                indices.append(index)
+                keys[index] = checksum_of(
+                    [recording, numbers_of(episode), config.mode, dataset.cameras]
+                )
                 for package, version in recording.recorded_with.items():
                     versions.setdefault(package, set()).add(version)
             elif config.task is None and recording.task not in planned:
@@ -146,7 +180,7 @@ def _recordings_of(
                     f"it is of {recording.task}, amid episodes of another task; name each task "
                     "with --task, or keep each task's files together"
                 )
-    return indices, {package: ", ".join(sorted(seen)) for package, seen in versions.items()}
+    return keys, {package: ", ".join(sorted(seen)) for package, seen in versions.items()}
 
 
 def _check_is_like(first: Recording, recording: Recording, episode: Episode) -> None:

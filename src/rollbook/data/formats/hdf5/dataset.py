@@ -17,6 +17,7 @@ from rollbook.data.fields import Fields
 from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import LABELS, Column, plain, to_json
 from rollbook.data.formats.hdf5 import files, instructions
+from rollbook.data.formats.hdf5.finding import companions
 from rollbook.data.formats.hdf5.layout import Arrays, GroupLayout, Layout
 from rollbook.data.formats.hdf5.survey import Survey, follows
 from rollbook.data.formats.reading import ColumnDataset, StepValues, blaming
@@ -64,6 +65,10 @@ class LayoutDataset(ColumnDataset):
         group = layout.episode_name(number) if isinstance(layout, GroupLayout) else ""
         file = layout.path.name if len(self._layouts) > 1 else ""
         return printable("/".join(filter(None, (file, group))))
+
+    def files_beside(self) -> Sequence[Path]:
+        """List the JSON files outside its `path` that hold its labels."""
+        return list(companions(self.path))
 
     def encoding(self, camera: str) -> str | None:
         """Give `images` if a camera's files can be copied, which upside-down ones cannot."""
@@ -128,6 +133,17 @@ class LayoutDataset(ColumnDataset):
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
         frames = super()._frames(index, camera, rows)
         return frames[:, ::-1].copy() if self._place(index)[0].is_upside_down else frames
+
+    def _stored_as(self, index: int, column: Column) -> object:
+        layout, number = self._place(index)
+        how = [layout.is_upside_down, self._survey.next_keys.get(column.key)]
+        # A single file of many episodes changes whenever one is added.
+        if layout.path.is_file() and (len(self._layouts) > 1 or len(layout) == 1):
+            return [how, self.file_digests.of(layout.path), number, column.key]
+        if not column.is_encoded:
+            return None
+        count = self._count_rows(self._arrays_of(index, column), column)
+        return [how, self._digests_of_images(index, column, count)]
 
     def _is_bgr(self, index: int, column: Column) -> bool:
         return column.is_encoded and self._place(index)[0].has_bgr_images

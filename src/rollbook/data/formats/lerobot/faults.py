@@ -9,9 +9,9 @@ import numpy as np
 from rollbook.core.episode import Array
 from rollbook.core.errors import shorten
 from rollbook.data.findings import Finding
-from rollbook.data.formats.lerobot.index import Clip, Index
+from rollbook.data.formats.lerobot.index import Index
 from rollbook.data.formats.lerobot.timing import Timing
-from rollbook.data.formats.lerobot.videos import count_frames
+from rollbook.data.formats.videos import Clip, count_frames
 
 
 def check_info(index: Index, absent_videos: Iterable[str]) -> Iterator[Finding]:

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rollbook.artifacts.kept_work import KeptWork
+from rollbook.core.digests import digest_of_file
 from rollbook.core.episode import Array, Frames
 from rollbook.data.formats.lerobot import layout
-from rollbook.data.formats.lerobot.index import Clip
-from rollbook.data.formats.mp4 import VideoWriter, pixel_format
+from rollbook.data.formats.mp4 import VideoWriter
+from rollbook.data.formats.videos import Clip
 
 FILES_PER_CHUNK = 1000
 DATA_MB, VIDEO_MB = 100, 200
@@ -48,6 +50,10 @@ class TableFiles:
         if ends_episode:
             self._close_if_full()
 
+    def name_of(self, number: int) -> str:
+        """Give a file's path within the dataset."""
+        return self._template.format(**place_of(number))
+
     def flush(self) -> None:
         """Write the buffered rows as one row group."""
         self._write_group()
@@ -58,7 +64,7 @@ class TableFiles:
             return
         table = pa.concat_tables(self._waiting)
         if self._writer is None:
-            path = layout.fill_path(self._root, self._template, **place_of(self.number))
+            path = self._root / self.name_of(self.number)
             path.parent.mkdir(parents=True, exist_ok=True)
             self._writer = pq.ParquetWriter(path, table.schema)
         self._writer.write_table(table)
@@ -80,17 +86,18 @@ class TableFiles:
 class VideoFiles:
     """One field's videos: encoded, with episodes end to end, or copied whole."""
 
-    def __init__(self, root: Path, key: str, fps: float, crf: int) -> None:
-        self._root, self._key, self._fps, self._crf = root, key, fps, crf
-        self._number = -1
+    def __init__(self, root: Path, key: str, fps: float, crf: int, work: KeptWork) -> None:
+        self._root, self._key, self._fps, self._crf, self._work = root, key, fps, crf, work
+        self.settings = fps, crf  # all that decides the bytes of encoded frames
+        self.paths: list[Path] = []
         self._writer: VideoWriter | None = None
         self._copies: dict[Path, int] = {}
 
-    def encode(self, frames: Frames) -> tuple[dict[str, Any], Iterator[Frames]]:
+    def encode(self, frames: Frames) -> tuple[tuple[int, float, float], Iterator[Frames]]:
         """Append an episode's frames.
 
-        Returns its columns in the list of episodes, and an iterator that encodes each frame and
-        then yields it, so that the caller can look at frames that are read only once.
+        Returns its file's number with its start and end there, and an iterator that encodes each
+        frame and then yields it, so that the caller can look at frames that are read only once.
         """
         video = self._writer
         if (
@@ -98,47 +105,52 @@ class VideoFiles:
             or video.count + len(frames) > MAX_SECONDS * self._fps
             or (video.path.exists() and video.path.stat().st_size > VIDEO_MB * 10**6)
         ):
-            self.close()
+            self.close_files(len(self.paths))
             size = frames.shape[1], frames.shape[2]
             video = self._writer = VideoWriter(
-                self._next(), size, self._fps, self._crf, _KEYFRAME_INTERVAL
+                self.next_path(), size, self._fps, self._crf, _KEYFRAME_INTERVAL
             )
 
         def encoded() -> Iterator[Frames]:
             for frame in frames:
-                video.add(frame[None])
+                video.add_frame(frame)
                 yield frame
 
         start, stop = video.count / self._fps, (video.count + len(frames)) / self._fps
-        return self._columns(self._number, start, stop), encoded()
+        return (len(self.paths) - 1, start, stop), encoded()
 
     def copy(self, clip: Clip, count: int) -> dict[str, Any]:
         """Copy the video that holds an episode's `count` frames. Give its columns in the list."""
         if clip.path not in self._copies:
-            shutil.copyfile(clip.path, self._next())
-            self._copies[clip.path] = self._number
-        return self._columns(self._copies[clip.path], clip.start, clip.start + count / self._fps)
+            work, self._copies[clip.path] = self._work, len(self.paths)
+            key, copy = (
+                work.key("copy", digest_of_file(clip.path)) if work else "",
+                self.next_path(),
+            )
+            if found := work.find(key):
+                work.link(found, found.files[0], copy)
+            else:
+                shutil.copyfile(clip.path, copy)
+            work.keep(key, None, [copy.relative_to(self._root).as_posix()])
+        return self.columns(self._copies[clip.path], clip.start, clip.start + count / self._fps)
 
-    def describe(self, size: tuple[int, int]) -> dict[str, Any]:
-        """Give the `info` that `info.json` states for videos from `encode`."""
-        values = {"height": size[0], "width": size[1], "channels": 3, "codec": "h264"}
-        values |= {"pix_fmt": pixel_format(size), "fps": self._fps, "is_depth_map": False}
-        return {f"video.{key}": value for key, value in values.items()} | {"has_audio": False}
-
-    def close(self) -> None:
-        """End the file."""
+    def close_files(self, first: int) -> list[str]:
+        """End the file, and give the paths within the dataset of those from number `first` on."""
         if self._writer is not None:
             self._writer.close()
+            self._writer = None
+        return [path.relative_to(self._root).as_posix() for path in self.paths[first:]]
 
-    def _next(self) -> Path:
-        self._number += 1
-        path = layout.fill_path(
-            self._root, layout.VIDEO_PATH, video_key=self._key, **place_of(self._number)
-        )
+    def next_path(self) -> Path:
+        """Add a file, which the caller fills."""
+        place = place_of(len(self.paths))
+        path = layout.fill_path(self._root, layout.VIDEO_PATH, video_key=self._key, **place)
         path.parent.mkdir(parents=True, exist_ok=True)
+        self.paths.append(path)
         return path
 
-    def _columns(self, number: int, start: float, stop: float) -> dict[str, Any]:
+    def columns(self, number: int, start: float, stop: float) -> dict[str, Any]:
+        """Give the columns in the list of an episode that lies in a file from `start` to `stop`."""
         values = {**place_of(number), "from_timestamp": float(start), "to_timestamp": float(stop)}
         return {f"videos/{self._key}/{name}": value for name, value in values.items()}
 

@@ -19,16 +19,9 @@ from rollbook.core.errors import DataError, shorten
 from rollbook.data.formats.lerobot import layout
 from rollbook.data.formats.lerobot.tables import Tables
 from rollbook.data.formats.reading import blaming
+from rollbook.data.formats.videos import Clip
 
 _STRUCTURE = ("data/", "videos/", "meta/", "stats/", "dataset_from_index", "dataset_to_index")
-
-
-class Clip(NamedTuple):
-    """An episode's part of a video."""
-
-    path: Path
-    start: float  # seconds
-    stop: float | None  # None: the file's end
 
 
 class Place(NamedTuple):

@@ -12,15 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.core.digests import FileDigests
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 from rollbook.core.feature import Feature
-from rollbook.data.formats import kinds
-from rollbook.data.formats.lerobot import depth, layout, videos
-from rollbook.data.formats.lerobot.index import Clip, Index
+from rollbook.data.formats import kinds, videos
+from rollbook.data.formats.lerobot import depth, layout
+from rollbook.data.formats.lerobot.index import Index
 from rollbook.data.formats.lerobot.tables import Tables, as_rows
 from rollbook.data.formats.lerobot.timing import Timing, find_timing
 from rollbook.data.formats.reading import blaming
+from rollbook.data.formats.videos import Clip
 from rollbook.data.images import decode_numbers
 
 _EPISODES_TRIED = 3  # for a field's first picture, since the first may be the damaged one
@@ -63,6 +65,15 @@ class Pictures:
             return self._files(number, key, rows)
         path, times = self._clip(number, key).path, self.timing(number, key).times
         return videos.read_video(path, times[rows], self._fps)
+
+    def stored_as(self, number: int, key: str, digests: FileDigests) -> object:
+        """Name the bytes of a video that an episode's frames are decoded from."""
+        path, times = self._clip(number, key).path, self.timing(number, key).times
+        if cause := videos.why_absent(path):
+            raise DataError(cause)
+        if self._index.is_v2:  # whose files hold one episode each
+            return [digests.of(path), times, self._fps]
+        return [videos.packets_for(path, digests.of(path), times, self._fps), self._fps]
 
     def numbers(self, number: int, key: str, rows: slice) -> Array:
         """Read some rows of a field, such as depth, with all the bits that it has."""

@@ -22,10 +22,9 @@ from rollbook.data.findings import Finding
 from rollbook.data.formats.columns import Column, StepRole
 from rollbook.data.formats.kinds import guess
 from rollbook.data.formats.lerobot import depth, faults, gr00t, layout
-from rollbook.data.formats.lerobot.index import Clip, Index, read_lines
+from rollbook.data.formats.lerobot.index import Index, read_lines
 from rollbook.data.formats.lerobot.pictures import Pictures
 from rollbook.data.formats.lerobot.tables import Tables, as_rows, leaf_type
-from rollbook.data.formats.lerobot.videos import why_absent
 from rollbook.data.formats.notes import NOTES_FILE, Notes, as_rate, read_notes
 from rollbook.data.formats.reading import (
     ColumnDataset,
@@ -36,6 +35,7 @@ from rollbook.data.formats.reading import (
     is_wide,
 )
 from rollbook.data.formats.statistics import STATISTICS_FILE
+from rollbook.data.formats.videos import Clip, why_absent
 from rollbook.data.images import is_image_file
 
 _COUNTERS = ("episode_index", "frame_index", "index")
@@ -177,6 +177,12 @@ class LeRobotFolder(ColumnDataset):
         if column.is_encoded:
             return self._media.colours(index, column.key, rows)
         return self._numbers(index, column.key, rows)
+
+    def _stored_as(self, index: int, column: Column) -> object:
+        if self._media.is_video(column.key):
+            return self._media.stored_as(index, column.key, self.file_digests)
+        count = self._index.rows[index]["length"]
+        return self._digests_of_images(index, column, count) if column.is_encoded else None
 
     def _first_frames(self, camera: str) -> Frames:
         try:

@@ -18,20 +18,21 @@ _SAMPLED = 1000  # values of a wide field in each episode, for its quantiles
 
 
 class FieldStatistics:
-    """Accumulates them by key: for a camera by channel, for a wide field over all values."""
+    """Accumulates those of numbers by key. A wide field has one figure for all its values."""
 
     def __init__(self) -> None:
         self._spools: dict[str, RowSpool] = defaultdict(RowSpool)
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._wide: dict[str, Moments] = {}
-        self._histograms: dict[str, Array] = {}
 
-    def add_numbers(self, key: str, rows: Array) -> dict[str, Any]:
-        """Take in an episode's rows, and give its own figures."""
+    def add_numbers(
+        self, key: str, rows: Array, own: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Take in an episode's rows, and give its `own` figures, which may be known already."""
         if rows[0].size <= WIDEST_SUMMARISED:
             self._shapes[key] = rows.shape[1:] or (1,)
             self._spools[key].add(rows)
-            return self._shaped(key, summarise(rows.reshape(len(rows), -1), _PERCENTS))
+            return own or self._shaped(key, summarise(rows.reshape(len(rows), -1), _PERCENTS))
         self._shapes[key], stride = (1,) * (rows.ndim - 1), max(rows.size // _SAMPLED, 1) | 1
         samples, parts = [], []
         for piece in pieces(rows):
@@ -43,22 +44,13 @@ class FieldStatistics:
         self._wide[key] = moments.joined(self._wide.get(key))
         return self._shaped(key, summarise(sample, _PERCENTS) | moments.figures)
 
-    def add_frames(self, key: str, frames: Iterable[Frames]) -> dict[str, Any]:
-        """Take in an episode's frames, each (H, W, 3), and give its own figures."""
-        counts = np.zeros((3, 256), np.int64)
-        for frame in frames:
-            counts += np.array(Image.fromarray(frame).histogram()).reshape(3, 256)
-        self._histograms[key] = self._histograms.get(key, 0) + counts
-        return _of_histogram(counts)
-
     def overall(self) -> dict[str, dict[str, Any]]:
         """Give the figures of all episodes."""
         exact = {key: moments.figures for key, moments in self._wide.items()}
         numbers = {
             k: spool.summary(_PERCENTS) | exact.get(k, {}) for k, spool in self._spools.items()
         }
-        shaped = {key: self._shaped(key, figures) for key, figures in numbers.items()}
-        return shaped | {key: _of_histogram(counts) for key, counts in self._histograms.items()}
+        return {key: self._shaped(key, figures) for key, figures in numbers.items()}
 
     def _shaped(self, key: str, figures: dict[str, Any]) -> dict[str, Any]:
         if len(self._shapes[key]) == 1:
@@ -68,7 +60,15 @@ class FieldStatistics:
         }
 
 
-def _of_histogram(histogram: Array) -> dict[str, Any]:
+def histogram_of(frames: Iterable[Frames]) -> Array:
+    """Count the levels in each channel of frames, each (H, W, 3), as (3, 256)."""
+    counts = np.zeros((3, 256), np.int64)
+    for frame in frames:
+        counts += np.array(Image.fromarray(frame).histogram()).reshape(3, 256)
+    return counts
+
+
+def summarise_histogram(histogram: Array) -> dict[str, Any]:
     """Summarise each channel in [0, 1], shaped (3, 1, 1) as LeRobot broadcasts it."""
     levels, shares = np.arange(256) / 255, histogram / histogram.sum(axis=1, keepdims=True)
     mean = (shares * levels).sum(axis=1)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbook.core.episode import Array
-from rollbook.data.formats.lerobot.index import Clip
-from rollbook.data.formats.lerobot.videos import frame_times
+from rollbook.data.formats.videos import Clip, frame_times
 
 
 class Timing(NamedTuple):

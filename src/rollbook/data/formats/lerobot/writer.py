@@ -16,12 +16,16 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import rows_per_piece
 from rollbook.core.parts import observation_features
+from rollbook.data.formats.blocks import Place
 from rollbook.data.formats.columns import Column
 from rollbook.data.formats.lerobot import files, gr00t, layout
+from rollbook.data.formats.lerobot.cameras import Camera
 from rollbook.data.formats.lerobot.declaration import DEFAULT_CRF
-from rollbook.data.formats.lerobot.statistics import FieldStatistics
+from rollbook.data.formats.lerobot.statistics import FieldStatistics, summarise_histogram
 from rollbook.data.formats.merging import TIMESTAMP
-from rollbook.data.formats.notes import NOTES_FILE, as_rate, is_taken, place
+from rollbook.data.formats.mp4 import video_info
+from rollbook.data.formats.notes import NOTES_FILE, as_rate, is_taken
+from rollbook.data.formats.notes import place as place_columns
 from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.images import as_rgb_file, encode_pngs
 
@@ -30,6 +34,8 @@ _LISTED_AT_ONCE = 100
 _LIST_COLUMNS = ("episode_index", "tasks", "length", "dataset_from_index", "dataset_to_index")
 _AXES = ["height", "width", "channels"]
 _FPS_IF_UNKNOWN = 10
+# Of an episode: which of its block's tables holds its rows, and their statistics by key.
+_Rows = tuple[int, dict[str, Any]]
 
 
 def export_lerobot(
@@ -48,11 +54,11 @@ def export_lerobot(
     if True in episodes.merge.endings and not episodes.is_collected:
         episodes.left_out.append("the final observation")
     writer = Writer(out, episodes, fps, video_crf, expose_privileged=expose_privileged)
-    for episode in episodes:
-        writer.add(episode)
-        del episode  # or it would stay in memory while the next is read
-    writer.finish()
-    episodes.statistics.write(out / "meta")
+    for places in episodes.blocks():
+        (writer.add_cameras if episodes.work.span else writer.add)(places)
+    if episodes.work.span is None:
+        writer.finish()
+        episodes.statistics.write(out / "meta")
     return {"fps": fps}
 
 
@@ -69,7 +75,7 @@ class Writer:
         ]
         columns = stream.step_columns(with_instruction=False)
         self._known = {} if expose_privileged else _known_dimensions(stream, columns)
-        self._steps = place(columns, self._key_of, reserved)
+        self._steps = place_columns(columns, self._key_of, reserved)
         self._robot_parts = [
             Column(layout.OBSERVATION + column.name, column.name, column.role, part)
             for column in self._steps
@@ -85,7 +91,12 @@ class Writer:
         self._storage = {column.key: self._choose_storage(column, crf) for column in self._steps}
         self._storage |= {column.key: "numbers" for column in self._robot_parts}
         videos = (key for key, storage in self._storage.items() if storage in ("encode", "copy"))
-        self._videos = {key: files.VideoFiles(out, key, fps, crf) for key in videos}
+        self._videos = {key: files.VideoFiles(out, key, fps, crf, stream.work) for key in videos}
+        self._cameras = {
+            key: Camera(stream, name, self._videos[key] if self._storage[key] == "encode" else None)
+            for key, name, role, *_ in self._steps
+            if role == "camera"
+        }
         self._tables, self._list = (
             files.TableFiles(out, template) for template in (layout.DATA_PATH, _EPISODES_PATH)
         )
@@ -96,14 +107,51 @@ class Writer:
         self._tasks: dict[str, int] = {}
         self._features: dict[str, Any] = {}
 
-    def add(self, episode: Episode) -> None:
-        """Append an episode."""
+    def add_cameras(self, places: Sequence[Place]) -> None:
+        """Do the costly work on a block, for another job to take over, unless that is done."""
+        work = self._stream.work
+        cameras = [each for each in self._cameras.values() if each.key_of(places) not in work]
+        for camera in cameras:
+            camera.begin(places)
+        for place in places if cameras else ():
+            episode = self._read(place, cameras)
+            for camera in cameras:
+                camera.add(episode)
+        for camera in cameras:
+            camera.end()
+
+    def add(self, places: Sequence[Place]) -> None:
+        """Append a block of episodes. Its tables are linked if an earlier export had the same."""
+        work, cameras, tables = self._stream.work, self._cameras.values(), self._tables
+        before = places[0].position, self._frames, list(self._tasks)
+        key = self._stream.key_of(places, self._storage, self._known, self._fps, *before)
+        found, first, written = work.find(key), tables.number, list[_Rows]()
+        for camera in cameras:
+            camera.begin(places)
+        for place in places:
+            known = found.value[len(written)] if found else None
+            written.append(self._add_episode(self._read(place, cameras), first, known))
+        for camera in cameras:
+            camera.end()
+        tables.close()
+        if found:
+            for name in found.files:
+                work.link(found, name, self._out / tables.name_of(tables.number))
+                tables.number += 1
+        work.keep(key, written, map(tables.name_of, range(first, tables.number)))
+
+    def _read(self, place: Place, cameras: Iterable[Camera]) -> Episode:
+        return self._stream.read(place, [each.name for each in cameras if each.needs_frames])
+
+    def _add_episode(self, episode: Episode, first: int, known: _Rows | None) -> _Rows:
+        """List an episode, whose block starts in table `first`. Write its rows unless `known`."""
+        file, figures = known or (self._tables.number - first, {})
         count, texts = len(episode), episode.step_instructions[: len(episode)]
         entry: dict[str, Any] = {
             "episode_index": len(self._splits),
             "tasks": list(dict.fromkeys(texts)),
             "length": count,
-            **{f"data/{k}": v for k, v in files.place_of(self._tables.number).items()},
+            **{f"data/{k}": v for k, v in files.place_of(first + file).items()},
             "dataset_from_index": self._frames,
             "dataset_to_index": self._frames + count,
             **{f"meta/episodes/{k}": v for k, v in files.place_of(self._list.number).items()},
@@ -114,45 +162,42 @@ class Writer:
         stats = {}
         for column, rows in self._fields(episode):
             key, storage = column.key, self._storage[column.key]
-            frames: Iterable[Array] = rows
-            if storage == "encode":
-                clip, frames = self._videos[key].encode(rows)
-                entry |= clip
-            elif storage == "copy":
+            if storage == "copy":
                 dataset, index = self._stream.source
                 entry |= self._videos[key].copy(dataset.clip(index, column.name), count)
-            else:
+            elif storage != "encode":
                 table[key] = rows
             if column.role == "camera":
-                stats[key] = self._statistics.add_frames(key, frames)
+                stats[key], clip = self._cameras[key].add(episode)
+                entry |= clip
             elif rows.dtype != object:
-                stats[key] = self._statistics.add_numbers(key, rows)
+                stats[key] = self._statistics.add_numbers(key, rows, figures.get(key))
             self._features[key] = self._features.get(key) or self._describe(column)
         for key, rows in counters.items():
-            table[key], stats[key] = rows, self._statistics.add_numbers(key, rows)
+            table[key], stats[key] = rows, self._statistics.add_numbers(key, rows, figures.get(key))
             self._features[key] = {"dtype": rows.dtype.name, "shape": [1], "names": None}
-        for key, figures in stats.items():
-            entry |= {f"stats/{key}/{k}": v for k, v in (figures | {"count": [count]}).items()}
-        self._add_rows(episode, table)
+        for key, own in stats.items():
+            entry |= {f"stats/{key}/{k}": v for k, v in (own | {"count": [count]}).items()}
+        if not known:
+            self._add_rows(episode, table)
         self._entries.append(entry)
         if len(self._entries) == _LISTED_AT_ONCE:
             self._flush_entries()
         self._splits.append(self._stream.split if self._stream.has_splits else "train")
         self._frames += count
+        return file, {key: own for key, own in stats.items() if key not in self._cameras}
 
     def finish(self) -> None:
         """Close all files, and write the rest of `meta/`."""
         self._flush_entries()
-        self._tables.close()
         self._list.close()
-        for videos in self._videos.values():
-            videos.close()
         meta = self._out / "meta"
         tasks = pd.DataFrame(
             {"task_index": self._tasks.values()}, index=pd.Index(list(self._tasks), name="task")
         )
         tasks.to_parquet(meta / "tasks.parquet")
         stats = self._statistics.overall()
+        stats |= {key: summarise_histogram(each.histogram) for key, each in self._cameras.items()}
         write_json(
             meta / "stats.json", {k: v | {"count": [self._frames]} for k, v in stats.items()}
         )
@@ -304,7 +349,7 @@ class Writer:
         if storage == "copy":
             stated["info"] = self._stream.source[0].video_info(column.name)
         elif storage == "encode":
-            stated["info"] = self._videos[column.key].describe((shape[0], shape[1]))
+            stated["info"] = video_info((shape[0], shape[1]), self._fps)
         elif storage == "png":
             stated["info"] = {"is_depth_map": True} | (
                 {"depth_unit": feature.unit} if feature.unit else {}

@@ -14,7 +14,11 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import Feature
 from rollbook.core.lazy import pieces
-from rollbook.data.formats.lerobot.statistics import FieldStatistics
+from rollbook.data.formats.lerobot.statistics import (
+    FieldStatistics,
+    histogram_of,
+    summarise_histogram,
+)
 from rollbook.data.formats.stream import EpisodeStream
 from rollbook.data.images import encode_pngs
 from rollbook.data.provenance_file import write_provenance
@@ -112,8 +116,13 @@ def _described(key: str, rows: Array, episode: Episode) -> dict[str, Any]:
 def _statistics(columns: dict[str, Array], episode: Episode) -> dict[str, Any]:
     gathered, found = FieldStatistics(), {}
     for key, rows in columns.items():
-        add: Any = gathered.add_frames if key in episode.frames else gathered.add_numbers
-        own = add(key, rows) | {"count": [len(rows)]}
+        is_camera = key in episode.frames
+        own = (
+            summarise_histogram(histogram_of(rows))
+            if is_camera
+            else gathered.add_numbers(key, rows)
+        )
+        own |= {"count": [len(rows)]}
         found[key] = {name: np.asarray(own[name]).tolist() for name in _FIGURES}
     return found
 

@@ -103,6 +103,11 @@ class RldsFolder(ColumnDataset):
             return self._some_rows(index, column.key, rows)
         return self._rows(index, column.key)[rows]
 
+    def _stored_as(self, index: int, column: Column) -> object:
+        if not column.is_encoded:
+            return None
+        return self._digests_of_images(index, column, self._count(index, column))
+
     def _some_rows(self, index: int, key: str, rows: slice) -> Any:
         """Read some rows of a feature, and no others if they can be located."""
         if (places := self._places_of(index, key)) is None:

@@ -1,6 +1,7 @@
 """An episode as RLDS entries. A suite's tasks share the schema, so their folders can be mixed."""
 
 import re
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
@@ -54,6 +55,12 @@ class Schema:
         if not is_taken("episode_id", self._whole):
             self._derived.append("episode_id")
 
+    @property
+    def encoded_cameras(self) -> dict[str, str]:
+        """The key of each camera whose pictures have to be encoded, and cannot be copied."""
+        cameras = (column for column in self._steps if column.role == "camera")
+        return {c.name: c.key for c in cameras if c.name not in self._episodes.copied}
+
     def notes(self) -> Notes:
         """Make the export's notes. A store's fields take the names that they have in RLDS."""
         steps = self._steps
@@ -61,8 +68,13 @@ class Schema:
             steps = [column._replace(name=column.key.rpartition("/")[2]) for column in steps]
         return self._episodes.notes(steps, self._whole, self._derived)
 
-    def entries(self, episode: Episode, *, episode_id: int) -> dict[str, Entry]:
-        """Convert an episode to entries by key, with a step for each observation."""
+    def entries(
+        self, episode: Episode, *, episode_id: int, images: Mapping[str, Iterator[bytes]]
+    ) -> dict[str, Entry]:
+        """Convert an episode to entries by key, with a step for each observation.
+
+        `images` has the pictures of any cameras that are encoded already.
+        """
         step, texts = np.arange(episode.rows), episode.step_instructions.tolist()
         is_last = step == step[-1]
         is_terminal = is_last & episode.terminal[-1] & episode.is_ending_known
@@ -88,7 +100,10 @@ class Schema:
                 np.array([episode_id]), "The episode's index in the source."
             )
         return {
-            **{column.key: self._entry(column, episode) for column in self._steps},
+            **{
+                column.key: self._entry(column, episode, images.get(column.name))
+                for column in self._steps
+            },
             **{
                 key: entry
                 for key, entry in zip(_DERIVED, derived, strict=True)
@@ -100,7 +115,7 @@ class Schema:
             **{_METADATA + key: entry for key, entry in whole.items()},
         }
 
-    def _entry(self, column: Column, episode: Episode) -> Entry:
+    def _entry(self, column: Column, episode: Episode, images: Iterator[bytes] | None) -> Entry:
         if column.role != "camera":
             rows = column.of(episode)
             if len(rows) < episode.rows and _is_action(column):
@@ -109,7 +124,7 @@ class Schema:
             return _numbers_or_text(column, _padded(rows, episode.rows))
         if column.name in self._episodes.copied:
             images = self._episodes.iter_images(column.name, episode)
-        else:
+        elif images is None:
             images = chain.from_iterable(map(self._encode, pieces(column.of(episode))))
         return image(images, column.feature.shape, f"The camera {column.name}.")
 

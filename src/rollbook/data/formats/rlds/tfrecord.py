@@ -28,14 +28,16 @@ class Record(NamedTuple):
         return f"{self.path}, record {self.number}"
 
 
-def write_record(file: BinaryIO, size: int, blocks: Iterable[bytes]) -> None:
-    """Append one record, whose payload of `size` bytes comes in `blocks`."""
+def write_record(file: BinaryIO, size: int, blocks: Iterable[bytes]) -> int:
+    """Append one record, whose payload of `size` bytes comes in `blocks`. Give its offset."""
     length, crc = struct.pack("<Q", size), 0
     file.write(length + _masked(google_crc32c.value(length)))
+    offset = file.tell()
     for block in blocks:
         file.write(block)
         crc = google_crc32c.extend(crc, block)
     file.write(_masked(crc))
+    return offset
 
 
 def walk_records(path: Path) -> Iterator[Record]:

@@ -1,8 +1,9 @@
 """Write a TFDS folder, one episode at a time."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rollbook.core.documents import write_json
 from rollbook.data.formats.rlds.entries import Entry, describe
@@ -13,60 +14,69 @@ VERSION = "1.0.0"
 SHARD_BYTES = 128 * 1024 * 1024
 
 
-def write_rlds(
-    out: Path, name: str, description: str, episodes: Iterable[tuple[str, Mapping[str, Entry]]]
-) -> None:
-    """Write (split, features) pairs to `out/1.0.0`."""
-    folder = out / VERSION
-    folder.mkdir()
-    splits: dict[str, _Split] = {}
-    for split, features in episodes:
-        if not splits:
-            write_json(folder / "features.json", describe(features))
-        if split not in splits:
-            splits[split] = _Split(folder / f"{name}-{split}.tfrecord")
-        values = {key: entry.values for key, entry in features.items()}
-        with EncodedExample(values, folder) as example:
-            splits[split].add(example)
-    for shards in splits.values():
-        shards.finish()
-    info = {
-        "name": name,
-        "version": VERSION,
-        "description": description,
-        "fileFormat": "tfrecord",
-        "splits": [
-            {
-                "name": split,
-                "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
-                "numBytes": str(sum(shards.sizes)),
-                "shardLengths": [str(length) for length in shards.lengths],
-            }
-            for split, shards in sorted(splits.items())
-        ],
-    }
-    write_json(folder / "dataset_info.json", info)
-
-
 @dataclass
-class _Split:
-    stem: Path
-    lengths: list[int] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
+class Shard:
+    """A file of records."""
 
-    def add(self, example: EncodedExample) -> None:
-        if not self.sizes or self.sizes[-1] + example.size > SHARD_BYTES:
-            self.lengths.append(0)
-            self.sizes.append(0)
-        with self._path(len(self.sizes) - 1).open("ab") as file:
-            write_record(file, example.size, example)
-        self.lengths[-1] += 1
-        self.sizes[-1] += example.size
+    split: str
+    path: Path
+    length: int  # records
+    size: int  # bytes of their payloads
 
-    def finish(self) -> None:
-        """Put the number of shards, now known, into their names."""
-        for index in range(len(self.sizes)):
-            self._path(index).rename(f"{self._path(index)}-of-{len(self.sizes):05d}")
 
-    def _path(self, index: int) -> Path:
-        return Path(f"{self.stem}-{index:05d}")
+class RldsWriter:
+    """Writes `out/1.0.0`."""
+
+    def __init__(self, out: Path, name: str) -> None:
+        self._folder, self._name = out / VERSION, name
+        self._folder.mkdir()
+        self.features: dict[str, Any] = {}  # as `features.json` describes them
+        self.shards: list[Shard] = []
+        self._open: dict[str, int] = {}  # by split, the shard that takes the next record
+
+    def add(self, split: str, features: Mapping[str, Entry]) -> tuple[int, int, int]:
+        """Append an episode. Give its shard's index, and its payload's offset and size there."""
+        self.features = self.features or describe(features)
+        values = {key: entry.values for key, entry in features.items()}
+        with EncodedExample(values, self._folder) as example:
+            number = self._open.get(split)
+            if number is None or self.shards[number].size + example.size > SHARD_BYTES:
+                number = self._open[split] = len(self.shards)
+                self.new_shard(split)
+            shard = self.shards[number]
+            with shard.path.open("ab") as file:
+                offset = write_record(file, example.size, example)
+        shard.length += 1
+        shard.size += example.size
+        return number, offset, example.size
+
+    def new_shard(self, split: str, length: int = 0, size: int = 0) -> Shard:
+        """Add a shard to a split. The caller fills its file."""
+        self.shards.append(Shard(split, self._folder / str(len(self.shards)), length, size))
+        return self.shards[-1]
+
+    def end_shards(self) -> None:
+        """Let the next episodes begin new shards."""
+        self._open.clear()
+
+    def finish(self, description: str) -> None:
+        """Name the shards, whose number is now known, and describe the dataset."""
+        splits = []
+        for split in sorted({shard.split for shard in self.shards}):
+            own = [shard for shard in self.shards if shard.split == split]
+            for index, shard in enumerate(own):
+                name = f"{self._name}-{split}.tfrecord-{index:05d}-of-{len(own):05d}"
+                shard.path = shard.path.rename(self._folder / name)
+            splits.append(
+                {
+                    "name": split,
+                    "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
+                    "numBytes": str(sum(shard.size for shard in own)),
+                    "shardLengths": [str(shard.length) for shard in own],
+                }
+            )
+        about = {"name": self._name, "version": VERSION, "description": description}
+        write_json(self._folder / "features.json", self.features)
+        write_json(
+            self._folder / "dataset_info.json", about | {"fileFormat": "tfrecord", "splits": splits}
+        )

@@ -1,6 +1,7 @@
 """Read rows of a zarr array. Unlike zarr, this notices lost chunks and refuses unsafe codecs."""
 
 import functools
+import hashlib
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from typing import Any, Protocol, TypeAlias, cast
 import numpy as np
 
 from rollbook.core import lazy
+from rollbook.core.digests import FileDigests, cached
 from rollbook.core.documents import read_json
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError, shorten
@@ -22,6 +24,7 @@ from rollbook.data.formats.store import codecs
 Folder: TypeAlias = Path | zipfile.Path
 
 MAX_CHUNK_BYTES = 2**30
+_DIGEST_BYTES = 12
 # Rows that share chunks are decoded and kept together, unless they take more than this.
 _MOST_KEPT_BYTES = 2**26
 
@@ -126,6 +129,42 @@ class StoredArray:
                 first = place[0] * size
                 yield first, min(first + size, self.shape[0]), f"{self.name}/{key}"
 
+    def stored_as(self, start: int, stop: int, digests: FileDigests) -> object:
+        """Name the files of rows `start` to `stop`. None if each chunk is not one plain file."""
+        if not self._has_plain_files:
+            return None
+        chunks = range(start // self._rows, math.ceil(stop / self._rows))
+        return [start % self._rows, stop - start, [self._name_chunk(n, digests) for n in chunks]]
+
+    def row_digests(self, start: int, stop: int, digests: FileDigests) -> bytes | None:
+        """Hash each of rows `start` to `stop`, or give None as `stored_as` does.
+
+        Unlike that, it is the same wherever the rows lie. A chunk is decoded for it only once.
+        """
+        if not self._has_plain_files:
+            return None
+
+        def hash_rows(index: int) -> bytes:
+            rows = np.ascontiguousarray(self._chunk(index, keep=False), self.dtype)
+            return b"".join(hashlib.sha256(row.data).digest()[:_DIGEST_BYTES] for row in rows)
+
+        found = b""
+        for index in range(start // self._rows, math.ceil(stop / self._rows)):
+            count = min(self.shape[0] - index * self._rows, self._rows)
+            causes = ["rows", self._name_chunk(index, digests), count]
+            found += cached(causes, functools.partial(hash_rows, index))
+        return found[start % self._rows * _DIGEST_BYTES :][: (stop - start) * _DIGEST_BYTES]
+
+    @property
+    def _has_plain_files(self) -> bool:
+        is_whole = self._format == 2 and self._header["chunks"][1:] == self._header["shape"][1:]
+        return is_whole and isinstance(self._folder, Path) and self.dtype != object
+
+    def _name_chunk(self, index: int, digests: FileDigests) -> list[str | None]:
+        file = cast(Path, self._folder / self._chunk_key(index))
+        header = self._header | {"shape": self.shape[1:]}
+        return [repr(header), digests.of(file) if file.is_file() else None]
+
     def is_dense_around(self, first: int, last: int) -> bool:
         """Tell whether the nearest stored rows before and after these hold more than blanks."""
         while first > 0 and any(self.absent(first - 1, first)):
@@ -154,16 +193,16 @@ class StoredArray:
         getattr(imagecodecs, self._decoder)(path.read_bytes(), out=np.squeeze(rows), numthreads=1)
         return rows
 
+    def _chunk_key(self, index: int) -> str:
+        coordinates = (index, *[0] * (len(self.shape) - 1))
+        if self._is_own:
+            return "/".join(map(str, coordinates))
+        return str(self._array.metadata.encode_chunk_key(coordinates))
+
     def _chunk(self, index: int, keep: bool) -> Array:
         cached_index, rows = self._cached  # one read, since another thread may replace it
         if cached_index != index:
-            coordinates = (index, *[0] * (len(self.shape) - 1))
-            key = (
-                "/".join(map(str, coordinates))
-                if self._is_own
-                else self._array.metadata.encode_chunk_key(coordinates)
-            )
-            path = self._folder / key
+            path = self._folder / self._chunk_key(index)
             if not self._may_be_sparse and not path.is_file():
                 raise DataError(f"the chunk {path} is missing")
             try:

@@ -14,10 +14,16 @@ from rollbook.core.registry import TASKS
 
 FORMAT_VERSION = 1
 _WITH_SPECIAL_FRAMES = 2  # a store whose attribute `frames` says that they are not plain arrays
-NEWEST_VERSION = 3  # a store with texts under `meta/`, as `simulate` writes it
+NEWEST_VERSION = 3  # a store with videos, or with texts under `meta/` as `simulate` writes them
 OF_SPECIAL_FRAMES = ("frames", "drawn", "recipe")  # the attributes that only such a store has
 JPEG_QUALITY = 95
 DIGEST_BYTES = 16
+VIDEOS = "videos"  # the folder of a store's videos
+VIDEO_CRF, KEYFRAME_INTERVAL = 18, 10
+VIDEO_ENCODING = "video of a store"  # as `Dataset.encoding` names it
+VIDEO_FPS_IF_UNKNOWN = 10
+# By the way in which frames are kept: what ends the name of the array that stands in for them.
+STAND_INS = {"on_demand": "_sha256", "video": "_summary"}
 
 ImageLayout = Literal["chw", "hwc"]
 LAYOUT_NAMES: dict[ImageLayout, str] = {"chw": "NCHW_uint8", "hwc": "NHWC_uint8"}
@@ -35,9 +41,14 @@ def read_attributes(folder: Path) -> Any:
     return read_json(folder / ".zattrs", DataError, MAX_BYTES)
 
 
+def video_path(store: Path, camera: str, episode: int) -> Path:
+    """Give the place of an episode's video."""
+    return store / VIDEOS / camera / f"{episode:06d}.mp4"
+
+
 def version_of(attributes: Mapping[str, Any]) -> int:
     """Give the oldest format version that can hold a store."""
-    if attributes.get("texts"):
+    if attributes.get("texts") or attributes.get("frames") == "video":
         return NEWEST_VERSION
     return _WITH_SPECIAL_FRAMES if "frames" in attributes else FORMAT_VERSION
 

@@ -61,6 +61,7 @@ class Store(Dataset):
         # How the fields that `render` drew are kept, and those that are not kept as plain arrays.
         self.frames_kept: str = self.attributes.get("frames", "lossless")
         self.is_drawn_on_demand = self.frames_kept == "on_demand"
+        self.proves_videos = False  # whether each frame that is read is held against its summary
         self._drawn = self._drawn_fields()
         self.drawn_shapes = {name: feature.shape for name, feature in self._drawn.items()}
         self.meta = self._read_meta(labels)
@@ -114,29 +115,85 @@ class Store(Dataset):
     def _all_rows(self, key: str, index: int) -> Array:
         """Give an observation's rows. Long depth and the like are read lazily."""
         feature = self.features[key]
-        shape = (int(self._bounds[index + 1] - self._bounds[index]) + 1, *feature.shape)
+        shape = (len(self._all_steps(index)), *feature.shape)
         if not feature.is_drawn or fits_one_piece(shape, feature.dtype):
             return self._observed(key, index)
         where = f"{self.path}, episode {index}, {key}"
         return lazy_rows(functools.partial(self.rows, index, key), shape, feature.dtype, where)
 
     def _frames(self, index: int, camera: str, rows: slice) -> Frames:
-        frames = self._observed(camera, index, rows)
         if camera not in self._drawn:
+            frames = self._observed(camera, index, rows)
             return channels_last(frames) if self._channels_first else frames
-        if self.frames_kept == "jpeg":
-            frames = decode_images(
-                frames.tolist(), where := f"{self.path}, episode {index}, {camera}"
-            )
-            if frames.shape[1:] != self._drawn[camera].shape:
-                raise DataError(
-                    f"{where}: the frames are {frames.shape[1:]}, not {self._drawn[camera].shape}"
-                )
+        where, shape = f"{self.path}, episode {index}, {camera}", self._drawn[camera].shape
+        if self.frames_kept == "video":
+            frames = self._decode_video(index, camera, rows)
+        elif self.frames_kept == "jpeg":
+            frames = decode_images(self.images(index, camera, rows), where)
+        else:
+            frames = self._observed(camera, index, rows)
+        if frames.shape[1:] != shape:
+            raise DataError(f"{where}: the frames are {frames.shape[1:]}, not {shape}")
         return frames
 
+    def _decode_video(self, index: int, camera: str, rows: slice) -> Frames:
+        from rollbook.data.formats.store.videos import read_proven
+        from rollbook.data.formats.videos import read_video
+
+        path, wanted = self._video(index, camera), self._all_steps(index)[rows]
+        if self.proves_videos:
+            return read_proven(path, wanted, self._video_fps, self.stored(camera, index))
+        return read_video(path, np.array(wanted) / self._video_fps, self._video_fps)
+
     def encoding(self, camera: str) -> str | None:
-        """Give `images` if a camera is stored as JPEG files, which an export can copy."""
-        return "images" if self.frames_kept == "jpeg" and camera in self._drawn else None
+        """Name the compression of a camera whose JPEG files or videos an export can copy."""
+        if camera not in self._drawn:
+            return None
+        return {"jpeg": "images", "video": layout.VIDEO_ENCODING}.get(self.frames_kept)
+
+    def stored_pictures(self, index: int, camera: str) -> object:
+        """Name the bytes that a camera's frames are kept as."""
+        steps, final = self._arrays[f"data/{camera}"], self._arrays[f"final/{camera}"]
+        start, stop = map(int, self._bounds[index : index + 2])
+        if camera not in self._drawn and isinstance(steps, StoredArray):
+            chunks = steps.stored_as(start, stop, self.file_digests)
+            last = final.read(index, index + 1)
+            return [chunks or self.frames(index, camera), last, self._channels_first]
+        kept: list[object] = [self.frames_kept, self.stored(camera, index)]
+        if self.frames_kept == "video":
+            kept.append(self.file_digests.of(self._video(index, camera)))
+        return kept
+
+    def _video(self, index: int, camera: str) -> Path:
+        if not (path := layout.video_path(self.path, camera, index)).exists():
+            raise DataError(f"the video {path} is missing")
+        return path
+
+    def clip(self, index: int, camera: str) -> Any:
+        """Give an episode's video, as a `Clip`. Its last frame is the final observation."""
+        from rollbook.data.formats.videos import Clip
+
+        return Clip(self._video(index, camera), 0, None)
+
+    def changed_frames(self, index: int, camera: str) -> list[int]:
+        """List the frames of a video that were drawn otherwise than the one before."""
+        from rollbook.data.formats.store.videos import changed_frames
+
+        return changed_frames(self.stored(camera, index))
+
+    def video_info(self, camera: str) -> dict[str, Any]:
+        """Describe a camera's videos, as LeRobot's `info.json` does."""
+        from rollbook.data.formats.mp4 import video_info
+
+        height, width, _ = self._drawn[camera].shape
+        return video_info((height, width), self._video_fps)
+
+    @property
+    def _video_fps(self) -> float:
+        return self.fps or layout.VIDEO_FPS_IF_UNKNOWN
+
+    def _all_steps(self, index: int) -> range:
+        return range(int(self._bounds[index + 1] - self._bounds[index]) + 1)
 
     def images(self, index: int, camera: str, rows: slice = slice(None)) -> list[bytes]:
         """Give some `rows` of an episode's JPEG files, as they are stored."""
@@ -149,7 +206,7 @@ class Store(Dataset):
         )
 
     def stored(self, key: str, index: int, rows: slice = slice(None)) -> Array:
-        """Read an observation's rows as they are kept: numbers, JPEG files or digests."""
+        """Read a field's rows as they are kept: numbers, JPEG files, digests or summaries."""
         steps, final = self._arrays[f"data/{key}"], self._arrays[f"final/{key}"]
         return read_observed(steps, final, self._bounds, index, rows)
 
@@ -161,8 +218,7 @@ class Store(Dataset):
 
     def _observed(self, key: str, index: int, rows: slice = slice(None)) -> Array:
         if self.is_drawn_on_demand and key in self._drawn:
-            count = int(self._bounds[index + 1] - self._bounds[index]) + 1
-            drawn: Array = resolve(DRAW_AGAIN)(self, index, key, range(count)[rows])
+            drawn: Array = resolve(DRAW_AGAIN)(self, index, key, self._all_steps(index)[rows])
             return drawn
         return self.stored(key, index, rows)
 
@@ -170,7 +226,8 @@ class Store(Dataset):
         if self.frames_kept == "lossless":
             return {}
         fields = layout.stated_schema({"features": self.attributes.get("drawn")})
-        if self.frames_kept not in ("jpeg", "on_demand") or not fields or not _are_names(fields):
+        is_known = self.frames_kept in ("jpeg", *layout.STAND_INS)
+        if not (is_known and fields and _are_names(fields)):
             raise DataError(
                 f"{self.path}: the attributes frames and drawn do not say how frames are kept"
             )
@@ -247,15 +304,7 @@ class Store(Dataset):
         """Open a field's arrays, and give its feature with every size filled in."""
         if name in self._drawn:
             for group, count in {"data": self.steps, "final": len(self)}.items():
-                self._arrays[f"{group}/{name}"] = (
-                    JpegArray(self.path, f"{group}/{name}", count)
-                    if self.frames_kept == "jpeg"
-                    else self._checked(
-                        StoredArray(self.path, f"{group}/{name}_sha256"),
-                        (count, layout.DIGEST_BYTES),
-                        np.uint8,
-                    )
-                )
+                self._arrays[f"{group}/{name}"] = self._open_drawn(f"{group}/{name}", count)
             return self._drawn[name]
         turn = int(feature.kind == "image" and self._channels_first)
         row = np.roll(feature.shape, turn).tolist()
@@ -264,6 +313,14 @@ class Store(Dataset):
                 array = self._arrays[f"{group}/{name}"] = StoredArray(self.path, f"{group}/{name}")
                 row = self._checked(array, (count, *row), feature.dtype).shape[1:]
         return dataclasses.replace(feature, shape=np.roll(row, -turn).tolist())
+
+    def _open_drawn(self, name: str, count: int) -> Rows:
+        """Open a drawn field's JPEG files, or the array that stands in for its pictures."""
+        if self.frames_kept == "jpeg":
+            return JpegArray(self.path, name, count)
+        array = StoredArray(self.path, name + layout.STAND_INS[self.frames_kept])
+        width = layout.DIGEST_BYTES if self.is_drawn_on_demand else -1
+        return self._checked(array, (count, width), np.uint8)
 
     def _checked(self, array: StoredArray, shape: tuple[int, ...], dtype: Any) -> StoredArray:
         """Refuse an array without this shape, in which -1 stands for any size."""

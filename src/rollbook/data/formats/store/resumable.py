@@ -70,9 +70,5 @@ class ResumableStore:
     def _begin(self, layout: ImageLayout, earlier: Path | None, same: int) -> StoreWriter:
         self._discard()
         if earlier:
-            # Plain copies, without modes: DVC may have made these files read-only links.
-            for file in (entry for entry in earlier.rglob("*") if entry.is_file()):
-                copy = self._folder / file.relative_to(earlier)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
+            link_tree(earlier, self._folder)  # the writer replaces files, and writes into none
         return StoreWriter(self._folder, layout, keep=same)

@@ -22,9 +22,11 @@ from rollbook.data.formats.store.layout import (
     LABEL_NAME,
     LABEL_TYPES,
     SPLIT,
+    VIDEOS,
     ImageLayout,
     read_attributes,
     version_of,
+    video_path,
 )
 
 _GROUPS = ("meta", "final", "data")
@@ -81,6 +83,10 @@ class StoreWriter:
         """Append rows of an observation, such as depth, apart from their episode."""
         self._append(f"{'final' if final else 'data'}/{name}", rows)
 
+    def next_video(self, camera: str) -> Path:
+        """Give the place of a camera's video of the episode that is added next."""
+        return video_path(self._path, camera, self.episodes)
+
     def meta(self, key: str) -> Array:
         """Give `meta/<key>` of the episodes so far."""
         return self._arrays[f"meta/{key}"].values() if self.episodes else np.empty(0, np.int64)
@@ -126,8 +132,11 @@ class StoreWriter:
 
     def _truncate(self) -> None:
         for entry in self._path.iterdir():
-            if entry.name not in (*_GROUPS, ".zgroup", ".zattrs"):
+            if entry.name not in (*_GROUPS, VIDEOS, ".zgroup", ".zattrs"):
                 remove(entry)
+        for video in self._path.glob(f"{VIDEOS}/*/*.mp4"):
+            if int(video.stem) >= self.episodes:
+                video.unlink()
         for group in _GROUPS:
             if group == "data":
                 self.steps = int(self.meta("episode_ends")[-1])

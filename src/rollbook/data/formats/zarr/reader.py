@@ -97,6 +97,14 @@ class Buffer(ColumnDataset):
             raise ValueError(f"{steps.name} ends before this episode does")
         return read_observed(steps, self._final.get(column.key), self._bounds, index, rows)
 
+    def _stored_as(self, index: int, column: Column) -> object:
+        start, stop = map(int, self._bounds[index : index + 2])
+        steps = self._steps[column.key].row_digests(start, stop, self.file_digests)
+        final = (
+            self._final[column.key].read(index, index + 1) if column.key in self._final else None
+        )
+        return steps and [steps, final, self._steps[column.key].shape[1:]]
+
     def _about(self, index: int) -> dict[str, Any]:
         description = self._attributes.get("description")
         about = {key: plain(values[index]) for key, values in self._meta.items()}

@@ -1,26 +1,37 @@
 """Read the frames of an mp4 file by their times."""
 
 import functools
+import hashlib
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from rollbook.core.dataset import MAX_IMAGE_SIDE
+from rollbook.core.digests import cached
 from rollbook.core.episode import Array
 from rollbook.core.errors import DataError
 from rollbook.data.formats.refusals import pointer_message
 
+_PACKET = np.dtype([("time", "<f8"), ("is_key", "?"), ("digest", "S12")])  # time in seconds
 _MOST_OPEN = 8
 _MOST_SKIPPED = 4  # frames that are decoded and dropped, where the other way is to seek
 _LONGEST_DECODED_GAP = 2.0  # seconds, between two frames of one request
+
+
+class Clip(NamedTuple):
+    """An episode's part of a video."""
+
+    path: Path
+    start: float  # seconds
+    stop: float | None  # None: the file's end
 
 
 class _Video:
@@ -58,6 +69,19 @@ class _Video:
         ticks = [packet.pts for packet in packets if packet.size and not packet.is_discard]
         return np.asarray(np.sort(ticks) * float(self.stream.time_base or math.nan))
 
+    def list_packets(self) -> Array:
+        """Describe each packet, in the order of decoding, as a `_PACKET`."""
+        self._frame, context = None, self.stream.codec_context
+        self.container.seek(0)
+        setup = f"{context.name} {self.stream.average_rate}".encode() + (context.extradata or b"")
+        tick = float(self.stream.time_base or math.nan)
+        rows = [
+            (packet.pts * tick, packet.is_keyframe, hashlib.sha256(setup + bytes(packet)).digest())
+            for packet in self.container.demux(self.stream)
+            if packet.size
+        ]
+        return np.array(rows, _PACKET)
+
     def _seek(self, time: float, tolerance: float) -> None:
         # Where frames are stored out of order, a seek can land on the keyframe after the target.
         for target in (time + tolerance / 2, time - 1, 0):
@@ -73,10 +97,17 @@ _open: list[tuple[object, ExitStack, _Video]] = []  # the last used is last
 _lock = threading.Lock()
 
 
-def read_video(path: Path, times: Array, fps: float, pixels: str = "rgb24") -> Array:
+def read_video(
+    path: Path,
+    times: Array,
+    fps: float,
+    pixels: str = "rgb24",
+    inspect: Callable[[int, Any], None] | None = None,
+) -> Array:
     """Decode the frame at each of `times`, in seconds, to FFmpeg's pixel format `pixels`.
 
-    A frame must lie within half a step of each time, at `fps` steps a second.
+    A frame must lie within half a step of each time, at `fps` steps a second. `inspect` is
+    called with each time's index and its `av.VideoFrame`, as that is stored.
     """
     frames = np.empty(0)
     with _opened(path) as video:
@@ -85,6 +116,8 @@ def read_video(path: Path, times: Array, fps: float, pixels: str = "rgb24") -> A
         for number, time in enumerate(times.tolist()):
             if (frame := video.frame_at(time, tolerance, reach)) is None:
                 raise DataError(f"{path} has no frame at {time:.3f} s")
+            if inspect:
+                inspect(number, frame)
             picture = video.converter.reformat(frame, format=pixels, threads=1).to_ndarray()
             if not number:
                 frames = np.empty((len(times), *picture.shape), picture.dtype)
@@ -108,6 +141,30 @@ def frame_times(path: Path) -> Array:
     """List the times of a video's frames, in seconds."""
     with _explaining(path):
         return _frame_times(path, _version_of(path))
+
+
+def packets_for(path: Path, digest: str, times: Array, fps: float) -> list[Array]:
+    """Name the packets that the frames at `times` are decoded from, wherever in a file they lie.
+
+    Gives their digests, and in microseconds from the first: their own times, and `times`.
+    `digest` is that of the file.
+    """
+    packets, slack = _packets(path, digest), 0.501 / fps
+    starts = np.flatnonzero(packets["is_key"] & (packets["time"] <= times.min() + slack / 50))
+    shown = np.flatnonzero(packets["time"] <= times.max() + slack)
+    if not len(needed := packets[max(starts, default=0) : shown.max(initial=-1) + 1]):
+        raise DataError(f"{path} has no frame at {times.min():.3f} s")
+    offsets = (np.rint((each - needed["time"][0]) * 1e6) + 0 for each in (needed["time"], times))
+    return [needed["digest"], *offsets]
+
+
+@functools.lru_cache(_MOST_OPEN)
+def _packets(path: Path, digest: str) -> Array:
+    def list_packets() -> bytes:
+        with _opened(path) as video:
+            return video.list_packets().tobytes()
+
+    return np.frombuffer(cached(["packets", digest], list_packets), _PACKET)
 
 
 def why_absent(path: Path) -> str | None:

@@ -1,0 +1,1 @@
+"""Selections: derived datasets that hold no episodes of their own."""
