@@ -1,7 +1,8 @@
-"""Time, memory and disk by stage: `python benchmarks/full_size.py mt50|on_demand|growth FOLDER`.
+"""Time, memory and disk by stage: `python benchmarks/full_size.py NAME FOLDER`.
 
 mt50 runs the preset mt50_data and then DVC, and needs about 60 GB in the new FOLDER.
-on_demand runs the preset mt50_lerobot on a fifth of the tasks, with a fifth of the episodes.
+video runs the preset mt50_lerobot.
+both runs each of the two on a fifth of the tasks, with 20 episodes each.
 growth runs one task at 50 episodes and at 500, each stage in one job.
 """
 
@@ -84,7 +85,7 @@ def measure(folder: Path, params: str, *arguments: str) -> dict[str, Any]:
                 stage["steps"] += manifest.summary["steps"]
     return {
         "minutes": round(minutes, 1),
-        "cpu_minutes": round(cpu / 60, 1),
+        "cpu_minutes": round(cpu / 60, 2),
         "idle_run_seconds": round(idle, 1),
         "stages": stages,
     }
@@ -123,13 +124,17 @@ def main(name: str, folder: Path) -> None:
             figures | {"dvc_seconds": dvc_seconds(folder / "project", folder / "remote")},
         )
         return
-    if name == "on_demand":
-        params = read_yaml(PRESETS / "mt50_lerobot.yaml") | {
-            "tasks": MT50[2::5],
-            "collect": {"episodes": 10},
-        }
-        figures = measure(folder, json.dumps(params))
-        publish("on_demand", figures | {"data_bytes": size_of(folder / "data")})
+    if name == "video":
+        figures = measure(folder, (PRESETS / "mt50_lerobot.yaml").read_text())
+        publish("full_size_video", figures | {"data_bytes": size_of(folder / "data")})
+        return
+    if name == "both":
+        fewer, both = {"tasks": MT50[2::5], "collect": {"episodes": 20}}, {}
+        for preset in ("mt50_data", "mt50_lerobot"):
+            params = json.dumps(read_yaml(PRESETS / f"{preset}.yaml") | fewer)
+            both[preset] = measure(folder / preset, params)
+        old, new = (each["cpu_minutes"] for each in both.values())
+        publish("video_against_lossless", both | {"cpu_ratio": round(new / old, 2)})
         return
     figures = {}
     for episodes in (50, 500):
@@ -141,6 +146,6 @@ def main(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or sys.argv[1] not in ("mt50", "on_demand", "growth"):
+    if len(sys.argv) != 3 or sys.argv[1] not in ("mt50", "video", "both", "growth"):
         sys.exit(__doc__)
     main(sys.argv[1], Path(sys.argv[2]))

@@ -1,8 +1,11 @@
-"""A run after 1% more episodes, against the first: `python benchmarks/growing_source.py DIR N...`.
+"""The cost of 1% more episodes: `python benchmarks/growing_source.py DIR SIZE...`.
 
-The source is a LeRobot v3.0 folder of N episodes, to which a recorder adds one session's files. It
-is validated, exported to RLDS and LeRobot, and resized into a derived dataset, which is validated
-and exported to LeRobot. Both get their pages. Then a fresh project builds the same.
+A SIZE such as 1000x128 is a LeRobot v3.0 folder of 1,000 episodes with two cameras of 128x128, to
+which a recorder adds one session's files. It is validated, exported to RLDS and LeRobot, and
+resized into a derived dataset, which is validated and exported to LeRobot. Both get their pages.
+
+One fresh build serves as the baseline and as the reference for the bytes: the project is built on
+all episodes, then without the last session and with an empty user's cache, and then with it again.
 """
 
 import json
@@ -10,7 +13,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ from record import publish, timed
 import rollbook
 from rollbook.data.formats.mp4 import VideoWriter, video_info
 
-STEPS, SIDE, JOINTS, FPS, SESSIONS = 60, 96, 7, 20, 100
+STEPS, JOINTS, FPS, SESSIONS = 60, 7, 20, 100
 CAMERAS = ("observation.images.top", "observation.images.wrist")
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
@@ -33,10 +35,10 @@ datasets:
 """
 
 
-def record_session(root: Path, session: int, count: int) -> None:
+def record_session(root: Path, session: int, count: int, side: int) -> None:
     """Add `count` episodes, in which each camera pans over a smooth pattern as the joints move."""
     rng, place = np.random.default_rng(session), {"chunk_index": 0, "file_index": session}
-    y, x = np.mgrid[: 3 * SIDE, : 3 * SIDE, :1][:2]
+    y, x = np.mgrid[: 3 * side, : 3 * side, :1][:2]
     scene = (128 + 60 * np.sin(x / rng.uniform(4, 9, 3)) + 60 * np.cos(y / 7)).astype(np.uint8)
     time_in = np.arange(STEPS)[:, None] / STEPS
     joints = np.sin(
@@ -44,9 +46,9 @@ def record_session(root: Path, session: int, count: int) -> None:
     )
     for number, camera in enumerate(CAMERAS):
         path = root / VIDEO.format(video_key=camera, **place)
-        video = VideoWriter(path, (SIDE, SIDE), FPS, 26, 2, "ultrafast")
-        for top, left in (SIDE * (1 + joints[..., number : number + 2])).astype(int).reshape(-1, 2):
-            video.add_frame(scene[top : top + SIDE, left : left + SIDE])
+        video = VideoWriter(path, (side, side), FPS, 26, 2, "ultrafast")
+        for top, left in (side * (1 + joints[..., number : number + 2])).astype(int).reshape(-1, 2):
+            video.add_frame(scene[top : top + side, left : left + side])
         video.close()
     numbers, step = session * count + np.arange(count), np.tile(np.arange(STEPS), count)
     rows = {
@@ -77,7 +79,7 @@ def record_session(root: Path, session: int, count: int) -> None:
     }.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table(table), root / name)
-    camera = {"dtype": "video", "shape": [SIDE, SIDE, 3], "info": video_info((SIDE, SIDE), FPS)}
+    camera = {"dtype": "video", "shape": [side, side, 3], "info": video_info((side, side), FPS)}
     features = dict.fromkeys(CAMERAS, camera) | {
         key: {"dtype": np.asarray(values).dtype.name, "shape": [np.size(values[0])]}
         for key, values in rows.items()
@@ -98,7 +100,6 @@ def run(project: Path, cache: Path) -> dict[str, float]:
     if not project.exists():
         rollbook.init_project(project)
         (project / "params.yaml").write_text(PARAMS)
-    time.sleep(2)  # a file that is younger is hashed by every job
     command, before = [sys.executable, "-m", "rollbook", "run"], bytes_written()
     environment = os.environ | {"XDG_CACHE_HOME": str(cache.absolute())}
     with (project / "run.log").open("a") as log:
@@ -110,20 +111,22 @@ def run(project: Path, cache: Path) -> dict[str, float]:
 
 def manifests(project: Path) -> dict[Path, bytes]:
     """Read each artifact's manifest, which has the digests of its files."""
-    subprocess.run(["rollbook", "status", "--verify"], cwd=project, check=True, capture_output=True)
     return {f.relative_to(project): f.read_bytes() for f in project.glob("[dr]*/**/manifest-*")}
 
 
-def measure(folder: Path, episodes: int) -> dict[str, object]:
-    for session in range(SESSIONS):
-        record_session(folder / "lab", session, episodes // SESSIONS)
-    first = run(folder / "project", folder / "cache")
-    record_session(folder / "lab", SESSIONS, episodes // SESSIONS)
-    again = run(folder / "project", folder / "cache")
-    grown = manifests(folder / "project")
-    shutil.rmtree(folder / "project")
-    run(folder / "fresh", folder / "other-cache")
-    is_same = grown == manifests(folder / "fresh")
+def measure(folder: Path, episodes: int, side: int) -> dict[str, object]:
+    lab, project, cache = (folder / name for name in ("lab", "project", "cache"))
+    for session in range(SESSIONS + 1):
+        info = (lab / "meta/info.json").read_bytes() if session else b""
+        record_session(lab, session, episodes // SESSIONS, side)
+    first, fresh = run(project, cache), manifests(project)
+    for file in lab.rglob(f"file-{SESSIONS}.*"):
+        file.unlink()
+    (lab / "meta/info.json").write_bytes(info)
+    shutil.rmtree(cache)
+    run(project, cache)
+    record_session(lab, SESSIONS, episodes // SESSIONS, side)
+    again, is_same = run(project, cache), manifests(project) == fresh
     shutil.rmtree(folder)
     shares = {key: round(again[key] / first[key], 3) for key in ("cpu_seconds", "mb_written")}
     return {"first": first, "again": again, "share": shares, "same_bytes": is_same}
@@ -133,6 +136,6 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     figures = {}
-    for count in sys.argv[2:]:
-        figures[count] = measure(Path(sys.argv[1], count), int(count))
+    for size in sys.argv[2:]:
+        figures[size] = measure(Path(sys.argv[1], size), *map(int, size.split("x")))
         publish("growing_source", figures)

@@ -21,8 +21,9 @@ from rollbook.data.formats.rlds.schema import Schema
 from rollbook.data.transforms.chain import TransformChain
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
-from rollbook.project.prune import find_leftovers
+from rollbook.project.prune import delete, find_leftovers
 from rollbook.sim import resimulate
+from tests.extending.conftest import forgetful  # noqa: F401
 from tests.folders import contents
 from tests.lerobot_folders import write_folder
 from tests.pipeline.running import run
@@ -46,12 +47,12 @@ COSTLY = {
 
 
 @pytest.fixture(autouse=True)
-def calls(tmp_path, monkeypatch):
+def calls(forgetful, tmp_path, monkeypatch):  # noqa: F811
     """Count the costly work, which is one call for each episode."""
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(blocks, "SMALLEST", 2)
-    monkeypatch.setattr(digests, "_SETTLING_NS", 0)
+    monkeypatch.setattr(digests, "_FINE_SETTLING_NS", 0)
     counts = Counter()
     for name, (owner, attribute) in COSTLY.items():
 
@@ -254,14 +255,14 @@ def test_deleting_an_artifact_has_it_computed_again_and_prune_finds_unused_work(
     build(PARAMS)
     assert calls == {"transformed": 3}
     Path("params.yaml").write_text(PARAMS.partition("datasets")[0])
-    tables = [each for each in find_leftovers(Plan(load_params())) if each.path.is_file()]
-    assert len(tables) == 3
-    assert all("small" in each.path.name for each in tables)
+    shutil.rmtree(SMALL)
+    for leftover in find_leftovers(Plan(load_params())):
+        delete(leftover)
+    tables = sorted(each.name.rpartition("-")[0] for each in Path("data/.kept").iterdir())
+    assert tables == ["lerobot-lab", "rlds-lab", "sources-lab"]
 
 
-@pytest.mark.usefixtures("forgetful")
 def test_a_transform_whose_file_has_changed_takes_nothing_over():
-    os.chdir("project")
     plugin = Path("scale.py").absolute()
     source = """import dataclasses, pathlib, rollbook
 def scale(episode):

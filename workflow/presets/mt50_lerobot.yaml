@@ -1,4 +1,4 @@
-# All 50 tasks as one LeRobot dataset, with no other copy of the frames:
+# All 50 tasks as one LeRobot dataset, with frames that are drawn straight into video:
 # rollbook run --params workflow/presets/mt50_lerobot.yaml
 tasks: MT50
 collect:
@@ -6,7 +6,7 @@ collect:
 render:
   cameras: [corner4, gripperPOV]
   size: 256
-  frames: on_demand
+  frames: video
 replay:
   packed: true
 export:

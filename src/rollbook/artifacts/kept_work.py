@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollbook.artifacts.staging import link_or_copy
-from rollbook.core.digests import digest_files, digest_of
+from rollbook.core.digests import FileDigests, digest_of
 
 _ABOUT = "about.json"
 _DAMAGE = (OSError, zipfile.BadZipFile, KeyError, ValueError)
@@ -60,6 +60,10 @@ class Table:
         """The open file."""
         return zipfile.ZipFile(self.path)
 
+    @functools.cached_property
+    def _digests(self) -> FileDigests:
+        return FileDigests(self.folder)
+
     def has_whole(self, name: str) -> bool:
         """Tell whether a file of the artifact, or each file of a folder in it, is unchanged."""
         if name not in self._whole:
@@ -67,7 +71,7 @@ class Table:
             names = [name] if name in known else [n for n in known if n.startswith(f"{name}/")]
             self._whole[name] = False
             with suppress(OSError):
-                found = digest_files(self.folder, [n for n in names if n not in self.verified])
+                found = {each: self._digests.of(self.folder / each) for each in names}
                 if names and found.items() <= known.items():
                     self._whole[name] = True
                     self.verified |= found

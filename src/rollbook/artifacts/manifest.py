@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rollbook.core.digests import KEY_LENGTH, MANIFEST_NAME, digest_files, digest_of, list_files
+from rollbook.core.digests import KEY_LENGTH, MANIFEST_NAME, check_digests, digest_of, list_files
 from rollbook.core.documents import read_json, write_json
 from rollbook.core.errors import DataError, shorten
 from rollbook.core.settings import explain
@@ -122,13 +122,16 @@ class Manifest(Recipe):
         derived = {"key": self.key, "digest": self.digest, "seal": self.seal}
         write_json(manifest_path(folder, self.key), self.model_dump(exclude_unset=True) | derived)
 
-    def faults(self, folder: Path) -> list[str]:
-        """Describe each file in `folder` that is lost, changed or added, but by publishing."""
+    def faults(self, folder: Path, *, reads_all: bool = True) -> list[str]:
+        """Describe each file in `folder` that is lost, changed or added, but by publishing.
+
+        Unless it `reads_all`, a file that is untouched since it was last read is taken to be so.
+        """
         names = list_files(folder)
         if PUBLICATION_FILE in names or _OF_THE_HUB in names:
             added = {n for n in names if n in _OF_PUBLISHING or n.startswith(".cache/huggingface/")}
             names = [name for name in names if name in self.files or name not in added]
-        found = digest_files(folder, names)
+        found = check_digests(folder, names, reads_all=reads_all)
         return [
             f"{name} is missing" if name not in found else f"{name} has changed"
             for name, digest in self.files.items()

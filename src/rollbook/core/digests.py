@@ -23,7 +23,9 @@ LITTER = frozenset({PLACES_FILE, ".DS_Store", "Thumbs.db", "desktop.ini"})
 _BY_PRODUCTS = re.compile(r"\.git|\.venv|\.\w+_cache|__pycache__|.*\.egg-info|.*\.pyc")
 _LARGE_BYTES = 2**20  # a smaller file is hashed about as fast as its digest is looked up
 # File times tick coarsely, so a file written this recently could change again under the same time.
-_SETTLING_NS = 2 * 10**9
+# The first is for file systems that keep whole seconds.
+_SETTLING_NS, _FINE_SETTLING_NS = 2 * 10**9, 10**8
+_WORTH_SAVING_BYTES = 2**25  # of a folder, for which the digests that a check finds are cached
 
 
 def list_files(folder: Path, skips: Callable[[str], object] | None = None) -> list[str]:
@@ -35,13 +37,15 @@ def list_files(folder: Path, skips: Callable[[str], object] | None = None) -> li
     for parent, children, names in os.walk(folder, followlinks=True):
         children[:] = itertools.filterfalse(skips, children) if skips else children
         place = Path(parent).relative_to(folder)
-        links = [name for name in children if Path(parent, name).is_symlink()]
+        # Texts, since a store has thousands of folders and `Path` takes longer than the disk.
+        links = [name for name in children if os.path.islink(f"{parent}/{name}")]  # noqa: PTH114
         above = {(folder / each).resolve() for each in (place, *place.parents)} if links else set()
         for name in links:  # one that leads back up would go round for ever
             if any(each.is_relative_to(Path(parent, name).resolve()) for each in above):
                 children.remove(name)
-        files = (name for name in names if name not in LITTER and Path(parent, name).is_file())
-        found += [(place / name).as_posix() for name in files]
+        prefix = f"{place.as_posix()}/" if place.parts else ""
+        files = (n for n in names if n not in LITTER and os.path.isfile(f"{parent}/{n}"))  # noqa: PTH113
+        found += [prefix + name for name in files]
     return sorted(name for name in found if not MANIFEST_NAME.fullmatch(name))
 
 
@@ -119,21 +123,31 @@ class FileDigests:
         with suppress(OSError, ValueError):
             self._saved = json.loads(self._memo.read_bytes())
 
-    def of(self, file: Path) -> str:
-        """Give a file's digest."""
+    def of(self, file: Path, *, reads: bool = False) -> str:
+        """Give a file's digest. If it `reads`, that is done even if the file is untouched."""
         stat, name = file.stat(), str(file.absolute())
         state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
         *earlier, digest = self._found.get(name) or self._saved.get(name) or [""]
         is_settled = _is_settled(stat)
-        if earlier != state:
-            digest = digest_of_file(file)
+        if reads or earlier != state:
+            digest = _file_digest(file) if reads else digest_of_file(file)
         if is_settled:
             self._found[name] = [*state, digest]
         return str(digest)
 
-    def save(self) -> None:
-        """Put those that were asked for into the user's cache."""
-        _write_memo(self._memo, json.dumps(self._found).encode())
+    def save(self, least_bytes: int = 0) -> None:
+        """Put those that were asked for into the user's cache, if their files are that large."""
+        size = sum(entry[0] for entry in self._found.values())
+        if size >= least_bytes and self._found != self._saved:
+            _write_memo(self._memo, json.dumps(self._found).encode())
+
+
+def check_digests(folder: Path, names: Iterable[str], *, reads_all: bool) -> dict[str, str]:
+    """Hash some of a folder's files. Unless it `reads_all`, an untouched one may not be read."""
+    digests = FileDigests(folder)
+    found = {name: digests.of(folder / name, reads=reads_all) for name in names}
+    digests.save(_WORTH_SAVING_BYTES)
+    return found
 
 
 def remembered(files: Sequence[Path], purpose: str, compute: Callable[[], str]) -> str:
@@ -193,7 +207,8 @@ def _file_digest(path: Path) -> str:
 
 
 def _is_settled(stat: os.stat_result, by: int | None = None) -> bool:
-    return (by or time.time_ns()) - stat.st_ctime_ns > _SETTLING_NS
+    settling = _FINE_SETTLING_NS if stat.st_ctime_ns % 10**9 else _SETTLING_NS
+    return (by or time.time_ns()) - stat.st_ctime_ns > settling
 
 
 def _memo_path(causes: object) -> Path:

@@ -1,6 +1,7 @@
 """The schema of a dataset: what each of its fields holds."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -142,17 +143,15 @@ TEXT = Feature("text", str)
 
 def features_of(episode: Episode, known: Features | None = None) -> dict[str, Feature]:
     """Describe an episode's fields. One with its `known` type and shape stays as it is known."""
-    found = {name: _vector(rows) for name, rows in episode.observations.items()}
-    found |= {name: Feature.image(name, *rows.shape[1:3]) for name, rows in episode.frames.items()}
-    found |= {name: _vector(rows) for name, rows in episode.per_action.items() if rows.size}
-    found |= {name: _vector(rows) for name, rows in episode.extras.items()}
-    known = episode.features if known is None else known
-    for name, seen in found.items():
-        stated = known.get(name, seen)
-        is_alike = str(stated) == str(seen) and (stated.kind == "image") == (seen.kind == "image")
-        found[name] = dataclasses.replace(
-            stated if is_alike else seen, is_extra=name in episode.extras
-        )
+    known, found = episode.features if known is None else known, {}
+    actions = {name: rows for name, rows in episode.per_action.items() if rows.size}
+    for part in ("observations", "frames", "actions", "extras"):
+        for name, rows in (actions if part == "actions" else getattr(episode, part)).items():
+            seen = _described(name if part == "frames" else None, rows.dtype, rows.shape[1:])
+            stated, is_extra = known.get(name, seen), name in episode.extras
+            feature = stated if _is_alike(stated, seen) else seen
+            is_right = feature.is_extra == is_extra
+            found[name] = feature if is_right else dataclasses.replace(feature, is_extra=is_extra)
     return {"instruction": TEXT} | found
 
 
@@ -186,6 +185,17 @@ def _meanings(given: str | Sequence[str], count: int) -> tuple[str, ...]:
     return meanings
 
 
-def _vector(rows: Array) -> Feature:
-    is_text = rows.dtype.kind not in "biuf"
-    return Feature("text" if is_text else "vector", str if is_text else rows.dtype, rows.shape[1:])
+@functools.lru_cache(1024)
+def _described(camera: str | None, dtype: Any, shape: tuple[int, ...]) -> Feature:
+    """Describe a row of a camera's frames, or else of numbers or texts."""
+    if camera is not None:
+        return Feature.image(camera, *shape[:2])
+    is_text = dtype.kind not in "biuf"
+    return Feature("text" if is_text else "vector", str if is_text else dtype, shape)
+
+
+def _is_alike(first: Feature, second: Feature) -> bool:
+    """Tell whether two features describe the same type and shape."""
+    kinds = [each.kind if each.kind in ("text", "image") else "" for each in (first, second)]
+    is_same_type = first.kind == "text" or first.dtype == second.dtype
+    return kinds[0] == kinds[1] and is_same_type and first.shape == second.shape

@@ -52,7 +52,8 @@ def find_leftovers(plan: Plan) -> list[Leftover]:
         for work in filter(_is_idle, sorted(SCRATCH.glob("*/")))
         for path in (unfinished_in(work, keys[work]) if work in keys else [work])
     ]
-    tables = set(KEPT_WORK.glob("*.zip")) - {table_path(KEPT_WORK, out) for out in wanted}
+    owners = (*wanted, *(each.path for each in found))  # a leftover's table goes with it
+    tables = set(KEPT_WORK.glob("*.zip")) - {table_path(KEPT_WORK, out) for out in owners}
     return found + [Leftover(path, size_of(path), "") for path in (*unfinished, *sorted(tables))]
 
 
@@ -65,6 +66,7 @@ def delete(leftover: Leftover) -> None:
     for manifest in manifests_in(leftover.path):
         manifest.unlink()
     shutil.rmtree(leftover.path)
+    table_path(KEPT_WORK, leftover.path).unlink(missing_ok=True)
     with suppress(OSError):
         for parent in leftover.path.parents:
             if parent in (*_ROOTS, SCRATCH):

@@ -107,7 +107,7 @@ class Artifact:
         manifest = read_manifest(self.path)
         if manifest.key != self.key:
             raise DataError(f"{self.path} is out of date; build it first")
-        if checks_files and (faults := manifest.faults(self.path)):
+        if checks_files and (faults := manifest.faults(self.path, reads_all=False)):
             raise DataError(
                 f"{self.path} was changed after it was written ({faults[0]}); "
                 "restore it, or build it again with `rollbook run --verify`"

@@ -165,7 +165,7 @@ def test_a_source_is_hashed_once_and_of_a_changed_one_no_large_file_again(monkey
         return real(file)
 
     hashed, real, source = [], digests._file_digest, Path("recordings/day9.zarr")
-    monkeypatch.setattr(digests, "_SETTLING_NS", 0)
+    monkeypatch.setattr(digests, "_FINE_SETTLING_NS", 0)
     monkeypatch.setattr(digests, "_file_digest", noting)
     next(source.glob("manifest-*")).unlink()
     (source / "large").write_bytes(bytes(2**20))

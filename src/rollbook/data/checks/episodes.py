@@ -16,9 +16,9 @@ from rollbook.data.checks import conventions, frames, replays, values
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.repeats import scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
-from rollbook.data.checksums import Checksums
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import CannotCheckError, Finding
+from rollbook.data.formats.checksums import Checksums
 from rollbook.data.formats.reading import ColumnDataset, StatedStatistics
 from rollbook.data.formats.store.layout import VIDEO_ENCODING
 from rollbook.data.formats.store.reader import Store

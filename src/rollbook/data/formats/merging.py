@@ -1,7 +1,7 @@
 """Find the one schema that fits all episodes of some datasets, and what it cannot hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -27,11 +27,18 @@ class Merge:
     """The common schema of some datasets. `fit` converts each of their episodes to it."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], *, is_for_mixing: bool, span: range | None = None
+        self,
+        datasets: Sequence[Dataset],
+        *,
+        is_for_mixing: bool,
+        span: range | None = None,
+        layouts: Callable[[int, int], str] | None = None,
     ) -> None:
         """Survey the episodes, or those in a `span` that counts through all datasets.
 
-        If `is_for_mixing`, drop what differs between a suite's tasks.
+        If `is_for_mixing`, drop what differs between a suite's tasks. `layouts` gives the
+        `layout_of` an episode by its dataset's number and its index, if that is known without
+        reading it. Then only the first episode of each layout is read.
         """
         self._datasets, self._is_for_mixing = datasets, is_for_mixing
         self.fps = _common_rate(datasets)
@@ -60,8 +67,14 @@ class Merge:
                 indices = indices[max(span.start - first, 0) : max(span.stop - first, 0)]
             first += len(dataset)
             # A store's episodes are alike by construction.
+            values: dict[str, dict[str, Feature | None]] = {}  # by layout
             for index in indices[:1] if dataset.is_collected else indices:
-                self._survey(number, dataset.lazy_episode(index, cameras=()), index)
+                layout = layouts(number, index) if layouts else ""
+                if not layouts or layout not in values:
+                    values[layout] = self._survey(number, dataset.lazy_episode(index, ()), index)
+                self._seen += 1
+                for name, feature in values[layout].items():
+                    self._episode_values[name][feature] += 1
         for name in self.per_action & self._observed:
             self.losses.setdefault(name, f"{name} has a last row in some episodes only")
         self.features = {k: feature for k, feature in self.features.items() if k not in self.losses}
@@ -129,7 +142,8 @@ class Merge:
             extras = {**extras, TIMESTAMP: times}
         return replace(episode, observations=observations, extras=extras, metadata=metadata)
 
-    def _survey(self, number: int, episode: Episode, index: int) -> None:
+    def _survey(self, number: int, episode: Episode, index: int) -> dict[str, Feature | None]:
+        """Take in an episode's fields, and describe its single values."""
         dataset, episode = self._datasets[number], self._prepared(number, episode)
         where = f"{dataset.path}, episode {index}"
         check_rows(episode, where)
@@ -142,7 +156,6 @@ class Merge:
         for name in sorted((self.features.keys() | found.keys()) - self.losses.keys()):
             if self.features.get(name) != found.get(name):
                 self._reconcile(name, found.get(name), where)
-        self._seen += 1
         if dataset.is_collected and (task := TASKS.find(episode.task)) and task.robot_prefix:
             robot = task.robot_prefix
             self.of_objects |= {k for k in episode.observations if not k.startswith(robot)}
@@ -151,14 +164,8 @@ class Merge:
         if episode.has_final:
             for name, rows in episode.extras.items():
                 (self._observed if len(rows) > len(episode) else self.per_action).add(name)
-        if (times := episode.extras.get(TIMESTAMP)) is not None:
-            is_plain = bool(self.fps) and times.dtype == np.float32 and times.ndim == 1
-            grid = np.arange(len(times)) / (self.fps or 1)
-            self.is_on_grid &= is_plain and bool(np.abs(times - grid).max() <= _GRID_TOLERANCE)
-        labels = {f".{name}": getattr(episode, name) for name in ("success", "seed", "truncated")}
-        for name, value in {**labels, **episode.metadata}.items():
-            if value is not None:
-                self._episode_values[name][_feature_of_value(value)] += 1
+        self.is_on_grid &= _is_on_grid(episode, self.fps)
+        return _single_values(episode)
 
     def _reconcile(self, name: str, found: Feature | None, where: str) -> None:
         first = self.features.get(name)
@@ -206,6 +213,33 @@ class Merge:
             dtype=dtype,
             names=names,
         )
+
+
+def layout_of(episode: Episode) -> list[object]:
+    """Give all that a survey takes from an episode. Those of one dataset mostly agree in it."""
+    fields = [
+        (name, rows.dtype.str, rows.shape[1:], len(rows) - len(episode))
+        for name, rows in all_fields(episode).items()
+    ]
+    texts = None if episode.instructions is None else len(episode.instructions) - len(episode)
+    values = [(name, str(feature)) for name, feature in _single_values(episode).items()]
+    is_known = TASKS.find(episode.task) is not None
+    kind = episode.has_final, texts, is_known and episode.task, _is_on_grid(episode, episode.fps)
+    return [fields, values, kind, episode.fps, len(episode) > 0]
+
+
+def _is_on_grid(episode: Episode, fps: float | None) -> bool:
+    if (times := episode.extras.get(TIMESTAMP)) is None:
+        return True
+    if not (fps and times.dtype == np.float32 and times.ndim == 1):
+        return False
+    return bool(np.abs(times - np.arange(len(times)) / fps).max() <= _GRID_TOLERANCE)
+
+
+def _single_values(episode: Episode) -> dict[str, Feature | None]:
+    labels = {f".{name}": getattr(episode, name) for name in ("success", "seed", "truncated")}
+    values = {**labels, **episode.metadata}
+    return {name: _feature_of_value(value) for name, value in values.items() if value is not None}
 
 
 def _in_words(action: Feature) -> str:

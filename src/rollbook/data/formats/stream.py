@@ -18,8 +18,8 @@ from rollbook.core.errors import DataError
 from rollbook.core.feature import PER_ACTION, TEXT, Feature, Features, cameras_in
 from rollbook.core.progress import progress
 from rollbook.core.provenance import PROVENANCE_KEY
-from rollbook.data.checksums import Checksums, checksum_of
 from rollbook.data.formats.blocks import Place, blocks_in, places_in
+from rollbook.data.formats.checksums import Checksums, checksum_of
 from rollbook.data.formats.columns import LABELS, Column
 from rollbook.data.formats.merging import Merge
 from rollbook.data.formats.notes import Notes
@@ -97,13 +97,27 @@ class EpisodeStream:
         pictures = {name: [each.pictures[name] for each in checksums] for name in cameras}
         return self.work.key(pictures, *causes)
 
+    @property
+    def _knows_layouts(self) -> bool:
+        """Whether the checksums are at hand, and their layouts hold at the common rate."""
+        rates = {dataset.fps for dataset in self.datasets}
+        return bool(self.work) and len(rates) == 1 and all(d.opened_at for d in self.datasets)
+
+    def _layout_of(self, number: int, index: int) -> str:
+        return self._checksums(number)[index].layout
+
     def _name_schema(self, number: int) -> str:
         return checksum_of([self.is_collected, self.has_splits, self.merge.describe(number)])
 
     @functools.cached_property
     def merge(self) -> Merge:
         """The common schema. If it would lose values, this raises before a byte is written."""
-        merge = Merge(self.datasets, is_for_mixing=self.is_for_mixing, span=self.work.span)
+        merge = Merge(
+            self.datasets,
+            is_for_mixing=self.is_for_mixing,
+            span=self.work.span,
+            layouts=self._layout_of if self._knows_layouts else None,
+        )
         lost = {
             n: f"{dataset.path}: {n} cannot be kept"
             for dataset in self.datasets

@@ -7,7 +7,7 @@ from typing import Any
 
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Episode
-from rollbook.data.checksums import Checksums, checksum_of
+from rollbook.data.formats.checksums import Checksums, checksum_of
 from rollbook.data.subset import Subset
 from rollbook.data.transforms.fields import relabel
 

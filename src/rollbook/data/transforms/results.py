@@ -13,7 +13,7 @@ from rollbook.core import lazy
 from rollbook.core.dataset import Dataset
 from rollbook.core.episode import Array, Episode
 from rollbook.core.feature import Feature, features_of
-from rollbook.data.checksums import EPISODE_TYPES, Checksums, checksum_of
+from rollbook.data.formats.checksums import EPISODE_TYPES, Checksums, checksum_of
 from rollbook.data.formats.columns import Column
 from rollbook.data.formats.store.arrays import StoredArray
 from rollbook.data.formats.store.growing import MAX_CHUNK_FRAMES, GrowingArray

@@ -13,7 +13,7 @@ from rollbook.core.episode import INITIAL_STATE, Array, Episode, Start
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.progress import progress
 from rollbook.core.task import Simulator
-from rollbook.data.checksums import EPISODE_TYPES, checksum_of, numbers_of
+from rollbook.data.formats.checksums import EPISODE_TYPES, checksum_of, numbers_of
 from rollbook.data.formats.store.writer import StoreWriter
 from rollbook.sim.episodes import play_episode, store_attributes
 from rollbook.sim.history import History, has_trusted_start, history_of

@@ -21,8 +21,8 @@ from rollbook.core.registry import TASKS
 from rollbook.core.tables import write_csv
 from rollbook.core.workers import map_in_order
 from rollbook.data.checks.replays import MISMATCH, REPORT, REPORT_FILE
-from rollbook.data.checksums import EPISODE_TYPES, checksum_of, numbers_of
 from rollbook.data.fields import DataPath
+from rollbook.data.formats.checksums import EPISODE_TYPES, checksum_of, numbers_of
 from rollbook.data.formats.store.layout import schema_attribute, stated_schema
 from rollbook.data.formats.store.writer import StoreWriter
 from rollbook.data.opening import open_dataset

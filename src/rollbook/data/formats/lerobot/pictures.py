@@ -19,7 +19,7 @@ from rollbook.core.feature import Feature
 from rollbook.data.formats import kinds, videos
 from rollbook.data.formats.lerobot import depth, layout
 from rollbook.data.formats.lerobot.index import Index
-from rollbook.data.formats.lerobot.tables import Tables, as_rows
+from rollbook.data.formats.lerobot.tables import Tables
 from rollbook.data.formats.lerobot.timing import Timing, find_timing
 from rollbook.data.formats.reading import blaming
 from rollbook.data.formats.videos import Clip
@@ -39,6 +39,7 @@ class Pictures:
         self._root, self._stated, self._fps = root, stated, fps
         self._index, self._tables = index, tables
         self.timing = functools.lru_cache(_TIMINGS_KEPT)(self._find_timing)
+        self._timestamps = functools.lru_cache(4)(self._read_timestamps)
         self.is_copyable = functools.cache(self._is_copyable)
         self._clip_starts = functools.cache(self._list_clip_starts)
 
@@ -130,15 +131,18 @@ class Pictures:
     def _find_timing(self, number: int, key: str) -> Timing:
         clip, count = self._clip(number, key), self._index.rows[number]["length"]
         with self._index.reading(number) as place:
-            table = self._tables.rows(place.path, ("timestamp",), place.start, place.stop)
-            has_times = "timestamp" in table.column_names
-            times = as_rows(table["timestamp"], ()) if has_times else np.arange(count) / self._fps
+            stated = self._timestamps(place.path)
+        times = np.arange(count) / self._fps if stated is None else stated[place.start : place.stop]
         end = math.inf
         if clip.stop is not None:
             starts = self._clip_starts(key)[clip.path]
             later = bisect.bisect_right(starts, clip.start)
             end = starts[later] if later < len(starts) else end
         return find_timing(clip, end, times.astype(float), self._fps)
+
+    def _read_timestamps(self, path: Path) -> Array | None:
+        has_times = "timestamp" in self._tables.footer(path)[0].schema.to_arrow_schema().names
+        return self._tables.column(path, "timestamp") if has_times else None
 
     def _list_clip_starts(self, key: str) -> dict[Path, list[float]]:
         starts = defaultdict(list)

@@ -57,10 +57,10 @@ class Tables:
     def rows(self, path: Path, columns: Sequence[str], start: int, stop: int) -> pa.Table:
         """Read rows `start:stop` of a file's narrow columns."""
         parts = [
-            self._group(path, tuple(columns), group)[first:end]
+            self._group(path, tuple(columns), group).slice(first, end - first)
             for group, first, end in self._spans(path, start, stop)
         ]
-        return pa.concat_tables(parts)
+        return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
     def wide_rows(self, path: Path, name: str, start: int, stop: int) -> pa.ChunkedArray:
         """Read rows `start:stop` of a column of pictures, without holding a large row group."""
@@ -73,7 +73,7 @@ class Tables:
         return pa.chunked_array(parts)
 
     def column(self, path: Path, name: str) -> Array:
-        """Read one column of whole numbers throughout a file."""
+        """Read one column of single numbers throughout a file."""
         with pq.ParquetFile(path, metadata=self.footer(path)[0]) as file:
             return as_rows(file.read([name], use_threads=False)[name], ())
 
@@ -147,7 +147,7 @@ def leaf_type(kind: pa.DataType) -> pa.DataType:
 
 def as_rows(column: pa.ChunkedArray, shape: tuple[int, ...]) -> Array:
     """Turn a column of numbers or texts, in lists or not, into (rows, *shape)."""
-    values = column.combine_chunks()
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     values = getattr(values, "storage", values)
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()

@@ -89,6 +89,7 @@ class StoredArray:
         if max(row_bytes, math.prod(chunks) * dtype.itemsize) > MAX_CHUNK_BYTES:
             raise DataError(f"{header} claims chunks above the limit of {MAX_CHUNK_BYTES} bytes")
         self._cached: tuple[int, Array] = (-1, np.empty(0))
+        self._hashed = -1, b""  # likewise, the digests of a chunk's rows
 
     @functools.cached_property
     def _array(self) -> Any:
@@ -144,16 +145,18 @@ class StoredArray:
         if not self._has_plain_files:
             return None
 
-        def hash_rows(index: int) -> bytes:
+        chunks = range(start // self._rows, math.ceil(stop / self._rows))
+        found = b"".join(self._digests_in(index, digests) for index in chunks)
+        return found[start % self._rows * _DIGEST_BYTES :][: (stop - start) * _DIGEST_BYTES]
+
+    def _digests_in(self, index: int, digests: FileDigests) -> bytes:
+        def hash_rows() -> bytes:
             rows = np.ascontiguousarray(self._chunk(index, keep=False), self.dtype)
             return b"".join(hashlib.sha256(row.data).digest()[:_DIGEST_BYTES] for row in rows)
 
-        found = b""
-        for index in range(start // self._rows, math.ceil(stop / self._rows)):
-            count = min(self.shape[0] - index * self._rows, self._rows)
-            causes = ["rows", self._name_chunk(index, digests), count]
-            found += cached(causes, functools.partial(hash_rows, index))
-        return found[start % self._rows * _DIGEST_BYTES :][: (stop - start) * _DIGEST_BYTES]
+        if self._hashed[0] != index:
+            self._hashed = index, cached(["rows", self._name_chunk(index, digests)], hash_rows)
+        return self._hashed[1]
 
     @property
     def _has_plain_files(self) -> bool:
@@ -162,7 +165,8 @@ class StoredArray:
 
     def _name_chunk(self, index: int, digests: FileDigests) -> list[str | None]:
         file = cast(Path, self._folder / self._chunk_key(index))
-        header = self._header | {"shape": self.shape[1:]}
+        rows = min(self.shape[0] - index * self._rows, self._rows)
+        header = self._header | {"shape": (rows, *self.shape[1:])}
         return [repr(header), digests.of(file) if file.is_file() else None]
 
     def is_dense_around(self, first: int, last: int) -> bool:

@@ -20,10 +20,11 @@ from rollbook.core.names import Aliased
 from rollbook.core.provenance import Provenance
 from rollbook.core.registry import FORMATS
 from rollbook.data.fields import fields_of
+from rollbook.data.formats.merging import layout_of
 
 # The classes that an episode is made of, for `KeptWork.find`.
 EPISODE_TYPES = (Episode, Flags, Feature, Provenance, Aliased)
-_VERSION = 1  # raise it when a reader gives other episodes or checksums for the same files
+_VERSION = 2  # raise it when a reader gives other episodes or checksums for the same files
 _GROUP = 64  # episodes whose checksums are cached together
 _LENGTH = 24  # hexadecimal digits
 _APART = ("frames", "features", "provenance", "split")
@@ -35,6 +36,7 @@ class Checksum(NamedTuple):
     numbers: str  # all but the rest of these
     place: str  # its provenance and its split
     pictures: dict[str, str]  # by camera, of their stored bytes
+    layout: str  # the types and shapes among `numbers`
 
 
 class Checksums:
@@ -91,6 +93,7 @@ class Checksums:
                 )
                 for camera in dataset.cameras
             },
+            checksum_of(repr(layout_of(episode))),
         )
 
 
