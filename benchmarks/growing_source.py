@@ -46,7 +46,7 @@ def record_session(root: Path, session: int, count: int, side: int) -> None:
     )
     for number, camera in enumerate(CAMERAS):
         path = root / VIDEO.format(video_key=camera, **place)
-        video = VideoWriter(path, (side, side), FPS, 26, 2, "ultrafast")
+        video = VideoWriter(path, (side, side), FPS, 26, 2, is_hasty=True)
         for top, left in (side * (1 + joints[..., number : number + 2])).astype(int).reshape(-1, 2):
             video.add_frame(scene[top : top + side, left : left + side])
         video.close()

@@ -57,7 +57,7 @@ def build():
     built["for"] = rollbook.export_dataset(store, "for", consumer="diffusion_policy")
     rollbook.export_dataset(store, "packed", "yarr", replay=rollbook.ReplayConfig(packed=True))
     built["unpacked"] = rollbook.export_dataset("packed", "unpacked", "yarr")
-    for way in ("jpeg", "on_demand"):
+    for way in ("jpeg", "video", "on_demand"):
         built[way] = rollbook.render(store, way, rollbook.RenderConfig(size=24, frames=way))
     built["written"] = rollbook.write_dataset(rollbook.open_dataset(store), "written")
     expert, once = rollbook.ExpertPolicy(), rollbook.EvaluateConfig(episodes=1, videos=0)

@@ -38,7 +38,7 @@ datasets:
 """
 SMALL = Path("data/datasets/derived/small.zarr")
 COSTLY = {
-    "checked": (checks, "scan_frames"),
+    "checked": (checks.EpisodeChecker, "_scan"),
     "transformed": (TransformChain, "apply"),
     "jpeg": (Schema, "_encode"),
     "video": (Camera, "_shoot"),
@@ -160,7 +160,7 @@ def test_an_episode_that_is_left_out_or_changed_costs_no_other_ones_work(calls):
         file["observations/images/top"][2, 0, 0] += 50
     calls.clear()
     build(params % ([1], [1]))
-    assert (calls["checked"], calls["transformed"], calls["video"]) == (2, 5 + 1, 2)
+    assert (calls["checked"], calls["transformed"], calls["video"]) == (3, 5 + 1, 2)
     assert_as_fresh(params % ([1], [1]))
 
 

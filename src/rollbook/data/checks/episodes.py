@@ -14,7 +14,7 @@ from rollbook.core.parts import observation_features, positions_of
 from rollbook.core.registry import TASKS
 from rollbook.data.checks import conventions, frames, replays, values
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.checks.repeats import scan_frames
+from rollbook.data.checks.repeats import FrameScan, scan_frames
 from rollbook.data.checks.statistics import check_statistics, moments_of
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import CannotCheckError, Finding
@@ -88,8 +88,6 @@ class EpisodeChecker:
         self._resimulate = resimulate(self._dataset, config.tolerance)
         self._checksums = Checksums(self._dataset)
         self._has_splits = len(set(self._dataset.splits or ())) > 1
-        if isinstance(self._dataset, Store):
-            self._dataset.proves_videos = True
 
     def __call__(self, index: int) -> Outcome:
         """Check one episode. One that cannot be read is a finding too."""
@@ -214,19 +212,30 @@ class EpisodeChecker:
                 return np.array(action.low), np.array(action.high)
         return None
 
+    def _scan(self, index: int, camera: str, *, is_tolerant: bool) -> FrameScan | None:
+        """Read a camera's frames, and describe them unless they may well be blank or still."""
+        dataset, changed = self._dataset, None
+        if isinstance(dataset, Store) and dataset.encoding(camera) == VIDEO_ENCODING:
+            blank, changed = dataset.prove_video(index, camera)
+            side = min(dataset.features[camera].shape[:2])
+            if side >= frames.MIN_SIDE and not is_tolerant:
+                return FrameScan(len(dataset.stored(camera, index)), side, blank, changed)
+        pictures = dataset.lazy_episode(index, [camera]).frames[camera]
+        # Re-simulation checks what a task itself observes.
+        is_observed = camera in getattr(dataset, "observed_cameras", ())
+        if is_observed or min(pictures.shape[1:3]) < frames.MIN_SIDE:
+            for _ in pieces(pictures):  # they must still be readable
+                pass
+            return None
+        scan = scan_frames(pictures, tolerant=is_tolerant)
+        return replace(scan, changed=changed) if changed else scan
+
     def _check_frames(self, episode: Episode, index: int, outcome: Outcome) -> None:
         dataset, hand = self._dataset, positions_of(episode).get("hand")
         for camera in dataset.cameras:
-            pictures = dataset.lazy_episode(index, [camera]).frames[camera]
-            # What a task observes may well be blank or still, and re-simulation checks it.
-            is_observed = camera in getattr(dataset, "observed_cameras", ())
-            if is_observed or min(pictures.shape[1:3]) < frames.MIN_SIDE:
-                for _ in pieces(pictures):  # they must still be readable
-                    pass
+            is_tolerant = not (hand is not None and dataset.is_collected)
+            if (scan := self._scan(index, camera, is_tolerant=is_tolerant)) is None:
                 continue
-            scan = scan_frames(pictures, tolerant=not (hand is not None and dataset.is_collected))
-            if isinstance(dataset, Store) and dataset.encoding(camera) == VIDEO_ENCODING:
-                scan.changed = dataset.changed_frames(index, camera)
             may_be_absent = not TASKS.find(episode.task) and camera != dataset.cameras[0]
             blank = frames.check_blank(scan, camera, index, may_be_absent=may_be_absent)
             outcome.note("blank_frames", blank)

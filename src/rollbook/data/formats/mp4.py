@@ -28,15 +28,19 @@ class VideoWriter:
         fps: float,
         crf: int,
         keyframe_interval: int,
-        preset: str = "veryfast",
+        *,
+        is_hasty: bool = False,
     ) -> None:
+        """If it `is_hasty`, encoding and decoding take half the time, and the file is larger."""
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.count = path, 0
         self._rate = Fraction(fps).limit_denominator(1001)
         self._container = av.open(str(path), "w", format="mp4")
-        options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": preset}
+        options = {"crf": str(crf), "g": str(keyframe_interval), "bf": "0", "preset": "veryfast"}
         # With AVX-512, x264's bytes otherwise depend on what its memory held before.
         options["x264-params"] = "cpu-independent=1"
+        if is_hasty:
+            options |= {"preset": "ultrafast", "subq": "1"}
         self._stream: Any = self._container.add_stream("libx264", self._rate, options)
         self._stream.height, self._stream.width = size
         self._stream.pix_fmt = pixel_format(size)

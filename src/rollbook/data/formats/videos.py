@@ -5,7 +5,7 @@ import hashlib
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -97,17 +97,10 @@ _open: list[tuple[object, ExitStack, _Video]] = []  # the last used is last
 _lock = threading.Lock()
 
 
-def read_video(
-    path: Path,
-    times: Array,
-    fps: float,
-    pixels: str = "rgb24",
-    inspect: Callable[[int, Any], None] | None = None,
-) -> Array:
+def read_video(path: Path, times: Array, fps: float, pixels: str = "rgb24") -> Array:
     """Decode the frame at each of `times`, in seconds, to FFmpeg's pixel format `pixels`.
 
-    A frame must lie within half a step of each time, at `fps` steps a second. `inspect` is
-    called with each time's index and its `av.VideoFrame`, as that is stored.
+    A frame must lie within half a step of each time, at `fps` steps a second.
     """
     frames = np.empty(0)
     with _opened(path) as video:
@@ -116,8 +109,6 @@ def read_video(
         for number, time in enumerate(times.tolist()):
             if (frame := video.frame_at(time, tolerance, reach)) is None:
                 raise DataError(f"{path} has no frame at {time:.3f} s")
-            if inspect:
-                inspect(number, frame)
             picture = video.converter.reformat(frame, format=pixels, threads=1).to_ndarray()
             if not number:
                 frames = np.empty((len(times), *picture.shape), picture.dtype)

@@ -19,7 +19,7 @@ OF_SPECIAL_FRAMES = ("frames", "drawn", "recipe")  # the attributes that only su
 JPEG_QUALITY = 95
 DIGEST_BYTES = 16
 VIDEOS = "videos"  # the folder of a store's videos
-VIDEO_CRF, KEYFRAME_INTERVAL = 18, 10
+VIDEO_CRF, KEYFRAME_INTERVAL = 20, 10
 VIDEO_ENCODING = "video of a store"  # as `Dataset.encoding` names it
 VIDEO_FPS_IF_UNKNOWN = 10
 # By the way in which frames are kept: what ends the name of the array that stands in for them.

@@ -61,7 +61,6 @@ class Store(Dataset):
         # How the fields that `render` drew are kept, and those that are not kept as plain arrays.
         self.frames_kept: str = self.attributes.get("frames", "lossless")
         self.is_drawn_on_demand = self.frames_kept == "on_demand"
-        self.proves_videos = False  # whether each frame that is read is held against its summary
         self._drawn = self._drawn_fields()
         self.drawn_shapes = {name: feature.shape for name, feature in self._drawn.items()}
         self.meta = self._read_meta(labels)
@@ -137,13 +136,10 @@ class Store(Dataset):
         return frames
 
     def _decode_video(self, index: int, camera: str, rows: slice) -> Frames:
-        from rollbook.data.formats.store.videos import read_proven
         from rollbook.data.formats.videos import read_video
 
-        path, wanted = self._video(index, camera), self._all_steps(index)[rows]
-        if self.proves_videos:
-            return read_proven(path, wanted, self._video_fps, self.stored(camera, index))
-        return read_video(path, np.array(wanted) / self._video_fps, self._video_fps)
+        times = np.array(self._all_steps(index)[rows]) / self._video_fps
+        return read_video(self._video(index, camera), times, self._video_fps)
 
     def encoding(self, camera: str) -> str | None:
         """Name the compression of a camera whose JPEG files or videos an export can copy."""
@@ -175,11 +171,12 @@ class Store(Dataset):
 
         return Clip(self._video(index, camera), 0, None)
 
-    def changed_frames(self, index: int, camera: str) -> list[int]:
-        """List the frames of a video that were drawn otherwise than the one before."""
-        from rollbook.data.formats.store.videos import changed_frames
+    def prove_video(self, index: int, camera: str) -> tuple[list[int], list[int]]:
+        """Hold a video against what was drawn. List its blank frames, and those that changed."""
+        from rollbook.data.formats.store.videos import prove_video
 
-        return changed_frames(self.stored(camera, index))
+        path, (height, width, _) = self._video(index, camera), self._drawn[camera].shape
+        return prove_video(path, (height, width), self._video_fps, self.stored(camera, index))
 
     def video_info(self, camera: str) -> dict[str, Any]:
         """Describe a camera's videos, as LeRobot's `info.json` does."""
