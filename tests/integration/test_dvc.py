@@ -1,9 +1,12 @@
 """Snakemake and the real DVC agree on what is up to date."""
 
 import json
+import shutil
 
 import pytest
 
+import rollbook
+from tests.buffers import pusht_buffer
 from tests.integration.project import AGENT_JOBS, ALL_JOBS, Project, task_jobs
 
 pytestmark = pytest.mark.slow
@@ -49,6 +52,23 @@ def test_an_experiment_in_a_copy_has_its_own_metrics(project):
     shown = json.loads(project.run("dvc metrics diff HEAD more --json"))
     episodes = shown["reports/metrics.json"]["agents.bc.episodes"]
     assert (episodes["old"], episodes["new"]) == (2, 4)
+
+
+def test_selections_open_in_a_clone_that_has_pulled(tmp_path):
+    pusht_buffer(tmp_path / "push")
+    params = f"sources: {{push: {tmp_path / 'push'}}}\nexport: {{formats: []}}\ndatasets:\n"
+    params += "  most: {from: push, exclude: [0]}\n  one: {from: most, episodes: 1}\n"
+    project = Project.create(tmp_path / "project", params)
+    project.run("dvc repro datasets")
+    project.run(f"dvc remote add --default folder {tmp_path / 'remote'}")
+    project.commit()
+    project.run("dvc push")
+    Project(tmp_path).run("git clone project deeper/clone")
+    shutil.rmtree(project.root / "data")
+    (clone := Project(tmp_path / "deeper/clone")).run("dvc pull datasets")
+    assert clone.jobs_run_by("snakemake datasets") == set()
+    (episode,) = rollbook.open_dataset(clone.root / "data/datasets/derived/one.zarr").episodes()
+    assert (episode.action == rollbook.open_dataset(tmp_path / "push").episode(1).action).all()
 
 
 def test_a_project_without_cameras_or_agents_reproduces(tmp_path):

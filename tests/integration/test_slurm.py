@@ -24,6 +24,8 @@ episodes_per_job: 2
 collect: {episodes: 3}
 render: {cameras: [corner4], size: 32}
 export: {merged: []}
+sources: {lab: {path: ../lab, simulate: {mode: actions}, export: {formats: []}}}
+datasets: {short: {from: lab, transforms: trim_idle}}
 """
 # Its plugin would otherwise wait 40 seconds between its looks at a job.
 SNAKEMAKE = (
@@ -50,7 +52,11 @@ def submitted(project, since=0):
     return sorted(jobs, key=lambda job: int(job["JobId"]))[since:]
 
 
-def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path):
+def test_a_split_task_and_source_give_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path):
+    rollbook.collect(
+        "handle-press-v3", tmp_path / "store", rollbook.CollectConfig(episodes=3, seed=9)
+    )
+    rollbook.export_dataset(tmp_path / "store", tmp_path / "lab", "zarr")
     project = Project.create(tmp_path / "on a cluster", PARAMS.replace("size: 32", "size: 20"))
     (project.root / "more.yaml").write_text("collect: {episodes: 3}")
     project.edit("params.yaml", "episodes: 3", "episodes: 1")
@@ -59,7 +65,10 @@ def test_a_split_task_gives_the_bytes_of_a_local_run_in_one_job(slurm, tmp_path)
     (log,) = project.root.glob(".snakemake/log/*")
     assert "Provided resources" not in log.read_text()  # the login node's size limits nothing
     jobs = submitted(project, earlier)
-    assert len(jobs) == 4 + 2  # the parts, and the two groups
+    # The task's parts and two groups; and two parts and a whole for each of the source's jobs.
+    assert len(jobs) == 4 + 2 + 3 * 6
+    split = {each.name for each in project.root.glob("logs/part/*")}
+    assert split == {"collect", "render", "validate", "simulate", "derive", "export"}
     assert {job["JobState"] for job in jobs} == {"COMPLETED"}
     local = Project.create(tmp_path / "local", PARAMS.replace("episodes_per_job: 2", ""))
     local.run("snakemake")

@@ -1,5 +1,6 @@
 """A run does the work of the changed episodes alone, and gives a fresh run's bytes."""
 
+import functools
 import os
 import pickle
 import shutil
@@ -19,6 +20,7 @@ from rollbook.data.formats import blocks
 from rollbook.data.formats.lerobot.cameras import Camera
 from rollbook.data.formats.rlds.schema import Schema
 from rollbook.data.transforms.chain import TransformChain
+from rollbook.project.notes import KEPT_WORK
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
 from rollbook.project.prune import delete, find_leftovers
@@ -36,6 +38,7 @@ datasets:
     transforms: [{resize: {size: [16, 24]}}]
     export: {formats: [zarr]}
 """
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 SMALL = Path("data/datasets/derived/small.zarr")
 COSTLY = {
     "checked": (checks.EpisodeChecker, "_scan"),
@@ -101,21 +104,19 @@ def build(params):
     return run(params, without=("data_page", "report"))
 
 
-def artifacts():
-    return {k: v for k, v in contents(Path("data")).items() if not k.startswith(".")}
-
-
 def assert_as_fresh(params):
     shutil.rmtree(fresh := Path("../fresh"), ignore_errors=True)
     fresh.mkdir()
     with chdir(fresh):
         build(params)
-        wanted = artifacts()
-    found = artifacts()
+        wanted = contents(Path("data"))
+    found = contents(Path("data"))
     assert [name for name in {*found, *wanted} if found.get(name) != wanted.get(name)] == []
 
 
-@pytest.mark.parametrize("format", ["v2.1", "aloha", "lerobot", "rlds", "hdf5", "zarr"])
+@pytest.mark.parametrize(
+    "format", ["v2.1", "aloha", *(slow(each) for each in ("lerobot", "rlds", "hdf5", "zarr"))]
+)
 def test_only_a_new_episode_is_checked_transformed_and_encoded(format, calls):
     write_lab(format, 6)
     build(PARAMS)
@@ -164,7 +165,7 @@ def test_an_episode_that_is_left_out_or_changed_costs_no_other_ones_work(calls):
     assert_as_fresh(params % ([1], [1]))
 
 
-@pytest.mark.parametrize("frames", ["lossless", "video"])
+@pytest.mark.parametrize("frames", [slow("lossless"), slow("video")])
 def test_more_collected_episodes_keep_the_proofs_and_exports_of_the_first(calls, frames):
     params = "tasks: [handle-press-v3]\ncollect: {episodes: %d}\nreplay: {enabled: false}\n"
     params += f"render: {{size: 32, cameras: corner4, frames: {frames}}}\n"
@@ -232,7 +233,7 @@ def test_kept_work_that_is_damaged_is_done_again(damage):
             with next(Path("data").glob(name)).open("r+b") as file:
                 file.seek(30)
                 file.write(b"damage")
-    for table in Path("data/.kept").iterdir():
+    for table in KEPT_WORK.iterdir():
         if damage == "tables":
             table.write_bytes(table.read_bytes()[:-30])
         elif damage == "code":
@@ -258,7 +259,7 @@ def test_deleting_an_artifact_has_it_computed_again_and_prune_finds_unused_work(
     shutil.rmtree(SMALL)
     for leftover in find_leftovers(Plan(load_params())):
         delete(leftover)
-    tables = sorted(each.name.rpartition("-")[0] for each in Path("data/.kept").iterdir())
+    tables = sorted(each.name.rpartition("-")[0] for each in KEPT_WORK.iterdir())
     assert tables == ["lerobot-lab", "rlds-lab", "sources-lab"]
 
 

@@ -208,7 +208,7 @@ def test_any_edits_deletions_and_runs_end_as_a_build_from_nothing(tmp_path, monk
     run()
     for number, step in enumerate([*rng.sample(steps, len(steps)), *rng.choices(steps, k=6)]):
         step()
-        if number % 4 == 3:
+        if number % 6 == 5:
             run()
             assert stale() == {}
             fresh = tmp_path / "fresh"

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 import rollbook
+from rollbook.api.viewing import _site_of_matches
+from tests.buffers import pusht_buffer
 from tests.folders import array
 from tests.reports.viewing import viewer
 
@@ -139,3 +141,10 @@ def test_what_cannot_be_shown_is_refused_with_its_cause(dataset, tmp_path):
         pytest.raises(rollbook.UsageError, match="another with --port"),
     ):
         rollbook.view(dataset, taken.getsockname()[1])
+
+
+def test_a_patterns_matches_are_shown_as_one(tmp_path):
+    for day in (1, 2):
+        pusht_buffer(tmp_path / f"day{day}")
+    with _site_of_matches(tmp_path / "day*", rollbook.ValidateConfig(), None) as site:
+        assert len(site._dataset) == 2 * len(rollbook.open_dataset(tmp_path / "day1"))

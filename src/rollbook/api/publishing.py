@@ -14,7 +14,7 @@ from rollbook.core.errors import DataError, UsageError, shorten
 from rollbook.core.places import PathLike
 from rollbook.core.registry import FORMATS, resolve
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.fields import FieldsLike
+from rollbook.data.fields import FieldsLike, fields_of
 from rollbook.data.formats.hdf5.finding import companions
 from rollbook.data.inspection import inspect
 from rollbook.data.opening import artifact_folder, locate
@@ -59,7 +59,7 @@ def publish(
         raise UsageError(f"a licence goes by a name such as cc-by-4.0, found {shorten(license)}")
     if public and address.scheme != "hf":
         raise UsageError("`public` is for the Hub; who may read a bucket is its owner's choice")
-    local = fetched(path)
+    local, fields = fetched(path), fields_of(path, fields).with_origin(None)
     root = local if is_checkpoint(local) else artifact_folder(local) or locate(local)[1]
     target = Path("/", address.path).resolve()
     if address.scheme == "file" and target.is_relative_to(root.resolve()):

@@ -8,18 +8,20 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from rollbook.api.datasets import report
-from rollbook.api.inputs import name_of, usable_name
+from rollbook.api.inputs import name_of, named_paths, usable_name
 from rollbook.core.errors import DataError, RollbookError, UsageError
 from rollbook.data.checks.config import ValidateConfig
-from rollbook.data.fields import FieldsLike, described, fields_of
+from rollbook.data.fields import Fields, FieldsLike, described, fields_of
 from rollbook.data.opening import format_at, locate
 from rollbook.data.patterns import matches
-from rollbook.data.remote.address import address_of, is_pattern
+from rollbook.data.remote.address import address_of, is_pattern, shown
 from rollbook.data.remote.fetching import Copy, fetched
 from rollbook.project.folders import REPORTS
 from rollbook.project.params import PARAMS_FILE, load_params
 from rollbook.reports.viewer.dataset_site import DatasetSite
 from rollbook.reports.viewer.server import LOOPBACK, Site, folder_site, serving
+from rollbook.stages.artifact import Artifact
+from rollbook.stages.derive import DERIVE, DeriveConfig
 
 DEFAULT_PORT = 8377
 
@@ -44,16 +46,35 @@ def view(
 
     """
     token = secrets.token_hex(24)
-    with (
-        _site_of(fetched(path), validation or ValidateConfig(), fields) as site,
-        serving(site, port, token) as server,
-    ):
+    checks = validation or ValidateConfig()
+    site_of = _site_of_matches if is_pattern(path) else _site_of
+    with site_of(path, checks, fields) as site, serving(site, port, token) as server:
         on_ready(f"http://{LOOPBACK}:{server.port}/?token={token}")
         server.serve_forever()
 
 
 @contextmanager
-def _site_of(path: Path, validation: ValidateConfig, fields: FieldsLike) -> Iterator[Site]:
+def _site_of_matches(
+    pattern: Path | str, validation: ValidateConfig, fields: FieldsLike
+) -> Iterator[Site]:
+    """Show a pattern's datasets as one, which a selection of all their episodes is."""
+    sources = {name: Artifact.source(path) for name, path in named_paths("", pattern, fields)}
+    place = shown(pattern) if address_of(pattern) else str(Path(pattern).expanduser().absolute())
+    about = {
+        "name": Path(shown(pattern)).name,
+        "source": _source_entry("matches", place, fields_of(pattern, fields)),
+        "entry": "datasets:\n  joined: {from: [matches]}\n  selection:\n    from: [joined]\n",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        DERIVE.job(sources, DeriveConfig(), joined := Path(folder, "joined")).run()
+        site = DatasetSite(joined, validation, about)
+        with closing(site.survey):
+            yield site
+
+
+@contextmanager
+def _site_of(given: Path | str, validation: ValidateConfig, fields: FieldsLike) -> Iterator[Site]:
+    path = fetched(given)
     try:
         format = format_at(path)
     except UsageError:
@@ -86,14 +107,16 @@ def _site_of(path: Path, validation: ValidateConfig, fields: FieldsLike) -> Iter
 def _about(path: Path, fields: FieldsLike) -> dict[str, str]:
     """Name the dataset, and begin the lines that derive another from it."""
     known, name = _name_in_project(path), usable_name(name_of(path))
-    source = ""
-    if known is None:
-        place = json.dumps(str(path.absolute()), ensure_ascii=False)
-        source = f"sources:\n  {json.dumps(name)}:\n    path: {place}\n"
-        if stated := fields_of(path, fields).model_dump(mode="json", exclude_defaults=True):
-            source += f"    fields: {json.dumps(stated, ensure_ascii=False)}\n"
+    source = "" if known else _source_entry(name, str(path.absolute()), fields_of(path, fields))
     entry = f"datasets:\n  {name[:50]}_selection:\n    from: [{json.dumps(known or name)}]\n"
     return {"name": name_of(path), "source": source, "entry": entry}
+
+
+def _source_entry(name: str, place: str, fields: Fields) -> str:
+    entry = f"sources:\n  {json.dumps(name)}:\n    path: {json.dumps(place, ensure_ascii=False)}\n"
+    if stated := fields.model_dump(mode="json", exclude_defaults=True):
+        entry += f"    fields: {json.dumps(stated, ensure_ascii=False)}\n"
+    return entry
 
 
 def _name_in_project(path: Path) -> str | None:

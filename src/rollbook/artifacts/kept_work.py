@@ -1,6 +1,6 @@
 """What a job keeps of its work on each episode, so that no later job has to redo it.
 
-A job writes one table: a zip file beside the artifacts, with an entry for each piece of work. An
+A job writes one table: a zip file outside its artifact, with an entry for each piece of work. An
 entry's key is a digest of all that went into it. It holds a value, and may name files of the
 artifact, which the next one links to. Nothing depends on a table: what it lacks is computed.
 """

@@ -1,13 +1,14 @@
 """Commands that take a dataset in any format: a store, zarr, RLDS, LeRobot, HDF5 or Minari."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import rollbook
 from rollbook.cli.flags import Flags
+from rollbook.cli.matches import for_each_match
 from rollbook.cli.options import (
     Checks,
     FieldsFlag,
@@ -50,10 +51,8 @@ def validate(
     from rollbook.data.remote.cache import with_urls
 
     if out:
-        from rollbook.api.episodes import save_validation
-
-        manifest = save_validation(path, out, config, fields=fields, workers=workers, force=force)
-        emit_built(as_json, out, manifest, f"{shown(path)} is valid")
+        options = {"fields": fields, "workers": workers, "force": force}
+        _save_validation(path=path, out=out, config=config, as_json=as_json, **options)
         return
     reports, lines = {}, []
     for each in expanded([path], fields):
@@ -70,6 +69,14 @@ def validate(
         lines.append(f"not valid: {', '.join(faulty)}" if faulty else "all are valid")
     emit(as_json, document, "\n".join(line for line in lines if line))
     raise typer.Exit(1 if faulty else 0)
+
+
+@for_each_match()
+def _save_validation(path: Path, out: Path, *, as_json: bool, **options: Any) -> None:
+    from rollbook.api.episodes import save_validation
+    from rollbook.data.remote.address import shown
+
+    emit_built(as_json, out, save_validation(path, out, **options), f"{shown(path)} is valid")
 
 
 def export(
@@ -148,6 +155,7 @@ def export(
     emit_built(as_json, out, manifest, text)
 
 
+@for_each_match()
 def repair(
     path: Annotated[Path, Argument(help="A damaged dataset in any format. It is only read.")],
     *,
@@ -180,6 +188,7 @@ def repair(
     emit(as_json, {"path": str(out), **summary}, "\n".join(lines))
 
 
+@for_each_match(target="url")
 def publish(
     path: Annotated[Path, Argument(help="A dataset in any format, or a checkpoint.")],
     url: Annotated[

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import rollbook
 from rollbook.cli.flags import Flags
+from rollbook.cli.matches import for_each_match
 from rollbook.cli.options import Checks, FieldsFlag, For, Force, Json, Plugins, Workers, emit_built
 from rollbook.core.machine import usable_cpus
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rollbook.stages.dataset_stage import DatasetStage
     from rollbook.stages.derive import DeriveConfig
 
+_MOST_NAMED = 5
 OutStore = Annotated[Path, Option(help="The store to write.")]
 
 
@@ -38,6 +40,7 @@ def collect(
     emit_built(as_json, out, manifest, text.format(**manifest.summary))
 
 
+@for_each_match()
 def simulate(
     path: Annotated[
         Path, Argument(help="An HDF5 file of robosuite, robomimic or LIBERO, or a folder of them.")
@@ -91,6 +94,7 @@ def generate(
     emit_built(as_json, out, manifest, text)
 
 
+@for_each_match("store")
 def render(
     store: Annotated[
         Path, Argument(help="A dataset of one task, whose episodes have seeds or states.")
@@ -132,7 +136,7 @@ def render(
 def derive(
     paths: Annotated[list[str], Argument(help="Datasets in any format, as PATH or NAME=PATH.")],
     *,
-    out: Annotated[Path, Option(help="The zarr buffer to write.")],
+    out: Annotated[Path, Option(help="The folder to write.")],
     flags: Annotated["DeriveConfig", Flags(is_raw=True)],
     settings: Annotated[
         Path | None, Option(help="A YAML file with the keys of an entry under `datasets:`.")
@@ -148,6 +152,7 @@ def derive(
     from rollbook.core.documents import parse_yaml, read_yaml
     from rollbook.core.errors import UsageError
     from rollbook.core.settings import merged
+    from rollbook.data.transforms.registration import only_relabel
 
     values: Any = flags
     if "exclude" in values:
@@ -162,12 +167,20 @@ def derive(
             if named.setdefault(each, found) != found:
                 raise UsageError(f"two datasets are named {each}; give each its own, as NAME=PATH")
     manifest = rollbook.derive(named, out, config, validation=checks, force=force)
-    emit_built(as_json, out, manifest, f"{manifest.summary['episodes']} episodes")
+    text = f"{manifest.summary['episodes']} episodes"
+    if only_relabel(config.transforms):
+        text += (
+            f", which are not copied: keep {', '.join(list(named)[:_MOST_NAMED])}"
+            f"{' and the rest' if len(named) > _MOST_NAMED else ''}, or make this stand alone "
+            "with `rollbook export`"
+        )
+    emit_built(as_json, out, manifest, text)
 
 
 def command_of(stage: "DatasetStage") -> Callable[..., None]:
     """Make the command of a plugin's stage."""
 
+    @for_each_match()
     def run(
         path: Annotated[Path, Argument(help="A dataset in any format.")],
         *,

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import rollbook
 from rollbook.cli.flags import Flags
+from rollbook.cli.matches import for_each_match
 from rollbook.cli.options import Checks, FieldsFlag, Force, Json, Plugins, emit
 from rollbook.core.display import in_bytes, printable
 from rollbook.core.errors import UsageError
@@ -46,6 +47,7 @@ def inspect(
     emit(as_json, facts, text, copy_to=save_output)
 
 
+@for_each_match()
 def report(
     path: Annotated[Path | None, Argument(help=f"{_DATA} Without one: this project.")] = None,
     *,

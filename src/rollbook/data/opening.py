@@ -16,20 +16,25 @@ from rollbook.data.fields import DataPath, FieldsLike, described, fields_of
 from rollbook.data.formats.refusals import explain_failure
 from rollbook.data.formats.registration import BUILT_IN
 from rollbook.data.provenance_file import attach_provenance
+from rollbook.data.remote.address import is_pattern
 from rollbook.data.remote.fetching import fetched
 
 _MOST_FOLDERS_TRIED = 20
+_OPEN_MATCHES = "rollbook.data.transforms.joined:open_matches"
 
 
 def open_dataset(path: DataPath, fields: FieldsLike = None) -> Dataset:
     """Open a store, zarr (also zipped), RLDS, LeRobot, HDF5, Minari, MCAP or a plugin's format.
 
     Args:
-        path: The dataset's file, folder or URL. Its format is detected.
+        path: The dataset's file, folder or URL. Its format is detected. The matches of a pattern
+            open as one dataset.
         fields: Which fields are the action, the cameras and so on, where the reader cannot know:
             a `Fields`, or a mapping of its keys.
 
     """
+    if is_pattern(path):
+        return cast(Dataset, resolve(_OPEN_MATCHES)(path, fields))
     dataset = open_damaged(described(path, fields))
     if dataset.damage:
         raise DataError(f"{dataset.damage[0]}; `rollbook repair` saves what is whole")

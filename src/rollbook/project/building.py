@@ -8,10 +8,10 @@ from pathlib import Path
 
 from rollbook.artifacts.staging import replacing, wait_for_writer
 from rollbook.core.errors import DataError, RollbookError
-from rollbook.project.folders import KEPT_WORK, LIVE, PUBLISHED, SCRATCH, SUMMARY
+from rollbook.project.folders import LIVE, PUBLISHED, SCRATCH, SUMMARY
 from rollbook.project.freshness import Freshness
 from rollbook.project.monitor import monitored
-from rollbook.project.notes import BUILT, CONDITIONAL, REFUSED
+from rollbook.project.notes import BUILT, CONDITIONAL, KEPT_WORK, REFUSED
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
 from rollbook.stages.keeping import table_path

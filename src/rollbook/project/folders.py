@@ -5,7 +5,6 @@ from pathlib import Path
 DATA = Path("data")
 SCRATCH = DATA / ".staging"  # outside every DVC output
 PARTS = DATA / ".parts"  # likewise
-KEPT_WORK = DATA / ".kept"  # likewise
 REPORTS = Path("reports")
 SUMMARY = REPORTS / "summary"
 LIVE = REPORTS / "live"  # the page of running trainings, until the report takes its place

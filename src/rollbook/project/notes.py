@@ -7,6 +7,7 @@ from pathlib import Path
 from rollbook.core.digests import digest_of
 
 STATE = Path(".snakemake/rollbook")
+KEPT_WORK = STATE / "kept"  # each job's table of its work on each episode
 
 
 class Note:

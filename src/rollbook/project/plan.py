@@ -11,7 +11,8 @@ from rollbook.core.places import outside_input
 from rollbook.core.registry import TASKS
 from rollbook.project.agent_jobs import AgentJobs
 from rollbook.project.dataset_params import GeneratedParams
-from rollbook.project.folders import KEPT_WORK, SUMMARY, TARGETS
+from rollbook.project.folders import SUMMARY, TARGETS
+from rollbook.project.notes import KEPT_WORK
 from rollbook.project.params import MERGED, Params, TaskParams
 from rollbook.project.sweeps import base_named
 from rollbook.stages.job import Job, is_same_series

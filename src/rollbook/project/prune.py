@@ -12,9 +12,9 @@ from rollbook.artifacts.resuming import unfinished_in
 from rollbook.artifacts.staging import LOCK_FILE, locked, work_folder
 from rollbook.core.digests import size_of
 from rollbook.core.errors import RollbookError, UsageError
-from rollbook.project.folders import KEPT_WORK, PARTS, SCRATCH, TARGETS
+from rollbook.project.folders import PARTS, SCRATCH, TARGETS
 from rollbook.project.freshness import Freshness
-from rollbook.project.notes import BUILT
+from rollbook.project.notes import BUILT, KEPT_WORK
 from rollbook.project.plan import Plan
 from rollbook.stages.keeping import table_path
 

@@ -108,8 +108,17 @@ def test_commands_take_a_pattern_and_exports_keep_the_origins():
     assert origins("some") == DAYS[1:]
     command("derive monday=recordings/day9.zarr recordings/day1* --out named")
     assert origins("named") == ["monday", "monday", "day10", "day10"]
+    assert origins("recordings/day*") == DAYS
+    for line in ("repair", "validate"):
+        assert list(command(f"{line} recordings/day* --out {line}")["datasets"]) == [
+            "day9",
+            "day10",
+        ]
+    assert origins("repair/day10") == DAYS[2:]
+    command(f"publish recordings/day* {Path('bucket').absolute().as_uri()}")
+    assert origins("bucket/*") == DAYS
     with pytest.raises(rollbook.UsageError, match="is a pattern, and this takes one dataset"):
-        rollbook.open_dataset("recordings/day*")
+        rollbook.repair("recordings/day*", "out")
     array(Path("recordings/day9.zarr"), "data/action")[3] = np.nan
     checked = command("validate recordings/day*", exit_code=1)["datasets"]
     assert {day: report["ok"] for day, report in checked.items()} == {"day9": False, "day10": True}

@@ -12,7 +12,9 @@ import pytest
 import rollbook
 from rollbook import SimulateConfig
 from rollbook.core.tables import read_csv
+from rollbook.sim.simulate import run as simulating
 from tests.folders import contents
+from tests.pipeline.running import run
 from tests.suites.robosuite.demos import write_demos
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_tmp_path")]
@@ -267,3 +269,20 @@ def test_a_store_gets_any_cameras_depth_segmentation_points_and_looks(demo_file)
         rollbook.Store("direct").frames(2, "frontview"), episode.frames["frontview"]
     )
     assert rollbook.validate("frames").ok
+
+
+@pytest.mark.slow
+def test_parts_and_a_later_run_simulate_each_demonstration_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    played, play = [], simulating._Player.__call__
+    monkeypatch.setattr(
+        simulating._Player, "__call__", lambda *a: (played.append(a[1]), play(*a))[1]
+    )
+    with h5py.File(write_demos("demo.hdf5", steps=4), "r+") as file:
+        del file["data/demo_3"]
+    run("sources: {people: {path: demo.hdf5, simulate: true}}\nepisodes_per_job: 1", "simulate")
+    write_demos("demo.hdf5", steps=4)
+    run(until="simulate")
+    assert played == [0, 1, 2]
+    grown = rollbook.read_manifest("data/episodes/simulated/people.zarr")
+    assert grown.digest == rollbook.simulate("demo.hdf5", "fresh").digest

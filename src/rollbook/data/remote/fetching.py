@@ -40,8 +40,8 @@ def fetched(location: str | os.PathLike[str]) -> Path:
     """Give a path as it is, and for a URL that of its copy, which is brought up to date."""
     if is_pattern(location):
         raise UsageError(
-            f"{shown(location)} is a pattern, and this takes one dataset; name one, or merge "
-            "them with `rollbook derive`"
+            f"{shown(location)} is a pattern, and this takes one dataset; name one, or join "
+            "them with `rollbook derive`, which copies nothing"
         )
     return copy_of(location).path
 
