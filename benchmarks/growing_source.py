@@ -28,6 +28,7 @@ CAMERAS = ("observation.images.top", "observation.images.wrist")
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 PARAMS = """\
+validate: {accept: [frozen_frames]}  # a camera can come to rest while other joints move
 sources:
   lab: {path: ../lab, export: {formats: [rlds, lerobot]}}
 datasets:

@@ -62,6 +62,9 @@ class Outcome:
         self.ran.add(check)
 
 
+_Check = Callable[[Episode, int, Outcome], None]
+
+
 def stated_statistics(dataset: object) -> tuple[StatedStatistics, list[Finding]]:
     """Give the figures that a dataset claims for all its episodes, or why they cannot be read."""
     try:
@@ -106,15 +109,9 @@ class EpisodeChecker:
             outcome.note("structure", [Finding("structure", "error", str(error), index)])
         return outcome
 
-    def _unless_kept(
-        self,
-        check: Callable[[Episode, int, Outcome], None],
-        episode: Episode,
-        index: int,
-        outcome: Outcome,
-    ) -> None:
+    def _unless_kept(self, check: _Check, episode: Episode, index: int, outcome: Outcome) -> None:
         """Run a costly check, or take over what it has found in an episode just like this."""
-        key, own = self._key_of(check.__name__, episode, index), Outcome()
+        key, own = self._key_of(check, episode, index), Outcome()
         try:
             if found := self._work.find(key, [Finding]):
                 own.findings = [replace(finding, episode=index) for finding in found.value[0]]
@@ -126,10 +123,11 @@ class EpisodeChecker:
             outcome.ran |= own.ran
             outcome.unproven = outcome.unproven or own.unproven
         # A failed simulation may name the episode's place, or lack something that is mended soon.
-        if key and own.ran and all(finding.check != "resimulation" for finding in own.findings):
+        is_proven = own.ran and not own.findings
+        if key and (is_proven or check == self._check_frames):
             outcome.costly[key] = own.findings, own.ran
 
-    def _key_of(self, check: str, episode: Episode, index: int) -> str:
+    def _key_of(self, check: _Check, episode: Episode, index: int) -> str:
         if not self._work:
             return ""
         try:
@@ -138,8 +136,10 @@ class EpisodeChecker:
             return ""
         kind = dataset.is_collected, getattr(dataset, "observed_cameras", ()), dataset.cameras
         is_known = TASKS.find(episode.task) is not None
-        more = self._resimulate.conditions(episode) if check == "_check_simulation" else None
-        return self._work.key(check, checksum.numbers, checksum.pictures, kind, is_known, more)
+        more = self._resimulate.conditions(episode) if check == self._check_simulation else None
+        return self._work.key(
+            check.__name__, checksum.numbers, checksum.pictures, kind, is_known, more
+        )
 
     def _check_numbers(self, episode: Episode, index: int, outcome: Outcome) -> None:
         outcome.note("finite", values.check_finite(episode, index))

@@ -126,7 +126,7 @@ class StoredArray:
         sides = zip(self.shape[1:], others, strict=True)
         across = [range(math.ceil(side / chunk)) for side, chunk in sides]
         for place in product(range(start // size, math.ceil(stop / size)), *across):
-            if not (self._folder / (key := self._array.metadata.encode_chunk_key(place))).is_file():
+            if not (self._folder / (key := self._key_at(place))).is_file():
                 first = place[0] * size
                 yield first, min(first + size, self.shape[0]), f"{self.name}/{key}"
 
@@ -183,6 +183,8 @@ class StoredArray:
     @property
     def _file_shape(self) -> tuple[int, ...]:
         """The part of the array that one file holds: a chunk, or in format 3 a shard of them."""
+        if self._is_own:
+            return tuple(self._header["chunks"])
         return tuple(self._array.shards or self._array.chunks)
 
     def _decode(self, path: Folder, index: int) -> Array:
@@ -198,7 +200,9 @@ class StoredArray:
         return rows
 
     def _chunk_key(self, index: int) -> str:
-        coordinates = (index, *[0] * (len(self.shape) - 1))
+        return self._key_at((index, *[0] * (len(self.shape) - 1)))
+
+    def _key_at(self, coordinates: tuple[int, ...]) -> str:
         if self._is_own:
             return "/".join(map(str, coordinates))
         return str(self._array.metadata.encode_chunk_key(coordinates))
