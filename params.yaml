@@ -3,7 +3,7 @@
 # Meta-World's tasks, its suites MT10 and MT50, or your own from workflow/plugins/.
 tasks: [reach-v3, door-open-v3, drawer-open-v3, pick-place-v3]
 
-# A task with more episodes is collected and rendered by several jobs, to the same bytes.
+# A task or a source with more episodes is worked on by several jobs, to the same bytes.
 episodes_per_job: 200
 
 collect:

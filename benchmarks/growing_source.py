@@ -8,6 +8,7 @@ One fresh build serves as the baseline and as the reference for the bytes: the p
 all episodes, then without the last session and with an empty user's cache, and then with it again.
 """
 
+import hashlib
 import json
 import os
 import shutil
@@ -18,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from record import publish, timed
+from record import ROOT, publish, timed
 
 import rollbook
 from rollbook.data.formats.mp4 import VideoWriter, video_info
@@ -115,6 +116,12 @@ def manifests(project: Path) -> dict[Path, bytes]:
     return {f.relative_to(project): f.read_bytes() for f in project.glob("[dr]*/**/manifest-*")}
 
 
+def hashing_rate() -> float:
+    """Give the gigabytes that one core hashes in a second."""
+    gigabyte = b"." * 10**9
+    return round(1 / timed(lambda: hashlib.sha256(gigabyte))[0], 1)
+
+
 def measure(folder: Path, episodes: int, side: int) -> dict[str, object]:
     lab, project, cache = (folder / name for name in ("lab", "project", "cache"))
     for session in range(SESSIONS + 1):
@@ -136,7 +143,9 @@ def measure(folder: Path, episodes: int, side: int) -> dict[str, object]:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    figures = {}
+    saved = ROOT / "reports/benchmarks/growing_source.json"  # its other sizes stay
+    figures = json.loads(saved.read_text()) if saved.exists() else {}
+    figures["gb_hashed_a_second"] = hashing_rate()
     for size in sys.argv[2:]:
         figures[size] = measure(Path(sys.argv[1], size), *map(int, size.split("x")))
         publish("growing_source", figures)

@@ -29,6 +29,7 @@ def written(path, states, actions):
     return path
 
 
+@pytest.mark.slow
 def test_flow_keeps_both_ways_and_repeats_its_samples(tmp_path):
     rng = np.random.default_rng(0)
     sides = np.resize([-1, 1], (60, 1, 1)) * rng.uniform(0.95, 1, (60, 4, 1))

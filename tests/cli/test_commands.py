@@ -87,6 +87,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     assert "━" in os.read(reader, 65536).decode(errors="ignore")
 
 
+@pytest.mark.slow
 def test_doctor_finds_this_machine_fit(tmp_path):
     states = {each["check"]: each["state"] for each in succeeds("doctor", tmp_path)["checks"]}
     assert states["simulator"] == states["torch"] == "ok"

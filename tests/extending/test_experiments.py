@@ -158,6 +158,7 @@ agents: {{a: {{kind: spy, {entry}, resources: {{runtime: 7, gpus: 1}}, {TEST}}}}
 
 @pytest.mark.parametrize("weights", [[1, 0], [0, 1]])
 @pytest.mark.slow
+@pytest.mark.slow
 def test_weights_decide_which_data_is_learnt(store, weights):
     episodes = rollbook.Store(store).episodes()
     rollbook.write_dataset(
@@ -267,6 +268,7 @@ def test_rollouts_are_proven_and_labelled_by_the_expert(lab):
     assert rollbook.validate("near.zarr").ok
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_dagger_unrolls_and_more_rounds_keep_the_earlier_ones(spy):
     entry = f"data: {{episodes: 2}}, dagger: {{rounds: 2, episodes: 3}}, {TEST}"

@@ -25,6 +25,7 @@ def card(folder):
     return json.loads(file.read_text())
 
 
+@pytest.mark.slow
 def test_each_seed_starts_from_the_chosen_checkpoint_of_its_base_and_follows_that(patient):
     base = PATIENT | {"seeds": [0, 1], "select": {"episodes": 1}}
     tuned = PATIENT | {"init": "z", "seeds": [1]}
@@ -138,6 +139,7 @@ def test_cloning_starts_as_its_base_also_on_other_tasks_and_words(lab, inputs):
     assert episode.instruction in card("tuned")["base_instructions"]
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_dqn_and_maml_start_from_a_base_and_choose_among_their_steps():
     from safetensors.numpy import load_file

@@ -142,6 +142,7 @@ def test_a_training_that_saves_and_returns_at_sigterm_is_not_finished(patient, s
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_command_gets_one_sigterm_and_its_workers_stay_while_it_saves(lab, sigterm_once):
     Path("train.py").write_text(
         "import pathlib, signal, subprocess, sys, time\n"

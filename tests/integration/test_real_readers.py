@@ -206,6 +206,18 @@ def test_lerobot_reads_back_two_merged_tasks(dataset, read_back, tmp_path, monke
         np.testing.assert_allclose(mean, frames.mean(axis=(0, 1, 2)) / 255)
 
 
+def test_lerobot_reads_the_videos_that_were_drawn(episodes, read_back, tmp_path):
+    rollbook.render(episodes, tmp_path / "d", rollbook.RenderConfig(size=(32, 48), frames="video"))
+    rollbook.export_dataset(tmp_path / "d", tmp_path / "out", "lerobot")
+    read = read_back("read_lerobot", tmp_path / "out")
+    stored = rollbook.Store(tmp_path / "d").episodes()
+    frames = np.concatenate([episode.frames["gripperPOV"][:-1] for episode in stored])
+    error = read["observation.images.gripperPOV"].transpose(0, 2, 3, 1) * 255 - frames
+    assert np.abs(error).max() < 0.01
+    mean = read["stats/observation.images.gripperPOV/mean"].ravel()
+    np.testing.assert_allclose(mean, frames.mean(axis=(0, 1, 2)) / 255, atol=0.01)
+
+
 def test_we_read_what_tensorflow_datasets_wrote(read_back, tmp_path):
     written = read_back("write_tfds", tmp_path / "tfds")
     dataset = rollbook.open_dataset(tmp_path / "tfds")

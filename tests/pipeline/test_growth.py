@@ -54,7 +54,7 @@ def calls(forgetful, tmp_path, monkeypatch):  # noqa: F811
     """Count the costly work, which is one call for each episode."""
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
-    monkeypatch.setattr(blocks, "SMALLEST", 2)
+    monkeypatch.setattr(blocks, "SMALLEST_BLOCK", 2)
     monkeypatch.setattr(digests, "_FINE_SETTLING_NS", 0)
     counts = Counter()
     for name, (owner, attribute) in COSTLY.items():

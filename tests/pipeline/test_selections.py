@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
 import rollbook
+from rollbook.agents.functions.training import _handed_over
 from rollbook.core.digests import size_of
 from rollbook.data.formats.statistics import ExportStatistics
 from rollbook.data.formats.videos import count_frames
+from rollbook.data.mix import DataMix
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
 from rollbook.project.status import status
@@ -157,3 +160,12 @@ def test_a_selection_of_itself_is_refused():
     Path("good/.rollbook-inputs.json").write_text('{"inputs": [["."]]}')
     with pytest.raises(rollbook.DataError, match="nested deeper than 20"):
         rollbook.open_dataset("good")
+
+
+def test_a_plugins_training_finds_a_zarr_buffer_at_its_path_and_a_loader_needs_none(tmp_path):
+    write("lab", range(3))
+    rollbook.derive(["lab"], "good", rollbook.DeriveConfig(exclude=[0]))
+    handed = _handed_over(DataMix().of(["good"])[0], tmp_path / "copy")
+    assert len(next(iter(rollbook.Loader([handed], rollbook.LoaderConfig())))["action"])
+    assert not (tmp_path / "copy").exists()
+    assert zarr.open_group(handed.path, mode="r")["meta/episode_ends"][:].tolist() == [20, 40]

@@ -226,6 +226,7 @@ def test_a_policy_sees_what_its_data_holds(episodes, tmp_path):
     assert tested["pictures"]["handle-press-v3"]["look"]["seed"] == 2
 
 
+@pytest.mark.slow
 def test_looks_are_datasets_to_train_on_and_to_be_tested_under(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = run("""

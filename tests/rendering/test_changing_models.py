@@ -174,6 +174,7 @@ def test_stored_frames_and_those_drawn_on_demand_are_each_steps_own(monkeypatch)
 
 
 @pytest.mark.usefixtures("_task")
+@pytest.mark.slow
 def test_a_policy_and_a_video_see_each_episodes_own_model(tmp_path):
     seen = []
 

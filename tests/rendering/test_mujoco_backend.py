@@ -33,6 +33,7 @@ stock.close()
 
 @pytest.mark.parametrize("platform", ["egl", "osmesa"])
 @pytest.mark.slow
+@pytest.mark.slow
 def test_every_camera_gives_the_pixels_of_the_stock_renderer(platform):
     library = {"egl": "EGL", "osmesa": "OSMesa"}[platform]
     if not ctypes.util.find_library(library) and "CI" not in os.environ:

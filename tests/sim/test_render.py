@@ -66,6 +66,7 @@ def test_batches_of_any_size_give_the_same_store(episodes, dataset, tmp_path, mo
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_episodes(tmp_path, monkeypatch):
     monkeypatch.setattr("rollbook.data.formats.store.writer.MAX_CHUNK_FRAMES", 16)
 

@@ -16,6 +16,7 @@ from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
 from rollbook.stages.keeping import table_path
 from rollbook.stages.pages import OVERVIEW, UNCHECKED_PAGE, Page
+from rollbook.stages.reuse import reusable
 
 NOTHING_TO_DO = "nothing to do: its inputs have the same bytes as before"
 
@@ -26,7 +27,9 @@ def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool =
     whole = job.whole
     # A job can outlive the run that started it, and the next run then starts it again.
     may_be_done = wait_for_writer(job.out, SCRATCH) or is_retry or manifest in CONDITIONAL
-    is_idle = bool(whole and whole.reusable(even_if_current=whole.artifact.manifest in CONDITIONAL))
+    is_idle = bool(
+        whole and reusable(whole, even_if_current=whole.artifact.manifest in CONDITIONAL)
+    )
     if may_be_done and Freshness().is_current(job):
         print(NOTHING_TO_DO, file=sys.stderr)
         _publish(job)
@@ -65,7 +68,7 @@ def report_refused_data(plan: Plan) -> None:
             unbuilt += [] if page else [str(job.params["name"])]
             gate = None
     overview = OVERVIEW.job(pages, SUMMARY, unbuilt)
-    if not overview.reusable(even_if_current=True):
+    if not reusable(overview, even_if_current=True):
         _build(overview)
         print("reports/index.html shows the data that failed validation", file=sys.stderr)
 

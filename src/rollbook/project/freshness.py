@@ -10,6 +10,7 @@ from rollbook.artifacts.places import leads_to
 from rollbook.core.errors import DataError
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.job import Job
+from rollbook.stages.reuse import outdated_read
 
 
 class Freshness:
@@ -45,7 +46,7 @@ class Freshness:
         if fault := damage(job.out, checks_digests=self._checks_digests):
             yield f"damaged: {fault}"
         built = read_manifest(job.out)
-        if fault := job.outdated_read(built):
+        if fault := outdated_read(job, built):
             yield fault
         stage = job.stage
         if stage.refers_to_inputs(job) and not leads_to(

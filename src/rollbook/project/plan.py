@@ -15,9 +15,10 @@ from rollbook.project.folders import SUMMARY, TARGETS
 from rollbook.project.notes import KEPT_WORK
 from rollbook.project.params import MERGED, Params, TaskParams
 from rollbook.project.sweeps import base_named
-from rollbook.stages.job import Job, is_same_series
+from rollbook.stages.job import Job
 from rollbook.stages.keeping import parts_needed
 from rollbook.stages.pages import OVERVIEW
+from rollbook.stages.reuse import earlier_store, is_same_series
 
 
 class Plan(AgentJobs):
@@ -95,7 +96,7 @@ class Plan(AgentJobs):
         """Leave out the parts that start within the episodes of the job's earlier artifact."""
         if job.parts and job.stage.keeps_work:
             return parts_needed(job, KEPT_WORK)
-        earlier = job.earlier() if job.parts else None
+        earlier = earlier_store(job) if job.parts else None
         if earlier is None or not all(
             is_same_series(earlier.lineage[old], self.jobs[new.path].recipe)
             for old, new in zip(earlier.inputs, job.inputs, strict=False)

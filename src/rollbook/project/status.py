@@ -15,6 +15,7 @@ from rollbook.project.labels import describe_progress
 from rollbook.project.monitor import running_jobs
 from rollbook.project.plan import Plan
 from rollbook.stages.job import Job
+from rollbook.stages.reuse import outdated_read
 
 
 class Status(NamedTuple):
@@ -82,7 +83,7 @@ def _reasons(job: Job, built: Manifest) -> Iterator[str]:
     if built.source != job.recipe.source:
         is_users = built.source.partition("+")[0] == job.recipe.source.partition("+")[0]
         yield f"{'your code or files' if is_users else 'the version'} of {job.stage.name} changed"
-    if fault := job.outdated_read(built):
+    if fault := outdated_read(job, built):
         yield fault
     if built.inputs != job.recipe.inputs:
         changed = [str(each.path) for each in job.inputs if each.key not in built.inputs]

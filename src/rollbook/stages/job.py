@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -16,13 +16,12 @@ from rollbook.artifacts.kept_work import NO_WORK, KeptWork
 from rollbook.artifacts.manifest import (
     FORMAT_VERSION,
     Manifest,
-    Origin,
     Recipe,
     manifest_path,
     merged,
     read_manifest,
 )
-from rollbook.artifacts.ownership import check_holds_no_last_copy, damage, mark
+from rollbook.artifacts.ownership import check_holds_no_last_copy, mark
 from rollbook.artifacts.places import places_behind, write_places
 from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
 from rollbook.core import plugins
@@ -36,12 +35,12 @@ from rollbook.core.errors import (
 )
 from rollbook.core.needs import Needs
 from rollbook.core.reads import ledger
-from rollbook.core.reads.digests import changed
 from rollbook.core.reads.source import code_of
 from rollbook.core.registry import FORMATS, TASKS
 from rollbook.core.versions import planned_version, require_version
+from rollbook.stages import reuse
 from rollbook.stages.artifact import Artifact
-from rollbook.stages.keeping import describe_work, open_work, without_counts
+from rollbook.stages.keeping import describe_work, open_work
 from rollbook.stages.stage import Stage
 from rollbook.stages.tracking import Inputs, UsersFiles
 
@@ -179,7 +178,7 @@ class Job:
                 self._check_gates(inputs.digests)
             if not (force or scratch):
                 check_holds_no_last_copy(self.out, self.recipe, merged(inputs.chains))
-            if (same := self.reusable()) and not same.faults(self.out):
+            if (same := reuse.reusable(self)) and not same.faults(self.out):
                 link_tree(self.out, folder)
                 manifest_path(folder, same.key).unlink()
                 result = _Result(same.summary, same.libraries, same.reads, same.files)
@@ -191,53 +190,6 @@ class Job:
                 paths = [each.path for each in stage.datasets_of(self)]
                 write_places(folder, self.out, paths, in_project=scratch is not None)
             return self._finish(folder, inputs, result, self.recipe)
-
-    def outdated_read(self, built: Manifest) -> str | None:
-        """Say which of the users' files that went into an artifact is no longer as it was."""
-        if self.plugins and built.format_version < 2:
-            return "the files that your code read were not recorded"
-        return next((f"{name} has changed" for name in changed(built.reads)), None)
-
-    def reusable(self, *, even_if_current: bool = False) -> Manifest | None:
-        """Give the manifest at `out`, if the job would read the same bytes as that one did.
-
-        An artifact that is current is only run for because somebody wants it computed again. So
-        it does not count, unless `even_if_current`.
-        """
-        reads, recipe = self.stage.reads_lineage, self.recipe
-        with suppress(DataError):
-            built = read_manifest(self.out)
-            if (
-                built.model_copy(update={"upstream": recipe.upstream, "gates": recipe.gates}).key
-                != recipe.key
-            ):
-                return None
-            chains = [each.chain(checks_files=False) for each in self.upstream]
-            digests = [c[each.key].digest for c, each in zip(chains, self.upstream, strict=True)]
-            if built.upstream == recipe.upstream and built.lineage == merged(chains):
-                is_alike = even_if_current
-            else:
-                count = len(self.inputs)  # the bytes of a gate go into no artifact
-                is_alike = (
-                    reads != "all"
-                    and len(built.inputs) == count
-                    and built.upstream_digests[:count] == digests[:count]
-                    and (reads != "views" or _views([built.lineage]) == _views(chains))
-                )
-            if is_alike and self._has_same_reads(built) and not damage(self.out):
-                return built
-        return None
-
-    def earlier(self) -> Manifest | None:
-        """Give the manifest at `out`, if it is this job's but for the number of episodes."""
-        with suppress(DataError):
-            built = read_manifest(self.out)
-            is_alike = built.libraries == self.library_versions
-            # With an equal key, somebody wants it computed again.
-            is_alike &= built.key != self.recipe.key and is_same_series(built, self.recipe)
-            if is_alike and self._has_same_reads(built):
-                return built
-        return None
 
     @functools.cached_property
     def _declared(self) -> dict[Path, str]:
@@ -252,10 +204,6 @@ class Job:
     def _digest_declared(self) -> dict[Path, str]:
         folders = {path: content_digest(path) for path in self.folders}
         return folders | {path: code_digest(path) for path in self.code}
-
-    def _has_same_reads(self, built: Manifest) -> bool:
-        """What a script or a notebook has read before it called rollbook cannot be known."""
-        return not (any(map(plugins.is_script, self.plugins)) or self.outdated_read(built))
 
     def _compute_keeping(
         self, folder: Path, inputs: Inputs, workers: int, kept: Path | None
@@ -287,12 +235,16 @@ class Job:
             options["resume"] = users.resume(self.work_key, inputs, keeps=stage.is_precious)
         else:
             users.start()
-        if earlier := self._with_same_main_work(inputs.digests):
+        if earlier := reuse.with_same_main_work(self, inputs.digests):
             options["earlier"] = self.out
         if stage.is_incremental and "span" not in self.params:
-            if (earlier := self.earlier()) and earlier.faults(self.out):
+            if (earlier := reuse.earlier_store(self)) and earlier.faults(self.out):
                 earlier = None
-            parts = {p.out: built for p in self.parts if (built := p._made_of(inputs.digests))}
+            parts = {
+                p.out: built
+                for p in self.parts
+                if (built := reuse.finished_part(p, inputs.digests))
+            }
             options |= {"earlier": self.out if earlier else None, "parts": list(parts)}
         paths, params = [artifact.described for artifact in self.inputs], dict(self.params)
         if stage.keeps_work:
@@ -322,20 +274,6 @@ class Job:
                 shutil.rmtree(options["resume"], ignore_errors=True)
             self._refuse(folder, inputs, result, changed_input or edited[0], not changed_input)
         return result
-
-    def _with_same_main_work(self, digests: list[str]) -> Manifest | None:
-        """Give the manifest at `out`, if this job has only to finish that artifact differently."""
-        if (work := self.stage.main_work(self.recipe)) is None:
-            return None
-        with suppress(DataError):
-            built, count = read_manifest(self.out), len(self.inputs)
-            # With an equal key, somebody wants it computed again.
-            is_alike = built.key != self.recipe.key and built.stage == self.stage.name
-            if is_alike and self.stage.main_work(built) == work:
-                is_alike = built.upstream_digests[:count] == digests[:count]
-                if is_alike and self._has_same_reads(built) and not built.faults(self.out):
-                    return built
-        return None
 
     def _ending_processes(self) -> AbstractContextManager[None]:
         """Only users' code starts processes that could outlive the job."""
@@ -379,15 +317,6 @@ class Job:
         manifest.write(folder)
         return manifest
 
-    def _made_of(self, digests: list[str]) -> Manifest | None:
-        """Give the manifest of a part that holds episodes, and is current."""
-        with suppress(DataError):
-            built = read_manifest(self.out)
-            is_current = (built.key, built.upstream_digests) == (self.recipe.key, digests)
-            if is_current and built.summary and not self.outdated_read(built):
-                return None if built.faults(self.out) else built
-        return None
-
     def _check_out_is_apart(self) -> None:
         out = self.out.resolve()
         for path in (p for each in self.upstream for p in (each.path, *places_behind(each.path))):
@@ -406,21 +335,6 @@ class Job:
 def _changed_meanwhile(path: Path) -> str:
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     return f"{shown} changed while the job ran, so nothing was replaced; run it again"
-
-
-def is_same_series(first: Recipe, second: Recipe) -> bool:
-    """Whether two recipes differ only in their inputs, and in how many episodes they ask for."""
-
-    def series_of(recipe: Recipe) -> object:
-        return recipe.stage, recipe.source, recipe.simulators, without_counts(recipe.params)
-
-    return series_of(first) == series_of(second)
-
-
-def _views(chains: list[dict[str, Origin]]) -> set[str]:
-    """Name the ways in which the data was drawn and transformed."""
-    origins = (origin for chain in chains for origin in chain.values())
-    return {digest_of(each.params) for each in origins if each.role in ("rendering", "transform")}
 
 
 @functools.cache

@@ -63,6 +63,7 @@ def test_updates_lead_the_values_to_the_returns(network):
     np.testing.assert_allclose(values[[0, 1], [2, 0]], returns, atol=0.15)
 
 
+@pytest.mark.slow
 def test_a_run_repeats_and_goes_on_after_an_interruption_to_the_same_bytes(
     agent, tmp_path, monkeypatch, capsys
 ):

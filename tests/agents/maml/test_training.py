@@ -95,6 +95,7 @@ def test_training_goes_on_after_a_kill_to_the_same_bytes(tmp_path, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_users_family_trains_and_its_code_is_in_the_key(tmp_path):
     file, model = tmp_path / "families.py", tmp_path / "policy"
     file.write_text(FAMILIES)

@@ -17,6 +17,7 @@ from rollbook.project.dvc import watch
 from rollbook.project.freshness import Freshness
 from rollbook.project.params import load_params
 from rollbook.project.plan import Plan
+from rollbook.stages.reuse import reusable
 from tests.data.remote.servers import Repository
 from tests.folders import array, contents
 from tests.pipeline.running import run
@@ -153,7 +154,7 @@ def test_a_new_day_is_the_only_one_that_is_fetched_and_validated(is_remote, hub)
     due = [
         str(out)
         for out, job in jobs.items()
-        if job.stage.name == "validate" and not job.reusable(even_if_current=True)
+        if job.stage.name == "validate" and not reusable(job, even_if_current=True)
     ]
     assert [each for each in due if "lab" in each] == ["data/validation/sources/lab_day11"]
     assert not Freshness().is_current(jobs[Path("data/exports/hdf5/lab")])

@@ -48,7 +48,10 @@ def device_name(wanted: str) -> str:
 
 
 def _handed_over(component: MixComponent, folder: Path) -> Dataset:
-    dataset: Dataset = component.whole if component.is_whole else _Copied(component, folder)
+    dataset: Dataset = _Copied(component, folder)
+    if component.is_whole:
+        is_selection = FORMATS.get(component.format).refers_to_inputs
+        dataset = _CopiedSelection(component, folder) if is_selection else component.whole
     dataset.weight = component.weight
     return dataset
 
@@ -71,3 +74,10 @@ class _Copied(Subset):
             options |= {"name": "data"} if declared.holds_name else {}
         write(self._folder, [self.whole], val_share=0, allow_loss=True, **options)
         return self._folder
+
+
+class _CopiedSelection(_Copied):
+    """Its `path` is a zarr buffer, which any program opens. rollbook's own loaders need no copy."""
+
+    def __fspath__(self) -> str:
+        return str(self.whole.path)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rollbook.core.dataset import Dataset
 from rollbook.data.splits import splits_of
 
-SMALLEST, LARGEST = 16, 256  # episodes in a block
+SMALLEST_BLOCK, LARGEST_BLOCK = 16, 256  # episodes
 _BLOCKS_FOR_EACH_DOUBLING = 16
 
 
@@ -38,11 +38,12 @@ def blocks_in(datasets: Sequence[Dataset], val_share: float) -> Iterator[list[Pl
 
     def block_of(place: Place) -> tuple[int, int]:
         index = datasets[place.number].original_indices[place.episode]
-        size = min(
-            max(2 ** (index // _BLOCKS_FOR_EACH_DOUBLING).bit_length() // 2, SMALLEST), LARGEST
-        )
+        power_of_two = 2 ** (index // _BLOCKS_FOR_EACH_DOUBLING).bit_length() // 2
+        size = min(max(power_of_two, SMALLEST_BLOCK), LARGEST_BLOCK)
         return place.number, index - index % size
 
     for _, run in groupby(places_in(datasets, val_share), block_of):
         places = list(run)  # of any length, if episodes share an original index
-        yield from (places[start : start + LARGEST] for start in range(0, len(places), LARGEST))
+        yield from (
+            places[start : start + LARGEST_BLOCK] for start in range(0, len(places), LARGEST_BLOCK)
+        )

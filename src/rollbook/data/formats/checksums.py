@@ -20,6 +20,7 @@ from rollbook.core.names import Aliased
 from rollbook.core.provenance import Provenance
 from rollbook.core.registry import FORMATS
 from rollbook.data.fields import fields_of
+from rollbook.data.formats.blocks import LARGEST_BLOCK
 from rollbook.data.formats.merging import layout_of
 
 # The classes that an episode is made of, for `KeptWork.find`.
@@ -45,11 +46,12 @@ class Checksums:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._group = functools.lru_cache(16)(self._read_group)
+        self._single = functools.lru_cache(LARGEST_BLOCK)(self._compute)
 
     def __getitem__(self, index: int) -> Checksum:
         """Give an episode's checksums, or raise the `DataError` of one that cannot be read."""
         if self._state is None:
-            return self._compute(index)
+            return self._single(index)
         return self._group(index // _GROUP)[index % _GROUP] or self._compute(index)
 
     @functools.cached_property

@@ -47,7 +47,7 @@ def export_zarr(episodes: EpisodeStream, out: Path) -> None:
                 del episode  # or it would stay in memory while the next is read
         kept = {k: v for k, v in store.attributes.items() if k not in OF_SPECIAL_FRAMES}
         writer.finish(kept | _LAYOUT)
-        episodes.work.keep(_KEPT, keys, ["data", "final", "meta", ".zattrs"])
+        episodes.work.keep(_KEPT, keys, ["data", "final", "meta", ".zattrs", ".zgroup"])
     else:
         write_buffer(episodes, out, keys, with_splits=True)
     episodes.statistics.write(out)
