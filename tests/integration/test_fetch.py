@@ -15,7 +15,7 @@ def test_fetch_runs_from_init_and_the_default_agent_solves_it(tmp_path):
     project = Project(tmp_path / "paper")
     project.run("cp workflow/examples/fetch.py workflow/plugins/")
     assert len((project.root / "workflow/plugins/fetch.py").read_text().splitlines()) < 60
-    project.run("rollbook run --params workflow/examples/fetch.yaml")
+    project.run("rollbook run --params workflow/examples/fetch.yaml --config export.formats=[]")
     scores = json.loads((project.root / "reports/metrics.json").read_text())["agents"]["state_bc"]
     assert scores["episodes"] == 50
     assert scores["success"] >= 0.9

@@ -147,7 +147,7 @@ def test_a_full_disk(project, runs):
         assert "warning: this run will write about" in outputs[0]
         assert len(outputs) >= 3
         assert all("No space left on device" in output for output in outputs), outputs
-        assert not any("Traceback" in output for output in outputs), outputs
+        assert not any("Traceback" in output for output in outputs), "".join(outputs)
         mount("-o", "remount,size=100m")
         project.run("rollbook run")
         assert project.artifacts() == runs[1].artifacts()

@@ -39,7 +39,7 @@ def test_a_stages_version_runs_that_stage_and_what_follows_and_its_source_nothin
 
 def test_a_failed_job_leaves_the_old_artifact_and_the_next_run_finishes(project):
     before = project.artifacts()
-    fault = ("            del episode", "            raise OSError('planted')")
+    fault = ("        order += [", "        raise OSError('planted')\n        order += [")
     project.edit("src/rollbook/data/formats/rlds/export.py", *fault)
     project.edit("params.yaml", "jpeg_quality: 95", "jpeg_quality: 90")
     result = project.attempt("rollbook run")

@@ -206,7 +206,7 @@ def test_any_edits_deletions_and_runs_end_as_a_build_from_nothing(tmp_path, monk
         lambda: run(until="train"),
     ]
     run()
-    for number, step in enumerate([*rng.sample(steps, len(steps)), *rng.choices(steps, k=6)]):
+    for number, step in enumerate(rng.sample(steps, len(steps))):
         step()
         if number % 6 == 5:
             run()

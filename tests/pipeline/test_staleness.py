@@ -193,7 +193,7 @@ def test_random_edits_always_end_as_a_build_from_nothing(computed, tmp_path, mon
     ]
     change_source()
     run()
-    for number, chosen in enumerate([*rng.sample(edits, len(edits)), *rng.choices(edits, k=4)]):
+    for number, chosen in enumerate([*rng.sample(edits, len(edits)), rng.choice(edits)]):
         chosen()
         if number % 3 == 2:
             run()

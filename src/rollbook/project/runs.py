@@ -1,6 +1,7 @@
 """One run at a time in a project, and none held up by a run that died."""
 
 import io
+import logging
 import os
 import shutil
 import signal
@@ -127,6 +128,7 @@ def _snakemake(arguments: list[str]) -> int:
     """Do as its `main` does. Under rollbook's logger, it does not announce its profile."""
     from snakemake import cli
 
+    logging.raiseExceptions = False  # or on a full disk, each line of its log prints a traceback
     said = io.StringIO()
     try:
         try:
