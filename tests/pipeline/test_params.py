@@ -163,3 +163,9 @@ datasets: {{more: {{from: reach-v3, generate: {value} }}}}
     assert (params.sources["people"].simulate is not None) == is_on
     assert (params.sources["people"].render is not None) == is_on
     assert hasattr(params.datasets["more"], "generate") == is_on
+
+
+def test_an_empty_source_says_what_it_takes(tmp_path):
+    (file := tmp_path / "params.yaml").write_text("sources:\n  lab:\n")
+    with pytest.raises(UsageError, match=r"sources\.lab: expected a path, a URL, or `path:`"):
+        load_params(file)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rollbook.agents.entries import AnyEntry, LearnerEntry
 from rollbook.core.documents import parse_yaml, read_yaml
@@ -62,10 +62,20 @@ class CompareParams(Settings):
     baseline: str | None = None  # None: the first of kind `bc`, or else the first
 
 
+def _source_entry(entry: Any) -> Any:
+    if not isinstance(entry, str | dict):
+        raise UsageError(
+            f"expected a path, a URL, or `path:` with further keys, found {shorten(entry)}"
+        )
+    return {"path": entry} if isinstance(entry, str) else entry
+
+
 class _ParamsFile(TaskParams):
     tasks: Tasks = ()
     episodes_per_job: int = Field(default=200, ge=1)
-    sources: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
+    sources: dict[str, Annotated[dict[str, Any], BeforeValidator(_source_entry)]] = Field(
+        default_factory=dict
+    )
     datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
     overrides: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -171,10 +181,7 @@ def _resolved(file: _ParamsFile, shared: Mapping[str, Any], stages: dict[str, Se
     _check_names(file)
     inherited = {key: shared.get(key) for key in ("validate", "export", "report")}
     sources = {
-        name: SourceParams.parse(
-            merged(inherited, {"path": entry} if isinstance(entry, str) else entry),
-            f"sources.{name}",
-        )
+        name: SourceParams.parse(merged(inherited, entry), f"sources.{name}")
         for name, entry in file.sources.items()
     }
     datasets = {

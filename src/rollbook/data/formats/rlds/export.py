@@ -61,7 +61,7 @@ class _Exporter:
         )
         cameras = self._schema.encoded_cameras
         picture_keys = [stream.pictures_key([place], cameras, self._quality) for place in places]
-        if work.span and (key in work or all(each in work for each in picture_keys)):
+        if work.span and (key in work or (cameras and all(each in work for each in picture_keys))):
             return
         first = len(self._writer.shards)
         if found := work.find(key):
@@ -69,7 +69,9 @@ class _Exporter:
         else:
             records = []
             for place, split, pictures in zip(places, splits, picture_keys, strict=True):
-                shard, offset, size = self._write(place, split, work.find(pictures))
+                shard, offset, size = self._write(
+                    place, split, work.find(pictures) if cameras else None
+                )
                 records.append((shard - first, offset, size))
         self._writer.end_shards()
         self._blocks.append(_Block(key, self._writer.shards[first:], records, picture_keys))
