@@ -188,7 +188,7 @@ def derive(
         raise UsageError("two of the datasets have one name; give each its own, as NAME=PATH")
     sources = {name: Artifact.source(path) for name, path in named}
     config = config or DeriveConfig()
-    if not config.reads_findings:
+    if not config.reads_reports:
         return run_if_valid(DERIVE.job(sources, config, Path(out)), validation, force=force)
     with tempfile.TemporaryDirectory() as scratch:
         checks = [

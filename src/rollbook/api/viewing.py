@@ -1,6 +1,5 @@
 """Show a dataset, a replay folder or a project's reports in the browser."""
 
-import json
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,17 +7,16 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from rollbook.api.datasets import report
-from rollbook.api.inputs import name_of, named_paths, usable_name
-from rollbook.core.errors import DataError, RollbookError, UsageError
+from rollbook.api.inputs import name_of, named_paths
+from rollbook.api.surroundings import surroundings_of
+from rollbook.core.errors import DataError, UsageError
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import Fields, FieldsLike, described, fields_of
-from rollbook.data.opening import format_at, locate
-from rollbook.data.patterns import matches
+from rollbook.data.opening import format_at, open_damaged
 from rollbook.data.remote.address import address_of, is_pattern, shown
-from rollbook.data.remote.fetching import Copy, fetched
+from rollbook.data.remote.fetching import fetched
 from rollbook.project.folders import REPORTS
-from rollbook.project.params import PARAMS_FILE, load_params
-from rollbook.reports.viewer.dataset_site import DatasetSite
+from rollbook.reports.viewer.dataset_site import DatasetSite, Viewed
 from rollbook.reports.viewer.server import LOOPBACK, Site, folder_site, serving
 from rollbook.stages.artifact import Artifact
 from rollbook.stages.derive import DERIVE, DeriveConfig
@@ -32,6 +30,7 @@ def view(
     *,
     validation: ValidateConfig | None = None,
     fields: FieldsLike = None,
+    marks: Path | str | None = None,
     on_ready: Callable[[str], object] = print,
 ) -> None:
     """Serve a dataset, a replay folder or a project's reports on loopback, until interrupted.
@@ -41,6 +40,8 @@ def view(
         port: The port to listen on, or 0 for any free one.
         validation: The limits of the checks whose findings are shown.
         fields: Which of a dataset's fields mean what, where its files do not say.
+        marks: The file in which episodes' marks are kept. By default, `marks.csv` in the project,
+            or else in the working directory.
         on_ready: Called with the address. That holds a new random token, without which every
             request is refused.
 
@@ -48,32 +49,38 @@ def view(
     token = secrets.token_hex(24)
     checks = validation or ValidateConfig()
     site_of = _site_of_matches if is_pattern(path) else _site_of
-    with site_of(path, checks, fields) as site, serving(site, port, token) as server:
+    marks = Path(marks) if marks else None
+    with (
+        site_of(path, checks, fields_of(path, fields), marks) as site,
+        serving(site, port, token) as server,
+    ):
         on_ready(f"http://{LOOPBACK}:{server.port}/?token={token}")
         server.serve_forever()
 
 
 @contextmanager
 def _site_of_matches(
-    pattern: Path | str, validation: ValidateConfig, fields: FieldsLike
+    pattern: Path | str, validation: ValidateConfig, fields: Fields, marks: Path | None
 ) -> Iterator[Site]:
     """Show a pattern's datasets as one, which a selection of all their episodes is."""
-    sources = {name: Artifact.source(path) for name, path in named_paths("", pattern, fields)}
-    place = shown(pattern) if address_of(pattern) else str(Path(pattern).expanduser().absolute())
-    about = {
-        "name": Path(shown(pattern)).name,
-        "source": _source_entry("matches", place, fields_of(pattern, fields)),
-        "entry": "datasets:\n  joined: {from: [matches]}\n  selection:\n    from: [joined]\n",
-    }
+    paths = dict(named_paths("", pattern, fields))
+    sources = {name: Artifact.source(path) for name, path in paths.items()}
+    around = surroundings_of(None, fields)
+    marks = around.marks_file(marks, list(map(Path, paths.values())))
+    sizes = {name: len(open_damaged(path)) for name, path in paths.items()}
+    names = around.entry_names("matches", _place_of(pattern), fields, sizes)
     with tempfile.TemporaryDirectory() as folder:
         DERIVE.job(sources, DeriveConfig(), joined := Path(folder, "joined")).run()
-        site = DatasetSite(joined, validation, about)
+        viewed = Viewed(joined, Path(shown(pattern)).name, names, marks, list(paths.values()))
+        site = DatasetSite(viewed, validation)
         with closing(site.survey):
             yield site
 
 
 @contextmanager
-def _site_of(given: Path | str, validation: ValidateConfig, fields: FieldsLike) -> Iterator[Site]:
+def _site_of(
+    given: Path | str, validation: ValidateConfig, fields: Fields, marks: Path | None
+) -> Iterator[Site]:
     path = fetched(given)
     try:
         format = format_at(path)
@@ -94,7 +101,11 @@ def _site_of(given: Path | str, validation: ValidateConfig, fields: FieldsLike) 
     site = None
     if format.holds_episodes:
         with suppress(DataError):  # then its page says why
-            site = DatasetSite(described(path, fields), validation, _about(path, fields))
+            source, around = described(path, fields), surroundings_of(path, fields)
+            name, sizes = name_of(path), {"": len(open_damaged(source))}
+            names = around.entry_names(name, _place_of(given), fields, sizes)
+            marks = around.marks_file(marks, [path])
+            site = DatasetSite(Viewed(source, name, names, marks), validation)
     if site:
         with closing(site.survey):
             yield site
@@ -104,47 +115,6 @@ def _site_of(given: Path | str, validation: ValidateConfig, fields: FieldsLike) 
         yield folder_site(page)
 
 
-def _about(path: Path, fields: FieldsLike) -> dict[str, str]:
-    """Name the dataset, and begin the lines that derive another from it."""
-    known, name = _name_in_project(path), usable_name(name_of(path))
-    source = "" if known else _source_entry(name, str(path.absolute()), fields_of(path, fields))
-    entry = f"datasets:\n  {name[:50]}_selection:\n    from: [{json.dumps(known or name)}]\n"
-    return {"name": name_of(path), "source": source, "entry": entry}
-
-
-def _source_entry(name: str, place: str, fields: Fields) -> str:
-    entry = f"sources:\n  {json.dumps(name)}:\n    path: {json.dumps(place, ensure_ascii=False)}\n"
-    if stated := fields.model_dump(mode="json", exclude_defaults=True):
-        entry += f"    fields: {json.dumps(stated, ensure_ascii=False)}\n"
-    return entry
-
-
-def _name_in_project(path: Path) -> str | None:
-    """Give the name that `from` knows a dataset by, in the project that it or the user is in."""
-    whole = path.resolve()
-    for root in (each for each in (*whole.parents, Path.cwd()) if (each / PARAMS_FILE).is_file()):
-        with suppress(RollbookError, RuntimeError):
-            params = load_params(root / PARAMS_FILE)
-            places = {
-                **{
-                    f"data/{kind}/{task}.zarr": task
-                    for task in params.tasks
-                    for kind in ("episodes", "datasets")
-                },
-                **{
-                    f"data/datasets/{task}-{look}.zarr": f"{look}/{task}"
-                    for task in params.tasks
-                    for look in params.looks
-                },
-                **{f"data/datasets/derived/{name}.zarr": name for name in params.datasets},
-                **{str(each.path.expanduser()): name for name, each in params.sources.items()},
-            }
-            for name, source in params.sources.items():
-                pattern = root / source.path.expanduser()
-                if not address_of(source.path) and is_pattern(pattern):
-                    found = matches(pattern, Copy(pattern)).items()
-                    places |= {str(path): f"{name}/{origin}" for origin, path in found}
-            for place, name in places.items():
-                if (root / place).resolve() in (whole, locate(whole)[1]):
-                    return name
-    return None
+def _place_of(path: Path | str) -> str:
+    """Spell a path or a URL so that it holds in any project."""
+    return shown(path) if address_of(path) else str(Path(path).expanduser().absolute())

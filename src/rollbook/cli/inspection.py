@@ -88,12 +88,16 @@ def view(
     port: Annotated[
         int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")
     ] = 8377,
+    marks: Annotated[
+        Path | None,
+        Option(help="The file that keeps your marks.", show_default="marks.csv in the project"),
+    ] = None,
     checks: Checks,
     fields: FieldsFlag = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Watch any episode in the browser, with what validation finds in it."""
+    """Watch and mark any episode in the browser, with what validation finds in it."""
     from rollbook.data.remote.address import shown
 
     def announce(address: str) -> None:
@@ -102,7 +106,7 @@ def view(
         )
         sys.stdout.flush()
 
-    rollbook.view(path, port, validation=checks, fields=fields, on_ready=announce)
+    rollbook.view(path, port, validation=checks, fields=fields, marks=marks, on_ready=announce)
 
 
 def lineage(

@@ -22,7 +22,7 @@ _FENCE_SLIP = "remove the ``` lines that came with it from Markdown"
 
 def read_yaml(path: Path) -> Any:
     """Read a YAML 1.2 file of plain values, as DVC does. A key given twice is refused."""
-    return parse_yaml(_read_text(path, MAX_YAML_BYTES, UsageError), path)
+    return parse_yaml(read_text(path, MAX_YAML_BYTES, UsageError), path)
 
 
 def parse_yaml(text: str, path: Path | str) -> Any:
@@ -55,7 +55,7 @@ def read_json(
     max_depth: int = MAX_DEPTH,
 ) -> Any:
     """Read a JSON file, raising `fault` if it is not one. A key given twice is refused."""
-    text = _read_text(path, max_bytes, fault)
+    text = read_text(path, max_bytes, fault)
     try:
         document = json.loads(text, object_pairs_hook=_without_duplicates)
         _check_json_depth(document, max_depth)
@@ -81,7 +81,8 @@ def write_compact_json(path: Path, document: object) -> None:
     path.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
-def _read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
+def read_text(path: Path, max_bytes: int, fault: type[RollbookError]) -> str:
+    """Read a text file of at most `max_bytes`, with any line ends, or raise `fault`."""
     try:
         with path.open("rb") as file:
             # `read` sets aside all the bytes that it is asked for, so ask for the size if known.

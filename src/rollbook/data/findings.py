@@ -8,18 +8,26 @@ from rollbook.core.errors import RollbookError
 
 Severity = Literal["error", "warning"]
 # By check, what a finding's `value` measures.
-MEASURES = {
+VALUE_MEANINGS = {
     "finite": "values that are not finite",
     "action_range": "value",
     "state_history": "difference",
     "timestamps": "gap",
     "blank_frames": "blank frames",
     "frozen_frames": "repeated frames",
-    "idle_steps": "idle share",
+    "idle_steps": "share of steps without any change",
     "resimulation": "difference",
     "statistics": "difference",
     "video_length": "pictures too many",
     "lost_chunks": "rows lost",
+    "near_duplicate": "likeness",
+    "near_split_leak": "likeness",
+    "spike": "size in standard deviations",
+    "aborted": "missing share of the usual length",
+    "dead_channel": "dead share of the episode",
+    "action_lag": "shift in steps",
+    "pause": "pause in steps",
+    "jerky_motion": "multiple of the usual jerk",
 }
 
 
@@ -37,7 +45,8 @@ class Finding:
     episode: int | None = None
     step: int | None = None  # counted from the episode's start; T is the final observation
     field: str | None = None
-    value: float | None = None  # see `MEASURES`. The farther from 0, the worse
+    value: float | None = None  # see `VALUE_MEANINGS`. The farther from 0, the worse
+    dimension: int | None = None  # of the flattened `field`
 
     def __post_init__(self) -> None:
         is_number = self.value is not None and math.isfinite(self.value)  # JSON has no other

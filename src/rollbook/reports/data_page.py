@@ -25,6 +25,7 @@ from rollbook.data.formats.yarr.layout import REPORT_FILE
 from rollbook.data.formats.yarr.summary import summarise
 from rollbook.data.formats.yarr.text import spans, summary_text
 from rollbook.data.opening import locate, open_damaged
+from rollbook.data.quality.measures import read_measures
 from rollbook.data.transforms.derive import RECORD_FILE
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
@@ -48,7 +49,7 @@ def write_data_page(
     artifacts = artifacts_behind(manifests, places)
     validation = read_json(gate / "report.json", DataError, MAX_BYTES)
     buffer = read_json(replay / REPORT_FILE, DataError, MAX_BYTES) if replay else None
-    validation |= {"params": manifests[0].params["config"]}
+    validation |= {"params": manifests[0].params["config"], "measures": read_measures(gate)}
     row = write_dataset_page(
         out, data, name, config, validation, artifacts, buffer=buffer, home=True
     )
@@ -81,7 +82,7 @@ def write_dataset_page(
             buffer = summarise(ReplayFolder(Path(data)))
     elif dataset := _opened(data):
         keyframes = buffer["keyframes"] if buffer else {}
-        view = view_dataset(out, dataset, config, findings, keyframes)
+        view = view_dataset(out, dataset, config, findings, validation["measures"], keyframes)
         attributes = getattr(dataset, "attributes", {}) if dataset.is_collected else {}
     groups = grouped(findings)
     write_csv(

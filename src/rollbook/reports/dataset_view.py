@@ -14,6 +14,7 @@ from rollbook.core.parts import positions_of
 from rollbook.core.progress import progress
 from rollbook.core.tables import write_csv
 from rollbook.data.formats.mp4 import write_clip
+from rollbook.data.quality.measures import MEASURES, Measures
 from rollbook.reports import charts
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.episode_view import (
@@ -24,6 +25,7 @@ from rollbook.reports.episode_view import (
     row_of,
 )
 from rollbook.reports.findings import Findings, by_episode, examples, grouped
+from rollbook.reports.traces import Partner, partners_in
 
 
 def view_dataset(
@@ -31,6 +33,7 @@ def view_dataset(
     dataset: Dataset,
     config: ReportConfig,
     findings: Findings,
+    measures: Sequence[Measures],
     keyframes: Mapping[str, Sequence[int]],
 ) -> dict[str, Any]:
     """Write `episodes.csv` and the videos to `out`, and give the page's values."""
@@ -43,9 +46,8 @@ def view_dataset(
     with progress(f"report {dataset.name}", len(dataset)) as advance:
         for index in range(len(dataset)):
             episode = read_without_images(dataset, index)
-            rows.append(
-                row_of(dataset, index, episode) | {"findings": checks_in(own.get(index, ()))}
-            )
+            row = row_of(dataset, index, episode) | {"findings": checks_in(own.get(index, ()))}
+            rows.append(row | (measures[index] if measures else dict.fromkeys(MEASURES)))
             if episode is not None and (positions := positions_of(episode)):
                 starts.append({name: place[0] for name, place in positions.items()})
             advance(1)
@@ -55,13 +57,16 @@ def view_dataset(
     if shown:
         shown |= examples(grouped(findings), set(readable), 0 if config.show else config.episodes)
     lengths = [rows[index]["steps"] for index in readable]
+    partners = partners_in(dataset) if shown else {}
     return {
         "rows": rows,
         "features": readable_features(dataset),
         "lengths": charts.histogram(lengths, ("steps", "episodes")) if lengths else None,
         "places": _places(starts) if starts else {},
         "episodes": [
-            _with_videos(out, dataset, index, own.get(index, ()), keyframes.get(str(index), ()))
+            _with_videos(
+                out, dataset, index, own.get(index, ()), partners, keyframes.get(str(index), ())
+            )
             for index in sorted(shown)
         ],
     }
@@ -87,6 +92,7 @@ def read_for_player(
     dataset: Dataset,
     index: int,
     findings: Findings,
+    partners: Mapping[int, Partner],
     keyframes: Sequence[int] = (),
     *,
     has_all_fields: bool = False,
@@ -95,16 +101,21 @@ def read_for_player(
     try:
         episode = dataset.lazy_episode(index, cameras=())
         return episode, player_values(
-            dataset, index, episode, findings, keyframes, has_all_fields=has_all_fields
+            dataset, index, episode, findings, partners, keyframes, has_all_fields=has_all_fields
         )
     except DataError as error:
         return None, row_of(dataset, index, None) | {"fault": str(error), "faults": findings}
 
 
 def _with_videos(
-    out: Path, dataset: Dataset, index: int, findings: Findings, keyframes: Sequence[int]
+    out: Path,
+    dataset: Dataset,
+    index: int,
+    findings: Findings,
+    partners: Mapping[int, Partner],
+    keyframes: Sequence[int],
 ) -> dict[str, Any]:
-    episode, values = read_for_player(dataset, index, findings, keyframes)
+    episode, values = read_for_player(dataset, index, findings, partners, keyframes)
     if episode is None:
         return values
     for screen in values["screens"]:

@@ -1,7 +1,6 @@
 """What the player shows of one episode, on a static page and in the viewer alike."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rollbook.core.dataset import Dataset
@@ -9,20 +8,33 @@ from rollbook.core.episode import Episode, Frames
 from rollbook.core.feature import TEXT
 from rollbook.core.names import plain_name
 from rollbook.core.registry import TASKS
+from rollbook.data.quality.measures import MEASURES
 from rollbook.reports.findings import Findings
 from rollbook.reports.pictures import as_clouds, as_colours
-from rollbook.reports.traces import charts_of
+from rollbook.reports.traces import Partner, dimension_id, traces_of
 
-EPISODE_COLUMNS = (
-    *("episode", "steps", "success", "truncated", "noisy", "total_reward", "seed", "split"),
-    *("instruction", "findings", "readable"),
-)
+# The columns of a table of episodes, with their headings.
+EPISODE_HEADINGS = {
+    "episode": "Episode",
+    "steps": "Steps",
+    "success": "Success",
+    "truncated": "Cut off",
+    "noisy": "Noisy",
+    "total_reward": "Total reward",
+    "seed": "Seed",
+    "split": "Split",
+    "instruction": "Instruction",
+    "findings": "Findings",
+    "readable": "Readable",
+    **MEASURES,
+}
+EPISODE_COLUMNS = tuple(EPISODE_HEADINGS)
 _MOST_KEYFRAMES = 40  # past it they are steps, and no landmarks
 
 
 def row_of(dataset: Dataset, index: int, episode: Episode | None) -> dict[str, Any]:
     """Describe an episode in a line. One that cannot be read is None."""
-    row: dict[str, Any] = dict.fromkeys(EPISODE_COLUMNS)
+    row: dict[str, Any] = dict.fromkeys(key for key in EPISODE_COLUMNS if key not in MEASURES)
     row |= {"episode": index, "split": dataset.splits[index] if dataset.splits else None}
     if episode is None:
         return row | {"instruction": "", "readable": False}
@@ -75,29 +87,15 @@ def player_values(
     index: int,
     episode: Episode,
     findings: Findings,
+    partners: Mapping[int, Partner],
     keyframes: Sequence[int] = (),
     *,
     has_all_fields: bool = False,
 ) -> dict[str, Any]:
     """Give the player's values. `findings` are the episode's own."""
-    numbers = {
-        name: rows
-        for name, rows in {**episode.per_action, **episode.observations, **episode.extras}.items()
-        if rows.size
-        and rows.dtype != object
-        and getattr(dataset.features.get(name), "kind", "vector") == "vector"
-    }
-    main = {"action", "reward", *(finding["field"] for finding in findings)}
-    charts: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
-    for name, rows in numbers.items():
-        if name in main or has_all_fields:
-            messages = " ".join(
-                finding["message"] for finding in findings if finding["field"] == name
-            )
-            faulty = map(int, re.findall(rf"{re.escape(name)}\[(\d+)\]", messages))
-            charts[name in main] += charts_of(
-                name, rows, _names(dataset, episode, name), list(faulty)
-            )
+    keyframes = keyframes if len(keyframes) <= min(_MOST_KEYFRAMES, episode.rows - 2) else ()
+    places = [{"id": dimension_id(finding), "step": finding["step"]} for finding in findings]
+    traces = traces_of(episode, findings, partners, has_all_fields=has_all_fields)
     points = (n for n in episode.observations if dataset.features.get(n, TEXT).kind == "points")
     return row_of(dataset, index, episode) | {
         "last": episode.rows - 1,
@@ -105,17 +103,12 @@ def player_values(
         "clouds": {
             name: cloud for name in points if (cloud := as_clouds(episode.observations[name]))
         },
-        "charts": charts[True],
-        "more_charts": charts[False],
-        "keyframes": keyframes if len(keyframes) <= min(_MOST_KEYFRAMES, episode.rows - 2) else (),
+        "fps": episode.fps or getattr(TASKS.find(episode.task), "fps", None),
+        "traces": traces | {"faults": places, "keyframes": keyframes},
+        "keyframes": keyframes,
         "faults": findings,
         "changes": _changes(episode),
     }
-
-
-def _names(dataset: Dataset, episode: Episode, field: str) -> Sequence[str] | None:
-    known = (owner.features.get(field) for owner in (dataset, TASKS.find(episode.task)) if owner)
-    return next((feature.names for feature in known if feature and feature.names), None)
 
 
 def _changes(episode: Episode) -> list[tuple[int, str]]:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from rollbook.data.findings import MEASURES
+from rollbook.data.findings import VALUE_MEANINGS
 
-COLUMNS = ("severity", "check", "episode", "step", "field", "message", "value")
+COLUMNS = ("severity", "check", "episode", "step", "field", "message", "value", "dimension")
 Findings = Sequence[Mapping[str, Any]]
 
 
@@ -31,7 +31,7 @@ class Group(NamedTuple):
     @property
     def measure(self) -> str:
         """What a finding's value stands for."""
-        return MEASURES.get(self.check, "value")
+        return VALUE_MEANINGS.get(self.check, "value")
 
 
 def grouped(findings: Findings) -> list[Group]:

@@ -9,8 +9,10 @@ import jinja2
 from rollbook.artifacts.manifest import Manifest
 from rollbook.core.display import in_bytes
 from rollbook.data.formats.mp4 import CLIP_FPS
+from rollbook.data.quality.measures import MEASURES
+from rollbook.reports.episode_view import EPISODE_HEADINGS
 from rollbook.reports.lineage import settings_of, trace
-from rollbook.reports.traces import HEIGHT
+from rollbook.reports.traces import dimension_id
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -19,9 +21,14 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"CLIP_FPS": CLIP_FPS, "HEIGHT": HEIGHT}
+_templates.globals |= {
+    "CLIP_FPS": CLIP_FPS,
+    "EPISODE_HEADINGS": EPISODE_HEADINGS,
+    "MEASURES": MEASURES,
+}
 _templates.filters |= {
     "zip": zip,
+    "dimension_id": dimension_id,
     "bytes": in_bytes,
     "count": "{:,}".format,
     "percent": "{:.1%}".format,

@@ -1,62 +1,102 @@
-"""An episode's numbers over its steps, as lines that the player's cursor runs through."""
+"""An episode's numbers over its steps, for the player's charts."""
 
-import math
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollbook.core.episode import Array
+from rollbook.core.dataset import Dataset
+from rollbook.core.episode import Array, Episode
+from rollbook.data.quality.calibration import calibrate, dimension_names
+from rollbook.data.quality.channels import ACTION
+from rollbook.reports.findings import Findings
 
-HEIGHT = 1000  # of a chart, in its own units. One step is one unit wide
-MOST_COLUMNS = 64  # of a field. Those with faults are shown as well
-_LINES_IN_A_CHART = 8
+MOST_COLUMNS = 128  # of a field. Those with faults are offered as well
+_EPISODES_FOR_PAIRING = 12
 
 
-def charts_of(
-    field: str, rows: Array, names: Sequence[str] | None, faulty: Collection[int] = ()
+class Partner(NamedTuple):
+    """The observed dimension that one of the action's drives, and is drawn with."""
+
+    field: str
+    dimension: int
+    is_change: bool  # the action asks for a change of it, and not for a value
+
+
+def partners_in(dataset: Dataset) -> dict[int, Partner]:
+    """Find the partner of each dimension of the action: by the motion, or else by its name."""
+    if (calibration := calibrate(dataset, _EPISODES_FOR_PAIRING)) is None:
+        return {}
+    channels = calibration.channels
+    by_name = {each.name: each for each in reversed(channels) if each.name and each.field != ACTION}
+    partners = {
+        each.dimension: Partner(*by_name[each.name][:2], is_change=False)
+        for each in channels
+        if each.field == ACTION and each.name in by_name
+    }
+    for pair in calibration.pairs:
+        action, observed = channels[pair.action], channels[pair.observed]
+        if by_name.get(action.name, observed) == observed:
+            partners[action.dimension] = Partner(*observed[:2], is_change=not pair.is_place)
+    return partners
+
+
+def dimension_id(finding: Mapping[str, Any]) -> str:
+    """Name the dimension that a finding is in, as the charts know it, or give an empty text."""
+    is_known = finding["field"] and finding.get("dimension") is not None
+    return f"{finding['field']}[{finding['dimension']}]" if is_known else ""
+
+
+def traces_of(
+    episode: Episode, findings: Findings, partners: Mapping[int, Partner], *, has_all_fields: bool
+) -> dict[str, Any]:
+    """Give the dimensions that can be charted, and how many of each field are `left_out`.
+
+    Unless `has_all_fields`, those are the action, its partners, the reward, and the faulty ones.
+    """
+    dimensions, left_out = list[dict[str, Any]](), {}
+    for field, rows in {**episode.per_action, **episode.observations, **episode.extras}.items():
+        kind = getattr(episode.features.get(field), "kind", "vector")
+        if not rows.size or rows.dtype.kind not in "biuf" or kind != "vector":
+            continue
+        faulty = {each.get("dimension") for each in findings if each["field"] == field}
+        wanted = {each.dimension for each in partners.values() if each.field == field}
+        wanted |= {number for number in faulty if number is not None}
+        is_whole = has_all_fields or field in (ACTION, "reward") or None in faulty
+        if is_whole or wanted:
+            columns = np.asarray(rows).reshape(len(rows), -1).T
+            if is_whole:
+                wanted.update(range(min(len(columns), MOST_COLUMNS)))
+                wanted.update(
+                    np.flatnonzero(~np.isfinite(columns).all(axis=1))[:MOST_COLUMNS].tolist()
+                )
+                left_out[field] = len(columns) - len(wanted)
+            dimensions += _dimensions(episode, field, columns, wanted, partners)
+    return {"dimensions": dimensions, "leftOut": {k: n for k, n in left_out.items() if n > 0}}
+
+
+def _dimensions(
+    episode: Episode,
+    field: str,
+    columns: Array,
+    wanted: Collection[int],
+    partners: Mapping[int, Partner],
 ) -> Iterator[dict[str, Any]]:
-    """Yield a chart for each few columns of a field, (T, ...)."""
-    columns = rows.reshape(len(rows), -1).T
-    if len(names or ()) != len(columns):
-        names = [f"[{n}]" for n in range(len(columns))] if len(columns) > 1 else [field]
-    suspects = {*faulty, *np.flatnonzero(~np.isfinite(columns).all(axis=1))[:MOST_COLUMNS].tolist()}
-    shown = sorted(
-        {*range(min(len(columns), MOST_COLUMNS)), *(n for n in suspects if n < len(columns))}
-    )
-    for first in range(0, len(shown), _LINES_IN_A_CHART):
-        some = shown[first : first + _LINES_IN_A_CHART]
-        values = columns[some].astype(float)
-        finite = values[np.isfinite(values)]
-        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-        with np.errstate(invalid="ignore"):  # in halves, which cannot overflow
-            shares = (
-                (values / 2 - low / 2) / (high / 2 - low / 2) if high > low else values * 0 + 0.5
-            )
-        is_last = some[-1] == shown[-1]
-        yield {
-            "field": field,
-            "range": f"{some[0]} to {some[-1]}" if len(shown) > _LINES_IN_A_CHART else "",
-            "left_out": len(columns) - len(shown) if is_last else 0,
-            "low": f"{low:.4g}",
-            "high": f"{high:.4g}",
-            "lines": [
-                {
-                    "name": (names or ())[n],
-                    "path": _path(line),
-                    "values": " ".join(f"{v:.5g}" for v in own.tolist()),
-                }
-                for n, line, own in zip(some, shares, values, strict=True)
-            ],
-        }
+    names = dimension_names(episode, field) or ()
+    for number in sorted(n for n in wanted if n < len(columns)):
+        trace: dict[str, Any] = {"id": f"{field}[{number}]", "field": field}
+        trace["name"] = names[number] if len(names) == len(columns) else ""
+        if field == ACTION and (partner := partners.get(number)):
+            trace |= {
+                "partner": f"{partner.field}[{partner.dimension}]",
+                "isChange": partner.is_change,
+            }
+        yield trace | {"values": _as_text(columns[number].astype(float))}
 
 
-def _path(shares: Array) -> str:
-    """Join the points, with a gap where one is not finite. A lone point still shows as a dot."""
-    parts, is_down = [], False
-    for step, share in enumerate(shares.tolist()):
-        if math.isfinite(share):
-            point = f"{step} {round(HEIGHT * (1 - share))}"
-            parts.append(f" {point}" if is_down else f"M{point}h0L{point}")
-        is_down = math.isfinite(share)
-    return "".join(parts)
+def _as_text(values: Array) -> str:
+    """Write five digits of each value, or more where those would hide changes, as of a clock."""
+    finite = values[np.isfinite(values)] / 2  # in halves, whose difference cannot overflow
+    is_fine = finite.size and 0 < np.ptp(finite) < 0.01 * np.abs(finite).max()
+    digits = (15 if np.abs(finite).max() > 1e4 else 7) if is_fine else 5
+    return " ".join(f"{value:.{digits}g}" for value in values.tolist())

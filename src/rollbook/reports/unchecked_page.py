@@ -25,7 +25,8 @@ def write_unchecked_page(
     places: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Validate `data` and write its page. `origin` is its key and its lineage."""
-    findings = validate(data, validation).as_json() | {"params": validation.model_dump(mode="json")}
+    report, params = validate(data, validation), validation.model_dump(mode="json")
+    findings = report.as_json() | {"params": params, "measures": report.measures}
     row = write_dataset_page(
         out,
         data,

@@ -56,9 +56,9 @@ class Resimulation:
             for pair in _pairs(episode, simulator, is_complete=bool(self._store)):
                 if difference := _difference(pair, self._tolerance):
                     message = difference + why_it_differs(episode.task, pair.field)
-                    yield Finding(
-                        "resimulation", "error", message, index, pair.step, pair.field, _gap(pair)
-                    )
+                    place = index, pair.step, pair.field
+                    column = _first_apart(pair, self._tolerance)
+                    yield Finding("resimulation", "error", message, *place, _gap(pair), column)
                     return
         except DataError as error:
             yield Finding("resimulation", "error", str(error), index)
@@ -208,14 +208,21 @@ def _difference(pair: _Pair, tolerance: float) -> str | None:
         return f"{pair.field} is not stored, and the simulator gives it"
     if stored.shape != simulated.shape:
         return f"{pair.field} has {stored.size} values, and the simulator gives {simulated.size}"
-    close = np.asarray(simulated == stored)
-    if stored.dtype.kind == "f":
-        close = np.isclose(simulated, stored, rtol=tolerance, atol=tolerance)
-    if close.all():
+    if (column := _first_apart(pair, tolerance)) is None:
         return None
-    column = int(close.argmin())
     name = f"{pair.field}[{column}]" if stored.ndim else pair.field
     return (
         f"{name} is stored as {stored.flat[column]!s}, "
         f"and simulating again gives {simulated.flat[column]!s}"
     )
+
+
+def _first_apart(pair: _Pair, tolerance: float) -> int | None:
+    """Give the first dimension in which two values of one shape differ, if any does."""
+    stored, simulated = np.asarray(pair.stored), np.asarray(pair.simulated)
+    if pair.stored is None or stored.shape != simulated.shape:
+        return None
+    close = np.asarray(simulated == stored)
+    if stored.dtype.kind == "f":
+        close = np.isclose(simulated, stored, rtol=tolerance, atol=tolerance)
+    return None if close.all() else int(close.argmin())

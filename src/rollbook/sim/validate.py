@@ -18,6 +18,7 @@ from rollbook.data.fields import DataPath, FieldsLike, described
 from rollbook.data.formats.store.layout import STAND_INS
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.opening import format_at, open_damaged
+from rollbook.data.quality.measures import write_measures
 from rollbook.sim.resimulate import Resimulation
 
 
@@ -68,6 +69,7 @@ def gate(
     report = run_checks(dataset, config, resimulate, workers, work=work)
     report.require_ok()
     write_json(out / "report.json", report.as_json())
+    write_measures(out, report.measures)
     proof = {"proven": numbers} if numbers and report.checks["resimulation"] == "passed" else {}
     return {"ok": True, "warnings": len(report.findings), **proof}
 

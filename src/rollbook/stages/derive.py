@@ -1,6 +1,7 @@
 """The stage that filters, transforms and merges datasets."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +9,11 @@ from pydantic import BeforeValidator, JsonValue, field_validator
 
 from rollbook.core.errors import UsageError, shorten
 from rollbook.core.needs import Cost, Rate
+from rollbook.core.places import outside_input
 from rollbook.core.registry import TRANSFORMS
 from rollbook.core.settings import as_list, setting
-from rollbook.data.transforms.condition import MAX_LENGTH, check_condition
+from rollbook.data.marks import MARKS_FILE, Mark
+from rollbook.data.transforms.condition import MAX_LENGTH, check_condition, mentions
 from rollbook.data.transforms.registration import only_relabel
 from rollbook.data.transforms.selection import Selection
 from rollbook.data.transforms.steps import options_of
@@ -46,11 +49,12 @@ class DeriveConfig(Selection):
         max_length=MAX_LENGTH,
     )
     allow_loss: bool = setting(False, "Go on without the fields that not all inputs have.")
+    marks: Path = setting(MARKS_FILE, "The file that a condition's `mark` and `note` come from.")
 
     @property
-    def reads_findings(self) -> bool:
-        """Whether its selection or its `val` needs its inputs' validation reports."""
-        return super().reads_findings or "findings" in (self.val or "")
+    def conditions(self) -> tuple[str | None, ...]:
+        """Those that it evaluates for each episode."""
+        return self.where, self.val
 
     @field_validator("val")
     @classmethod
@@ -74,7 +78,7 @@ class Derive(Stage):
         out: Path,
         gates: Sequence[Artifact] = (),
     ) -> Job:
-        """Build the job for datasets by name. A selection by findings reads their `gates`."""
+        """Build the job for datasets by name. Findings and measures come from their `gates`."""
         selection = config.part(Selection)
         selection.check_names(list(datasets))
         params = {
@@ -84,9 +88,17 @@ class Derive(Stage):
             "allow_loss": config.allow_loss,
             **({"val": config.val} if config.val else {}),
         }
-        inputs = (*datasets.values(), *(gates if config.reads_findings else ()))
+        inputs = (*datasets.values(), *(gates if config.reads_reports else ()))
         plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
-        return Job(self, out, params, inputs, tuple(gates), plugins=plugins)
+        job, marks = (
+            Job(self, out, params, inputs, tuple(gates), plugins=plugins),
+            outside_input(config.marks),
+        )
+        if "marks" in config.model_fields_set and not marks.is_file():
+            raise UsageError(f"marks: there is no file {config.marks}")
+        if marks.is_file() and mentions(config.conditions, Mark._fields):
+            return replace(job, hints={"marks": marks}, folders=(marks,))
+        return job
 
     def datasets_of(self, job: Job) -> Sequence[Artifact]:
         """Leave out the validation reports."""

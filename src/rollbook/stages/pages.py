@@ -19,7 +19,7 @@ _LIBRARIES = ("av", "jinja2", "matplotlib")
 class Page(Stage):
     """Writes the page of an agent, of a comparison, or of a plugin's stage."""
 
-    name, version, libraries = "page", 6, _LIBRARIES
+    name, version, libraries = "page", 7, _LIBRARIES
     rules: tuple[Rule, ...] = (
         Rule("agent_page", "reports/pages/agents/{agent}", "{agent}", is_local=True),
     )
@@ -58,7 +58,7 @@ class DataPage(Page):
 class UncheckedPage(Stage):
     """Validates a dataset and writes its page, whatever it finds."""
 
-    name, version, config, libraries = "unchecked_page", 5, ReportConfig, _LIBRARIES
+    name, version, config, libraries = "unchecked_page", 6, ReportConfig, _LIBRARIES
     function = "rollbook.reports.unchecked_page:write_unchecked_page"
     checks_inputs, reads_lineage = True, "all"
 
@@ -78,7 +78,7 @@ class UncheckedPage(Stage):
 class Overview(Stage):
     """Gathers the other pages' figures, for `reports/index.html` and for DVC."""
 
-    name, version, function = "report", 5, "rollbook.reports.overview:write_overview"
+    name, version, function = "report", 6, "rollbook.reports.overview:write_overview"
     libraries = ("jinja2",)
     reads_lineage, preloads = "all", "pages"
 

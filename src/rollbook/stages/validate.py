@@ -13,7 +13,7 @@ from rollbook.stages.stage import ZARR_LIBRARIES, Libraries, Rule, Stage
 class Validate(Stage):
     """Checks a dataset. The job fails, and writes no report, unless the dataset passes."""
 
-    name, version, config, role = "validate", 3, ValidateConfig, "check"
+    name, version, config, role = "validate", 4, ValidateConfig, "check"
     function = "rollbook.sim.validate:gate"
     libraries = ZARR_LIBRARIES
     rules = (Rule("validate", "data/validation/{store}/{name}", "{store}/{name}"),)

@@ -5,11 +5,17 @@ from pydantic import field_validator
 from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.settings import Names, Settings, Share, setting
 
+# These hold an episode against the others of its task, and only ever warn.
+QUALITY_CHECKS = (
+    *("near_duplicate", "near_split_leak", "spike", "aborted", "dead_channel", "action_lag"),
+    *("pause", "jerky_motion"),
+)
 CHECKS = (
     *("digests", "structure", "finite", "action_range", "flags", "state_history", "duplicates"),
     *("split_leak", "blank_frames", "frozen_frames", "idle_steps", "resimulation"),
     *("indices", "timestamps", "video_length", "shared_video", "statistics", "lost_chunks"),
     *("lengths", "tasks", "version", "absent_cameras", "action_mismatch"),
+    *QUALITY_CHECKS,
 )
 REPLAY_CHECKS = ("digests", "numbering", "records", "chains", "counts", "index")
 # Data that fails these cannot be read, or is not what its manifest says.

@@ -43,7 +43,9 @@ def check_state_history(
             f"remembers it as {state[step + 1, previous[place]]:.4f}: "
             "the state was changed before it was stored"
         )
-        yield Finding("state_history", "error", message, index, step, name, np.nanmax(gaps))
+        yield Finding(
+            "state_history", "error", message, index, step, name, np.nanmax(gaps), present[place]
+        )
 
 
 def check_timestamps(times: Array, fps: float | None, index: int) -> Iterator[Finding]:

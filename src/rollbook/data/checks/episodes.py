@@ -24,6 +24,8 @@ from rollbook.data.formats.store.layout import VIDEO_ENCODING
 from rollbook.data.formats.store.reader import Store
 from rollbook.data.motion import idle_steps, moving_parts
 from rollbook.data.opening import open_damaged
+from rollbook.data.quality.calibration import Calibration
+from rollbook.data.quality.profile import Profiled, profile_of
 from rollbook.data.statistics import Moments
 
 
@@ -53,6 +55,7 @@ class Outcome:
     steps: int = 0
     idle_steps: int = 0
     moments: dict[str, Moments] = field(default_factory=dict)  # of fields with stated statistics
+    profiled: Profiled | None = None  # for the checks of quality
     # The costly checks by the keys of their work: what they found, and which they were.
     costly: dict[str, tuple[list[Finding], set[str]]] = field(default_factory=dict)
 
@@ -84,8 +87,14 @@ class EpisodeChecker:
     """Checks any episode of a dataset."""
 
     def __init__(
-        self, path: DataPath, config: ValidateConfig, resimulate: Resimulate, work: KeptWork
+        self,
+        path: DataPath,
+        config: ValidateConfig,
+        resimulate: Resimulate,
+        work: KeptWork,
+        calibration: Calibration | None,
     ) -> None:
+        self._calibration = calibration
         self._dataset, self._config, self._work = open_damaged(path), config, work
         self._stated = stated_statistics(self._dataset)[0]
         self._resimulate = resimulate(self._dataset, config.tolerance)
@@ -155,6 +164,8 @@ class EpisodeChecker:
             outcome.action_fingerprint = values.fingerprint(episode.action)
         if replays.MISMATCH in episode.metadata:
             outcome.note(replays.CHECK, replays.check_actions_fit(episode, index))
+        is_collected = self._dataset.is_collected
+        outcome.profiled = profile_of(episode, self._calibration, is_collected=is_collected)
         moving = moving_parts(episode)
         task = TASKS.find(episode.task)
         for name, feature in observation_features(episode).items():

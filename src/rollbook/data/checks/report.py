@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rollbook.core.errors import FindingsError
 from rollbook.data.checks.config import CHECKS
 from rollbook.data.findings import Finding
+from rollbook.data.quality.measures import Measures
 
 _MOST_LINES = 5
 
@@ -21,6 +22,7 @@ class Report:
     ran: Collection[str]
     accepted: Collection[str] = ()
     known: Sequence[str] = CHECKS  # all checks for this kind of data
+    measures: Sequence[Measures] = field(default=(), repr=False)  # by episode
 
     @property
     def ok(self) -> bool:

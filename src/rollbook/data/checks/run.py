@@ -21,6 +21,8 @@ from rollbook.data.checks.statistics import check_statistics
 from rollbook.data.fields import DataPath
 from rollbook.data.findings import Finding
 from rollbook.data.opening import artifact_folder, format_at, locate, open_damaged
+from rollbook.data.quality.calibration import Calibration, calibrate
+from rollbook.data.quality.survey import Survey
 from rollbook.data.statistics import Moments
 
 
@@ -56,12 +58,14 @@ def run_checks(
     findings += [Finding("structure", "error", message) for message in dataset.damage]
     outcomes, moments = [], dict[str, Moments]()
     shared: dict[frozenset[str], set[str]] = {}  # so that each episode adds little memory
-    for outcome in check_episodes(source, dataset, config, resimulate, workers, work):
+    survey = Survey(calibration := calibrate(dataset))
+    for outcome in check_episodes(source, dataset, config, resimulate, workers, work, calibration):
+        survey.add(outcome.profiled)
         outcomes.append(outcome)
         findings += outcome.findings
         for name, own in outcome.moments.items():
             moments[name] = own.joined(moments.get(name))
-        outcome.moments = {}
+        outcome.moments, outcome.profiled = {}, None
         outcome.ran = shared.setdefault(frozenset(outcome.ran), outcome.ran)
         if watch:
             watch(outcome)
@@ -78,9 +82,12 @@ def run_checks(
     if stated and not any(finding.check == "structure" for finding in findings):
         findings += check_statistics(stated, moments, None)
         ran.add("statistics")
+    repeats = {each.episode for each in findings if each.check in ("duplicates", "split_leak")}
+    quality = survey.judge(dataset.splits, repeats)
     # A check passes only if it saw every episode.
-    ran |= set.intersection(*(outcome.ran for outcome in outcomes))
-    return Report(str(path), _waived(findings, config), ran, config.accept)
+    ran |= set.intersection(*(outcome.ran for outcome in outcomes)) | quality.ran
+    findings = _waived(findings, config) + quality.findings
+    return Report(str(path), findings, ran, config.accept, measures=quality.measures)
 
 
 def check_episodes(
@@ -90,12 +97,13 @@ def check_episodes(
     resimulate: Resimulate,
     workers: int,
     work: KeptWork,
+    calibration: Calibration | None = None,
 ) -> Iterator[Outcome]:
     """Check each episode of the `dataset` at `source`, or of a part's span, and keep the work."""
     indices = range(len(dataset))
     if work.span is not None:
         indices = indices[work.span.start : work.span.stop]
-    make_checker = partial(EpisodeChecker, source, config, resimulate, work)
+    make_checker = partial(EpisodeChecker, source, config, resimulate, work, calibration)
     with progress(f"validate {dataset.task or dataset.name}", len(indices)) as advance:
         for outcome in map_in_order(make_checker, indices, workers):
             while outcome.costly:

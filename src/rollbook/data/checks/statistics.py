@@ -55,5 +55,5 @@ def check_statistics(
                         f"the {key} of {name}[{place}] is given as {claimed[place]:.4f} and {truth}"
                     )
                     gap = claimed[place] - nearest[place]
-                    yield Finding("statistics", "error", message, index, field=name, value=gap)
+                    yield Finding("statistics", "error", message, index, None, name, gap, place)
                     break

@@ -20,7 +20,9 @@ def check_finite(episode: Episode, index: int) -> Iterator[Finding]:
             is_vector = getattr(episode.features.get(name), "kind", "vector") == "vector"
             severity: Severity = "error" if is_vector else "warning"
             step, message = int(np.flatnonzero(counts)[0]), f"{name} is not finite"
-            yield Finding("finite", severity, message, index, step, name, int(counts.sum()))
+            dimension = int(np.isfinite(rows[step]).argmin()) if is_vector else None
+            count = int(counts.sum())
+            yield Finding("finite", severity, message, index, step, name, count, dimension)
 
 
 def check_action_range(episode: Episode, index: int, low: Array, high: Array) -> Iterator[Finding]:
@@ -39,7 +41,8 @@ def check_action_range(episode: Episode, index: int, low: Array, high: Array) ->
             if (worst := int(beyond.argmax())) and beyond[worst] > beyond[0]:
                 at, which = outside[worst]
                 message += f"; the farthest is {name}[{which}], {values[worst]:.6g} at step {at}"
-            yield Finding("action_range", "error", message, index, int(step), name, values[worst])
+            place = index, int(step), name
+            yield Finding("action_range", "error", message, *place, values[worst], int(column))
 
 
 def fingerprint(*arrays: Array) -> bytes:

@@ -2,7 +2,8 @@
 
 import ast
 import operator
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ import simpleeval
 from rollbook.core.display import note
 from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten, unknown_name
+from rollbook.core.identity import identity_of
+from rollbook.data.marks import Mark
 
 MAX_LENGTH = 2000  # characters of a condition
 MAX_DEPTH = 100  # levels of its syntax tree
@@ -43,6 +46,11 @@ def check_condition(text: str) -> str:
     return text
 
 
+def mentions(conditions: Iterable[str | None], names: Collection[str]) -> bool:
+    """Tell whether any of the conditions may use one of these names."""
+    return any(word in names for text in conditions for word in re.findall(r"\w+", text or ""))
+
+
 def holds(
     condition: str,
     episode: Episode,
@@ -71,6 +79,7 @@ def holds(
         "seconds": len(episode) / episode.fps if episode.fps else None,
         "reward": _total_reward(episode),
         "origin": (episode.provenance and episode.provenance.origin) or about["source"],
+        "identity": identity_of(episode),
         **about,
     }
     place = f"{key}: episode {about['episode']} of {about['source']}"
@@ -82,6 +91,11 @@ def holds(
     try:
         return bool(evaluator.eval(f"({condition})"))
     except simpleeval.NameNotDefined as error:
+        if error.name in Mark._fields:
+            raise UsageError(
+                f"{key}: `{error.name}` needs a file of marks, and there is none; mark episodes "
+                "in `rollbook view`, or name the file as `marks`"
+            ) from None
         if error.name in values:
             raise UsageError(f"{place}: it states no {error.name}") from None
         raise UsageError(f"{place}: {unknown_name('name', error.name, names)}") from None

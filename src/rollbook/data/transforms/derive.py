@@ -4,14 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 from rollbook.artifacts.kept_work import NO_WORK, KeptWork
-from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import Dataset
-from rollbook.core.documents import read_json, write_compact_json
+from rollbook.core.documents import write_compact_json
 from rollbook.core.errors import DataError
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.stream import EpisodeStream
@@ -22,6 +20,7 @@ from rollbook.data.spool import Spool
 from rollbook.data.transforms.chain import TransformChain, TransformSpec
 from rollbook.data.transforms.chosen import Chosen
 from rollbook.data.transforms.chosen_split import ChosenSplit
+from rollbook.data.transforms.facts import Facts
 from rollbook.data.transforms.registration import only_relabel
 from rollbook.data.transforms.results import Results
 from rollbook.data.transforms.selected import write_selection
@@ -31,9 +30,8 @@ from rollbook.data.transforms.steps import parsed
 RECORD_FILE = "derivation.json"
 FORMAT_VERSION = 1
 
-_Described = tuple[
-    Dataset, dict[str, Any]
-]  # an episode's dataset, and what `holds` takes as `about`
+# An episode's dataset, and what `holds` takes as `about`.
+_Described = tuple[Dataset, dict[str, Any]]
 
 
 def derive(
@@ -44,18 +42,20 @@ def derive(
     selection: Selection,
     val: str | None = None,
     allow_loss: bool = False,
+    marks: Path | None = None,
     work: KeptWork = NO_WORK,
 ) -> dict[str, Any]:
     """Write the episodes that stay to `out`, with a record of what went and why.
 
     `inputs` are the datasets of these `names`, followed by their validation reports if the
-    selection needs them. `val` is the condition for the split of that name. Episodes that are at
-    most relabelled are referred to, and others are written as a zarr buffer.
+    selection needs them. `val` is the condition for the split of that name, and `marks` a file of
+    marks. Episodes that are at most relabelled are referred to, and others are written as a zarr
+    buffer.
     """
     datasets = dict(zip(names, map(open_dataset, inputs), strict=False))
-    findings = [_findings_in(Path(gate)) for gate in inputs[len(names) :]] or [{}] * len(names)
+    gates = dict(zip(names, map(Path, inputs[len(names) :]), strict=False))
     selection.check_indices({name: len(dataset) for name, dataset in datasets.items()})
-    choice = _Choice(datasets, findings, selection)
+    choice = _Choice(datasets, Facts(datasets, gates, marks), selection)
     if work.span is not None:
         results = Results(transforms, work)
         for dataset, about in choice.candidates(work.span):
@@ -84,10 +84,10 @@ class _Choice:
     def __init__(
         self,
         datasets: Mapping[str, Dataset],
-        findings: Sequence[Mapping[int, set[str]]],
+        facts: Facts,
         selection: Selection,
     ) -> None:
-        self.datasets, self._findings, self._selection = datasets, findings, selection
+        self.datasets, self._facts, self._selection = datasets, facts, selection
         self._counts = dict.fromkeys(datasets, 0)
         self.kept: list[dict[str, Any]] = []
         self.removed: list[dict[str, Any]] = []
@@ -98,18 +98,16 @@ class _Choice:
         """How many episodes went for each reason."""
         return dict(Counter(str(entry["reason"]) for entry in self.removed))
 
-    def described(self) -> Iterator[_Described]:
+    def described(self, span: range | None = None) -> Iterator[_Described]:
         """Yield each episode's dataset, and what a condition knows of it beside its content."""
-        numbers = count()
-        for (name, dataset), found in zip(self.datasets.items(), self._findings, strict=True):
-            for index in range(len(dataset)):
-                about = {"source": name, "episode": index, "index": next(numbers)}
-                yield dataset, about | {"findings": sorted(found.get(index, ()))}
+        places = ((name, n) for name, each in self.datasets.items() for n in range(len(each)))
+        for number, (name, index) in enumerate(places):
+            if span is None or number in span:
+                yield self.datasets[name], {"index": number, **self._facts.about(name, index)}
 
     def candidates(self, span: range | None = None) -> Iterator[_Described]:
         """Yield the episodes that pass the filters. The caller then keeps or removes each."""
-        described = self.described()
-        for dataset, about in islice(described, span.start, span.stop) if span else described:
+        for dataset, about in self.described(span):
             if reason := self._selection.refusal(dataset, about, self._counts):
                 self.remove(about, reason)
             else:
@@ -202,10 +200,3 @@ def _transform(
         columns = write_buffer(stream, out, keys, with_splits=stream.has_splits)
         results.keep_buffer(columns, has_final=stream.has_final)
     return stream, results.chain, stream.statistics.counts["actions"]
-
-
-def _findings_in(gate: Path) -> dict[int, set[str]]:
-    found = defaultdict(set)
-    for finding in read_json(gate / "report.json", DataError, MAX_BYTES)["findings"]:
-        found[finding["episode"]].add(finding["check"])
-    return found

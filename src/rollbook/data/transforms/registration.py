@@ -7,6 +7,7 @@ from rollbook.core.registry import register_transform
 _BY_MODULE = {
     "rows": ("trim_idle", "resample"),
     "fields": ("resize", "drop", "rename", "relabel", "relative_actions"),
+    "spoil": ("spoil",),
 }
 CHANGE_ACTIONS = frozenset({"relative_actions", "resample"})
 KEEP_NUMBERS = frozenset({"resize", "relabel", "rename", "drop"})  # they change no vector's values

@@ -1,5 +1,6 @@
 """Choose the episodes of a derived dataset."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -9,17 +10,21 @@ from rollbook.core.dataset import Dataset
 from rollbook.core.errors import DataError, UsageError, unknown_name
 from rollbook.core.settings import Names, Settings, as_list, setting
 from rollbook.data.checks.config import CHECKS
-from rollbook.data.transforms.condition import MAX_LENGTH, check_condition, holds
+from rollbook.data.quality.measures import MEASURES
+from rollbook.data.transforms.condition import MAX_LENGTH, check_condition, holds, mentions
+from rollbook.data.transforms.indices import has_ranges, unfolded
 
 
 def _form(value: Any) -> str:
     """Tell which form a value has, so that an error speaks of that form alone."""
     if isinstance(value, Mapping):
         return "by input"
-    return "list" if isinstance(value, list | tuple) else "count"
+    return "list" if isinstance(value, list | tuple) or has_ranges(value) else "count"
 
 
-_Indices = Annotated[tuple[Annotated[int, Field(ge=0, strict=True)], ...], Tag("list")]
+_Indices = Annotated[
+    tuple[Annotated[int, Field(ge=0, strict=True)], ...], BeforeValidator(unfolded), Tag("list")
+]
 _Count = Annotated[int, Field(ge=1, strict=True), Tag("count")]
 _Kept = Annotated[
     _Count
@@ -42,9 +47,9 @@ class Selection(Settings):
     )
     episodes: _Kept | None = setting(
         None,
-        "How many to keep of those that pass, or a list of the indices to keep, from 0. Either "
-        "can go by input, as in `{mon: 20, tue: [1, 4]}`; an input that is not named is kept "
-        "whole.",
+        "How many to keep of those that pass, or a list of the indices to keep, from 0, such as "
+        "`[2, 10-19]`. Either can go by input, as in `{mon: 20, tue: [1, 4]}`; an input that is "
+        "not named is kept whole.",
         shown="all",
     )
     exclude: _Excluded = setting(
@@ -55,13 +60,18 @@ class Selection(Settings):
     without_findings: Names = setting(
         (),
         "Leave out episodes with a finding of these checks, or of any with `true`. The input's "
-        "validation must `accept` them.",
+        "validation must `accept` those that are errors.",
     )
 
     @property
-    def reads_findings(self) -> bool:
+    def conditions(self) -> tuple[str | None, ...]:
+        """Those that it evaluates for each episode."""
+        return (self.where,)
+
+    @property
+    def reads_reports(self) -> bool:
         """Whether it needs its inputs' validation reports."""
-        return bool(self.without_findings) or "findings" in (self.where or "")
+        return bool(self.without_findings) or mentions(self.conditions, ("findings", *MEASURES))
 
     @property
     def counts_episodes(self) -> bool:
@@ -120,9 +130,9 @@ class Selection(Settings):
             found if "any" in self.without_findings else set(found) & set(self.without_findings)
         )
         wanted = _of_input(self.episodes, name)
-        if index in (_of_input(self.exclude, name) or ()):
+        if index in (_of_input(self._listed["exclude"], name) or ()):
             return "listed under exclude"
-        if isinstance(wanted, tuple) and index not in wanted:
+        if isinstance(wanted, tuple) and index not in _of_input(self._listed["episodes"], name):
             return "not listed under episodes"
         if unwanted:
             return f"validation found {', '.join(sorted(unwanted))}"
@@ -136,6 +146,11 @@ class Selection(Settings):
     @property
     def _choices(self) -> dict[str, Any]:
         return {"episodes": self.episodes, "exclude": self.exclude}
+
+    @functools.cached_property
+    def _listed(self) -> dict[str, Any]:
+        """The `_choices`, with sets in the place of their lists."""
+        return {key: _with_sets(given) for key, given in self._choices.items()}
 
     @field_validator("where")
     @classmethod
@@ -156,6 +171,12 @@ class Selection(Settings):
             if check not in (*CHECKS, "any"):
                 raise unknown_name("check", check, (*CHECKS, "any"))
         return tuple(sorted(set(checks)))
+
+
+def _with_sets(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {name: _with_sets(each) for name, each in given.items()}
+    return frozenset(given) if isinstance(given, tuple) else given
 
 
 def _of_input(given: Any, name: str) -> Any:

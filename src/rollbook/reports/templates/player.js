@@ -9,13 +9,17 @@ class Player {
     this.slider.oninput = () => this.go(this.slider.valueAsNumber);
     this.speed.onchange = () => this.isPlaying && this.play();
     for (const each of root.querySelectorAll("[data-move]")) each.onclick = () => this.go(this.step + Number(each.dataset.move));
-    this.findCharts();
+    this.seconds = one(".seconds");
+    this.startCharts(one(".traces"));
     for (const video of this.videos) {
       video.controls = false;
       video.onclick = () => this.toggle();
       video.onplay = () => this.isPlaying || video.paused || this.play();
       video.onerror = () => this.lose(video);
       video.onloadedmetadata = () => this.adopt(video);
+      const noteLoading = () => video.isConnected && (video.nextElementSibling.hidden = video.readyState >= 2);
+      for (const event of ["loadeddata", "canplay", "playing", "waiting", "seeking", "seeked"]) video.addEventListener(event, noteLoading);
+      noteLoading();
       if (video.error) this.lose(video);
       else if (video.readyState) this.adopt(video);
     }
@@ -23,17 +27,28 @@ class Player {
     root.player = this;
   }
 
-  findCharts() {
-    this.values = [...this.root.querySelectorAll("[data-values]")].map((cell) => [cell, cell.dataset.values.split(" ")]);
-    for (const plot of this.root.querySelectorAll(".plot")) {
-      const follow = (event) => {
-        const box = plot.getBoundingClientRect();
-        this.go(Math.round(((event.clientX - box.left) / box.width) * this.last));
-      };
-      plot.onpointermove = (event) => event.buttons && event.pointerType === "mouse" && follow(event);
-      plot.onclick = (event) => (follow(event), this.bringIntoView());
-    }
-    this.show(this.step);
+  startCharts(traces) {
+    if (!traces) return;
+    this.charts = new Charts(traces, this.last, () => this.announce());
+    const follow = (event) => {
+      const box = event.target.closest(".plot")?.getBoundingClientRect();
+      if (box) this.go(Math.round(((event.clientX - box.left) / box.width) * this.last));
+      return box;
+    };
+    traces.onpointermove = (event) => void (event.buttons && follow(event));
+    traces.onclick = (event) => void (follow(event) && this.root.focus({ preventScroll: true }));
+    this.show(0);
+  }
+
+  announce() {
+    this.root.dispatchEvent(new Event("playerchange", { bubbles: true }));
+  }
+
+  // For a player that is about to be replaced.
+  stop() {
+    this.isPlaying = false;
+    this.root.player = null;
+    for (const video of this.videos) video.pause();
   }
 
   get last() {
@@ -43,16 +58,18 @@ class Player {
   adopt(video) {
     video.classList.toggle("coarse", video.videoWidth < 128);
     const last = Math.round(video.duration * this.fps) - 1;
-    if (!this.values.length && last < this.last) this.slider.max = this.root.querySelector(".last").textContent = last;
+    if (!this.charts && last < this.last) this.slider.max = this.root.querySelector(".last").textContent = last;
     if (!this.isPlaying) this.seek(video); // also to step 0, or it may stay black
   }
 
   async lose(video) {
     this.videos = this.videos.filter((each) => each !== video);
     const note = Object.assign(document.createElement("p"), { className: "failed", textContent: "This video cannot be played." });
+    video.nextElementSibling.remove();
     video.replaceWith(note);
-    const answer = location.protocol === "http:" && (await fetch(video.src));
-    if (answer && !answer.ok) note.textContent = `Its frames cannot be read: ${await answer.text()}`;
+    const answer = location.protocol === "http:" && (await fetch(video.src).catch(() => null));
+    if (answer === null) note.textContent = "This video was not loaded, since the server has stopped.";
+    else if (answer && !answer.ok) note.textContent = `Its frames cannot be read: ${await answer.text()}`;
   }
 
   seek(video) {
@@ -63,8 +80,10 @@ class Player {
     this.step = Math.max(0, Math.min(step, this.last));
     this.slider.value = this.root.querySelector(".controls output").value = this.step;
     this.root.style.setProperty("--place", `${(100 * this.step) / (this.last || 1)}%`);
-    for (const [cell, values] of this.values) cell.textContent = values[this.step] ?? "–";
+    if (this.seconds) this.seconds.textContent = `${(this.step / this.seconds.dataset.fps).toFixed(2)} s`;
+    this.charts?.show(this.step);
     for (const turnTo of this.clouds) turnTo(this.step);
+    this.announce();
   }
 
   go(step) {
@@ -154,15 +173,14 @@ function playerInSight() {
 
 addEventListener("keydown", (event) => {
   const own = event.target.closest?.(".player")?.player;
-  const isTyping = event.target.matches?.("input:not([type=range], [type=checkbox]), select, textarea");
   const player = own ?? playerInSight();
-  if (!player || isTyping || event.defaultPrevented || event.ctrlKey || event.altKey || event.metaKey) return;
+  if (!player || !isShortcut(event)) return;
   const far = event.shiftKey ? 10 : 1;
   const steps = { ArrowLeft: player.step - far, ArrowRight: player.step + far, ...(own && { Home: 0, End: player.last }) };
   if (event.key in steps) player.go(steps[event.key]);
-  else if (event.key === " " && !event.target.matches("button, summary, a, [type=checkbox]")) player.toggle();
+  else if (event.key === " ") player.toggle();
   else return;
-  event.preventDefault();
+  takeKey(event);
 });
 
 addEventListener("click", (event) => {
@@ -171,6 +189,7 @@ addEventListener("click", (event) => {
   if (!player) return;
   event.preventDefault();
   player.go(Number(link.dataset.step));
+  player.charts?.reveal(link.dataset.dimension);
   player.bringIntoView();
 });
 startPlayers(document);

@@ -19,6 +19,7 @@ from rollbook.core.errors import RollbookError, UsageError
 Site = Callable[[Request], Response]
 LOOPBACK = "127.0.0.1"
 _OWN_NAMES = ("localhost", LOOPBACK, "[::1]")
+_MOST_POSTED = 16 * 1024 * 1024  # bytes: enough for the numbers of a million episodes
 _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -32,6 +33,8 @@ def folder_site(folder: Path) -> Site:
     root = folder.resolve()
 
     def site(request: Request) -> Response:
+        if request.method == "POST":
+            raise MethodNotAllowed
         try:
             path = (root / request.path.lstrip("/")).resolve()
             if path.is_dir() and path.is_relative_to(root):
@@ -109,8 +112,12 @@ def _guarded(site: Site, token: str) -> Any:
                 raise Forbidden(
                     "rollbook view needs its token: open the whole address that it printed"
                 )
-            if request.method not in ("GET", "HEAD"):
+            if request.method not in ("GET", "HEAD", "POST"):
                 raise MethodNotAllowed
+            # Pages on other ports share the cookie. Unasked, a browser lets them post only forms.
+            if request.method == "POST" and not request.is_json:
+                raise MethodNotAllowed
+            request.max_content_length = _MOST_POSTED
             response = site(request)
             if response.is_sequence:
                 response.make_conditional(

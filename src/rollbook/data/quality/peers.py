@@ -1,0 +1,73 @@
+"""The episodes that are held against each other: those of one task."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollbook.core.episode import Array, Episode
+from rollbook.data.findings import Finding
+from rollbook.data.quality.calibration import Calibration
+
+LEAST_PEERS = 5  # tasks with fewer episodes are judged together
+
+
+def kind_of(episode: Episode) -> tuple[str, bool]:
+    """Give what an episode shares with its peers: its task, and whether noise was added on purpose.
+
+    Where the data names no task, the instruction stands for it.
+    """
+    return episode.task or episode.instruction, episode.metadata.get("noisy") is True
+
+
+def group_by_kind(kinds: Sequence[Hashable]) -> Iterator[Array]:
+    """Yield the positions of each kind's episodes, and last those of all rare kinds together."""
+    positions = defaultdict(list)
+    for position, kind in enumerate(kinds):
+        positions[kind].append(position)
+    rare = []
+    for own in positions.values():
+        if len(own) >= LEAST_PEERS:
+            yield np.array(own)
+        else:
+            rare += own
+    if rare:
+        yield np.sort(rare)
+
+
+@dataclass(frozen=True)
+class Peers:
+    """N episodes of one kind. `peers["steps"]` is that field of all their profiles."""
+
+    profiles: Array
+    indices: Array  # (N,), in the dataset
+    calibration: Calibration
+
+    def __len__(self) -> int:
+        return len(self.profiles)
+
+    @property
+    def are_many(self) -> bool:
+        """Whether they are enough to tell how much episodes differ. Fewer get wider limits."""
+        return len(self) >= 10
+
+    def __getitem__(self, field: str) -> Array:
+        return self.profiles[field]
+
+    def warning(
+        self, check: str, message: str, row: int, step: int, channel: int | None, value: float
+    ) -> Finding:
+        """Warn of the episode at `row`. `message` has `{}` in the place of the channel's name."""
+        field, dimension = None, None
+        if channel is not None:
+            field, dimension, _ = named = self.calibration.channels[channel]
+            message = message.format(named)
+        index = int(self.indices[row])
+        return Finding(check, "warning", message, index, int(step), field, value, dimension)
+
+
+def worst_channels(excess: Array) -> Iterator[tuple[int, int]]:
+    """Yield each row of `excess`, (N, C), that has a value above 1, with its largest's column."""
+    for row in np.flatnonzero(excess.max(axis=1) > 1).tolist():
+        yield row, int(excess[row].argmax())
