@@ -1,41 +1,36 @@
-"""The pages in Chromium, opened with the network off, and the viewer there and in Firefox."""
+"""The pages in Chromium, opened with the network off."""
 
 import json
 import re
-import shutil
-import socket
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
 import pytest
-from marionette_driver import Wait
-from marionette_driver.marionette import Marionette
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import rollbook
 from rollbook.core.tables import read_csv
 from rollbook.project.building import build_artifact
-from rollbook.project.params import load_params
-from rollbook.project.plan import Plan
 from rollbook.project.snakemake import Workflow
 from tests.folders import array
-from tests.reports.viewing import viewer
+from tests.integration.browsing import ALL_IN_SIGHT, MARKUP
 
 pytestmark = pytest.mark.slow
 
-MARKUP = '<img src=x onerror="alert(1)"></q><script>alert(2)</script> & {{ 7 * 7 }}'
 PARAMS = """
 tasks: [handle-press-v3, reach-v3]
 collect: {episodes: 2, instructions: {file: words.json}}
 overrides: {reach-v3: {collect: {episodes: 10}}}
 render: {size: [33, 47]}
 report: {episodes: 1}
-agents: {bc: {steps: 200, width: 32, seeds: [0, 1], evaluate: {episodes: 2}}}
+export: {formats: [], merged: []}
+datasets: {few: {from: [handle-press-v3], episodes: 1}}
+agents:
+  bc: {steps: 200, width: 32, seeds: [0, 1], evaluate: {episodes: 2}}
+  brief: {steps: 1, width: 8, data: {from: [few]}, evaluate: {episodes: 2, videos: 0}}
 """
 PAGES = ["index.html", "pages/tasks/reach-v3/index.html", "pages/agents/bc/index.html"]
-ALL_IN_SIGHT = """() => [document.documentElement, ...document.querySelectorAll(".scroll")]
-  .every(each => each.scrollWidth <= each.clientWidth)"""
+PAGES += ["pages/agents/all/index.html"]
 STEPS = "videos => videos.map(video => Math.floor(video.currentTime * 20))"
 PLAY = """async video => {
   await video.play();
@@ -56,37 +51,6 @@ def reports(tmp_path_factory):
         for job in workflow.plan.jobs.values():
             build_artifact(workflow.plan, job.artifact.manifest, workers=1)
     return (root / "reports").rename(tmp_path_factory.mktemp("sent") / "my reports")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "install Chromium; `.ci/run` does"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    faults, contexts = [], []
-
-    def visit(path, **options):
-        url, own = (
-            (path, path.partition("?")[0]) if isinstance(path, str) else (path.as_uri(), "file:")
-        )
-        contexts.append(browser.new_context(offline=own == "file:", **options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda line: faults.append(line.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda r: r.url.startswith((own, "data:")) or faults.append(r.url))
-        page.goto(url)
-        return page
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -141,7 +105,37 @@ def test_a_score_opens_the_parameters_behind_it(reports, visit):
         expect(
             model := page.locator("details[open]", has_text="data/models/bc/seed-0")
         ).to_contain_text("collect reach-v3")
-        model.locator("summary").click()
+        model.locator("summary b").click()
+
+
+def test_a_score_leads_down_to_its_data_and_the_data_back_to_the_score(reports, visit):
+    page = visit(reports / "pages/agents/brief/index.html")
+    trail = page.get_by_role("navigation", name="Lineage")
+    expect(trail.locator("li")).to_have_text(
+        ["evaluate", "train", "derive few", "render handle-press-v3", "collect handle-press-v3"]
+    )
+    trail.get_by_role("link", name="few").click()
+    expect(page.locator("h1")).to_have_text("few")
+    page.locator(".lineage").get_by_role("link", name="its page").first.click()
+    expect(page.locator("h1")).to_have_text("handle-press-v3")
+    page.get_by_role("link", name="scores that rest on this data").click()
+    expect(page.locator("tr:target a")).to_have_text(["handle-press-v3", "few", "bc", "brief"])
+    page.locator("tr:target").get_by_role("link", name="brief").click()
+    page.locator("#step-5").get_by_role("link", name="render handle-press-v3").click()
+    expect(page.locator("#step-4 > details")).to_have_attribute("open", "")
+
+
+def test_no_two_downloads_have_one_name(reports, visit):
+    offered = [
+        (page.parent / href).resolve()
+        for page in reports.rglob("index.html")
+        for href in re.findall(r'href="([^"]+)" download', page.read_text())
+    ]
+    assert len({file.name for file in offered if file.is_file()}) == len(offered) > 20
+    page = visit(reports / PAGES[1])
+    with page.expect_download() as download:
+        page.locator("#validation").get_by_role("link", name="CSV").click()
+    assert download.value.suggested_filename == "reach-v3-findings.csv"
 
 
 def test_the_csv_beside_a_table_has_its_rows_and_columns(reports, visit):
@@ -200,98 +194,3 @@ def test_a_finding_leads_to_its_step_in_the_video(dataset_copy, tmp_path, visit)
     page.locator("#findings").get_by_role("link", name="7").click()
     expect(page.locator("#episode-0 video").first).to_be_in_viewport(ratio=0.9)
     assert page.locator("#episode-0 video").evaluate_all(STEPS) == [7, 7]
-
-
-@pytest.fixture(scope="module")
-def many(tmp_path_factory):
-    """The viewer of 120 episodes, in each picture of which the grey is ten times the step."""
-    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("viewed") / "my data"
-
-    def episode(number):
-        steps = 10 + number % 7
-        frames = (
-            np.zeros((steps, 32, 32, 3), np.uint8)
-            + 10 * np.arange(steps, dtype=np.uint8)[:, None, None, None]
-        )
-        frames[:, :4] = 255
-        action = rng.random((steps, 2), np.float32)
-        action[5, 1] = np.nan if number == 111 else 0
-        words = MARKUP if number == 3 else f"task {number % 2}"
-        return rollbook.Episode(
-            {"state": rng.random((steps, 3))},
-            action,
-            {"top": frames},
-            instruction=words,
-            success=number % 3 > 0,
-        )
-
-    rollbook.write_dataset(map(episode, range(120)), path)
-    with viewer(path) as url:
-        yield url
-
-
-def test_the_viewer_sorts_filters_and_leads_to_a_finding(many, visit):
-    page = visit(many, viewport={"width": 390, "height": 800})
-    expect(page.locator("#progress")).to_have_text(
-        "Validation: 1 errors and 0 warnings.", timeout=60_000
-    )
-    numbers = page.locator("#episodes tbody a")
-    page.get_by_label("Steps from").fill("16")
-    page.locator("select[name=success]").select_option("no")
-    expect(numbers).to_have_text(["6", "27", "48", "69", "90", "111"])
-    for _ in range(2):
-        page.locator("#episodes th", has_text="Findings").click()
-    expect(numbers.first).to_have_text("111")
-    page.wait_for_function(ALL_IN_SIGHT)
-    page.locator("#findings").get_by_role("link", name="5").click()
-    expect(page.locator("#episode-111 output")).to_have_text("5")
-    expect(page.locator("#episode-111 [data-values]").nth(1)).to_have_text("nan")
-    page.goto(f"{many}#episode-3")
-    expect(page.locator("#episode-3 q")).to_have_text(MARKUP)
-    assert page.locator("img").count() == 0
-
-
-def test_a_copied_selection_builds_as_a_dataset(many, visit, tmp_path):
-    page = visit(many, permissions=["clipboard-read", "clipboard-write"])
-    expect(page.locator("#check-finite")).to_be_visible(timeout=60_000)
-    for number in (4, 2):
-        page.get_by_label(f"Select episode {number}", exact=True).check()
-    page.get_by_role("button", name="Copy").click()
-    (tmp_path / "params.yaml").write_text(page.evaluate("navigator.clipboard.readText()"))
-    with chdir(tmp_path):
-        for job in Plan(load_params()).under("datasets"):
-            job.run()
-    chosen = rollbook.open_dataset(tmp_path / "data/datasets/derived/my_data_selection.zarr")
-    assert [len(each) for each in chosen.episodes()] == [12, 14]
-
-
-def test_firefox_seeks_to_the_very_frame_and_downloads(many, tmp_path):
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    assert program, "install Firefox; `.ci/run` does"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    settings = {
-        "network.dns.disabled": True,
-        "browser.download.folderList": 2,
-        "browser.download.dir": str(tmp_path),
-    }
-    firefox = Marionette(
-        port=port, bin=program, headless=True, prefs=settings, gecko_log=str(tmp_path / "log")
-    )
-    grey = """
-        const video = document.querySelector("video");
-        const pen = document.createElement("canvas").getContext("2d");
-        if (video.seeking || video.readyState < 2) return null;
-        pen.drawImage(video, 0, 0);
-        return Math.round(pen.getImageData(16, 20, 1, 1).data[1] / 10);"""
-    try:
-        firefox.start_session()
-        firefox.navigate(many)
-        for step in range(1, 4):
-            firefox.find_element("css selector", "[data-move='1']").click()
-            Wait(firefox, 30).until(lambda _, step=step: firefox.execute_script(grey) == step)
-        firefox.find_element("link text", "CSV of all").click()
-        saved = tmp_path / "episodes.csv"
-        Wait(firefox, 60).until(lambda _: saved.exists() and saved.read_text().count("\n") == 121)
-    finally:
-        firefox.cleanup()

@@ -60,7 +60,7 @@ def test_a_repeated_fault_buries_no_other(tmp_path):
     assert re.findall(r'id="episode-(\d+)"', page) == ["0", "77", "210"]
     assert re.findall(r'id="check-(\w+)"', page) == ["finite", "action_range"]
     assert "210 errors</span> in 210 episodes. Worst value: <b>-9</b>" in page
-    assert re.search(r'\[11\] <span data-values="(\S+ ){3}nan', page)
+    assert re.search(r'"id": "action\[11\]", "name": "", "values": "(\S+ ){3}nan', page)
 
 
 def test_named_episodes_take_the_place_of_the_first(dataset, tmp_path):
@@ -95,9 +95,9 @@ def test_bridges_page_shows_its_leak_its_warnings_and_its_name(shared, tmp_path)
     page = (tmp_path / "index.html").read_text()
     assert max(map(int, re.findall(r'id="episode-(\d+)"', page))) >= 25
     assert re.search(r'href="#check-blank_frames" class="accepted">blank_frames\s+warned: 50', page)
-    assert '100 errors</span>, <span class="accepted">50 warnings' in page
+    assert '100 errors</span>, <span class="accepted">52 warnings' in page
     lineage = page.partition('id="lineage"')[2]
-    assert "<b>outside</b> bridge_dataset" in lineage
+    assert "<b>source</b> bridge_dataset" in lineage
     assert ("validate.tolerance" in lineage, "rollbook lineage" in lineage) == (True, False)
 
 

@@ -117,3 +117,31 @@ def test_every_table_says_which_row_is_not_paired_and_why(tmp_path):
     assert "cannot be paired" in moved["not_paired"]
     assert (float(moved["ci_low"]), moved["against"]) == (0, "base")
     assert ends(rollbook.compare(folders[1], folders[0])) == (None, None)
+
+
+def test_markdown_and_latex_say_all_that_the_pages_tables_do(tmp_path):
+    errors = {
+        "base": [0.5, 0.6, 0.7, 0.8],
+        "better": [0.1, 0.21, 0.3, 0.39],
+        "alike": [0.6, 0.5] * 2,
+    }
+    folders = [evaluation(tmp_path / name, own) for name, own in errors.items()]
+    entries = [{"agent": name, "label": "", "values": {}, "seeds": 1} for name in errors]
+    (out := tmp_path / "page").mkdir()
+    write_comparison_page(
+        out, *folders, group="", name="", entries=entries, baseline="base", places={}
+    )
+    page = (out / "index.html").read_text()
+    table = re.search(r'<table class="sortable".*?</table>', page, re.S)[0]
+    shown = [cell.strip() for cell in re.findall(r"<t[dh]\b[^>]*>(.*?)</t[dh]>", table, re.S)]
+    markdown = (out / "table.md").read_text()
+    lines = [line for line in markdown.splitlines() if line.startswith("|") and "---" not in line]
+    cells = [cell.strip() for line in lines for cell in line.split("|")[1:-1]]
+    assert cells == [re.sub("</?b>", "**", cell) for cell in shown]
+    assert "Episodes" in cells
+    for stem in ("table", "by_task"):
+        markdown, latex = ((out / f"{stem}.{kind}").read_text() for kind in ("md", "tex"))
+        assert markdown.count("**-0.4 [") == latex.count(r"\textbf{$-$0.4 [") >= 1
+        for text in (page, markdown, latex):
+            assert "intervals over the starts" in text
+            assert "With one training seed" in text

@@ -10,23 +10,27 @@ import psutil
 import pytest
 
 import rollbook
-from rollbook.api.viewing import _site_of_matches
-from tests.buffers import pusht_buffer
 from tests.folders import array
 from tests.reports.viewing import viewer
 
 
-def get(url, path, method="GET", **headers):
+def get(url, path, method="GET", body=None, **headers):
     connection = HTTPConnection(urlsplit(url).netloc)
     token = {"Authorization": urlsplit(url).query.replace("=", " ")}
-    connection.request(method, path, headers=token | headers)
+    connection.request(method, path, body, headers=token | headers)
     response = connection.getresponse()
     return response.status, response.read(), response.headers
 
 
+def post(url, path, document, **headers):
+    return get(
+        url, path, "POST", json.dumps(document), **{"Content-Type": "application/json"} | headers
+    )
+
+
 @pytest.fixture(scope="module")
-def url(dataset):
-    with viewer(dataset) as address:
+def url(dataset, tmp_path_factory):
+    with viewer(dataset, cwd=tmp_path_factory.mktemp("marks")) as address:
         yield address
 
 
@@ -130,7 +134,8 @@ def test_damaged_frames_are_said_to_be_so_and_every_episode_is_listed(dataset_co
         assert (status, b"is damaged" in text) == (422, True)
         rows = list(csv.DictReader(io.StringIO(get(url, "/episodes.csv")[1].decode())))
         assert ["action_range" in row["findings"] for row in rows] == [False, False, True]
-        assert json.loads(get(url, "/progress")[1])["isBroken"]
+        status, text, _ = post(url, "/entry", {"episodes": [1]})
+        assert (status, b"is damaged (digests, structure)" in text) == (422, True)
 
 
 def test_what_cannot_be_shown_is_refused_with_its_cause(dataset, tmp_path):
@@ -143,8 +148,15 @@ def test_what_cannot_be_shown_is_refused_with_its_cause(dataset, tmp_path):
         rollbook.view(dataset, taken.getsockname()[1])
 
 
-def test_a_patterns_matches_are_shown_as_one(tmp_path):
-    for day in (1, 2):
-        pusht_buffer(tmp_path / f"day{day}")
-    with _site_of_matches(tmp_path / "day*", rollbook.ValidateConfig(), None) as site:
-        assert len(site._dataset) == 2 * len(rollbook.open_dataset(tmp_path / "day1"))
+def test_only_a_well_formed_request_of_its_own_page_marks_an_episode(url):
+    mark = {"episode": 1, "mark": "bad"}
+    assert post(url, "/marks", mark, **{"Content-Type": "text/plain"})[0] == 405
+    assert post(url, "/marks", mark, Authorization="")[0] == 403
+    assert post(url, "/marks", mark | {"episode": -1})[0] == 404
+    assert post(url, "/marks", mark | {"episode": "1"})[0] == 400
+    assert post(url, "/marks", mark | {"mark": "awful"})[0] == 422
+    assert json.loads(get(url, "/marks")[1]) == {}
+    assert list(json.loads(post(url, "/marks", mark)[1]).values()) == [["bad", ""]]
+    rows = list(csv.DictReader(io.StringIO(get(url, "/episodes.csv")[1].decode())))
+    assert [row["mark"] for row in rows] == ["", "bad", ""]
+    assert all(float(row["path_length"]) > 0 for row in rows)

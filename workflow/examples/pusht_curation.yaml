@@ -2,6 +2,7 @@
 # policies. It needs the plugin pusht.py, and pusht.zarr as for pusht.yaml:
 # rollbook run agents --params workflow/examples/pusht_curation.yaml
 tasks: [pusht]
+episodes_per_job: 1000
 export: {formats: [], merged: []}
 sources: {people: pusht.zarr}
 datasets:
@@ -12,14 +13,20 @@ datasets:
     episodes: 10
     transforms: [spoil: {share: 1, faults: near_duplicate, seed: 1}]
   spoilt: {from: [damaged, copies]}
-  curated: {from: [spoilt], without_findings: true}
-  # What the policies read: each of the three with its features, as it is and mirrored.
+  # An aborted episode is right as far as it goes, and one with a spike in all but one step.
+  curated:
+    from: [spoilt]
+    without_findings: [near_duplicate, dead_channel, action_lag, pause, jerky_motion]
+  strict: {from: [spoilt], without_findings: true}
+  # What the policies read: each of the four with its features, as it is and mirrored.
   clean_plain: {from: [clean], transforms: &plain [pusht_features]}
   clean_mirrored: {from: [clean], transforms: &mirrored [pusht_mirror, pusht_features]}
   spoilt_plain: {from: [spoilt], transforms: *plain}
   spoilt_mirrored: {from: [spoilt], transforms: *mirrored}
   curated_plain: {from: [curated], transforms: *plain}
   curated_mirrored: {from: [curated], transforms: *mirrored}
+  strict_plain: {from: [strict], transforms: *plain}
+  strict_mirrored: {from: [strict], transforms: *mirrored}
 agents:
   clean: &policy
     data: {from: [clean_plain, clean_mirrored]}
@@ -35,4 +42,5 @@ agents:
     evaluate: {episodes: 200, batch_size: 25, videos: 0}
   spoilt: {<<: *policy, data: {from: [spoilt_plain, spoilt_mirrored]}}
   curated: {<<: *policy, data: {from: [curated_plain, curated_mirrored]}}
+  strict: {<<: *policy, data: {from: [strict_plain, strict_mirrored]}}
 compare: {baseline: spoilt}

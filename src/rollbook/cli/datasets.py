@@ -57,8 +57,12 @@ def validate(
     reports, lines = {}, []
     for each in expanded([path], fields):
         reports[fields_of(each).origin] = report = rollbook.validate(each, config, workers)
+        outcomes = report.checks
+        outcomes |= {
+            f.check: "warned" for f in report.findings if outcomes.get(f.check) == "passed"
+        }
         lines += [
-            *(f"{check:<15} {outcome}" for check, outcome in report.checks.items()),
+            *(f"{check:<15} {outcome}" for check, outcome in outcomes.items()),
             report.describe_findings(),
             f"{with_urls(shown(each))} {'is valid' if report.ok else 'is not valid'}",
         ]

@@ -137,7 +137,11 @@ def derive(
     paths: Annotated[list[str], Argument(help="Datasets in any format, as PATH or NAME=PATH.")],
     *,
     out: Annotated[Path, Option(help="The folder to write.")],
-    flags: Annotated["DeriveConfig", Flags(is_raw=True)],
+    episodes: Annotated[
+        str | None,
+        Option(help="How many to keep, or which: 2,10-19, from 0.", show_default="all"),
+    ] = None,
+    flags: Annotated["DeriveConfig", Flags(is_raw=True, without=("episodes",))],
     settings: Annotated[
         Path | None, Option(help="A YAML file with the keys of an entry under `datasets:`.")
     ] = None,
@@ -155,6 +159,8 @@ def derive(
     from rollbook.data.transforms.registration import only_relabel
 
     values: Any = flags
+    if episodes:
+        values["episodes"] = parse_yaml(episodes, "--episodes")
     if "exclude" in values:
         values["exclude"] = parse_yaml(f"[{values['exclude']}]", "--exclude")
     config = rollbook.DeriveConfig.parse(merged(read_yaml(settings) if settings else {}, values))

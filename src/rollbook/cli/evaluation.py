@@ -242,7 +242,7 @@ def compare(
         for side in ("first", "second")
     ]
     rows = [
-        entry | {"scores": result[side]}
+        entry | {"scores": result[side], "difference": None, "refusal": ""}
         for entry, side in zip(entries, ("first", "second"), strict=True)
     ]
     cells = score_tables.by_task(rows)

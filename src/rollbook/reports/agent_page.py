@@ -51,7 +51,7 @@ def write_agent_page(
         "init": init,
         "pages": set(places.values()),
     }
-    shown = runs.write(out, "agent.html", places, **values)
+    shown = runs.write(out, "agent.html", name, places, **values)
     return {"group": group, "name": name, "note": note, "point": point, **shown}
 
 

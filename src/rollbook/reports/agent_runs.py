@@ -14,6 +14,7 @@ from typing import Any
 from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.tables import read_csv, write_csv
 from rollbook.reports import charts
+from rollbook.reports.page_lineage import data_pages
 from rollbook.reports.pages import artifacts_behind, write_page
 from rollbook.sim.evaluation.intervals import across_seeds, metric_of
 
@@ -38,9 +39,9 @@ class Runs:
             )
 
     def write(
-        self, out: Path, template: str, places: Mapping[str, str], **values: Any
+        self, out: Path, template: str, page: str, places: Mapping[str, str], **values: Any
     ) -> dict[str, Any]:
-        """Write the page and the curves, and give what the overview shows of the agent."""
+        """Write the agent's `page` and its curves, and give what the overview shows of it."""
         curves = {seed: rows for seed, model in self.models.items() if (rows := _curve_of(model))}
         for seed, curve in curves.items():
             write_csv(out / "curves" / f"seed-{seed}.csv", curve)
@@ -49,20 +50,23 @@ class Runs:
             for path, manifest in self._manifests.items()
             if path not in self.models.values()
         ]
+        artifacts = artifacts_behind(results, places)
         write_page(
             out / "index.html",
             template,
+            page,
             evaluations=self.evaluations,
             curves=_draw(curves),
             curve_seeds=list(curves),
             selection=self._selection(out),
             models={seed: self._manifests[model].key for seed, model in self.models.items()},
-            artifacts=artifacts_behind(results, places),
+            artifacts=artifacts,
             home=True,
             **values,
         )
         return {
             "seeds": list(self.models),
+            "data": data_pages(artifacts),
             "scores": {
                 evaluation["label"]: evaluation["scores"] for evaluation in self.evaluations
             },

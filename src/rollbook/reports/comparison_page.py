@@ -28,21 +28,29 @@ def write_comparison_page(
     Each entry has an `agent`, its swept `values`, their `label` and its number of `seeds`.
     `evaluations` has a folder for each entry and seed. Without a `group`, the page stands alone.
     """
+    manifests = {folder: read_manifest(folder) for folder in evaluations if manifests_in(folder)}
     folders, by_metric = iter(evaluations), defaultdict(list)
     for entry in entries:
         title = f"{entry['agent']} {entry['label']}".strip()
-        outcomes = read_outcomes(title, list(islice(folders, entry["seeds"])))
-        by_metric[outcomes.metric].append((entry, outcomes))
+        outcomes = read_outcomes(title, own := list(islice(folders, entry["seeds"])))
+        key = manifests[own[0]].key if own[0] in manifests else None
+        by_metric[outcomes.metric].append(({**entry, "key": key}, outcomes))
     sections = []
     for number, (metric, members) in enumerate(by_metric.items()):
         rows = rows_of(*zip(*members, strict=True), baseline)  # type: ignore[call-arg]
         sections.append(_section(out, f"_{metric}" if number else "", metric, rows))
-    manifests = [read_manifest(folder) for folder in evaluations if manifests_in(folder)]
-    artifacts = artifacts_behind(manifests, places)
+    artifacts = artifacts_behind(manifests.values(), places)
     is_sweep = bool(group) and all(entry["agent"] == name for entry in entries)
     title = name if is_sweep else "Comparison"
     values = {"title": title, "sections": sections, "tables": score_tables, "home": bool(group)}
-    write_page(out / "index.html", "comparison.html", artifacts=artifacts, **values)
+    compared = name if group else " vs ".join(Path(entry["agent"]).name for entry in entries)
+    write_page(
+        out / "index.html",
+        "comparison.html",
+        f"comparison {compared}",
+        artifacts=artifacts,
+        **values,
+    )
     return {"group": "comparisons", "name": name, "folder": f"{group}/{name}", "is_sweep": is_sweep}
 
 
@@ -50,7 +58,7 @@ def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) ->
     """Write the tables and plots of the rows that have one metric."""
     groups = score_tables.groups_in(rows)
     keys = score_tables.swept_keys(rows)
-    whole, notes = ("all", "all"), score_tables.refusals(rows)
+    whole, notes = ("all", "all"), score_tables.notes_on(rows)
     tables = {
         "table": (score_tables.overall(rows), [whole]),
         "by_task": (score_tables.by_task(rows), [*groups, whole]),
@@ -77,5 +85,6 @@ def _section(out: Path, suffix: str, metric: str, rows: list[dict[str, Any]]) ->
         "groups": groups,
         "keys": keys,
         "plots": plots,
-        "heading": heads[-3],
+        "heading": heads[-4],
+        "notes": notes,
     }

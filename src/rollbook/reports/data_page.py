@@ -30,6 +30,7 @@ from rollbook.data.transforms.derive import RECORD_FILE
 from rollbook.reports.config import ReportConfig
 from rollbook.reports.dataset_view import view_dataset
 from rollbook.reports.findings import COLUMNS, grouped, totals
+from rollbook.reports.page_lineage import data_pages
 from rollbook.reports.pages import artifacts_behind, write_page
 
 
@@ -51,9 +52,9 @@ def write_data_page(
     buffer = read_json(replay / REPORT_FILE, DataError, MAX_BYTES) if replay else None
     validation |= {"params": manifests[0].params["config"], "measures": read_measures(gate)}
     row = write_dataset_page(
-        out, data, name, config, validation, artifacts, buffer=buffer, home=True
+        out, data, name, config, validation, artifacts, buffer=buffer, group=group
     )
-    return row | {"group": group}
+    return row | {"group": group, "data": data_pages(artifacts)}
 
 
 def write_dataset_page(
@@ -65,9 +66,12 @@ def write_dataset_page(
     artifacts: list[dict[str, Any]],
     *,
     buffer: Mapping[str, Any] | None = None,
-    home: bool = False,
+    group: str | None = None,
 ) -> dict[str, Any]:
-    """Write `index.html`, its videos and its tables, and give the headline figures."""
+    """Write `index.html`, its videos and its tables, and give the headline figures.
+
+    `group` is the folder under `pages` that it is in, if it is a project's page.
+    """
     kind, findings = locate(Path(data))[0], validation["findings"]
     view: dict[str, Any] = {
         "rows": [],
@@ -129,6 +133,7 @@ def write_dataset_page(
     write_page(
         out / "index.html",
         "data.html",
+        name,
         row=row,
         view=view,
         derivation=derivation,
@@ -143,7 +148,8 @@ def write_dataset_page(
         buffer=buffer,
         buffer_text=summary_text(dict(buffer)) if buffer else "",
         artifacts=artifacts,
-        home=home,
+        home=bool(group),
+        own_page=f"{group}/{name}",
     )
     return row
 

@@ -55,7 +55,7 @@ def write_meta_page(
             columns,
         )
     write_csv(out / "scores.csv", table)
-    shown = runs.write(out, "meta.html", places, name=name, note=note, init=init)
+    shown = runs.write(out, "meta.html", name, places, name=name, note=note, init=init)
     return {"group": group, "name": name, "note": note, "point": point, **shown}
 
 

@@ -67,9 +67,32 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
             shutil.copyfile(curve, out / "curves" / f"{summary['name']}-{curve.name}")
     # Not named .html: its links only hold once it is copied a folder up.
     failed = [summary for summary in summaries.values() if summary.get("errors")]
-    values = {"scores": scores, "adapted": adapted, "failed": failed, "unbuilt": unbuilt}
-    write_page(out / "index.html.in", "overview.html", home=False, **groups, **values)
+    values: dict[str, Any] = {
+        "scores": scores,
+        "adapted": adapted,
+        "failed": failed,
+        "unbuilt": unbuilt,
+    }
+    values["uses"] = _uses([row for group in _DATA_GROUPS for row in groups[group]], agents)
+    write_page(out / "index.html.in", "overview.html", "overview", home=False, **groups, **values)
     return {"tasks": len(tasks), "sources": len(groups["sources"]), "agents": len(agents)}
+
+
+def _uses(
+    datasets: Sequence[Mapping[str, Any]], agents: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """Give for each dataset's page the other datasets and the agents that come from its data."""
+    uses: dict[str, dict[str, Any]] = {
+        (page := "{group}/{name}".format(**row)): {"page": page, "datasets": [], "agents": []}
+        for row in datasets
+    }
+    for own, row in zip(uses, datasets, strict=True):
+        for page in filter(uses.__contains__, row.get("data", ())):
+            uses[page]["datasets"].append(own)
+    for agent in agents:
+        for page in filter(uses.__contains__, agent["data"]):
+            uses[page]["agents"].append({**agent, "title": _title(agent)})
+    return list(uses.values())
 
 
 def _title(agent: Mapping[str, Any]) -> str:

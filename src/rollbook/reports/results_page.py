@@ -36,6 +36,7 @@ def write_results_page(
     write_page(
         out / "index.html",
         "results.html",
+        name,
         name=name,
         columns=columns,
         rows=rows,

@@ -16,6 +16,10 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
+class Bold(str):
+    """The text of a cell that stands out: a difference whose interval leaves out zero."""
+
+
 def swept_keys(rows: Rows) -> list[str]:
     """Name the keys that any row has a value for."""
     return list(dict.fromkeys(key for row in rows for key in row["values"]))
@@ -24,12 +28,14 @@ def swept_keys(rows: Rows) -> list[str]:
 def overall(rows: Rows) -> Cells:
     """Give a row for each agent or point."""
     keys, metric = swept_keys(rows), metric_of(rows[0]["scores"])
-    return [["Agent", *keys, "Seeds", _HEADINGS[metric], "Difference", "Against"]] + [
+    heads = ["Agent", *keys, "Seeds", _HEADINGS[metric], "Episodes", "Difference", "Against"]
+    return [heads] + [
         [
             row["agent"],
             *(str(row["values"].get(key, "")) for key in keys),
             str(row["seeds"]),
             format_score(row["scores"], metric),
+            f"{row['scores']['episodes']:,}",
             NOT_PAIRED if row["refusal"] else format_score(row["difference"], metric),
             row["against"],
         ]
@@ -57,22 +63,33 @@ def part(figures: Mapping[str, Any] | None, level: str, name: str) -> Any:
 
 
 def by_task(rows: Rows) -> Cells:
-    """Give a column for each agent or point."""
-    metric = metric_of(rows[0]["scores"])
-    return [[_HEADINGS[metric], *map(_column_heading, rows)]] + [
-        [name, *(format_score(part(row["scores"], level, name), metric) for row in rows)]
-        for level, name in [*groups_in(rows), ("all", "all")]
+    """Give a column for each agent or point, and after it one for its difference, if it has any."""
+    metric, groups = metric_of(rows[0]["scores"]), [*groups_in(rows), ("all", "all")]
+    names = (name.replace("_", " ") if level == "tiers" else name for level, name in groups)
+    columns = [[_HEADINGS[metric], *names]]
+    for row in rows:
+        title = f"{row['agent']} {row['label']}".strip()
+        heads = {"scores": f"{title} ({NOT_PAIRED})" if row["refusal"] else title}
+        if row["difference"]:
+            heads["difference"] = f"{title} against {row['against']}"
+        for key, head in heads.items():
+            columns.append(
+                [head, *(format_score(part(row[key], *each), metric) for each in groups)]
+            )
+    return [list(cells) for cells in zip(*columns, strict=True)]
+
+
+def notes_on(rows: Rows) -> list[str]:
+    """Give the notes that go under a table: how to read it, and why any row is not paired."""
+    notes = [
+        "Brackets hold 95% intervals over the starts and the training seeds. A difference is "
+        "paired by start, and is bold if its interval leaves out zero."
     ]
-
-
-def _column_heading(row: Mapping[str, Any]) -> str:
-    name = f"{row['agent']} {row['label']}".strip()
-    return f"{name} ({NOT_PAIRED})" if row.get("refusal") else name
-
-
-def refusals(rows: Rows) -> list[str]:
-    """Say why each row that is not paired could not be, as notes to go under a table."""
-    return [f"{row['refusal']}." for row in rows if row["refusal"]]
+    if any(row["scores"]["ci_low"] is None for row in rows):
+        notes.append("A mean has no interval if it comes from one value, or from equal ones.")
+    if any(row["seeds"] == 1 for row in rows):
+        notes.append("With one training seed, an interval says nothing of how another would do.")
+    return notes + [f"{row['refusal']}." for row in rows if row["refusal"]]
 
 
 def as_records(rows: Rows, groups: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
@@ -111,14 +128,18 @@ def format_score(figures: Mapping[str, Any] | None, metric: str) -> str:
 
     if figures["ci_low"] is None:
         return number(name)
-    return f"{number(name)} [{number('ci_low')}, {number('ci_high')}]"
+    text = f"{number(name)} [{number('ci_low')}, {number('ci_high')}]"
+    return (
+        Bold(text) if name == "difference" and figures["ci_low"] * figures["ci_high"] > 0 else text
+    )
 
 
 def markdown(cells: Cells, notes: Sequence[str] = ()) -> str:
     """Lay out a table whose columns line up as plain text too, and a paragraph for each note."""
 
     def safe(text: str) -> str:
-        return re.sub(r"[\\|*`<&]|\](?=\()|(?<!\w)_", r"\\\g<0>", printable(text))
+        escaped = re.sub(r"[\\|*`<&]|\](?=\()|(?<!\w)_", r"\\\g<0>", printable(text))
+        return f"**{escaped}**" if isinstance(text, Bold) else escaped
 
     rows = [list(map(safe, row)) for row in cells]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
@@ -130,11 +151,12 @@ def markdown(cells: Cells, notes: Sequence[str] = ()) -> str:
 def latex(cells: Cells, notes: Sequence[str] = ()) -> str:
     """Lay out a `tabular`, which needs the package booktabs, with a row under it for each note."""
 
-    def safe(text: str) -> str:
-        text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), printable(text))
-        return re.sub(
+    def safe(cell: str) -> str:
+        text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), printable(cell))
+        text = re.sub(
             r"(?<![\w.])-(?=\d)", "$-$", f"{{}}{text}" if text[:1] in ("[", "*") else text
         )
+        return rf"\textbf{{{text}}}" if isinstance(cell, Bold) else text
 
     head, *body = (" & ".join(map(safe, row)) + r" \\" for row in cells)
     columns = len(cells[0])

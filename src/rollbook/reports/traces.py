@@ -37,7 +37,8 @@ def partners_in(dataset: Dataset) -> dict[int, Partner]:
     for pair in calibration.pairs:
         action, observed = channels[pair.action], channels[pair.observed]
         if by_name.get(action.name, observed) == observed:
-            partners[action.dimension] = Partner(*observed[:2], is_change=not pair.is_place)
+            is_change = not (pair.is_place or calibration.switch_range[pair.action])
+            partners[action.dimension] = Partner(*observed[:2], is_change)
     return partners
 
 

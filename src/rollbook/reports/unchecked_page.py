@@ -34,6 +34,6 @@ def write_unchecked_page(
         config,
         findings,
         trace([origin[0]], origin[1], places or {}),
-        home=bool(group),
+        group=group,
     )
     return row | {"group": group} if group else row

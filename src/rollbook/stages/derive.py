@@ -49,7 +49,11 @@ class DeriveConfig(Selection):
         max_length=MAX_LENGTH,
     )
     allow_loss: bool = setting(False, "Go on without the fields that not all inputs have.")
-    marks: Path = setting(MARKS_FILE, "The file that a condition's `mark` and `note` come from.")
+    marks: Path = setting(
+        MARKS_FILE,
+        "The file that a condition's `mark` and `note` come from.",
+        shown=f"`{MARKS_FILE}`",
+    )
 
     @property
     def conditions(self) -> tuple[str | None, ...]:

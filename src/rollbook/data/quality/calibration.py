@@ -1,5 +1,6 @@
 """Learn from a sample of a dataset how its channels behave, so that all episodes measure alike."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -46,7 +47,7 @@ class Calibration:
     taps: Taps = NO_FILTER  # for `fit_by_lag`
     speed: float = 0.0  # the usual result of `speeds`, while the robot is under way
 
-    @property
+    @functools.cached_property
     def is_action(self) -> Array:
         """Whether each channel is one of the action's."""
         return np.array([channel.field == ACTION for channel in self.channels])

@@ -72,7 +72,7 @@ def check_jerk(peers: Peers) -> Iterator[Finding]:
     calibration = peers.calibration
     whole, worst = (_times_usual(peers, field) for field in ("jerk", "worst_jerk"))
     # Objects rattle for a moment when they are hit, so only the robot is judged by its worst.
-    is_robot = calibration.is_action
+    is_robot = calibration.is_action.copy()
     is_robot[[pair.observed for pair in calibration.pairs] or calibration.moving] = True
     can_shake = is_robot.copy()
     can_shake[calibration.moving] = True

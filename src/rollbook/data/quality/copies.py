@@ -42,7 +42,8 @@ def check_copies(
     The one that is spared is the first, unless a later one is clearly smoother, or longer.
     """
     roughness = episodes["jerk"].mean(axis=1)
-    for members in _connected(nearest, distances <= limits[:, None]):
+    is_linked = (distances <= limits[:, None]) & ~episodes["is_from_seed"][:, None]
+    for members in _connected(nearest, is_linked):
         own = roughness[members]
         kept = members[np.argmax(episodes["steps"][members] * (own <= 1.05 * own.min()))]
         original = int(episodes.indices[kept])

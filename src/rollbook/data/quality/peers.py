@@ -1,8 +1,9 @@
 """The episodes that are held against each other: those of one task."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,27 +14,24 @@ from rollbook.data.quality.calibration import Calibration
 LEAST_PEERS = 5  # tasks with fewer episodes are judged together
 
 
-def kind_of(episode: Episode) -> tuple[str, bool]:
-    """Give what an episode shares with its peers: its task, and whether noise was added on purpose.
+class Kind(NamedTuple):
+    """What an episode shares with its peers."""
 
-    Where the data names no task, the instruction stands for it.
-    """
-    return episode.task or episode.instruction, episode.metadata.get("noisy") is True
+    task: str  # or its instruction, where the data names no task
+    is_noisy: bool  # noise was added to its actions on purpose
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        """Give an episode's kind."""
+        return cls(episode.task or episode.instruction, episode.metadata.get("noisy") is True)
 
 
-def group_by_kind(kinds: Sequence[Hashable]) -> Iterator[Array]:
-    """Yield the positions of each kind's episodes, and last those of all rare kinds together."""
-    positions = defaultdict(list)
+def group_by_kind(kinds: Sequence[Kind]) -> list[Array]:
+    """Give the positions of each kind's episodes. Rare tasks count as one."""
+    counts, positions = Counter(kinds), defaultdict(list)
     for position, kind in enumerate(kinds):
-        positions[kind].append(position)
-    rare = []
-    for own in positions.values():
-        if len(own) >= LEAST_PEERS:
-            yield np.array(own)
-        else:
-            rare += own
-    if rare:
-        yield np.sort(rare)
+        positions[kind if counts[kind] >= LEAST_PEERS else kind.is_noisy].append(position)
+    return list(map(np.array, positions.values()))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """Boil an episode down to a record of fixed size, which is all that the checks of quality keep."""
 
 import functools
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.parts import positions_of
 from rollbook.data.quality.calibration import LEAST_ROWS, Calibration
 from rollbook.data.quality.following import LAGS, commands_and_motions, fit_by_lag
-from rollbook.data.quality.peers import kind_of
+from rollbook.data.quality.peers import Kind
 from rollbook.data.quality.series import longest_runs, quantile, running_median
 
 STILL_SHARE = 0.12  # of the dataset's usual speed, below which the robot counts as still
@@ -26,6 +26,7 @@ def profile_type(channels: int) -> np.dtype[Any]:
         [
             ("steps", "i4"),
             ("is_success_proven", "?"),
+            ("is_from_seed", "?"),  # rollbook played it from a start of its own, so it is no copy
             ("path_length", "f4"),
             ("smoothness", "f4"),
             ("idle_share", "f4"),
@@ -55,7 +56,7 @@ class Profiled(NamedTuple):
     """The bytes of an episode's profile, and what it shares with its peers."""
 
     profile: bytes
-    kind: Hashable
+    kind: Kind
 
 
 def profile_of(
@@ -67,6 +68,7 @@ def profile_of(
     profile = np.zeros((), profile_type(len(calibration.channels)))
     profile["steps"], profile["end"] = len(episode), raw[-1, calibration.columns]
     profile["is_success_proven"] = is_collected and episode.success is True
+    profile["is_from_seed"] = is_collected and episode.seed is not None
     table = calibration.scaled(raw)
     profile["sketch"] = _sketch(table)
     profile["path_length"] = _path_length(episode, table, calibration)
@@ -77,7 +79,9 @@ def profile_of(
         _note_stillness(profile, table, smooth, calibration)
         _note_jerk(profile, table)
         _note_following(profile, table, calibration)
-    return Profiled(profile.tobytes(), kind_of(episode))
+    if (kind := Kind.of(episode)).is_noisy:
+        profile["spike"][calibration.is_action] = 0
+    return Profiled(profile.tobytes(), kind)
 
 
 def _sketch(table: Array) -> Array:
@@ -143,12 +147,11 @@ def _note_following(profile: Array, table: Array, calibration: Calibration) -> N
         fastest = np.abs(commands * motions).argmax()
         profile["fastest_at"], profile["fastest_pair"] = divmod(fastest, commands.shape[1])
         movements.append(commands)
-    smoothness = [_persistence(movement) for movement in movements if movement.any()]
+    smoothness = [_lasting_share(movement) for movement in movements if movement.any()]
     profile["smoothness"] = min(smoothness, default=np.nan)
 
 
-def _persistence(movements: Array) -> float:
-    """Correlate each step's movement, (T, C), with the next step's."""
-    before, after = movements[:-1], movements[1:]
-    lengths = np.sqrt(np.square(before).sum() * np.square(after).sum())
-    return float((before * after).sum() / lengths) if lengths else 0.0
+def _lasting_share(movements: Array) -> float:
+    """Give the share of the steps' movements, (T, C), that is not undone within four steps."""
+    windows = sliding_window_view(movements, min(4, len(movements)), axis=0)
+    return float(np.abs(windows.sum(axis=2)).sum() / np.abs(windows).sum())

@@ -1,6 +1,6 @@
 """Gather the profiles of a dataset's episodes, and judge each against its peers."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from rollbook.data.quality.copies import check_copies, copy_limits
 from rollbook.data.quality.following import best_lags
 from rollbook.data.quality.measures import MEASURES, Measures, rounded_rows
 from rollbook.data.quality.neighbours import nearest_neighbours
-from rollbook.data.quality.peers import Peers, group_by_kind
+from rollbook.data.quality.peers import Kind, Peers, group_by_kind
 from rollbook.data.quality.profile import Profiled, profile_type
 
 _AMONG_PEERS: dict[str, Callable[[Peers], Iterator[Finding]]] = {
@@ -39,15 +39,15 @@ class Survey:
 
     def __init__(self, calibration: Calibration | None) -> None:
         self._calibration, self._count = calibration, 0
-        self._profiles, self._indices, self._kinds = bytearray(), list[int](), list[int]()
-        self._numbers: dict[Hashable, int] = {}  # of the kinds
+        self._profiles, self._indices, self._kinds = bytearray(), list[int](), list[Kind]()
+        self._known: dict[Kind, Kind] = {}  # so that episodes of a kind share its text
 
     def add(self, profiled: Profiled | None) -> None:
         """Take the next episode's profile, or None if it has none."""
         if profiled:
             self._profiles += profiled.profile
             self._indices.append(self._count)
-            self._kinds.append(self._numbers.setdefault(profiled.kind, len(self._numbers)))
+            self._kinds.append(self._known.setdefault(profiled.kind, profiled.kind))
         self._count += 1
 
     def judge(self, splits: Sequence[str] | None, repeats: Collection[int | None]) -> Judgement:
@@ -57,7 +57,7 @@ class Survey:
             return Judgement([], set(), list(rounded_rows(columns)))
         profiles = np.frombuffer(self._profiles, profile_type(len(self._calibration.channels)))
         everyone = Peers(profiles, np.array(self._indices), self._calibration)
-        groups, findings = list(group_by_kind(self._kinds)), []
+        groups, findings = group_by_kind(self._kinds), []
         for rows in groups:
             peers = everyone if len(groups) == 1 else _some(everyone, rows)
             findings += [finding for check in _AMONG_PEERS.values() for finding in check(peers)]

@@ -14,6 +14,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import UsageError, shorten, unknown_name
 from rollbook.core.identity import identity_of
 from rollbook.data.marks import Mark
+from rollbook.data.quality.measures import MEASURES
 
 MAX_LENGTH = 2000  # characters of a condition
 MAX_DEPTH = 100  # levels of its syntax tree
@@ -98,7 +99,8 @@ def holds(
             ) from None
         if error.name in values:
             raise UsageError(f"{place}: it states no {error.name}") from None
-        raise UsageError(f"{place}: {unknown_name('name', error.name, names)}") from None
+        known = {**names, **MEASURES, **Mark()._asdict()}
+        raise UsageError(f"{place}: {unknown_name('name', error.name, known)}") from None
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from None
     except (

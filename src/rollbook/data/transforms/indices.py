@@ -20,7 +20,7 @@ def unfolded(value: Any) -> Any:
         return value
     indices: list[Any] = []
     for item in value if isinstance(value, list) else [value]:
-        if not has_ranges(item):
+        if not isinstance(item, str):
             indices.append(item)
             continue
         for part in filter(str.strip, item.split(",")):

@@ -54,8 +54,8 @@ class Selection(Settings):
     )
     exclude: _Excluded = setting(
         (),
-        "Indices to leave out: `{tue: [1, 4]}`. With a single input, a bare list will do, here "
-        "and under `episodes`.",
+        "The indices to leave out, such as `[2, 10-19]`. With several inputs, they must go by "
+        "input: `{tue: [1, 4]}`.",
     )
     without_findings: Names = setting(
         (),
@@ -160,8 +160,9 @@ class Selection(Settings):
     @model_validator(mode="before")
     @classmethod
     def _read_switch(cls, values: Any) -> Any:
-        if isinstance(values, Mapping) and isinstance(on := values.get("without_findings"), bool):
-            return {**values, "without_findings": ("any",) if on else ()}
+        given = values.get("without_findings") if isinstance(values, Mapping) else None
+        if isinstance(given, bool) or given in ("true", "false"):  # as a flag gives them
+            return {**values, "without_findings": ("any",) if given in (True, "true") else ()}
         return values
 
     @field_validator("without_findings")

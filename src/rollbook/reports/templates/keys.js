@@ -1,8 +1,7 @@
 // Decides whether a key is a shortcut, or belongs to the control that has the focus.
-let clickedControl = null;
-const noteClicked = (event) => (clickedControl = event.target.closest?.("label")?.control ?? event.target.closest?.("button, select, input, summary, a"));
-addEventListener("pointerdown", noteClicked, true);
-addEventListener("change", (event) => event.target.matches("select") && noteClicked(event), true);
+let wasClicked = false; // whether the focus came from the pointer, as against Tab
+addEventListener("pointerdown", () => (wasClicked = true), true);
+addEventListener("change", (event) => (wasClicked ||= event.target.matches("select")), true);
 
 function isShortcut(event) {
   const { key, target } = event;
@@ -11,16 +10,16 @@ function isShortcut(event) {
   if (is("textarea:not([readonly]), [type=text], [type=search]")) return false;
   if (is("[type=number]")) return /^[ a-df-z]$/i.test(key);
   // Space presses a control that was reached with Tab, but not one that was only clicked.
-  return key !== " " || target === clickedControl || !is("button, select, summary, a, [type=checkbox]");
+  return key !== " " || wasClicked || !is("button, select, summary, a, [type=checkbox]");
 }
 
 function takeKey(event) {
   event.preventDefault();
-  if (event.key === " " && event.target === clickedControl) event.target.blur();
+  if (event.key === " " && event.target.matches?.("button, [type=checkbox]")) event.target.blur(); // or the key's release would press it
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Tab") clickedControl = null;
+  if (event.key === "Tab") wasClicked = false;
   if (["Enter", "Escape"].includes(event.key) && !event.isComposing && event.target.matches?.("[type=text], [type=search], [type=number]")) {
     event.preventDefault();
     event.target.blur();

@@ -1,9 +1,11 @@
 """Write the lines of params.yaml that build a dataset of the episodes chosen in the viewer."""
 
-import json
+import io
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from rollbook.core.documents import MAX_YAML_BYTES
 from rollbook.core.errors import DataError, UsageError
@@ -54,7 +56,7 @@ def entry_for(
     by_input, first, chosen = {}, 0, set(episodes)
     for name, count in names.inputs.items():
         if own := sorted(n - first for n in chosen if first <= n < first + count):
-            by_input[name] = own if len(own) <= _LONGEST_LIST else _as_ranges(own)
+            by_input[name] = own if len(own) <= _LONGEST_LIST else [folded(own)]
         first += count
     if not chosen or not all(0 <= number < first for number in chosen):
         raise UsageError("No episode is chosen." if not chosen else "Not all of those exist.")
@@ -82,17 +84,13 @@ def entry_for(
     return text
 
 
-def _as_ranges(indices: Sequence[int]) -> list[str]:
-    return [folded(indices)]
-
-
 def _validation(config: ValidateConfig, failing: Collection[str]) -> dict[str, Any]:
     accepted = config.model_copy(update={"accept": tuple(sorted({*config.accept, *failing}))})
     return accepted.model_dump(mode="json", exclude_defaults=True)
 
 
 def _section(section: str, name: str, keys: Mapping[str, Any]) -> str:
-    """Write one entry. Its values are JSON, which is YAML that no text can be mistaken in."""
-    lines = [f"{section}:", f"  {json.dumps(name)}:"]
-    lines += [f"    {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in keys.items() if v]
-    return "\n".join(lines) + "\n"
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.width, yaml.representer.sort_base_mapping_type_on_output = MAX_YAML_BYTES, False
+    yaml.dump({section: {name: {key: value for key, value in keys.items() if value}}}, text)
+    return text.getvalue()
