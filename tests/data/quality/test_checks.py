@@ -78,7 +78,7 @@ def test_an_episode_is_judged_against_its_own_task():
         episode.observations["state"][:, 2] = episode.action[:, 2] = 0  # a joint that it spares
     assert named(long + short) == []
     mixed_up = replace(short[0], instruction="far")
-    assert {("aborted", 30), ("dead_channel", 30)} <= set(named([*long, mixed_up, *short[1:]]))
+    assert named([*long, mixed_up, *short[1:]]) == [("aborted", 30), ("dead_channel", 30)]
 
 
 def test_a_near_copy_in_another_split_is_a_leak_and_names_its_original():
@@ -151,3 +151,15 @@ def test_any_numbers_are_judged_without_a_fault(tables):
     judgement = judge(episodes)
     assert len(judgement.measures) == len(episodes)
     assert all(0 <= each.step < len(tables[each.episode]) for each in judgement.findings)
+
+
+def test_a_second_and_quicker_way_to_end_is_not_taken_for_aborting():
+    def ending_at(episode, place):
+        state = episode.observations["state"]
+        state[:, 0] = np.linspace(0, place, len(state)) + 0.01 * state[:, 0]
+        return episode
+
+    usual = [ending_at(episode, 1) for episode in arms(30, steps=130)]
+    quicker = [ending_at(episode, -1) for episode in arms(20, 1, steps=100) if len(episode) < 100]
+    assert "aborted" not in dict(named(usual + quicker[:5]))
+    assert ("aborted", 30) in named(usual + quicker[:1])

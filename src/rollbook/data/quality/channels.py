@@ -1,5 +1,6 @@
 """The columns of numbers that the checks of quality read, and an episode's table of them."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -36,9 +37,9 @@ def signal_fields(episode: Episode) -> dict[str, Array]:
         observed = {"state": observed["state"]}  # the rest are the simulator's inner workings
     for name, rows in {**observed, ACTION: episode.action}.items():
         is_number = rows.dtype.kind == "f" or (rows.dtype.kind in "iu" and rows.dtype.itemsize > 1)
-        if is_number and len(rows) and 0 < np.prod(rows.shape[1:]) <= WIDEST_FIELD:
+        if is_number and len(rows) and 0 < math.prod(rows.shape[1:]) <= WIDEST_FIELD:
             flat = np.asarray(rows, float).reshape(len(rows), -1)
-            picked[name] = flat[np.arange(episode.rows).clip(max=len(flat) - 1)]
+            picked[name] = flat[np.minimum(np.arange(episode.rows), len(flat) - 1)]
     return picked
 
 

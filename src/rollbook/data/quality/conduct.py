@@ -8,6 +8,7 @@ from rollbook.core.episode import Array
 from rollbook.data.findings import Finding
 from rollbook.data.quality.channels import whole_turns
 from rollbook.data.quality.following import MOST_LAG, best_lags
+from rollbook.data.quality.neighbours import nearest_neighbours
 from rollbook.data.quality.peers import Peers, worst_channels
 from rollbook.data.quality.profile import JERK_BLOCK
 from rollbook.data.quality.series import quantile, spread
@@ -24,12 +25,16 @@ def check_aborted(peers: Peers) -> Iterator[Finding]:
     deviation = min(spread(logs), quantile(logs, 0.84) - np.median(logs)) if peers.are_many else 0.2
     is_short = steps < usual * min(0.7, np.exp(-3.5 * min(deviation, 0.5)))
     gaps, limits = _gaps_at_end(peers)
-    excess = gaps / limits
-    ends_elsewhere = (steps < 0.9 * usual) & (excess.max(axis=1) > 1)
-    ends_elsewhere &= peers.are_many
+    excess = np.abs(gaps / limits)
+    ends_elsewhere = (steps < 0.9 * usual) & (excess.max(axis=1) > 1) & peers.are_many
+    # Several fairly long episodes that end in one other place show a second way to do the task.
+    if len(rows := np.flatnonzero(ends_elsewhere & (steps > 0.6 * usual))) > 2:
+        places = gaps[rows] / limits
+        to_second = nearest_neighbours(places)[1][:, 1]
+        ends_elsewhere[rows] = to_second > 0.4 * np.sqrt(np.square(places).mean(axis=1))
     for row in np.flatnonzero((is_short | ends_elsewhere) & ~peers["is_success_proven"]).tolist():
         channel = int(excess[row].argmax())
-        gap = gaps[row, channel] * peers.calibration.scale[channel]
+        gap = abs(gaps[row, channel]) * peers.calibration.scale[channel]
         message = f"it ends after {steps[row]} steps, and a usual episode after {usual:.0f}"
         message += f"; {{}} is then {gap:.3g} from where it usually ends"
         last = max(steps[row] - 1, 0)
@@ -41,9 +46,11 @@ def _gaps_at_end(peers: Peers) -> tuple[Array, Array]:
     calibration = peers.calibration
     is_long = peers["steps"] >= np.median(peers["steps"])  # so hardly any is aborted
     usual = quantile(peers["end"][is_long], 0.5)
-    gaps = np.abs(peers["end"] - usual - whole_turns(usual, peers["end"])) / calibration.scale
+    gaps = (peers["end"] - usual - whole_turns(usual, peers["end"])) / calibration.scale
     # A channel whose ends lie all over its travel gets a limit that none can pass.
-    limits = np.maximum(4 * quantile(gaps[is_long], 0.85), 0.15 * quantile(peers["travel"], 0.5))
+    limits = np.maximum(
+        4 * quantile(np.abs(gaps[is_long]), 0.85), 0.15 * quantile(peers["travel"], 0.5)
+    )
     is_telling = np.isin(np.arange(len(limits)), calibration.moving)
     is_telling &= quantile(peers["travel"], 0.25) > 0.05
     return gaps, np.where(is_telling, limits.clip(min=1e-9), np.inf)
@@ -55,13 +62,11 @@ def check_pauses(peers: Peers) -> Iterator[Finding]:
     usual = quantile(pauses, 0.6) if len(peers) > 1 else 0.1 * peers["steps"][0]
     limit = max(_LEAST_PAUSE, 3 * usual, min(0.08 * np.median(peers["steps"]), 60))
     for row in np.flatnonzero(pauses > limit).tolist():
-        message = f"the robot stands still for {pauses[row]} steps"
+        message = f"the robot stands still for {pauses[row]} steps, as {{}} shows"
         if len(peers) > 1:
-            message += f"; in a usual episode, for {quantile(pauses, 0.5)} at most"
-        channel = int(
-            peers.calibration.moving[peers["travel"][row, peers.calibration.moving].argmax()]
-        )
-        message += ". {}, which travels farthest, shows it best"
+            message += f"; the longest pause of a usual episode has {quantile(pauses, 0.5)}"
+        moving = peers.calibration.moving
+        channel = int(moving[peers["travel"][row, moving].argmax()])
         yield peers.warning("pause", message, row, peers["pause_at"][row], channel, pauses[row])
 
 

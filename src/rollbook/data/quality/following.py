@@ -92,9 +92,10 @@ def choose_filter(tables: Sequence[Array], pairs: Sequence[Pair]) -> Taps:
 
 
 def _filtered(rows: Array, taps: Taps) -> Array:
-    if len(rows) < 3 * len(taps):
+    if taps == NO_FILTER or len(rows) < 3 * len(taps):
         return rows
-    return np.asarray(sliding_window_view(rows, len(taps), axis=0) @ np.array(taps))
+    count = len(rows) - len(taps) + 1
+    return np.asarray(sum(weight * rows[n : n + count] for n, weight in enumerate(taps)))
 
 
 def _without_outliers(rows: Array) -> Array:

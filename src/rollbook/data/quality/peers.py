@@ -18,12 +18,14 @@ class Kind(NamedTuple):
     """What an episode shares with its peers."""
 
     task: str  # or its instruction, where the data names no task
-    is_noisy: bool  # noise was added to its actions on purpose
+    is_noisy: bool  # its actions are not its expert's, since noise was added on purpose
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
         """Give an episode's kind."""
-        return cls(episode.task or episode.instruction, episode.metadata.get("noisy") is True)
+        expert = episode.expert_action
+        is_noisy = expert is not None and not np.array_equal(expert, episode.action)
+        return cls(episode.task or episode.instruction, is_noisy)
 
 
 def group_by_kind(kinds: Sequence[Kind]) -> list[Array]:

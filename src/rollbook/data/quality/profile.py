@@ -4,7 +4,6 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rollbook.core.episode import Array, Episode
 from rollbook.core.parts import positions_of
@@ -153,5 +152,6 @@ def _note_following(profile: Array, table: Array, calibration: Calibration) -> N
 
 def _lasting_share(movements: Array) -> float:
     """Give the share of the steps' movements, (T, C), that is not undone within four steps."""
-    windows = sliding_window_view(movements, min(4, len(movements)), axis=0)
-    return float(np.abs(windows.sum(axis=2)).sum() / np.abs(windows).sum())
+    count = max(len(movements) - 3, 1)
+    windows = np.array([movements[n : n + count] for n in range(min(4, len(movements)))])
+    return float(np.abs(windows.sum(axis=0)).sum() / np.abs(windows).sum())

@@ -47,7 +47,9 @@ def check_dead_channels(peers: Peers) -> Iterator[Finding]:
     often_rests = quantile(shares, 0.5) > _LEAST_HELD_SHARE
     usual_travel = -np.where(often_rests, quantile(-travel, 0.9), quantile(-travel, 0.75))
     is_flat = (travel + peers["spike"] <= _DEAD_TRAVEL * usual_travel) & (usual_travel > 0.05)
-    is_flat &= (peers["moving_steps"][:, None] > 0) & (peers.are_many | ~often_rests)
+    # An aborted episode may have ended before such a channel's turn, as that of a gripper.
+    had_its_turn = peers.are_many & (peers["steps"] > 0.5 * np.median(peers["steps"]))
+    is_flat &= (peers["moving_steps"][:, None] > 0) & (had_its_turn[:, None] | ~often_rests)
     for row, channel in worst_channels(2 * is_flat + 2 * is_stuck * shares + is_stuck):
         if is_flat[row, channel]:
             usual = np.median(travel[:, channel]) * peers.calibration.scale[channel]

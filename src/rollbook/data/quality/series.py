@@ -1,7 +1,6 @@
 """Robust statistics along the first axis of an array: an episode's steps, or a task's episodes."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rollbook.core.episode import Array
 
@@ -24,13 +23,13 @@ def spread(values: Array) -> Array:
 
 def running_median(table: Array) -> Array:
     """Remove the spikes from each column. Ramps and single jumps stay as they are."""
-    half, last = _MEDIAN_WINDOW // 2, len(table) - 1
-    mirrored = (last - np.abs(last - np.abs(np.arange(-half, last + half + 1)))).clip(min=0)
-    windows = sliding_window_view(table[mirrored], _MEDIAN_WINDOW, axis=0)
-    starts = range(0, len(windows), _ROWS_AT_ONCE)
-    return np.concatenate(
-        [np.sort(windows[n : n + _ROWS_AT_ONCE])[..., half].copy() for n in starts]
-    )
+    half, last, medians = _MEDIAN_WINDOW // 2, len(table) - 1, np.empty_like(table)
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(table)))
+        around = rows[:, None] + np.arange(-half, half + 1)
+        mirrored = np.maximum(last - np.abs(last - np.abs(around)), 0)
+        medians[rows] = np.sort(table[mirrored], axis=1)[:, half]
+    return medians
 
 
 def longest_runs(continues: Array, counts: Array) -> tuple[Array, Array]:
