@@ -28,7 +28,7 @@ render:
   orientation: upright # upright, raw or flip_vertical
   goal_marker: correct # correct, hidden or upstream
   layout: chw # chw or hwc
-  frames: lossless # lossless, jpeg, or on_demand: drawn again whenever they are read
+  frames: lossless # lossless, jpeg, video, or on_demand: drawn again whenever they are read
   modalities: [rgb] # any of rgb, depth, segmentation, points; see docs/cameras.md
 
 validate:
@@ -70,6 +70,7 @@ sources: {}
 # Datasets derived from tasks and sources. For example:
 #   datasets:
 #     trimmed: {from: [reach-v3], transforms: [trim_idle]}
+#     curated: {from: [bridge], without_findings: true, where: mark != 'bad'}
 datasets: {}
 
 agents:
@@ -102,7 +103,7 @@ agents:
   #     inputs: pixels
   #     window: 2 # frames that it sees
   #     chunk: 8 # actions that it predicts
-  #     execute: 4 # how many of those it takes before it looks again
+  #     execute: 4 # actions executed from each predicted chunk
   #     pixels:
   #       size: 96 # what frames are resized to
   #       encoder: keypoints # or a pretrained ResNet, such as resnet18.a1_in1k

@@ -33,12 +33,12 @@ def set_up(name: str, folder: Path) -> None:
     shutil.copy(ROOT / "Snakefile", folder)
     (preset,) = ROOT.glob(f"workflow/*/{name}.yaml")
     shutil.copy(preset, folder / "params.yaml")
-    if (plugin := preset.with_suffix(".py")).exists():
+    if (plugin := preset.with_name(f"{name.partition('_')[0]}.py")).exists():
         shutil.copy(plugin, folder / "workflow/plugins")
     if name == "lift":
         demonstrations = package_folder("robosuite") / "models/assets/demonstrations"
         shutil.copy(demonstrations / "lift/demo.hdf5", folder)
-    if name == "pusht" and not (folder / "pusht.zarr").exists():
+    if name.startswith("pusht") and not (folder / "pusht.zarr").exists():
         shutil.copytree(
             Path(os.environ["ROLLBOOK_SHARED"], "samples/pusht.zarr"), folder / "pusht.zarr"
         )

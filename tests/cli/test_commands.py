@@ -45,7 +45,8 @@ def test_bad_data_exits_with_1_and_its_findings(dataset_copy):
     report = json.loads(result.stdout)
     assert (result.returncode, report["ok"]) == (1, False)
     expected = {"check": "resimulation", "severity": "error", "episode": 0, "step": 7}
-    assert expected.items() <= report["findings"][-1].items()
+    errors = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    assert expected.items() <= errors[-1].items()
 
 
 @pytest.mark.parametrize(

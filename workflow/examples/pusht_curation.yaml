@@ -1,6 +1,6 @@
 # Spoil a third of people's Push-T demonstrations, drop what validation finds, and compare the
 # policies. It needs the plugin pusht.py, and pusht.zarr as for pusht.yaml:
-# rollbook run agents --params workflow/examples/pusht_curation.yaml
+# rollbook run --params workflow/examples/pusht_curation.yaml
 tasks: [pusht]
 episodes_per_job: 1000
 export: {formats: [], merged: []}

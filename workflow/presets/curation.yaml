@@ -1,24 +1,34 @@
 # Spoil a third of an arm's demonstrations, drop what validation finds, and compare the policies:
-# rollbook run agents --params workflow/presets/curation.yaml
-tasks: [pick-place-v3]
-collect: {episodes: 200}
+# rollbook run --params workflow/presets/curation.yaml
+tasks: &tasks
+  - assembly-v3
+  - basketball-v3
+  - bin-picking-v3
+  - box-close-v3
+  - coffee-pull-v3
+  - pick-place-v3
+  - shelf-place-v3
+  - stick-pull-v3
+collect: {episodes: 20}
 render: {cameras: []}
 replay: {enabled: false}
 export: {formats: [], merged: [], val_share: 0}
 datasets:
-  damaged: {from: [pick-place-v3], transforms: [spoil: {share: 0.3, seed: 1}]}
+  damaged: {from: *tasks, transforms: [spoil: {share: 0.3, seed: 1}]}
   copies:
-    from: [pick-place-v3]
-    episodes: 10
+    from: *tasks
+    where: episode == 0
     transforms: [spoil: {share: 1, faults: near_duplicate, seed: 1}]
   spoilt: {from: [damaged, copies]}
-  curated: {from: [spoilt], without_findings: true}
+  # An aborted episode is right as far as it goes, and one with a spike in all but one step.
+  curated:
+    from: [spoilt]
+    without_findings: [near_duplicate, dead_channel, action_lag, pause, jerky_motion]
 agents:
   clean: &policy
-    data: {from: [pick-place-v3]}
-    steps: 3000
+    chunk: 16
     seeds: [0, 1, 2]
-    evaluate: {episodes: 100, batch_size: 20, videos: 0}
+    evaluate: {episodes: 50, batch_size: 10, videos: 0}
   spoilt: {<<: *policy, data: {from: [spoilt]}}
   curated: {<<: *policy, data: {from: [curated]}}
 compare: {baseline: spoilt}

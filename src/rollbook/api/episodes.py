@@ -1,5 +1,6 @@
 """Collect, simulate, generate, render, validate and derive datasets at plain paths."""
 
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from rollbook.core.errors import UsageError, unknown_name
 from rollbook.core.places import PathLike
 from rollbook.core.settings import Settings
 from rollbook.data.checks.config import ValidateConfig
+from rollbook.data.checks.report import Report, saved_findings
 from rollbook.data.fields import FieldsLike
 from rollbook.data.opening import format_at, open_dataset
 from rollbook.data.remote.fetching import fetched
@@ -175,7 +177,8 @@ def derive(
         out: The folder to write: a zarr buffer, or a selection if episodes are only chosen or
             relabelled. A selection is read through its inputs, so keep those.
         config: Which episodes stay, and what is done to them.
-        validation: The limits of the checks that the datasets must pass.
+        validation: The limits of the checks that the datasets must pass. They need not pass
+            those under `without_findings`.
         fields: Which of a dataset's fields mean what, where its files do not say.
         force: Replace `out` even if it holds files that rollbook cannot build again.
 
@@ -190,13 +193,16 @@ def derive(
     config = config or DeriveConfig()
     if not config.reads_reports:
         return run_if_valid(DERIVE.job(sources, config, Path(out)), validation, force=force)
+    limits = (validation or ValidateConfig()).accepting(config.without_findings)
     with tempfile.TemporaryDirectory() as scratch:
         checks = [
-            VALIDATE.job(source, validation or ValidateConfig(), Path(scratch, str(number)))
+            VALIDATE.job(source, limits, Path(scratch, str(number)))
             for number, source in enumerate(sources.values())
         ]
-        for check in checks:
+        for name, check in zip(sources, checks, strict=True):
             check.run()
+            if findings := saved_findings(check.out):
+                print(f"{name}:\n{Report(name, findings, ()).describe_findings()}", file=sys.stderr)
         gates = [check.artifact for check in checks]
         return DERIVE.job(sources, config, Path(out), gates).run(force=force)
 

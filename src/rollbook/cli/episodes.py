@@ -174,9 +174,13 @@ def derive(
                 raise UsageError(f"two datasets are named {each}; give each its own, as NAME=PATH")
     manifest = rollbook.derive(named, out, config, validation=checks, force=force)
     text = f"{manifest.summary['episodes']} episodes"
+    if removed := manifest.summary["removed"]:
+        reasons = "; ".join(f"{count}: {why}" for why, count in list(removed.items())[:_MOST_NAMED])
+        more = "; ..." if len(removed) > _MOST_NAMED else ""
+        text += f", without {sum(removed.values())} ({reasons}{more})"
     if only_relabel(config.transforms):
         text += (
-            f", which are not copied: keep {', '.join(list(named)[:_MOST_NAMED])}"
+            f". The episodes are not copied: keep {', '.join(list(named)[:_MOST_NAMED])}"
             f"{' and the rest' if len(named) > _MOST_NAMED else ''}, or make this stand alone "
             "with `rollbook export`"
         )

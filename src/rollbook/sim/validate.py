@@ -12,7 +12,7 @@ from rollbook.core.episode import Episode
 from rollbook.core.errors import DataError
 from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.checks.episodes import Resimulate
-from rollbook.data.checks.report import Report
+from rollbook.data.checks.report import REPORT_FILE, Report
 from rollbook.data.checks.run import check_episodes, run_checks
 from rollbook.data.fields import DataPath, FieldsLike, described
 from rollbook.data.formats.store.layout import STAND_INS
@@ -68,7 +68,7 @@ def gate(
         return {}
     report = run_checks(dataset, config, resimulate, workers, work=work)
     report.require_ok()
-    write_json(out / "report.json", report.as_json())
+    write_json(out / REPORT_FILE, report.as_json())
     write_measures(out, report.measures)
     proof = {"proven": numbers} if numbers and report.checks["resimulation"] == "passed" else {}
     return {"ok": True, "warnings": len(report.findings), **proof}

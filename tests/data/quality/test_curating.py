@@ -1,5 +1,6 @@
 """Findings, measures and marks choose the episodes of a derived dataset."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,10 @@ import rollbook
 from rollbook.core.identity import identity_of
 from rollbook.data.marks import Mark, read_marks, save_mark
 from rollbook.data.transforms.indices import folded
+from rollbook.project.params import load_params
+from rollbook.project.plan import Plan
 from tests.data.quality.faults import arm_episode
+from tests.folders import REPOSITORY
 
 ONE, TWO = "0123456789abcdef", "fedcba9876543210"
 
@@ -122,3 +126,46 @@ def test_indices_can_be_ranges():
     for given, fault in (("5-2", "a range such as"), ("0-999999999", "more than the limit")):
         with pytest.raises(rollbook.UsageError, match=fault):
             rollbook.DeriveConfig.parse({"episodes": [given]})
+
+
+def test_on_plain_paths_a_faulty_episode_can_be_dropped_without_accepting_its_fault(tmp_path):
+    rng = np.random.default_rng(0)
+    episodes = [arm_episode(rng) for _ in range(3)]
+    episodes[1].action[5, 0] = np.nan
+    rollbook.write_dataset(episodes, data := tmp_path / "data")
+    assert origins(derived(data, tmp_path / "clean", without_findings="true")) == [0, 2]
+    with pytest.raises(rollbook.DataError, match="action is not finite"):
+        derived(data, tmp_path / "unclean", without_findings="spike")
+
+
+def test_a_mark_makes_stale_just_the_datasets_that_read_marks(arm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "params.yaml").write_text(
+        f"sources: {{arm: {arm}}}\n"
+        "datasets: {marked: {from: [arm], where: mark != 'bad'}, all: {from: [arm]}}"
+    )
+
+    def keys():
+        jobs = Plan(load_params()).jobs.values()
+        return {job.out.stem: job.artifact.key for job in jobs if job.stage.name == "derive"}
+
+    save_mark(tmp_path / "marks.csv", ONE, {"mark": "good"})
+    before = keys()
+    save_mark(tmp_path / "marks.csv", ONE, {"mark": "bad"})
+    assert [name for name, key in keys().items() if key != before[name]] == ["marked"]
+
+
+@pytest.mark.slow
+def test_the_preset_spoils_a_third_and_curates_what_harms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    preset = (REPOSITORY / "workflow/presets/curation.yaml").read_text()
+    (tmp_path / "params.yaml").write_text(re.sub(r"  - (?!pick-place).*\n", "", preset))
+    for job in Plan(load_params()).under("datasets"):
+        job.run()
+    spoilt, curated = (
+        Counter(each.metadata["planted_fault"] for each in rollbook.open_dataset(path).episodes())
+        for path in (f"data/datasets/derived/{name}.zarr" for name in ("spoilt", "curated"))
+    )
+    assert (spoilt.total(), spoilt[""], len(spoilt)) == (21, 14, 8)
+    assert curated[""] >= 12
+    assert not curated.keys() & {"dead_channel", "action_lag", "pause", "jerky_motion"}

@@ -1,5 +1,8 @@
 """Parameters of the validate stage."""
 
+from collections.abc import Collection
+from typing import Self
+
 from pydantic import field_validator
 
 from rollbook.core.errors import UsageError, unknown_name
@@ -37,6 +40,11 @@ class ValidateConfig(Settings):
     accept: Names = setting(
         (), "Checks whose failures only warn: any but `digests` and `structure`."
     )
+
+    def accepting(self, checks: Collection[str]) -> Self:
+        """Give the config with further `checks` accepted. `any` stands for all that can be."""
+        more = set(CHECKS if "any" in checks else checks) - {*UNWAIVABLE, *QUALITY_CHECKS}
+        return self.model_copy(update={"accept": tuple(sorted({*self.accept, *more}))})
 
     @field_validator("accept")
     @classmethod

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
-from rollbook.core.errors import FindingsError
+from rollbook.artifacts.manifest import MAX_BYTES
+from rollbook.core.documents import read_json
+from rollbook.core.errors import DataError, FindingsError
 from rollbook.data.checks.config import CHECKS
 from rollbook.data.findings import Finding
 from rollbook.data.quality.measures import Measures
 
+REPORT_FILE = "report.json"
 _MOST_LINES = 5
 
 
@@ -58,3 +62,9 @@ class Report:
         """Raise a `DataError` with the findings if any is an error."""
         if not self.ok:
             raise FindingsError(f"{self.path} failed validation:\n{self.describe_findings()}")
+
+
+def saved_findings(folder: Path) -> list[Finding]:
+    """Read the findings of the report that the validate stage has written to `folder`."""
+    document = read_json(folder / REPORT_FILE, DataError, MAX_BYTES)
+    return [Finding(**finding) for finding in document["findings"]]

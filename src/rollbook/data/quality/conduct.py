@@ -66,7 +66,7 @@ def check_pauses(peers: Peers) -> Iterator[Finding]:
         if len(peers) > 1:
             message += f"; the longest pause of a usual episode has {quantile(pauses, 0.5)}"
         moving = peers.calibration.moving
-        channel = int(moving[peers["travel"][row, moving].argmax()])
+        channel = int(moving[(peers["travel"][row] * peers.calibration.scale)[moving].argmax()])
         yield peers.warning("pause", message, row, peers["pause_at"][row], channel, pauses[row])
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rollbook.core.episode import Array
 from rollbook.data.findings import Finding
+from rollbook.data.quality.calibration import Calibration
 from rollbook.data.quality.peers import Peers, worst_channels
 from rollbook.data.quality.series import quantile
 
@@ -21,8 +23,10 @@ def check_spikes(peers: Peers) -> Iterator[Finding]:
     strides = np.maximum(peers["stride"], quantile(peers["stride"], 0.5))
     usual = quantile(peers["spike"], 0.6) if len(peers) > 1 else 1.5 * strides
     limits = np.maximum(_SPIKE_STRIDES * strides, _SPIKE_USUAL * usual)
-    limits = limits.clip(min=_LEAST_SPIKE + peers.calibration.switch_range)
-    for row, channel in worst_channels(peers["spike"] / limits):
+    limits = limits.clip(min=_least_spikes(peers.calibration))
+    # What begins in the last steps may be the start of a motion, unless many others lack it.
+    can_tell = peers.are_many | (peers["spike_at"] < peers["steps"][:, None] - 2)
+    for row, channel in worst_channels(can_tell * peers["spike"] / limits):
         size, stride = (
             each[row, channel] * peers.calibration.scale[channel]
             for each in (peers["spike"], strides)
@@ -32,6 +36,17 @@ def check_spikes(peers: Peers) -> Iterator[Finding]:
         )
         step, value = peers["spike_at"][row, channel], peers["spike"][row, channel]
         yield peers.warning("spike", message, row, step, channel, value)
+
+
+def _least_spikes(calibration: Calibration) -> Array:
+    """Give the size below which nothing counts as a spike, (C,), in each channel's spreads."""
+    least = np.full(len(calibration.scale), _LEAST_SPIKE)
+    if len(calibration.moving):  # an observation that rests has next to no spread of its own
+        rests = ~calibration.is_action
+        rests[calibration.moving] = False
+        usual = np.median(calibration.scale[calibration.moving])
+        least[rests] *= (usual / calibration.scale[rests]).clip(min=1)
+    return np.asarray(least + calibration.switch_range)
 
 
 def check_dead_channels(peers: Peers) -> Iterator[Finding]:

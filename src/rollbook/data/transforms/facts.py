@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rollbook.artifacts.manifest import MAX_BYTES
 from rollbook.core.dataset import Dataset
-from rollbook.core.documents import read_json
-from rollbook.core.errors import DataError
 from rollbook.core.identity import identity_of
+from rollbook.data.checks.report import saved_findings
 from rollbook.data.marks import Mark, read_marks
 from rollbook.data.quality.measures import read_measures
 
@@ -38,8 +36,8 @@ class Facts:
         return values
 
 
-def _findings_in(report: Path) -> dict[int, set[str]]:
+def _findings_in(report: Path) -> dict[int | None, set[str]]:
     found = defaultdict(set)
-    for finding in read_json(report / "report.json", DataError, MAX_BYTES)["findings"]:
-        found[finding["episode"]].add(finding["check"])
+    for finding in saved_findings(report):
+        found[finding.episode].add(finding.check)
     return found

@@ -59,8 +59,8 @@ class Selection(Settings):
     )
     without_findings: Names = setting(
         (),
-        "Leave out episodes with a finding of these checks, or of any with `true`. The input's "
-        "validation must `accept` those that are errors.",
+        "Leave out episodes with a finding of these checks, or of any with `true`. In a project, "
+        "the input's `validate` must `accept` those that are errors.",
     )
 
     @property

@@ -85,8 +85,7 @@ def entry_for(
 
 
 def _validation(config: ValidateConfig, failing: Collection[str]) -> dict[str, Any]:
-    accepted = config.model_copy(update={"accept": tuple(sorted({*config.accept, *failing}))})
-    return accepted.model_dump(mode="json", exclude_defaults=True)
+    return config.accepting(failing).model_dump(mode="json", exclude_defaults=True)
 
 
 def _section(section: str, name: str, keys: Mapping[str, Any]) -> str:
