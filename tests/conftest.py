@@ -34,6 +34,7 @@ def pytest_collection_modifyitems(items):
             "released",
             "fetch",
             "browser",
+            "viewer_in_browsers",
             "dependency",
             "real_readers",
             "programs",

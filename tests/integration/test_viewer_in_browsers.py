@@ -102,7 +102,6 @@ def test_keys_work_after_a_click_on_any_control(humanoid, visit):
     for control in [*controls, "#entry", ".controls input"]:
         page.locator(control).click()
         page.keyboard.press("Escape")  # which closes a menu
-        page.locator("output").scroll_into_view_if_needed()
         step = int(page.locator("output").inner_text())
         page.keyboard.press("ArrowRight")
         expect(page.locator("output")).to_have_text(str(step + 1))

@@ -40,7 +40,9 @@ def test_a_clean_dataset_passes_every_check_exactly(dataset):
         *("lengths", "tasks", "version", "absent_cameras", "action_mismatch"),
     )
     not_passed = {check: state for check, state in report.checks.items() if state != "passed"}
-    assert not_passed == dict.fromkeys(("flags", "split_leak", *of_other_formats), "skipped")
+    assert not_passed == dict.fromkeys(
+        ("flags", "split_leak", "near_split_leak", *of_other_formats), "skipped"
+    )
 
 
 def test_frame_checks_are_skipped_without_frames(episodes):

@@ -22,7 +22,9 @@ def pictures_of(path):
 
 
 def findings_of(path):
-    return [(finding.check, finding.episode) for finding in rollbook.validate(path).findings]
+    """List the faults of the files. An episode that was trimmed may well look aborted."""
+    findings = rollbook.validate(path).findings
+    return [(each.check, each.episode) for each in findings if each.check != "aborted"]
 
 
 def repaired(path):

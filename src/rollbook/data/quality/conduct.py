@@ -115,9 +115,11 @@ def check_lag(peers: Peers) -> Iterator[Finding]:
     # Of two episodes, the one nearer to no lag at all is taken to be right.
     usual = np.median(known) if len(known) > 2 else known[np.abs(known).argmin()]
     deviation = float(spread(known)) if len(known) > 2 else 0.5
-    limit = max(np.clip(5 * deviation, 0.7, 1.6), 3 * deviation)
+    limit = max(np.clip(5 * deviation, 0.7 if peers.are_many else 1.6, 1.6), 3 * deviation)
     at_usual = fits[:, MOST_LAG + round(usual)]
     fits_better = (at_usual > -1) & (1 - at_usual > 1.15 * (1 - fits.max(axis=1)) + 0.002)
+    # A few short episodes fit some lag by chance.
+    fits_better &= peers.are_many | (peers["steps"] > 2 * MOST_LAG)
     for row in np.flatnonzero(is_known & (np.abs(lags - usual) > limit) & fits_better).tolist():
         pair, shift = peers.calibration.pairs[peers["fastest_pair"][row]], lags[row] - usual
         message = f"the actions come {abs(shift):.1f} steps too {'early' if shift > 0 else 'late'}"

@@ -24,7 +24,11 @@ class Kind(NamedTuple):
     def of(cls, episode: Episode) -> Self:
         """Give an episode's kind."""
         expert = episode.expert_action
-        is_noisy = expert is not None and not np.array_equal(expert, episode.action)
+        is_noisy = (
+            expert is not None
+            and expert.shape == episode.action.shape
+            and bool(np.mean(expert != episode.action) > 0.25)
+        )
         return cls(episode.task or episode.instruction, is_noisy)
 
 

@@ -24,8 +24,9 @@ def check_spikes(peers: Peers) -> Iterator[Finding]:
     usual = quantile(peers["spike"], 0.6) if len(peers) > 1 else 1.5 * strides
     limits = np.maximum(_SPIKE_STRIDES * strides, _SPIKE_USUAL * usual)
     limits = limits.clip(min=_least_spikes(peers.calibration))
-    # What begins in the last steps may be the start of a motion, unless many others lack it.
-    can_tell = peers.are_many | (peers["spike_at"] < peers["steps"][:, None] - 2)
+    # A jump at either end may be a new command, or among few episodes the usual way to begin.
+    can_tell = (peers["spike_at"] > 0) & (peers["spike_at"] < peers["steps"][:, None] - 2)
+    can_tell |= peers.are_many & ~peers.calibration.is_action
     for row, channel in worst_channels(can_tell * peers["spike"] / limits):
         size, stride = (
             each[row, channel] * peers.calibration.scale[channel]
@@ -61,7 +62,9 @@ def check_dead_channels(peers: Peers) -> Iterator[Finding]:
     # The travel that nearly all reach. A channel that often rests may well do so throughout.
     often_rests = quantile(shares, 0.5) > _LEAST_HELD_SHARE
     usual_travel = -np.where(often_rests, quantile(-travel, 0.9), quantile(-travel, 0.75))
-    is_flat = (travel + peers["spike"] <= _DEAD_TRAVEL * usual_travel) & (usual_travel > 0.05)
+    is_flat = (travel + peers["spike"] <= peers.are_many * _DEAD_TRAVEL * usual_travel) & (
+        usual_travel > 0.05
+    )
     # An aborted episode may have ended before such a channel's turn, as that of a gripper.
     had_its_turn = peers.are_many & (peers["steps"] > 0.5 * np.median(peers["steps"]))
     is_flat &= (peers["moving_steps"][:, None] > 0) & (had_its_turn[:, None] | ~often_rests)

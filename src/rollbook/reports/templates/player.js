@@ -168,7 +168,8 @@ function startPlayers(within) {
 
 function playerInSight() {
   const isSeen = (root) => root?.isConnected && root.getBoundingClientRect().bottom > 0 && root.getBoundingClientRect().top < innerHeight;
-  return [Player.active?.root, ...document.querySelectorAll(".player")].find(isSeen)?.player;
+  const all = [...document.querySelectorAll(".player")];
+  return (document.getElementById("current") ? all[0] : [Player.active?.root, ...all].find(isSeen))?.player; // the viewer has but one
 }
 
 addEventListener("keydown", (event) => {

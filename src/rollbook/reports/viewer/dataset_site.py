@@ -7,6 +7,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -189,7 +190,9 @@ class DatasetSite:
     def _episodes_csv(self, _: Request) -> Response:
         findings = by_episode(self.survey.finished()["findings"])
         marks, rows = read_marks(self._viewed.marks), []
-        for row, measures in zip(self.survey.rows, self.survey.measures, strict=False):
+        for row, measures in zip(
+            self.survey.rows, self.survey.measures or repeat({}), strict=False
+        ):
             mark = marks.get(row["identity"], Mark())._asdict()
             rows.append(row | measures | mark | {"findings": checks_in(findings[row["episode"]])})
         return self._csv("episodes", rows, (*EPISODE_COLUMNS, *Mark._fields, "identity"))
