@@ -26,7 +26,10 @@ def check_aborted(peers: Peers) -> Iterator[Finding]:
     is_short = steps < usual * min(0.7, np.exp(-3.5 * min(deviation, 0.5)))
     gaps, limits = _gaps_at_end(peers)
     excess = np.abs(gaps / limits)
-    ends_elsewhere = (steps < 0.9 * usual) & (excess.max(axis=1) > 1) & peers.are_many
+    # Among many channels that usually end alike, a few differ in any episode.
+    by_chance = max(0.3 * (np.sum(limits < quantile(peers["travel"], 0.5)) - 4), 0)
+    ends_elsewhere = (steps < 0.9 * usual) & ((excess > 1).sum(axis=1) > by_chance)
+    ends_elsewhere &= peers.are_many
     # Several fairly long episodes that end in one other place show a second way to do the task.
     if len(rows := np.flatnonzero(ends_elsewhere & (steps > 0.6 * usual))) > 2:
         places = gaps[rows] / limits
@@ -53,6 +56,8 @@ def _gaps_at_end(peers: Peers) -> tuple[Array, Array]:
     )
     is_telling = np.isin(np.arange(len(limits)), calibration.moving)
     is_telling &= quantile(peers["travel"], 0.25) > 0.05
+    # A quaternion may end with either sign.
+    is_telling &= ~np.isin(calibration.columns, np.add.outer(calibration.quaternions, range(4)))
     return gaps, np.where(is_telling, limits.clip(min=1e-9), np.inf)
 
 

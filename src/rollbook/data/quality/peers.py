@@ -18,18 +18,26 @@ class Kind(NamedTuple):
     """What an episode shares with its peers."""
 
     task: str  # or its instruction, where the data names no task
-    is_noisy: bool  # its actions are not its expert's, since noise was added on purpose
+    is_noisy: bool  # noise was added to its actions on purpose
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
         """Give an episode's kind."""
-        expert = episode.expert_action
-        is_noisy = (
-            expert is not None
-            and expert.shape == episode.action.shape
-            and bool(np.mean(expert != episode.action) > 0.25)
-        )
+        stated = episode.metadata.get("noisy")
+        is_noisy = stated if isinstance(stated, bool) else _has_action_noise(episode)
         return cls(episode.task or episode.instruction, is_noisy)
+
+
+def _has_action_noise(episode: Episode) -> bool:
+    """Tell whether the actions differ from the expert's in most steps, and by white noise."""
+    expert = episode.expert_action
+    if expert is None or expert.shape != episode.action.shape or not expert.size:
+        return False
+    with np.errstate(all="ignore"):
+        noise = np.subtract(episode.action, expert, dtype=float)
+        centred = noise - noise.mean(axis=0)
+        is_white = (centred[1:] * centred[:-1]).sum() < 0.4 * np.square(centred).sum()
+    return bool(is_white and np.mean(noise != 0) > 0.25)
 
 
 def group_by_kind(kinds: Sequence[Kind]) -> list[Array]:

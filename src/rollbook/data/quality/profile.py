@@ -13,6 +13,7 @@ from rollbook.data.quality.peers import Kind
 from rollbook.data.quality.series import longest_runs, quantile, running_median
 
 STILL_SHARE = 0.12  # of the dataset's usual speed, below which the robot counts as still
+_TREMBLING = 1e-4  # spreads, by which a simulated object at rest may change in a step
 SKETCH_PARTS = 8
 JERK_BLOCK = 16  # steps. One spike touches too few of them to move their median
 
@@ -42,6 +43,7 @@ def profile_type(channels: int) -> np.dtype[Any]:
             ("spike_at", "i4", each),
             ("held", "i4", each),  # the most steps of motion through which a value stays the same
             ("held_at", "i4", each),
+            ("resting", "i4", each),  # all steps of motion in which it hardly changes
             ("moving_steps", "i4"),
             ("jerk", "f4", each),  # the size of the third difference, over the whole episode
             ("worst_jerk", "f4", each),  # and in its worst block of steps
@@ -122,7 +124,9 @@ def _note_stillness(profile: Array, table: Array, smooth: Array, calibration: Ca
         is_still = running_median(speeds[:, None])[:, 0] < STILL_SHARE * calibration.speed
         (profile["pause"],), (profile["pause_at"],) = longest_runs(is_still[:, None], is_still)
         profile["idle_share"] = is_still.mean()
-    profile["held"], profile["held_at"] = longest_runs(table[1:] == table[:-1], ~is_still)
+    changes = np.abs(table[1:] - table[:-1])
+    profile["held"], profile["held_at"] = longest_runs(changes == 0, ~is_still)
+    profile["resting"] = (changes[~is_still] < _TREMBLING).sum(axis=0)
     profile["moving_steps"] = (~is_still).sum()
 
 

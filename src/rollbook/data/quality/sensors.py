@@ -55,14 +55,17 @@ def check_dead_channels(peers: Peers) -> Iterator[Finding]:
     if len(peers) < 2:
         return
     held, travel = peers["held"], peers["travel"]
-    shares = held / peers["moving_steps"].clip(min=1)[:, None]
+    moving_steps = peers["moving_steps"].clip(min=1)[:, None]
+    shares, usual_rest = held / moving_steps, quantile(peers["resting"] / moving_steps, 0.5)
     times = _HELD_USUAL if peers.are_many else 3 * _HELD_USUAL
-    limits = (times * quantile(shares, 0.8)).clip(min=_LEAST_HELD_SHARE)
+    limits = np.maximum(times * quantile(shares, 0.8), 2 * usual_rest).clip(min=_LEAST_HELD_SHARE)
     is_stuck = (shares > limits) & (held >= _LEAST_HELD_STEPS)
     # The travel that nearly all reach. A channel that often rests may well do so throughout.
     often_rests = quantile(shares, 0.5) > _LEAST_HELD_SHARE
     usual_travel = -np.where(often_rests, quantile(-travel, 0.9), quantile(-travel, 0.75))
-    is_flat = (travel + peers["spike"] <= peers.are_many * _DEAD_TRAVEL * usual_travel) & (
+    # Nearly flat will do where all travel about as far, since such a sensor may still have noise.
+    is_steady = peers.are_many & (usual_travel > 0.5 * quantile(travel, 0.75))
+    is_flat = (travel + peers["spike"] <= is_steady * _DEAD_TRAVEL * usual_travel) & (
         usual_travel > 0.05
     )
     # An aborted episode may have ended before such a channel's turn, as that of a gripper.
