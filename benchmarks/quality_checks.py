@@ -93,7 +93,7 @@ def arm_episodes(count: int) -> Iterator[rollbook.Episode]:
 
     for number in range(count):
         is_copy = number % 1000 == 999
-        episode = arm_episode(np.random.default_rng(number // 2 if is_copy else number))
+        episode = arm_episode(np.random.default_rng(number // 2 - 1 if is_copy else number))
         if is_copy:
             episode.action[:] *= 1.001
         yield episode
@@ -102,7 +102,7 @@ def arm_episodes(count: int) -> Iterator[rollbook.Episode]:
 def validate_once(path: str) -> None:
     reports = []
     seconds, _ = timed(lambda: reports.append(rollbook.validate(path)))
-    copies = {each.episode for each in reports[0].findings if each.check == "near_duplicate"}
+    copies = {each.episode for each in reports[0].findings if each.check.startswith("near_")}
     mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps({"cpu_seconds": round(seconds, 1), "mb": round(mb), "copies": len(copies)}))
 

@@ -71,7 +71,8 @@ def _site_of_matches(
     names = around.entry_names("matches", _place_of(pattern), fields, sizes)
     with tempfile.TemporaryDirectory() as folder:
         DERIVE.job(sources, DeriveConfig(), joined := Path(folder, "joined")).run()
-        viewed = Viewed(joined, Path(shown(pattern)).name, names, marks, list(paths.values()))
+        name, inputs = Path(shown(pattern)).name, list(paths.values())
+        viewed = Viewed(joined, open_damaged(joined), name, names, marks, inputs)
         site = DatasetSite(viewed, validation)
         with closing(site.survey):
             yield site
@@ -102,10 +103,10 @@ def _site_of(
     if format.holds_episodes:
         with suppress(DataError):  # then its page says why
             source, around = described(path, fields), surroundings_of(path, fields)
-            name, sizes = name_of(path), {"": len(open_damaged(source))}
-            names = around.entry_names(name, _place_of(given), fields, sizes)
+            name, dataset = name_of(path), open_damaged(source)
+            names = around.entry_names(name, _place_of(given), fields, {"": len(dataset)})
             marks = around.marks_file(marks, [path])
-            site = DatasetSite(Viewed(source, name, names, marks), validation)
+            site = DatasetSite(Viewed(source, dataset, name, names, marks), validation)
     if site:
         with closing(site.survey):
             yield site

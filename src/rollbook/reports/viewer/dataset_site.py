@@ -15,6 +15,7 @@ from pydantic import BaseModel, StrictInt, ValidationError
 from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, MethodNotAllowed, NotFound
 
+from rollbook.core.dataset import Dataset
 from rollbook.core.errors import DataError, UsageError
 from rollbook.core.identity import identity_of
 from rollbook.core.names import plain_name
@@ -23,7 +24,6 @@ from rollbook.data.checks.config import ValidateConfig
 from rollbook.data.fields import DataPath
 from rollbook.data.formats.mp4 import write_clip
 from rollbook.data.marks import MAX_NOTE, Mark, read_marks, save_mark
-from rollbook.data.opening import open_damaged
 from rollbook.reports.dataset_view import read_for_player, readable_features
 from rollbook.reports.episode_view import EPISODE_COLUMNS, checks_in, frames_of, screens_of
 from rollbook.reports.findings import COLUMNS, by_episode, grouped, totals
@@ -40,6 +40,7 @@ class Viewed(NamedTuple):
     """The dataset that the viewer shows, and how it stands to the user's project."""
 
     source: DataPath
+    dataset: Dataset  # opened from there
     name: str
     names: EntryNames
     marks: Path
@@ -61,7 +62,7 @@ class DatasetSite:
 
     def __init__(self, viewed: Viewed, config: ValidateConfig) -> None:
         self._viewed, self._config, self._reading = viewed, config, threading.Lock()
-        self._dataset = open_damaged(viewed.source)
+        self._dataset = viewed.dataset
         if not len(self._dataset):
             raise DataError(f"{Path(viewed.source)} has no episodes")
         self._partners = partners_in(self._dataset)
