@@ -124,3 +124,14 @@ def test_text_stays_text_in_a_table(tmp_path):
     rows = rows_of(tmp_path / "t.csv")
     assert [row["text"] for row in rows] == ["'=1+1", "' @sum", 'a,"b"\n=2', "plain"]
     assert rows[0]["number"] == "-1"
+
+
+@pytest.mark.parametrize(
+    ("fps", "said"), [(None, "so 10 steps a second is only assumed"), (25, "")]
+)
+def test_a_rate_that_an_export_had_to_make_up_is_said_to_be_assumed(tmp_path, fps, said):
+    episode = rollbook.Episode({"state": np.arange(6.0)[:, None]}, np.ones((6, 1)))
+    rollbook.write_dataset([episode], tmp_path / "data", "lerobot", fps=fps)
+    rollbook.report(tmp_path / "data", tmp_path / "page")
+    page = (tmp_path / "page/index.html").read_text()
+    assert re.findall(r"so \d+ steps a second is only assumed", page) == [said] * bool(said)

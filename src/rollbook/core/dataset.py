@@ -35,6 +35,7 @@ class Dataset(ABC):
     name: str
     task: str = ""  # the task of all its episodes, if it says so
     fps: float | None = None  # steps a second
+    is_rate_assumed = False  # its format demanded a rate, and what was exported had none
     robot_type: str | None = None
     metadata: Mapping[str, Any] = MappingProxyType({})  # any other values of the whole dataset
     aliases: Mapping[str, str] = MappingProxyType({})  # another name for some fields

@@ -104,6 +104,7 @@ def player_values(
             name: cloud for name in points if (cloud := as_clouds(episode.observations[name]))
         },
         "fps": episode.fps or getattr(TASKS.find(episode.task), "fps", None),
+        "is_rate_assumed": dataset.is_rate_assumed,
         "traces": traces | {"faults": places, "keyframes": keyframes},
         "keyframes": keyframes,
         "faults": findings,

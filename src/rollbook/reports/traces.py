@@ -24,21 +24,20 @@ class Partner(NamedTuple):
 
 
 def partners_in(dataset: Dataset) -> dict[int, Partner]:
-    """Find the partner of each dimension of the action: by the motion, or else by its name."""
+    """Find the partner of each dimension of the action: by its name, or else by the motion."""
     if (calibration := calibrate(dataset, _EPISODES_FOR_PAIRING)) is None:
         return {}
-    channels = calibration.channels
-    by_name = {each.name: each for each in reversed(channels) if each.name and each.field != ACTION}
-    partners = {
-        each.dimension: Partner(*by_name[each.name][:2], is_change=False)
-        for each in channels
-        if each.field == ACTION and each.name in by_name
-    }
-    for pair in calibration.pairs:
-        action, observed = channels[pair.action], channels[pair.observed]
-        if by_name.get(action.name, observed) == observed:
-            is_change = not (pair.is_place or calibration.switch_range[pair.action])
-            partners[action.dimension] = Partner(*observed[:2], is_change)
+    channels, pairs = calibration.channels, {pair.action: pair for pair in calibration.pairs}
+    observed, partners = [each for each in channels if each.field != ACTION], {}
+    for number, action in enumerate(channels[len(observed) :], start=len(observed)):
+        pair = pairs.get(number)
+        alike = [each for each in observed if action.name and each.name == action.name]
+        if pair:  # then `y` is also the namesake of `hand_y`, which a held object moves like
+            alike += [each for each in observed if each.name.endswith(f"_{action.name}")]
+            alike.append(channels[pair.observed])
+        if alike:
+            is_change = bool(pair and not (pair.is_place or calibration.switch_range[number]))
+            partners[action.dimension] = Partner(*alike[0][:2], is_change)
     return partners
 
 

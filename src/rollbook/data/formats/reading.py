@@ -100,6 +100,7 @@ class ColumnDataset(Dataset):
         self._is_action_next = bool(fields and fields.action_row)
         self._translucent: dict[str, bool] = {}
         self._float_ranges: dict[str, tuple[tuple[int, int], bool]] = {}
+        self.is_rate_assumed = bool(self.has_notes and self.fps and not notes.fps)
         self.fps = self.fps or notes.fps
         if fields:
             self._adopt_rate(fields)

@@ -130,7 +130,8 @@ class _Choice:
     def check(self) -> None:
         """Refuse a choice that has left too little."""
         if not self.kept:
-            raise DataError(f"this leaves none of the {len(self.removed)} episodes: {self.reasons}")
+            reasons = "".join(f"\n  {count}: {why}" for why, count in self.reasons.items())
+            raise DataError(f"this leaves none of the {len(self.removed)} episodes:{reasons}")
         if self.split:
             self.split.check_divides()
         self._selection.check_counts(self._counts)
