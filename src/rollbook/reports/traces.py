@@ -32,8 +32,10 @@ def partners_in(dataset: Dataset) -> dict[int, Partner]:
     for number, action in enumerate(channels[len(observed) :], start=len(observed)):
         pair = pairs.get(number)
         alike = [each for each in observed if action.name and each.name == action.name]
-        if pair:  # then `y` is also the namesake of `hand_y`, which a held object moves like
+        if pair and action.name:  # `y` goes with `hand_y`, though a held object moves alike
             alike += [each for each in observed if each.name.endswith(f"_{action.name}")]
+            alike += [each for each in observed if each.name.startswith(action.name)]
+        if pair:
             alike.append(channels[pair.observed])
         if alike:
             is_change = bool(pair and not (pair.is_place or calibration.switch_range[number]))
