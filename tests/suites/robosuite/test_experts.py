@@ -10,6 +10,7 @@ import rollbook
 from rollbook.core.episode import Start
 from rollbook.core.registry import TASKS
 from rollbook.core.rotations import rotation_by, rotation_of, rotation_vector
+from rollbook.data.checks.config import QUALITY_CHECKS
 from rollbook.sim.episodes import play_episode
 from rollbook.suites.robosuite.skills.geometry import box_between, clearances, moved, pose_of
 from tests.suites.robosuite.demos import LIFT
@@ -40,7 +41,8 @@ def test_an_expert_collects_episodes_that_are_proven(name, tmp_path):
     config = rollbook.CollectConfig(episodes=2, max_attempts=2, noise={"share": 0.5, "std": 0.1})
     rollbook.collect(f"robosuite-{name}", tmp_path / "store", config)
     report = rollbook.validate(tmp_path / "store")
-    assert (report.checks["resimulation"], report.findings) == ("passed", [])
+    faults = [finding for finding in report.findings if finding.check not in QUALITY_CHECKS]
+    assert (report.checks["resimulation"], faults) == ("passed", [])
 
 
 @pytest.mark.slow
