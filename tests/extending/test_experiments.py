@@ -101,7 +101,7 @@ def test_a_sweep_shares_upstream_work_and_is_compared_point_by_point(lab):
     other = metrics()["base"]["sweep"]["data.episodes=8"]["success"]
     assert float(row["difference"]) == pytest.approx(row["success"] - other)
     assert (page / "table.tex").read_text().partition("bottomrule")[0].count(r"\\") == 5
-    assert (page / "index.html").read_text().count("<svg") == 2
+    assert (page / "index.html").read_text().partition("<script>")[0].count("<svg") == 2
     alone = rollbook.compare(
         "data/evaluations/mine.data.episodes-8+evaluate.seed-0",
         "data/evaluations/base.data.episodes-8",
