@@ -1,7 +1,7 @@
 """How many planted faults the checks of quality name, and how their time grows.
 
-`quality_checks.py faults` spoils a third of each dataset with `spoil`, which the thresholds were
-not chosen on. Push-T and the other recordings are taken from `$ROLLBOOK_SHARED/samples`.
+`quality_checks.py faults` spoils a third of each dataset with `spoil`, by seeds that no limit was
+chosen on. Push-T and the other recordings are taken from `$ROLLBOOK_SHARED/samples`.
 `quality_checks.py time` validates 10,000 and 100,000 episodes, each in a process of its own.
 """
 
