@@ -65,13 +65,14 @@ class Surroundings(NamedTuple):
 def surroundings_of(path: Path | None, fields: Fields) -> Surroundings:
     """Look above the dataset at `path`, and then above the working directory."""
     whole = path.resolve() if path else None
+    spellings = (whole, locate(whole)[1]) if whole else ()
     own = next(filter(_is_project, (Path.cwd(), *Path.cwd().parents)), None)
     found = Surroundings(own or Path.cwd())
     for root in filter(_is_project, (*(whole.parents if whole else ()), *([own] if own else ()))):
         with suppress(RollbookError, RuntimeError):
             params = load_params(root / PARAMS_FILE)
             for place, name in _places_in(root, params, fields):
-                if whole and (root / place).resolve() in (whole, locate(whole)[1]):
+                if (root / place).resolve() in spellings:
                     return Surroundings(root, params, name)
             if root == own:
                 found = Surroundings(root, params)

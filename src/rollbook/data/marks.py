@@ -67,10 +67,8 @@ def _read(file: Path) -> tuple[list[str], dict[str, dict[str, str]]]:
         raise UsageError(f"{file}: its first line must name each column once: {','.join(_COLUMNS)}")
     rows: dict[str, dict[str, str]] = {}
     for number, cells in lines:
-        row, where = (
-            {"mark": "", "note": "", **dict(zip(heads, cells, strict=False))},
-            f"{file}, line {number}",
-        )
+        row = {"mark": "", "note": "", **dict(zip(heads, cells, strict=False))}
+        where = f"{file}, line {number}"
         identity, mark = row.get("identity", "").lower(), row["mark"].lower()
         if len(cells) > len(heads):
             raise UsageError(

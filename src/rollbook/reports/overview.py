@@ -8,10 +8,10 @@ from typing import Any
 from rollbook.artifacts.manifest import read_manifest
 from rollbook.core.documents import write_json
 from rollbook.core.tables import write_csv
+from rollbook.reports.page_lineage import DATA_GROUPS
 from rollbook.reports.pages import write_page
 from rollbook.reports.score_tables import gain_columns
 
-_DATA_GROUPS = ("tasks", "sources", "derived", "recordings")
 _DATA_COLUMNS = (
     *("name", "format", "episodes", "steps", "yield", "shortest", "mean_length", "longest"),
     *("errors", "warnings", "bytes"),
@@ -27,7 +27,7 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
     summaries = {page: read_manifest(page).summary for page in pages}
     groups = {
         group: [summary for summary in summaries.values() if summary["group"] == group]
-        for group in (*_DATA_GROUPS, "agents", "comparisons", "results")
+        for group in (*DATA_GROUPS, "agents", "comparisons", "results")
     }
     tasks, agents = groups["tasks"], groups["agents"]
     scores: list[dict[str, Any]] = [
@@ -51,7 +51,7 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         },
     }
     write_json(out / "metrics.json", metrics)
-    for group in _DATA_GROUPS:
+    for group in DATA_GROUPS:
         write_csv(out / f"{group}.csv", groups[group], _DATA_COLUMNS)
     for file, metric in {
         "agents.csv": "success",
@@ -73,7 +73,7 @@ def write_overview(out: Path, *pages: Path, unbuilt: Sequence[str] = ()) -> dict
         "failed": failed,
         "unbuilt": unbuilt,
     }
-    values["uses"] = _uses([row for group in _DATA_GROUPS for row in groups[group]], agents)
+    values["uses"] = _uses([row for group in DATA_GROUPS for row in groups[group]], agents)
     write_page(out / "index.html.in", "overview.html", "overview", home=False, **groups, **values)
     return {"tasks": len(tasks), "sources": len(groups["sources"]), "agents": len(agents)}
 

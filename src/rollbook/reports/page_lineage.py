@@ -9,7 +9,7 @@ from rollbook.core.names import plain_name
 
 Artifact = dict[str, Any]  # as `lineage.trace` gives it
 _PAGES = "reports/pages/"
-_DATA_GROUPS = ("tasks", "derived", "sources", "recordings")
+DATA_GROUPS = ("tasks", "sources", "derived", "recordings")  # the folders of datasets' pages
 
 
 def with_pages(artifacts: list[Artifact], places: Mapping[str, str]) -> list[Artifact]:
@@ -35,7 +35,7 @@ def _page_of(artifact: Artifact, pages: Collection[str]) -> str | None:
         # data/recordings/<agent>/<seed>[/tasks/<task>]/<store>
         candidates = [f"recordings/{'-'.join((*parts[2:4], *parts[5:-1]))}"]
     else:
-        candidates = [f"{group}/{parts[-1]}" for group in _DATA_GROUPS]
+        candidates = [f"{group}/{parts[-1]}" for group in DATA_GROUPS]
     return next((page for page in candidates if page in pages), None)
 
 

@@ -57,7 +57,7 @@ class DeriveConfig(Selection):
 
     @property
     def conditions(self) -> tuple[str | None, ...]:
-        """Those that it evaluates for each episode."""
+        """The conditions that are evaluated for each episode. One that is not set is None."""
         return self.where, self.val
 
     @field_validator("val")
@@ -94,10 +94,8 @@ class Derive(Stage):
         }
         inputs = (*datasets.values(), *(gates if config.reads_reports else ()))
         plugins = TRANSFORMS.plugins_of(name for name, _ in config.transforms)
-        job, marks = (
-            Job(self, out, params, inputs, tuple(gates), plugins=plugins),
-            outside_input(config.marks),
-        )
+        job = Job(self, out, params, inputs, tuple(gates), plugins=plugins)
+        marks = outside_input(config.marks)
         if "marks" in config.model_fields_set and not marks.is_file():
             raise UsageError(f"marks: there is no file {config.marks}")
         if marks.is_file() and mentions(config.conditions, Mark._fields):

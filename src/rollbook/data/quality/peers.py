@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 
 def _has_action_noise(episode: Episode) -> bool:
-    """Tell whether the actions differ from the expert's in most steps, and by white noise."""
+    """Tell whether many of the actions' values differ from the expert's, and by white noise."""
     expert = episode.expert_action
     if expert is None or expert.shape != episode.action.shape or not expert.size:
         return False
@@ -68,15 +68,12 @@ class Peers:
         return self.profiles[field]
 
     def warning(
-        self, check: str, message: str, row: int, step: int, channel: int | None, value: float
+        self, check: str, message: str, row: int, step: int, channel: int, value: float
     ) -> Finding:
         """Warn of the episode at `row`. `message` has `{}` in the place of the channel's name."""
-        field, dimension = None, None
-        if channel is not None:
-            field, dimension, _ = named = self.calibration.channels[channel]
-            message = message.format(named)
-        index = int(self.indices[row])
-        return Finding(check, "warning", message, index, int(step), field, value, dimension)
+        named, index = self.calibration.channels[channel], int(self.indices[row])
+        place = index, int(step), named.field
+        return Finding(check, "warning", message.format(named), *place, value, named.dimension)
 
 
 def worst_channels(excess: Array) -> Iterator[tuple[int, int]]:

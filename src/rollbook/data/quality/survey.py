@@ -1,6 +1,6 @@
 """Gather the profiles of a dataset's episodes, and judge each against its peers."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +16,14 @@ from rollbook.data.quality.neighbours import nearest_neighbours
 from rollbook.data.quality.peers import Kind, Peers, group_by_kind
 from rollbook.data.quality.profile import Profiled, profile_type
 
-_AMONG_PEERS: dict[str, Callable[[Peers], Iterator[Finding]]] = {
-    "spike": sensors.check_spikes,
-    "aborted": conduct.check_aborted,
-    "dead_channel": sensors.check_dead_channels,
-    "action_lag": conduct.check_lag,
-    "pause": conduct.check_pauses,
-    "jerky_motion": conduct.check_jerk,
-}
+_AMONG_PEERS = (
+    sensors.check_spikes,
+    conduct.check_aborted,
+    sensors.check_dead_channels,
+    conduct.check_lag,
+    conduct.check_pauses,
+    conduct.check_jerk,
+)
 
 
 class Judgement(NamedTuple):
@@ -60,7 +60,7 @@ class Survey:
         groups, findings = group_by_kind(self._kinds), []
         for rows in groups:
             peers = everyone if len(groups) == 1 else _some(everyone, rows)
-            findings += [finding for check in _AMONG_PEERS.values() for finding in check(peers)]
+            findings += [finding for check in _AMONG_PEERS for finding in check(peers)]
         for name in ("path_length", "smoothness", "idle_share"):
             columns[name][everyone.indices] = profiles[name]
         columns["lag"][everyone.indices] = best_lags(profiles["fit_by_lag"])

@@ -10,9 +10,9 @@ from rollbook.core.episode import Array, Episode
 from rollbook.core.errors import UsageError
 from rollbook.core.feature import ActionMeaning, non_camera_observations
 from rollbook.core.registry import TASKS
+from rollbook.data.quality.channels import WIDEST_FIELD
 
 EPISODES_READ = 20
-_WIDEST_STATE = 256  # past it an observation is an embedding
 _CLOSE_CORRELATION = 0.8
 _LEAST_STEPS = 8  # with fewer, some column correlates by chance
 _BY_NAME: dict[ActionMeaning, str] = {
@@ -74,7 +74,7 @@ def _tables(episodes: list[Episode]) -> tuple[Array, Array, Array]:
             rows.reshape(len(rows), -1)
             for _, rows in sorted(non_camera_observations(episode).items())
         ]
-        parts = [rows for rows in parts if rows.shape[1] <= _WIDEST_STATE]
+        parts = [rows for rows in parts if rows.shape[1] <= WIDEST_FIELD]
         state = np.hstack([np.zeros((episode.rows, 0)), *parts])
         if not states or state.shape[1] == states[0].shape[1]:
             actions.append(episode.action.reshape(len(episode), -1)[: len(state) - 1])

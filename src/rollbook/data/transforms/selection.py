@@ -65,7 +65,7 @@ class Selection(Settings):
 
     @property
     def conditions(self) -> tuple[str | None, ...]:
-        """Those that it evaluates for each episode."""
+        """The conditions that are evaluated for each episode. One that is not set is None."""
         return (self.where,)
 
     @property

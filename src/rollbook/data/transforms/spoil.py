@@ -19,6 +19,8 @@ from rollbook.data.transforms.rows import take
 Fault = Literal[
     "spike", "aborted", "dead_channel", "action_lag", "pause", "jerky_motion", "near_duplicate"
 ]
+_Faults = Annotated[tuple[Fault, ...], BeforeValidator(as_list), Field(min_length=1)]
+_FAULTS_WITHIN_AN_EPISODE = tuple(fault for fault in get_args(Fault) if fault != "near_duplicate")
 PLANTED_FAULT = "planted_fault"  # in each episode's metadata: its fault, or an empty text
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # whose multiples spread evenly between 0 and 1
 _Rng = np.random.Generator
@@ -27,9 +29,7 @@ _Rng = np.random.Generator
 def spoil(
     episode: Episode,
     share: Annotated[float, Field(gt=0, le=1)] = 1 / 3,
-    faults: Annotated[tuple[Fault, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(
-        Fault
-    )[:-1],
+    faults: _Faults = _FAULTS_WITHIN_AN_EPISODE,
     seed: Annotated[int, Field(ge=0)] = 0,
 ) -> Episode:
     """Give a share of the episodes one fault each, to see what it costs and whether it is found.
