@@ -64,6 +64,14 @@ def attempt(artifact, seconds=None, number=None):
     return process.exitcode != 0
 
 
+def check(artifact, wanted):
+    """Hold an artifact against the manifest of a job that was not killed."""
+    found = artifact.manifest.read_bytes()
+    differing = set(found.splitlines()) ^ set(wanted.splitlines())
+    assert found == wanted, (artifact.path, sorted(differing))
+    assert rollbook.read_manifest(artifact.path).faults(artifact.path) == []
+
+
 def main():
     for name in (*(f"rollbook.{each}" for each in HEAVY), "rollbook.cli.app", "torch._dynamo"):
         importlib.import_module(name)
@@ -89,10 +97,9 @@ def main():
                 else:  # a job that goes on from a save is shorter
                     seconds *= 0.97
                 if each.out.exists():
-                    assert artifact.manifest.read_bytes() == wanted
-                    assert rollbook.read_manifest(each.out).faults(each.out) == []
+                    check(artifact, wanted)
             attempt(artifact)
-            assert artifact.manifest.read_bytes() == wanted
+            check(artifact, wanted)
         if each.stage.name == "train":
             break
     print(json.dumps(kills))

@@ -4,6 +4,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
+from rollbook.artifacts.trash import to_trash
 from rollbook.core.display import note
 
 RESUME = "resume-"  # followed by the key of the job's work, and a digest of the files that it read
@@ -23,8 +24,8 @@ def resume_folder(work: Path, name: str, *, keeps: bool) -> Path:
             retire(other, keeps=keeps, name=other.name)
     if not folder.exists() and (kept := work / KEPT / folder.name).exists():
         kept.rename(folder)
-        if (folder / JOURNAL).exists():
-            (folder / JOURNAL).replace(work / JOURNAL)
+    if (folder / JOURNAL).exists():  # also after a kill while the folder was being moved
+        (folder / JOURNAL).replace(work / JOURNAL)
     folder.mkdir(exist_ok=True)
     return folder
 
@@ -32,7 +33,7 @@ def resume_folder(work: Path, name: str, *, keeps: bool) -> Path:
 def retire(folder: Path, *, keeps: bool, name: str | None = None) -> None:
     """Delete a resume folder, or keep it out of the way. Only under its `name` can it come back."""
     if not (keeps and any(folder.iterdir())):
-        shutil.rmtree(folder)
+        shutil.rmtree(to_trash(folder))
         return
     if (journal := folder.with_name(JOURNAL)).exists():
         journal.replace(folder / JOURNAL)

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from rollbook.artifacts.manifest import manifests_in
 from rollbook.artifacts.ownership import can_rename_between, check_replaceable, mark
 from rollbook.artifacts.resuming import KEPT, RESUME
+from rollbook.artifacts.trash import to_trash
 from rollbook.core.digests import list_files
 from rollbook.core.errors import RollbookError, UsageError
 
@@ -180,11 +181,12 @@ def _working_in(work: Path, target: Path) -> Iterator[Path]:
 def _clear(work: Path) -> None:
     """Delete a work folder, but for the trainings that are kept in it."""
     with suppress(OSError):
-        for entry in list(work.iterdir()):
+        # Folders first: work to resume must not outlast the journal of the files that it read.
+        for entry in sorted(work.iterdir(), key=Path.is_file):
             if not entry.is_dir():
                 entry.unlink()
             elif entry.name != KEPT or not any(entry.iterdir()):
-                shutil.rmtree(entry, ignore_errors=True)
+                shutil.rmtree(to_trash(entry), ignore_errors=True)
         work.rmdir()
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollbook.artifacts.staging import replacing, wait_for_writer
+from rollbook.artifacts.trash import to_trash
 from rollbook.core.errors import DataError, RollbookError
 from rollbook.project.folders import LIVE, PUBLISHED, SCRATCH, SUMMARY
 from rollbook.project.freshness import Freshness
@@ -45,7 +46,8 @@ def build_artifact(plan: Plan, manifest: Path, workers: int, *, is_retry: bool =
                 print("error: it was told to stop, as at a time limit", file=sys.stderr)
             raise
     for part in job.parts:
-        shutil.rmtree(part.out, ignore_errors=True)
+        with suppress(OSError):
+            shutil.rmtree(to_trash(part.out, SCRATCH))
         table_path(KEPT_WORK, part.out).unlink(missing_ok=True)
 
 

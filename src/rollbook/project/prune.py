@@ -10,6 +10,7 @@ from rollbook.artifacts.manifest import manifests_in
 from rollbook.artifacts.ownership import OWNER_MARK, check_replaceable
 from rollbook.artifacts.resuming import unfinished_in
 from rollbook.artifacts.staging import LOCK_FILE, locked, work_folder
+from rollbook.artifacts.trash import to_trash
 from rollbook.core.digests import size_of
 from rollbook.core.errors import RollbookError, UsageError
 from rollbook.project.folders import PARTS, SCRATCH, TARGETS
@@ -62,10 +63,7 @@ def delete(leftover: Leftover) -> None:
     if leftover.path.is_file():
         leftover.path.unlink()
         return
-    # The manifest goes first, so that what a kill leaves does not look finished.
-    for manifest in manifests_in(leftover.path):
-        manifest.unlink()
-    shutil.rmtree(leftover.path)
+    shutil.rmtree(to_trash(leftover.path, SCRATCH))
     table_path(KEPT_WORK, leftover.path).unlink(missing_ok=True)
     with suppress(OSError):
         for parent in leftover.path.parents:

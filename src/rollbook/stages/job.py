@@ -24,6 +24,7 @@ from rollbook.artifacts.manifest import (
 from rollbook.artifacts.ownership import check_holds_no_last_copy, mark
 from rollbook.artifacts.places import places_behind, write_places
 from rollbook.artifacts.staging import finish, link_tree, set_aside, staged
+from rollbook.artifacts.trash import to_trash
 from rollbook.core import plugins
 from rollbook.core.digests import KEY_LENGTH, code_digest, content_digest, digest_files, digest_of
 from rollbook.core.errors import (
@@ -271,7 +272,7 @@ class Job:
         ]
         if (changed_input := inputs.first_changed()) or edited:
             if stage.resumes:
-                shutil.rmtree(options["resume"], ignore_errors=True)
+                shutil.rmtree(to_trash(options["resume"]), ignore_errors=True)
             self._refuse(folder, inputs, result, changed_input or edited[0], not changed_input)
         return result
 
