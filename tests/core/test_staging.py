@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from rollbook.artifacts import staging
@@ -84,3 +87,14 @@ def test_work_to_resume_outlives_a_failure_but_not_a_success_or_another_recipe(t
     attempt("a", None)
     assert found == [0, 1, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_job_that_waits_for_a_writer_goes_on_when_that_has_deleted_its_lock(tmp_path, capsys):
+    target, scratch = tmp_path / "out", tmp_path / "scratch"
+    with ThreadPoolExecutor(1) as pool, staged(target, scratch=scratch):
+        waiting = pool.submit(staging.wait_for_writer, target, scratch)
+        while "waiting for it" not in capsys.readouterr().err:
+            assert not waiting.done()
+        time.sleep(0.1)  # until it has found the lock taken
+    assert waiting.result()
+    assert list(scratch.iterdir()) == []

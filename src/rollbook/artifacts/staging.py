@@ -131,11 +131,14 @@ def wait_for_writer(target: Path, scratch: Path) -> bool:
     file = work_folder(target.resolve(), scratch) / LOCK_FILE
     if not file.exists():
         return False
-    with locked(file, f"another process is writing {target}", wait=True) as had_to_wait:
-        with suppress(OSError):
-            file.unlink()
-            file.parent.rmdir()
-        return had_to_wait
+    try:
+        with locked(file, f"another process is writing {target}", wait=True) as had_to_wait:
+            with suppress(OSError):
+                file.unlink()
+                file.parent.rmdir()
+            return had_to_wait
+    except FileNotFoundError:  # the writer has ended, and deleted the folder with its lock
+        return True
 
 
 @contextmanager
