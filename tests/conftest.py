@@ -24,22 +24,12 @@ def pytest_collection_modifyitems(items):
     """Hand out the longest files first, or one worker would end the run alone."""
     first = (
         *("conda", "nothing_lost", "habits", "slurm", "snakemake", "papers", "install", "kills"),
-        *(
-            "projects",
-            "against_stock",
-            "experts",
-            "robosuite",
-            "same_simulator",
-            "dvc",
-            "released",
-            "fetch",
-            "browser",
-            "viewer_in_browsers",
-            "dependency",
-            "real_readers",
-            "programs",
-        ),
-        *("experiments", "staleness", "resuming", "dqn", "training", "pins"),
+        *("projects", "against_stock", "experts", "robosuite", "same_simulator", "dvc"),
+        *("released", "docs", "fetch", "own_scene", "staleness", "simulate", "reads"),
+        *("real_readers", "long_runs", "dependency", "programs", "prepared_play"),
+        *("changing_models", "pins", "browser", "viewer_in_browsers", "pixels", "sample_cases"),
+        *("experiments", "growth", "resuming", "dqn", "one_planner", "backend", "pusht"),
+        *("heads", "fuzzing", "every_format", "training"),
     )
     ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))

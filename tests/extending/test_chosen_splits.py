@@ -12,6 +12,8 @@ from rollbook.core.tables import read_csv
 from tests.extending.projects import params, stale_models
 from tests.pipeline.running import run
 
+pytestmark = pytest.mark.slow
+
 OPERATORS = ["ann", "ben", "ann", "cy", "ben", "ann"] * 2
 SOURCES = {"tasks": [], "sources": {"lab": "lab", "other": "other"}}
 

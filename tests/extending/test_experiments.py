@@ -158,7 +158,6 @@ agents: {{a: {{kind: spy, {entry}, resources: {{runtime: 7, gpus: 1}}, {TEST}}}}
 
 @pytest.mark.parametrize("weights", [[1, 0], [0, 1]])
 @pytest.mark.slow
-@pytest.mark.slow
 def test_weights_decide_which_data_is_learnt(store, weights):
     episodes = rollbook.Store(store).episodes()
     rollbook.write_dataset(
@@ -269,7 +268,6 @@ def test_rollouts_are_proven_and_labelled_by_the_expert(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_dagger_unrolls_and_more_rounds_keep_the_earlier_ones(spy):
     entry = f"data: {{episodes: 2}}, dagger: {{rounds: 2, episodes: 3}}, {TEST}"
     entry += ", record: {episodes: 1}"
@@ -296,6 +294,7 @@ def test_dagger_lets_the_expert_take_over_where_it_still_can(spy):
     assert 10 in agents_steps <= {0, 10, 20}  # 0: the episode starts at the mark
 
 
+@pytest.mark.slow
 def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     entry = f"dagger: {{episodes: 3, max_steps: 2}}, {TEST}"
     run(f"{BASE}agents: {{a: {{kind: spy, {entry}}}}}")
@@ -306,6 +305,7 @@ def test_dagger_lets_the_expert_take_over_at_max_steps(spy):
     assert [len(each[0]) for each in spy[-1][:-1]] == [12, 3]
 
 
+@pytest.mark.slow
 def test_dagger_does_not_relabel_the_episodes_that_the_agent_solves(spy):
     rollbook.register_agent("slower", lambda *_: None, lambda out: Straight(3))
     run(f"{BASE}agents: {{a: {{kind: slower, dagger: {{episodes: 4}}, {TEST}}}}}")

@@ -18,6 +18,8 @@ from rollbook.core.registry import TASKS
 from rollbook.core.tables import read_csv
 from tests.pipeline.running import run
 
+pytestmark = pytest.mark.slow
+
 FEW = {"episodes": 4, "videos": 0}
 BC = {"steps": 200, "width": 32, "depth": 1, "evaluate": FEW}
 PIXELS = {"inputs": "pixels", "steps": 2, "width": 8, "depth": 1, "batch_size": 4}
@@ -117,7 +119,6 @@ def test_resampled_changes_are_spread_over_the_tasks_own_steps(replayer, fps):
     np.testing.assert_allclose(travelled[ends], episode.action.cumsum(axis=0)[ends], atol=1e-4)
 
 
-@pytest.mark.slow
 def test_summed_actions_may_leave_the_bounds_of_a_task_with_a_layout():
     build("reach-v3", [{"resample": {"fps": 20}}], BC, "train")
     policy, store = rollbook.load_policy(MODEL), rollbook.Store("data/episodes/reach-v3.zarr")

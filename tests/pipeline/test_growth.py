@@ -146,6 +146,7 @@ def test_a_video_that_has_grown_keeps_the_work_on_its_first_episodes(calls, monk
     assert_as_fresh(PARAMS)
 
 
+@pytest.mark.slow
 def test_an_episode_that_is_left_out_or_changed_costs_no_other_ones_work(calls):
     params = "sources: {lab: {path: ../lab, export: {formats: []}}}\ndatasets:\n"
     params += "  some: {from: lab, exclude: %s, export: {formats: [rlds, lerobot]}}\n"
@@ -178,6 +179,7 @@ def test_more_collected_episodes_keep_the_proofs_and_exports_of_the_first(calls,
     assert_as_fresh(params % 3)
 
 
+@pytest.mark.slow
 def test_parts_do_all_the_costly_work_and_leave_no_trace(calls):
     write_lab("zarr", 7)
     params = PARAMS.replace("[zarr]", "[rlds, lerobot]").replace("lab\n", "lab\n    exclude: [2]\n")

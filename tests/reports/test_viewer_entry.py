@@ -45,6 +45,7 @@ def build_entry(path, chosen, *before):
     return file.read_text()
 
 
+@pytest.mark.slow
 def test_a_dataset_that_fails_validation_gives_an_entry_that_builds(shared):
     assert "flags" in build_entry(shared / "samples/bridge_dataset", [3, 30])
 

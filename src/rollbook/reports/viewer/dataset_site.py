@@ -30,7 +30,7 @@ from rollbook.reports.findings import COLUMNS, by_episode, grouped, totals
 from rollbook.reports.pages import render_template
 from rollbook.reports.traces import partners_in
 from rollbook.reports.viewer.entry import EntryNames, entry_for
-from rollbook.reports.viewer.survey import BackgroundScan
+from rollbook.reports.viewer.scan import BackgroundScan
 
 _VIDEOS_KEPT = 32
 _ROWS_AT_ONCE = 50_000
