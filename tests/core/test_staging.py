@@ -1,5 +1,7 @@
+import io
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 
 import pytest
 
@@ -89,12 +91,14 @@ def test_work_to_resume_outlives_a_failure_but_not_a_success_or_another_recipe(t
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
-def test_a_job_that_waits_for_a_writer_goes_on_when_that_has_deleted_its_lock(tmp_path, capsys):
+def test_a_job_that_waits_for_a_writer_goes_on_when_that_has_deleted_its_lock(tmp_path):
     target, scratch = tmp_path / "out", tmp_path / "scratch"
-    with ThreadPoolExecutor(1) as pool, staged(target, scratch=scratch):
+    stderr = io.StringIO()  # reading capsys empties it, which can lose another thread's line
+    with redirect_stderr(stderr), ThreadPoolExecutor(1) as pool, staged(target, scratch=scratch):
         waiting = pool.submit(staging.wait_for_writer, target, scratch)
-        while "waiting for it" not in capsys.readouterr().err:
+        while "waiting for it" not in stderr.getvalue():
             assert not waiting.done()
-        time.sleep(0.1)  # until it has found the lock taken
+            time.sleep(0.01)
+        time.sleep(0.1)  # it says so just before it starts to poll the lock
     assert waiting.result()
     assert list(scratch.iterdir()) == []
